@@ -90,6 +90,8 @@ inline void rows_without_flags(const uint8_t* __restrict flags, size_t rows, uin
     }
 }
 
+// Out of line, or each type would carry a copy of it.
+__attribute__((noinline))
 inline void rows_without_flags(const uint8_t* flags, size_t rows, size_t width, uint8_t* out) {
     switch (width) {
         case 1: return rows_without_flags<uint8_t, 1>(flags, rows, out);
