@@ -25,6 +25,7 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",  # lets a division by a parameter move out of the loop over envs
     "-fno-strict-aliasing",
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # lanes must stay in registers
     "-fvisibility=hidden",  # one backend's inline functions must never stand in for another's
 ]
 LINK_FLAGS = ["-s", "-pthread"] if sys.platform == "linux" else []

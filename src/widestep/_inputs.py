@@ -3,9 +3,14 @@
 import math
 import numbers
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from widestep._memory import require_memory
+
+Layout = tuple[tuple[int, ...], Any]  # a shape and a dtype
 
 
 def whole_number(value: Any, name: str, low: int, high: int | None = None) -> int:
@@ -69,15 +74,45 @@ def real_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def finite_array(values: Any, name: str, dtype: Any) -> np.ndarray:
-    """A C-contiguous copy of `values` in `dtype`, all of it finite."""
+def finite_array(
+    values: Any, name: str, dtype: Any, *, shapes: Sequence[tuple[int, ...]] = (), copy: bool = True
+) -> np.ndarray:
+    """`values` as a C-contiguous array of `dtype`, all of it finite, in one of `shapes` if any are given."""
     given = real_array(values, name)
+    if shapes and given.shape not in shapes:
+        raise ValueError(f"{name} has shape {given.shape}, but must have {' or '.join(map(str, shapes))}")
+    require_memory(given.size * np.dtype(dtype).itemsize, name)
     with np.errstate(over="ignore"):
-        array = np.array(given, dtype=dtype, order="C")
-    finite = np.isfinite(array)
-    if not finite.all():
-        raise ValueError(f"{first_entry(name, given, ~finite)}, but must be a finite {array.dtype}")
+        array = np.array(given, dtype=dtype, order="C", copy=True if copy or not given.flags.aligned else None)
+    if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
+        raise ValueError(f"{first_entry(name, given, ~np.isfinite(array))}, but must be a finite {array.dtype}")
     return array
+
+
+def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An `out` array is refused if it is unsuitable, because a copy would leave the caller's unfilled."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if array.shape != shape or array.dtype != dtype:
+        raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, but must be {np.dtype(dtype)} of shape {shape}")
+    if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
+        raise ValueError(f"{name} must be C-contiguous, aligned and writable")
+    return array
+
+
+def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> dict[str, Any]:
+    """An array for each layout, or None for none: the fields of `out`, or else new ones if memory allows."""
+    if out is None:
+        sizes = (math.prod(layout[0]) * np.dtype(layout[1]).itemsize for layout in layouts.values() if layout)
+        require_memory(sum(sizes), what)
+        return {name: np.empty(*layout) if layout else None for name, layout in layouts.items()}
+    arrays = {name: getattr(out, name) for name in layouts}
+    for name, layout in layouts.items():
+        if (layout is None) != (arrays[name] is None):
+            raise ValueError(f"out {'has' if layout is None else 'lacks'} {name}, unlike {what}")
+        if layout:
+            require_fillable(arrays[name], f"out.{name}", *layout)
+    return arrays
 
 
 def first_entry(name: str, array: np.ndarray, chosen: np.ndarray) -> str:

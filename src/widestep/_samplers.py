@@ -1,7 +1,11 @@
 """Distributions that a physics parameter is redrawn from at every reset."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
 
 from widestep._inputs import finite_number
 
@@ -57,3 +61,55 @@ class MultiUniform:
 
 
 Sampler = Uniform | Normal | MultiUniform
+
+_NORMAL_REACH = 6.0  # in standard deviations; 24 random bits reach 5.4
+
+
+def check_sampler(sampler: Sampler, name: str, low: float, high: float) -> None:
+    """Raise unless the sampler suits a parameter whose valid range is from `low` to `high`."""
+    least, most = (sampler.mean, sampler.mean) if isinstance(sampler, Normal) else reach(sampler, low, high)
+    if least < low or most > high:
+        raise ValueError(f"{name} is {sampler}, but must be from {low:g} to {high:g}")
+
+
+def reach(sampler: Sampler, low: float, high: float) -> tuple[float, float]:
+    """The least and the greatest value that the sampler gives."""
+    if isinstance(sampler, Normal):
+        spread = _NORMAL_REACH * sampler.std
+        return max(low, sampler.mean - spread), min(high, sampler.mean + spread)
+    starts, ends = zip(*_intervals(sampler), strict=True)
+    return min(starts), max(ends)
+
+
+def kernel_table(sampler: Sampler, low: float, high: float) -> np.ndarray:
+    """The table of a Sampler in cext/engine/jobs.pxd."""
+    if isinstance(sampler, Normal):
+        least, most = reach(sampler, low, high)
+        # Far wider than the range it is uniform anyway, and the ends' erf must not underflow in float32.
+        stretch = min(sampler.std, 1e6 * (most - least)) * math.sqrt(2)
+        ends = [math.erf((end - sampler.mean) / stretch) if stretch else 0.0 for end in (least, most)]
+        return np.array([[sampler.mean, stretch, least, most, *ends]])
+    intervals = _intervals(sampler)
+    weights = [high - low for low, high in intervals]
+    if not any(weights):  # single points, each as likely as the next
+        weights = [1.0] * len(intervals)
+    total, rows, start = math.fsum(weights), [], 0.0
+    for (least, most), weight in zip(intervals, weights, strict=True):
+        if weight:
+            stretch = total if most > least else 0.0
+            rows.append([least - stretch * start, stretch, least, most, start, start + weight / total])
+            start += weight / total
+    return np.array(rows)
+
+
+def _intervals(sampler: Uniform | MultiUniform) -> tuple[tuple[float, float], ...]:
+    return sampler.intervals if isinstance(sampler, MultiUniform) else ((sampler.low, sampler.high),)
+
+
+def sampler_to_json(sampler: Sampler) -> list[Any]:
+    return [type(sampler).__name__, *astuple(sampler)]
+
+
+def sampler_from_json(stored: list[Any]) -> Sampler:
+    kind, *arguments = stored
+    return {"Uniform": Uniform, "Normal": Normal, "MultiUniform": MultiUniform}[kind](*arguments)

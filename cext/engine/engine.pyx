@@ -1,0 +1,31 @@
+"""The binding: checks arrays, turns them into pointers, drops the GIL, and runs kernels on the pool."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_INCREF
+from jobs cimport *
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+from streams cimport Pcg64, Stream
+from table cimport CUT_SHORT, ENDED, GROUP, SHAPE_SIZE, TABLE_VERSION, Block, Task
+
+import os
+import threading
+
+import numpy as np
+from gymnasium import error
+
+cnp.import_array()
+
+include "binding/arrays.pxi"
+include "binding/running.pxi"
+include "binding/envs.pxi"
+include "binding/stepper.pxi"
+include "binding/networks.pxi"
+include "binding/rollouts.pxi"
+
+STATUS_ENDED = ENDED
+STATUS_CUT_SHORT = CUT_SHORT

@@ -1,0 +1,137 @@
+# Paints shapes in order on a plain background. A pixel's coverage comes from its distance to the shape's edge.
+
+cimport libc.math as libm
+
+cdef enum:
+    BACKGROUND = 250
+
+# A shape in pixels, with y down, and the box of pixels that it can touch.
+cdef struct Placed:
+    int kind
+    float x, y, cosine, sine, half_width, half_height
+    Py_ssize_t left, right, top, bottom
+
+
+cdef inline Py_ssize_t pixel_within(double position, Py_ssize_t size) noexcept nogil:
+    return <Py_ssize_t>between(position, 0, <double>size)
+
+
+cdef inline bint place(const float* shape, Py_ssize_t height, Py_ssize_t width, Placed* p) noexcept nogil:
+    """False for a shape that shows nothing."""
+    cdef double scale = 0.5 * min(height, width), reach_x, reach_y
+    cdef real sine, cosine
+    cdef int k
+    for k in range(SHAPE_SIZE):
+        if not libm.fabs(shape[k]) < 1e9:
+            return False
+    p.kind = <int>shape[0]
+    p.x, p.y = 0.5 * width + scale * shape[1], 0.5 * height - scale * shape[2]
+    p.half_width, p.half_height = 0.5 * scale * shape[4], 0.5 * scale * shape[5]
+    sincos(real(shape[3]), sine, cosine)
+    p.sine, p.cosine = first_lane(sine), first_lane(cosine)
+
+    reach_x = libm.fabs(p.cosine) * p.half_width + libm.fabs(p.sine) * p.half_height + 0.5
+    reach_y = libm.fabs(p.sine) * p.half_width + libm.fabs(p.cosine) * p.half_height + 0.5
+    p.left, p.right = pixel_within(p.x - reach_x + 0.5, width), pixel_within(p.x + reach_x + 0.5, width)
+    p.top, p.bottom = pixel_within(p.y - reach_y + 0.5, height), pixel_within(p.y + reach_y + 0.5, height)
+    if p.kind == WAVE:
+        p.left, p.right, p.bottom = 0, width, height
+        p.top = p.top if shape[3] == 0 else 0
+    return 0 <= p.kind <= WAVE and p.half_width > 1e-6 and (p.half_height > 1e-6 or p.kind == WAVE)
+
+
+cdef inline real coverage(const Placed* p, int kind, real u, real v) noexcept nogil:
+    """For pixel centres at (u, v) in the shape's own axes, v up."""
+    cdef float w = p.half_width, h = p.half_height, radius = min(w, h), per_side
+    cdef real distance, a, b
+    if kind == RECTANGLE:
+        return clip(w + 0.5 - absolute(u), 0.0, min(2 * w, 1)) * clip(h + 0.5 - absolute(v), 0.0, min(2 * h, 1))
+    if kind == WAVE:
+        sincos(u * (PI / w), a, b)
+        return clip(0.5 - (v - a * h) / sqrt(1.0 + square(b * (PI * h / w))), 0.0, 1.0)
+    if kind == CAPSULE or (kind == ELLIPSE and w == h):
+        a = maximum(absolute(u) - (w - radius), 0.0)
+        b = maximum(absolute(v) - (h - radius), 0.0)
+        distance = sqrt(square(a) + square(b)) - radius
+    elif kind == ELLIPSE:  # to first order: the implicit function over its gradient
+        a = (absolute(u) + 1e-3) * (1 / w)
+        b = (absolute(v) + 1e-3) * (1 / h)
+        distance = sqrt(square(a) + square(b))
+        distance = distance * (distance - 1.0) / sqrt(square(a * (1 / w)) + square(b * (1 / h)))
+    else:
+        per_side = 1 / libm.sqrt(4 * h * h + w * w)
+        distance = maximum(-h - v, absolute(u) * (2 * h * per_side) + (v - h) * (w * per_side))
+    return clip(0.5 - distance, 0.0, min(2 * radius, 1))
+
+
+cdef inline void blend(uint8_t* pixels, real covered, uint32_t lanes, const uint8_t* colour) noexcept nogil:
+    cdef float[WIDTH] weights
+    cdef int lane, weight, k
+    store(weights, covered * 256.0 + 0.5)
+    lanes &= lane_bits(covered > 1.0 / 512)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        weight = <int>weights[lane]
+        for k in range(3):
+            pixels[3 * lane + k] += ((colour[k] - pixels[3 * lane + k]) * weight + 128) >> 8
+
+
+cdef bint paint(const float* shape, Canvas canvas, Watch* watch, int slot) noexcept nogil:
+    cdef Placed p
+    cdef uint8_t[3 * WIDTH] colour
+    cdef float[WIDTH] centres
+    cdef Py_ssize_t x, y, k
+    cdef uint32_t lanes
+    cdef uint8_t* pixels
+    cdef real right, covered
+    cdef float up
+
+    if not place(shape, canvas.height, canvas.width, &p):
+        return True
+    for k in range(3):
+        colour[k] = <uint8_t>(255 * between(shape[6 + k], 0, 1) + 0.5)
+    for k in range(WIDTH):
+        centres[k] = k + 0.5
+    if p.right - p.left >= WIDTH:
+        for k in range(1, WIDTH):
+            memcpy(colour + 3 * k, colour, 3)
+    for y in range(p.top, p.bottom):
+        if y % 256 == 255 and watch.should_stop(slot):
+            return False
+        up = p.y - (y + 0.5)
+        for x from p.left <= x < p.right by WIDTH:
+            right = load(centres) + <double>x - p.x
+            covered = coverage(&p, p.kind, right * p.cosine + up * p.sine, up * p.cosine - right * p.sine)
+            pixels = canvas.pixels + 3 * (y * canvas.width + x)
+            if p.right - x >= WIDTH and all_lanes(covered == 1.0):
+                memcpy(pixels, colour, 3 * WIDTH)
+            else:
+                lanes = <uint32_t>((<uint64_t>1 << min(p.right - x, <Py_ssize_t>WIDTH)) - 1)
+                blend(pixels, covered, lanes, colour)
+    return True
+
+
+cdef inline Canvas frame_of(Canvas frames, Py_ssize_t index) noexcept nogil:
+    return Canvas(frames.pixels + index * frames.height * frames.width * 3, frames.height, frames.width)
+
+
+cdef void rasterise(const float* shapes, Py_ssize_t count, Canvas canvas, Watch* watch, int slot) noexcept nogil:
+    cdef Py_ssize_t k
+    memset(canvas.pixels, BACKGROUND, canvas.height * canvas.width * 3)
+    for k in range(count):
+        if not paint(shapes + k * SHAPE_SIZE, canvas, watch, slot):
+            return
+
+
+cdef void draw_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    cdef const DrawJob* d = <const DrawJob*>argument
+    cdef const Batch* batch = d.job.batch
+    cdef Block b = batch.envs
+    cdef float* shapes = batch.scratch[slot].shapes
+    if d.job.watch.should_stop(slot):
+        return
+    if not batch.task.draw(&b, d.envs[item], shapes):
+        report_failure(&d.job, &b, 0)
+        return
+    rasterise(shapes, batch.task.shape_count, frame_of(d.images, item), d.job.watch, slot)

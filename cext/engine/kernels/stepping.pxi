@@ -1,0 +1,76 @@
+# The kernels behind `reset` and `step`.
+
+cdef void reset_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    cdef const ResetJob* r = <const ResetJob*>argument
+    cdef const Batch* batch = r.job.batch
+    cdef const Scratch* scratch = batch.scratch + slot
+    cdef Py_ssize_t i, count = 0, first = item * r.job.block_size
+    cdef Block b = slice_envs(batch, first, r.job.block_size)
+    cdef Transition t = begin_transition(batch, first, scratch)
+
+    if r.job.watch.should_stop(slot):
+        return
+    if r.options:
+        b.reset_options = r.options
+        for i in range(b.count):
+            scratch.envs[count] = <int32_t>i
+            count += r.mask == NULL or r.mask[first + i] != 0
+        if not restart(&r.job, &b, &t, scratch.envs, count):
+            report_failure(&r.job, &b, first)
+            return
+    b.observations = scratch.observations
+    if not batch.task.observe(&b):
+        report_failure(&r.job, &b, first)
+        return
+    copy_rows(r.observations, first, b.observations, b.count, batch.task.observation_size * sizeof(float))
+
+
+cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    """Take in a block's actions without moving it. Report the first env that cannot step."""
+    cdef const StepJob* s = <const StepJob*>argument
+    cdef const Batch* batch = s.job.batch
+    cdef int32_t* ended = batch.scratch[slot].envs
+    cdef Py_ssize_t i, first = item * s.job.block_size
+    cdef Block b = slice_envs(batch, first, s.job.block_size)
+
+    if not take_actions(batch, s.actions, first, &b, 0, b.count):
+        for i in range(b.count):
+            if not take_actions(batch, s.actions, first + i, &b, i, 1):
+                s.job.watch.report(first + i, BAD_ACTION)
+                return
+    if s.mode == NO_AUTORESET and list_ended(&b, ended):
+        s.job.watch.report(first + ended[0], EPISODE_OVER)
+
+
+cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    cdef const StepJob* s = <const StepJob*>argument
+    cdef const Batch* batch = s.job.batch
+    cdef const Scratch* scratch = batch.scratch + slot
+    cdef Py_ssize_t k, first = item * s.job.block_size, size = batch.task.observation_size
+    cdef Block b = slice_envs(batch, first, s.job.block_size)
+    cdef Transition t = begin_transition(batch, first, scratch)
+
+    if s.job.watch.should_stop(slot):
+        return
+    # The outputs are padded to whole groups, so even a ragged block writes straight to them.
+    b.observations = s.observations + first * size
+    b.rewards = offset(s.rewards, first, batch.task.real_size)
+    b.terminated = s.terminated + first
+    t.truncated = s.truncated + first
+    t.wants_ended = s.ended != NULL
+    if s.final_observations:
+        t.successors = s.final_observations + first * size
+    if s.episode_returns:
+        t.episode_returns = <double*>memset(s.episode_returns + first, 0, b.count * sizeof(double))
+        t.episode_lengths = <int64_t*>memset(s.episode_lengths + first, 0, b.count * sizeof(int64_t))
+        t.episode_times = <double*>memset(s.episode_times + first, 0, b.count * sizeof(double))
+
+    if not advance(&s.job, &b, &t, s.mode):
+        report_failure(&s.job, &b, first)
+        return
+
+    if s.ended:
+        for k from 0 <= k < b.count by GROUP:
+            store_octets(s.ended + first + k, load_octets(b.terminated + k) | load_octets(t.truncated + k))
+        if t.ended_count:
+            s.job.watch.mark()

@@ -1,0 +1,135 @@
+# Included at the end of every task: wraps its functions of lanes as the table of functions over a block.
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+from streams cimport FOR_NOISE, FOR_START
+from table cimport ENDED, TABLE_VERSION, Block, Task
+
+
+cdef extern from "task.h" namespace "widestep" nogil:
+    void broadcast_fields(...)
+    void load_fields(...)
+    void store_fields(...)
+    void store_transposed(...)
+    void load_params(...)
+    void gather_params(...)
+    void broadcast_params(...)
+
+
+cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexcept nogil:
+    cdef Block b = block[0]
+    cdef Params p
+    cdef Options options
+    cdef State state, spilled
+    cdef Observation spilled_observations  # room for WIDTH rows
+    cdef RandomStorage storage
+    cdef Random random
+    cdef Py_ssize_t first = 0, lane, env, k
+    cdef Py_ssize_t state_size = sizeof(State) // sizeof(real), size = sizeof(Observation) // sizeof(real)
+
+    broadcast_fields(options, b.reset_options, 1)
+    while first < count:
+        gather_params(p, b.shared_params, <scalar*>b.param_rows, b.param_offsets, envs + first)
+        random = Random.gathered(storage, b.streams, b.generators, envs + first, FOR_START)
+        state = reset(p, options, random)
+        store_fields(<scalar*>&spilled, WIDTH, state)
+        store_transposed(<float*>&spilled_observations, observe(state, p))
+        for lane in range(min(<Py_ssize_t>WIDTH, count - first)):
+            env = envs[first + lane]
+            for k in range(state_size):
+                (<scalar*>b.state)[k * b.stride + env] = (<scalar*>&spilled)[k * WIDTH + lane]
+            if b.observations:
+                memcpy(b.observations + env * size, <float*>&spilled_observations + lane * size, size * sizeof(float))
+        first += WIDTH
+    return 1
+
+
+cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
+    cdef Params p
+    cdef State state
+    cdef Action action
+    cdef Outcome outcome
+    cdef RandomStorage storage
+    cdef Random random
+    cdef Py_ssize_t i = 0
+
+    broadcast_fields(p, b.shared_params, 1)
+    while i < b.count:
+        if not (EXACT and b.status[i] & ENDED):  # a draw would move the env's generator on
+            if not shared:
+                load_params(p, b.shared_params, <scalar*>b.param_rows + i, b.param_offsets)
+            load_fields(state, <scalar*>b.state + i, b.stride)
+            load_fields(action, b.actions + i, b.stride)
+            random = Random(storage, b.streams + i, b.generators + i * EXACT, b.steps + i, FOR_NOISE)
+            outcome = step(state, action, p, random, is_zero(b.steps + i))
+            store_fields(<scalar*>b.state + i, b.stride, state)
+            store(<scalar*>b.rewards + i, outcome.reward)
+            store_flags(b.terminated + i, outcome.terminated)
+            if b.observations:
+                store_transposed(b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
+        i += WIDTH
+
+
+cdef int step_block(Block* block) noexcept nogil:
+    # Two copies of the loop: with shared parameters, all that derives from them is computed once.
+    if block.param_rows:
+        step_lanes(block[0], False)
+    else:
+        step_lanes(block[0], True)
+    return 1
+
+
+cdef int observe_block(Block* b) noexcept nogil:
+    cdef Params p
+    cdef State state
+    cdef Py_ssize_t i = 0
+    while i < b.count:
+        load_params(p, b.shared_params, <scalar*>b.param_rows + i, b.param_offsets)
+        load_fields(state, <scalar*>b.state + i, b.stride)
+        store_transposed(b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
+        i += WIDTH
+    return 1
+
+
+cdef int draw_env(Block* b, Py_ssize_t env, float* shapes) noexcept nogil:
+    cdef Params p
+    cdef State state
+    cdef Scene scene
+    scene.rows = shapes
+    scene.count = 0
+    broadcast_params(p, b.shared_params, <scalar*>b.param_rows + env, b.param_offsets)
+    broadcast_fields(state, <scalar*>b.state + env, b.stride)
+    draw(state, p, scene)
+    return 1
+
+
+cdef int count_shapes() noexcept:
+    cdef double zero = 0
+    cdef Params p
+    cdef State state
+    cdef Scene scene
+    scene.rows = NULL
+    scene.count = 0
+    broadcast_fields(p, &zero, 0)
+    broadcast_fields(state, &zero, 0)
+    draw(state, p, scene)
+    return scene.count
+
+
+cdef Task table = Task(
+    version=TABLE_VERSION,
+    size=sizeof(Task),
+    real_size=sizeof(scalar),
+    state_size=sizeof(State) // sizeof(real),
+    observation_size=sizeof(Observation) // sizeof(real),
+    action_size=sizeof(Action) // sizeof(real),
+    param_count=sizeof(Params) // sizeof(real),
+    option_count=sizeof(Options) // sizeof(real),
+    shape_count=count_shapes(),
+    reset=reset_block,
+    step=step_block,
+    observe=observe_block,
+    draw=draw_env,
+)
+
+TABLE_ADDRESS = <size_t>&table

@@ -1,0 +1,55 @@
+// Loops over arrays of the caller's dtypes. They have no branches, so that the compiler vectorises them.
+#pragma once
+
+#include <cfloat>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace widestep {
+
+// Copies discrete actions as floats. False unless all are whole numbers from low to high.
+template <class T>
+bool convert_discrete(const T* __restrict from, float* __restrict to, ptrdiff_t count, int32_t low, int32_t high) {
+    if constexpr (std::is_integral_v<T>) {
+        using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+        Unsigned margins = 0;  // its top bit is set by a value outside either end
+        for (ptrdiff_t i = 0; i < count; i++) {
+            margins |= (Unsigned(from[i]) - Unsigned(low)) | (Unsigned(high) - Unsigned(from[i]));
+            to[i] = float(int32_t(from[i]));
+        }
+        return std::make_signed_t<Unsigned>(margins) >= 0;
+    } else {
+        int32_t bad = 0;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            T above = from[i] > T(low) ? from[i] : T(low);
+            int32_t whole = int32_t(above < T(high) ? above : T(high));
+            bad |= T(whole) != from[i];
+            to[i] = float(whole);
+        }
+        return !bad;
+    }
+}
+
+// Copies one component of continuous actions, `step` apart, as floats. False unless all are finite.
+template <class T>
+bool convert_continuous(const T* __restrict from, float* __restrict to, ptrdiff_t count, ptrdiff_t step) {
+    int32_t bad = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        T value = from[i * step];
+        if constexpr (std::is_floating_point_v<T>) bad |= value - value != 0;
+        if constexpr (std::is_same_v<T, double>) {
+            value = value > -FLT_MAX ? value : -FLT_MAX;
+            value = value < FLT_MAX ? value : FLT_MAX;
+        }
+        to[i] = float(value);
+    }
+    return !bad;
+}
+
+template <class T>
+void add_to(double* __restrict totals, const T* __restrict values, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++) totals[i] += values[i];
+}
+
+}  // namespace widestep

@@ -1,0 +1,99 @@
+// What a task's module is compiled against: the lane type, its random numbers, and structs of lanes.
+#pragma once
+
+#include <cstddef>
+
+#if defined(WIDESTEP_EXACT)
+#include "lanes_exact.h"
+#include "streams.h"
+
+namespace widestep {
+
+// Gymnasium's one generator an env, whatever the purpose.
+class Random {
+    Pcg64* generator;
+
+public:
+    struct Storage {};
+    Random() = default;
+    INLINE Random(Storage&, const Stream*, Pcg64* generator, const int32_t*, uint32_t) : generator(generator) {}
+    static INLINE Random gathered(Storage& storage, const Stream*, Pcg64* generators, const int32_t* envs, uint32_t purpose) {
+        return Random(storage, nullptr, generators + *envs, nullptr, purpose);
+    }
+    INLINE real uniform(real low, real high) { return low + (high - low) * generator->unit(); }
+};
+
+}  // namespace widestep
+#else
+#include "philox.h"
+#endif
+
+namespace widestep {
+
+// A task's State, Params, Action and so on are structs with only `real` fields. These move them to and from memory.
+template <class Struct>
+constexpr int FIELDS = sizeof(Struct) / sizeof(real);
+
+template <class Struct, class Source>
+INLINE void fill_fields(Struct& fields, Source source) {
+    repeat<FIELDS<Struct>>([&](auto k) INLINED { reinterpret_cast<real*>(&fields)[k] = source(k); });
+}
+
+template <class Struct, class Float>
+INLINE void broadcast_fields(Struct& fields, const Float* values, ptrdiff_t stride) {
+    fill_fields(fields, [&](int k) INLINED { return real(values[k * stride]); });
+}
+
+template <class Struct, class Float>
+INLINE void load_fields(Struct& fields, const Float* rows, ptrdiff_t stride) {
+    fill_fields(fields, [&](int k) INLINED { return load(rows + k * stride); });
+}
+
+template <class Struct>
+INLINE void store_fields(scalar* rows, ptrdiff_t stride, const Struct& fields) {
+    repeat<FIELDS<Struct>>([&](auto k) INLINED { store(rows + k * stride, reinterpret_cast<const real*>(&fields)[k]); });
+}
+
+template <class Struct>
+INLINE void store_transposed(float* rows, const Struct& fields) {
+    store_rows<FIELDS<Struct>>(rows, reinterpret_cast<const real*>(&fields));
+}
+
+INLINE real gather(const scalar* row, const int32_t* envs) {
+    scalar values[WIDTH];
+    for (int i = 0; i < WIDTH; i++) values[i] = row[envs[i]];
+    return load(values);
+}
+
+// A parameter with a negative offset is the same for all envs; the others have a row at that offset.
+template <class Struct>
+INLINE void load_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets) {
+    fill_fields(params, [&](int k) INLINED { return offsets[k] < 0 ? real(shared[k]) : load(rows + offsets[k]); });
+}
+
+template <class Struct>
+INLINE void gather_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets, const int32_t* envs) {
+    fill_fields(params, [&](int k) INLINED { return offsets[k] < 0 ? real(shared[k]) : gather(rows + offsets[k], envs); });
+}
+
+template <class Struct>
+INLINE void broadcast_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets) {
+    fill_fields(params, [&](int k) INLINED { return real(offsets[k] < 0 ? shared[k] : rows[offsets[k]]); });
+}
+
+// Collects the shapes of the env in the first lane, as rows of (kind, x, y, angle, width, height, r, g, b).
+struct Scene {
+    float* rows;  // null only counts them
+    int count;
+
+    INLINE void add(int kind, real x, real y, real angle, real width, real height, uint32_t rgb) {
+        if (rows) {
+            double row[] = {double(kind), first_lane(x), first_lane(y), first_lane(angle), first_lane(width), first_lane(height),
+                            (rgb >> 16) / 255.0, (rgb >> 8 & 255) / 255.0, (rgb & 255) / 255.0};
+            for (double value : row) *rows++ = float(value);
+        }
+        count++;
+    }
+};
+
+}  // namespace widestep

@@ -1,0 +1,3 @@
+"""The stub of kernels_<backend>."""
+
+TABLE_ADDRESS: int

@@ -1,0 +1,118 @@
+"""The tasks that `make_vec` knows, here and in Gymnasium's registry."""
+
+import importlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from widestep._backends import load_native
+from widestep._definition import Bounds, Definition
+from widestep._errors import suggestion
+from widestep.spaces import Box
+
+NAMESPACE = "widestep"
+
+
+class RegisteredTask(ABC):
+    """What the envs need of a task, whoever compiled it."""
+
+    id: str
+    max_episode_steps: int | None
+    reward_threshold: float | None = None
+    quick = False  # a few hundred envs surely step in microseconds
+
+    @property
+    @abstractmethod
+    def definition(self) -> Definition: ...
+
+    @property
+    def draws(self) -> bool:
+        return True
+
+    @abstractmethod
+    def table_address(self, backend: str, exact: bool) -> int:
+        """Of the table of functions in cext/engine/table.pxd, which must live as long as this object."""
+
+    def failure(self, env: int, cause: int) -> Exception:
+        """The exception for a function of the table that failed."""
+        return RuntimeError(f"{self.id} failed in env {env}")
+
+    def spaces(self, lowest: Any, highest: Any) -> tuple[Box, Box | Discrete]:
+        """The observation and action spaces that hold for all parameters from `lowest` to `highest`."""
+
+        def enclosing(bounds: Bounds) -> Box:
+            ends = np.array([bounds(lowest), bounds(highest)], np.float32)
+            return Box(ends[..., 0].min(0), ends[..., 1].max(0))
+
+        actions = self.definition.actions
+        return (
+            enclosing(self.definition.observation_bounds),
+            Discrete(actions) if isinstance(actions, int) else enclosing(actions),
+        )
+
+
+@dataclass(frozen=True)
+class BuiltInTask(RegisteredTask):
+    id: str
+    module: str  # in cext/tasks
+    max_episode_steps: int
+    reward_threshold: float | None
+    quick = True
+
+    @property
+    def definition(self) -> Definition:
+        return load_native(self.module, "baseline").DEFINITION
+
+    def table_address(self, backend: str, exact: bool) -> int:
+        return load_native(self.module, "exact" if exact else backend).TABLE_ADDRESS
+
+
+BUILT_IN = (
+    BuiltInTask("CartPole-v0", "cartpole", 200, 195.0),
+    BuiltInTask("CartPole-v1", "cartpole", 500, 475.0),
+    BuiltInTask("Pendulum-v1", "pendulum", 200, None),
+    BuiltInTask("Acrobot-v1", "acrobot", 500, -100.0),
+    BuiltInTask("MountainCar-v0", "mountain_car", 200, -110.0),
+    BuiltInTask("MountainCarContinuous-v0", "mountain_car_continuous", 999, 90.0),
+)
+
+_tasks: dict[str, RegisteredTask] = {}
+
+
+def add_task(task: RegisteredTask) -> None:
+    if task.id in _tasks:
+        raise ValueError(f"a task with the id {task.id!r} is already registered")
+    gymnasium.register(
+        f"{NAMESPACE}/{task.id}",
+        vector_entry_point="widestep:make_vec",
+        max_episode_steps=task.max_episode_steps,
+        reward_threshold=task.reward_threshold,
+        kwargs={"id": task.id},
+    )
+    _tasks[task.id] = task
+
+
+def task_ids() -> tuple[str, ...]:
+    """The ids that `make_vec` takes."""
+    return tuple(_tasks)
+
+
+def find_task(id: str) -> RegisteredTask:
+    """As in Gymnasium, "module:Id" first imports the module, which may register the task."""
+    if not isinstance(id, str):
+        raise TypeError(f"a task's id must be a string, not {id!r}")
+    module, _, name = id.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    name = name.removeprefix(f"{NAMESPACE}/")
+    if name not in _tasks:
+        raise ValueError(f"there is no task {name!r}; {suggestion(name, _tasks)}")
+    return _tasks[name]
+
+
+for _task in BUILT_IN:
+    add_task(_task)

@@ -1,0 +1,147 @@
+"""Steps any Gymnasium vector env with any policy, from Python, for what cannot run in the kernel."""
+
+import copy
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+
+from widestep._env import VectorEnv
+from widestep._policy import MLPPolicy
+from widestep._seeding import Seeds, philox_key
+from widestep._timers import Timers
+from widestep._trees import map_tree
+
+Policy = Callable[[Any], Any] | None
+
+
+def require_vector_env(envs: Any) -> None:
+    if not isinstance(envs, gymnasium.vector.VectorEnv):
+        raise TypeError(f"envs must be a Gymnasium vector env, not {type(envs).__name__}")
+
+
+def require_policy(envs: gymnasium.vector.VectorEnv, policy: Any) -> None:
+    if isinstance(policy, MLPPolicy):
+        policy._require_fit(envs.single_observation_space, envs.single_action_space)
+    elif policy is not None and not callable(policy):
+        raise TypeError(f"policy must be callable, or None for random actions, not {type(policy).__name__}")
+
+
+def runs_in_kernel(envs: Any, policy: Policy) -> bool:
+    """A subclass may have changed `step` or `__call__`, so only the classes themselves do."""
+    return type(envs) is VectorEnv and (policy is None or type(policy) is MLPPolicy)
+
+
+class Transitions:
+    """One step at a time, with the three autoreset modes made to look alike."""
+
+    def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
+        self._envs = envs
+        self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        entropy = [one for one in seed if one is not None] or None if isinstance(seed, list) else seed
+        # Apart from the envs' own streams, which the same seed starts.
+        self._seed = int(np.random.SeedSequence(entropy, spawn_key=(1,)).generate_state(1, np.uint64)[0])
+        self._calls = itertools.count()
+        self._sampled: gymnasium.Space | None = None
+        self.reset(seed)
+
+    def reset(self, seed: Any = None) -> None:
+        observations, _ = self._envs.reset(seed=seed)
+        self.resume(observations, np.zeros(self._envs.num_envs, np.bool_))
+
+    def resume(self, observations: Any, ended: np.ndarray) -> None:
+        self.observations, self._ended = map_tree(np.array, observations), ended
+
+    def step(self, policy: Policy, timers: Timers) -> dict[str, Any]:
+        """A value of (N, ...) for each field of a rollout that one step decides."""
+        observations, valid = self.observations, ~self._ended
+        with timers("policy"):
+            actions, extras = self._act(policy, map_tree(np.array, observations))  # a copy, for it to do as it likes
+        with timers("step"):
+            successors, rewards, terminated, truncated, info = self._envs.step(
+                _within(self._envs.single_action_space, actions)
+            )
+        step = map_tree(np.array, {"next_observations": successors, "rewards": rewards})
+        step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
+        ended = step["terminated"] | step["truncated"]
+        if ended.any() and self._mode == AutoresetMode.SAME_STEP:
+            _put_final_observations(step["next_observations"], info["final_obs"], ended)
+        elif ended.any() and self._mode == AutoresetMode.DISABLED:
+            successors, _ = self._envs.reset(options={"reset_mask": ended})
+        self.resume(successors, ended & (self._mode == AutoresetMode.NEXT_STEP))
+        log_probs = extras.pop("log_probs", None)
+        return step | {
+            "observations": observations,
+            "actions": actions,
+            "log_probs": log_probs,
+            "valid": valid,
+            "extras": extras,
+        }
+
+    def _act(self, policy: Policy, observations: Any) -> tuple[Any, dict[str, Any]]:
+        space = self._envs.single_action_space
+        if policy is None:
+            if self._sampled is None:
+                self._sampled = copy.deepcopy(self._envs.action_space)
+                self._sampled.seed(self._seed)
+            return self._sampled.sample(), {}
+        if type(policy) is MLPPolicy:
+            discrete = isinstance(space, spaces.Discrete)
+            actions, log_probs = policy._act(observations, discrete, philox_key(self._seed), next(self._calls))
+            actions = actions + space.start if isinstance(space, spaces.Discrete) else actions
+            return actions, {} if policy._deterministic else {"log_probs": log_probs}
+
+        result = policy(observations)
+        actions, extras = result if _has_extras(result, space) else (result, {})
+        extras = map_tree(_as_array, extras)
+        for name, values in extras.items():
+            if isinstance(values, np.ndarray) and values.shape[:1] != (self._envs.num_envs,):
+                raise ValueError(f"extras[{name!r}] has shape {values.shape}, but there are {self._envs.num_envs} envs")
+        return _shaped(space, actions, self._envs.num_envs), extras
+
+
+def _has_extras(result: Any, space: gymnasium.Space) -> bool:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+        return False
+    return not isinstance(space, spaces.Tuple) or len(space) != 2 or not isinstance(space[1], spaces.Dict) or (
+        result[1].keys() != space[1].keys()
+    )
+
+
+def _as_array(values: Any) -> np.ndarray:
+    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+
+
+def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:
+    """A policy's actions as arrays of the batched space's shapes."""
+    if isinstance(space, spaces.Dict):
+        return {key: _shaped(child, actions[key], num_envs) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_shaped(child, part, num_envs) for child, part in zip(space, actions, strict=True))
+    array, shape = _as_array(actions), (num_envs, *(space.shape or ()))
+    if array.shape != shape and (*array.shape, 1) != shape and array.shape != (*shape, 1):
+        raise ValueError(f"the policy gave actions of shape {array.shape}, but the envs take {shape}")
+    return array.reshape(shape)
+
+
+def _within(space: gymnasium.Space, actions: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _within(child, actions[key]) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_within, space, actions))
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        # An infinite action is a fault, and is left for the env to refuse.
+        return np.where(np.isinf(actions), actions, np.clip(actions, space.low, space.high)).astype(space.dtype)
+    return actions
+
+
+def _put_final_observations(successors: Any, finals: np.ndarray, ended: np.ndarray) -> None:
+    if finals.dtype != object:
+        successors[ended] = finals[ended]
+        return
+    for env in np.flatnonzero(ended):
+        map_tree(lambda batch, final, env=env: batch.__setitem__(env, final), successors, finals[env])
