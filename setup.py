@@ -1,6 +1,7 @@
 """Describes the compiled modules. Everything else is in pyproject.toml."""
 
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 GENERATED = Path("build/cython")
 HEADERS = sorted(str(path) for path in Path("cext/include").glob("*.h"))
@@ -28,7 +30,7 @@ FLAGS = [
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # lanes must stay in registers
     "-fvisibility=hidden",  # one backend's inline functions must never stand in for another's
 ]
-LINK_FLAGS = ["-s", "-pthread"] if sys.platform == "linux" else []
+LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
 
 DIRECTIVES = {
     "language_level": 3,
@@ -80,7 +82,22 @@ def extensions():
         else:
             yield extension(source.stem, translate(source))
     for source in sorted(Path("cext/tasks").glob("*.pyx")):
-        yield from variants(source, {**BACKENDS, "exact": ["-DWIDESTEP_EXACT"]})
+        wide = {backend: [*flags, "-DWIDESTEP_PARTS=4"] for backend, flags in BACKENDS.items()}
+        yield from variants(source, {**wide, "exact": ["-DWIDESTEP_EXACT"]})
 
 
-setup(ext_modules=list(extensions()), options={"build_ext": {"parallel": os.cpu_count()}})
+class BuildExtensions(build_ext):
+    def build_extensions(self):
+        version = subprocess.run([*self.compiler.compiler_so[:1], "--version"], capture_output=True, text=True).stdout
+        if "Free Software Foundation" in version:
+            for module in self.extensions:
+                if "-DWIDESTEP_PARTS=4" in module.extra_compile_args:  # interleave the parts' chains, as Clang does
+                    module.extra_compile_args += ["-fschedule-insns", "-fsched-pressure"]
+        super().build_extensions()
+
+
+setup(
+    ext_modules=list(extensions()),
+    cmdclass={"build_ext": BuildExtensions},
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -17,7 +17,7 @@ cdef extern from "watch.h" namespace "widestep" nogil:
         void report(int64_t index, int64_t cause)
 
 cdef enum:
-    BLOCK = 512  # the most envs in a block: their state, actions and outputs fit in the L1 cache
+    BLOCK = 1024  # the most envs in a block: enough to fill the lanes with resets, few enough to stay in the cache
 
 cdef enum:
     NEXT_STEP, SAME_STEP, NO_AUTORESET

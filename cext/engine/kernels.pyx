@@ -1,5 +1,6 @@
 """Everything that runs over blocks of envs, apart from physics. It is built once a backend."""
 
+from cython cimport floating
 from jobs cimport *
 from lanes cimport *
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -14,8 +15,7 @@ cdef extern from "task.h" namespace "widestep" nogil:
     real erfinv(real)
     real round_down(real)
     double first_lane(real)
-    uint32_t lane_bits(flag)
-    bint all_lanes(flag)
+    uint64_t lane_bits(flag)
     int lowest_bit "__builtin_ctz"(uint32_t)
 
 cdef extern from "octets.h" namespace "widestep" nogil:

@@ -80,7 +80,7 @@ cdef extern from "task.h" namespace "widestep" nogil:
         real uniform(...)  # low, high
 
         @staticmethod
-        Random gathered(RandomStorage&, const Stream*, Pcg64*, const int32_t* envs, uint32_t purpose)
+        Random gathered(RandomStorage&, const Stream*, Pcg64*, const int32_t* envs, int count, uint32_t purpose)
 
         # The rest are for the engine: exact mode lacks them.
         void skip_to(uint32_t draw)

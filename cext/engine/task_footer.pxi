@@ -24,17 +24,18 @@ cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexce
     cdef Observation spilled_observations  # room for WIDTH rows
     cdef RandomStorage storage
     cdef Random random
-    cdef Py_ssize_t first = 0, lane, env, k
+    cdef Py_ssize_t first = 0, lane, lanes, env, k
     cdef Py_ssize_t state_size = sizeof(State) // sizeof(real), size = sizeof(Observation) // sizeof(real)
 
     broadcast_fields(options, b.reset_options, 1)
     while first < count:
         gather_params(p, b.shared_params, <scalar*>b.param_rows, b.param_offsets, envs + first)
-        random = Random.gathered(storage, b.streams, b.generators, envs + first, FOR_START)
+        lanes = min(<Py_ssize_t>WIDTH, count - first)
+        random = Random.gathered(storage, b.streams, b.generators, envs + first, <int>lanes, FOR_START)
         state = reset(p, options, random)
         store_fields(<scalar*>&spilled, WIDTH, state)
         store_transposed(<float*>&spilled_observations, observe(state, p))
-        for lane in range(min(<Py_ssize_t>WIDTH, count - first)):
+        for lane in range(lanes):
             env = envs[first + lane]
             for k in range(state_size):
                 (<scalar*>b.state)[k * b.stride + env] = (<scalar*>&spilled)[k * WIDTH + lane]

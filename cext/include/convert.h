@@ -1,24 +1,34 @@
 // Loops over arrays of the caller's dtypes. They have no branches, so that the compiler vectorises them.
 #pragma once
 
+#include <algorithm>
 #include <cfloat>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
+#include "inline.h"
+
 namespace widestep {
+
+template <class T>
+INLINE bool convert_integers(const T* __restrict from, float* __restrict to, ptrdiff_t count, int32_t low, int32_t high) {
+    using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+    Unsigned above_low = 0;  // gets a high bit from a value that is below `low`, or that an int32 cannot hold
+    int32_t most = low;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        above_low |= Unsigned(from[i]) - Unsigned(low);
+        most = std::max(most, int32_t(from[i]));
+        to[i] = float(int32_t(from[i]));
+    }
+    return above_low >> 30 == 0 && most <= high;
+}
 
 // Copies discrete actions as floats. False unless all are whole numbers from low to high.
 template <class T>
 bool convert_discrete(const T* __restrict from, float* __restrict to, ptrdiff_t count, int32_t low, int32_t high) {
     if constexpr (std::is_integral_v<T>) {
-        using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-        Unsigned margins = 0;  // its top bit is set by a value outside either end
-        for (ptrdiff_t i = 0; i < count; i++) {
-            margins |= (Unsigned(from[i]) - Unsigned(low)) | (Unsigned(high) - Unsigned(from[i]));
-            to[i] = float(int32_t(from[i]));
-        }
-        return std::make_signed_t<Unsigned>(margins) >= 0;
+        return low == 0 ? convert_integers(from, to, count, 0, high) : convert_integers(from, to, count, low, high);
     } else {
         int32_t bad = 0;
         for (ptrdiff_t i = 0; i < count; i++) {

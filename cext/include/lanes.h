@@ -6,51 +6,71 @@
 
 namespace widestep {
 
-// Physics is a long chain of dependent operations. Two vectors in flight keep the CPU's pipes busy.
-constexpr int PARTS = 2;
+// Physics is one long chain of dependent operations. Several vectors side by side keep the CPU's pipes busy.
+#if !defined(WIDESTEP_PARTS)
+#define WIDESTEP_PARTS 2
+#endif
+constexpr int PARTS = WIDESTEP_PARTS;
 constexpr int WIDTH = PARTS * simd::LANES;
 constexpr bool EXACT = false;
 using scalar = float;
 
+// Builds a real or a flag from an expression for its part k.
+#define EACH_PART(Type, expression)                                          \
+    [&]() INLINED {                                                          \
+        Type result;                                                         \
+        repeat<PARTS>([&](auto k) INLINED { result.part[k] = expression; }); \
+        return result;                                                       \
+    }()
+
 struct real {
-    simd::Floats a, b;
+    simd::Floats part[PARTS];
     real() = default;
-    INLINE real(simd::Floats a, simd::Floats b) : a(a), b(b) {}
-    INLINE real(double x) : a(simd::broadcast(float(x))), b(a) {}
+    INLINE real(double x) {
+        repeat<PARTS>([&](auto k) INLINED { part[k] = simd::broadcast(float(x)); });
+    }
 };
 
 struct flag {
-    simd::Mask a, b;
+    simd::Mask part[PARTS];
 };
 
-INLINE real operator+(real x, real y) { return {x.a + y.a, x.b + y.b}; }
-INLINE real operator-(real x, real y) { return {x.a - y.a, x.b - y.b}; }
-INLINE real operator*(real x, real y) { return {x.a * y.a, x.b * y.b}; }
-INLINE real operator/(real x, real y) { return {x.a / y.a, x.b / y.b}; }
-INLINE real operator-(real x) { return {-x.a, -x.b}; }
-INLINE flag operator<(real x, real y) { return {simd::less(x.a, y.a), simd::less(x.b, y.b)}; }
-INLINE flag operator<=(real x, real y) { return {simd::less_equal(x.a, y.a), simd::less_equal(x.b, y.b)}; }
-INLINE flag operator==(real x, real y) { return {simd::equal(x.a, y.a), simd::equal(x.b, y.b)}; }
+INLINE real operator+(real x, real y) { return EACH_PART(real, x.part[k] + y.part[k]); }
+INLINE real operator-(real x, real y) { return EACH_PART(real, x.part[k] - y.part[k]); }
+INLINE real operator*(real x, real y) { return EACH_PART(real, x.part[k] * y.part[k]); }
+INLINE real operator/(real x, real y) { return EACH_PART(real, x.part[k] / y.part[k]); }
+INLINE real operator-(real x) { return EACH_PART(real, -x.part[k]); }
+INLINE flag operator<(real x, real y) { return EACH_PART(flag, simd::less(x.part[k], y.part[k])); }
+INLINE flag operator<=(real x, real y) { return EACH_PART(flag, simd::less_equal(x.part[k], y.part[k])); }
+INLINE flag operator==(real x, real y) { return EACH_PART(flag, simd::equal(x.part[k], y.part[k])); }
 INLINE flag operator>(real x, real y) { return y < x; }
 INLINE flag operator>=(real x, real y) { return y <= x; }
-INLINE flag operator&(flag x, flag y) { return {simd::both(x.a, y.a), simd::both(x.b, y.b)}; }
-INLINE flag operator|(flag x, flag y) { return {simd::either(x.a, y.a), simd::either(x.b, y.b)}; }
+INLINE flag operator&(flag x, flag y) { return EACH_PART(flag, simd::both(x.part[k], y.part[k])); }
+INLINE flag operator|(flag x, flag y) { return EACH_PART(flag, simd::either(x.part[k], y.part[k])); }
 
-INLINE flag never() { return {simd::Mask{}, simd::Mask{}}; }
-INLINE uint32_t lane_bits(flag x) { return simd::bits(x.a) | simd::bits(x.b) << simd::LANES; }
-INLINE bool any_lane(flag x) { return simd::bits(simd::either(x.a, x.b)) != 0; }
-INLINE bool all_lanes(flag x) { return simd::bits(simd::both(x.a, x.b)) == (1u << simd::LANES) - 1; }
-INLINE real where(flag m, real x, real y) { return {simd::select(m.a, x.a, y.a), simd::select(m.b, x.b, y.b)}; }
-INLINE real minimum(real x, real y) { return {simd::min(x.a, y.a), simd::min(x.b, y.b)}; }
-INLINE real maximum(real x, real y) { return {simd::max(x.a, y.a), simd::max(x.b, y.b)}; }
+INLINE flag never() { return EACH_PART(flag, simd::Mask{}); }
+INLINE real where(flag m, real x, real y) { return EACH_PART(real, simd::select(m.part[k], x.part[k], y.part[k])); }
+INLINE real minimum(real x, real y) { return EACH_PART(real, simd::min(x.part[k], y.part[k])); }
+INLINE real maximum(real x, real y) { return EACH_PART(real, simd::max(x.part[k], y.part[k])); }
 INLINE real clip(real x, real low, real high) { return minimum(maximum(x, low), high); }
-INLINE real sqrt(real x) { return {simd::sqrt(x.a), simd::sqrt(x.b)}; }
+INLINE real sqrt(real x) { return EACH_PART(real, simd::sqrt(x.part[k])); }
+
+INLINE bool any_lane(flag x) {
+    simd::Mask some = x.part[0];
+    repeat<PARTS - 1>([&](auto k) INLINED { some = simd::either(some, x.part[k + 1]); });
+    return simd::bits(some) != 0;
+}
+
+INLINE uint64_t lane_bits(flag x) {
+    uint64_t bits = 0;
+    repeat<PARTS>([&](auto k) INLINED { bits |= uint64_t(simd::bits(x.part[k])) << k * simd::LANES; });
+    return bits;
+}
 
 // Applies integer arithmetic to the bit patterns of x and y.
 template <class Operation>
 INLINE real on_bits(real x, real y, Operation operation) {
-    using simd::Floats, simd::Words;
-    return {(Floats)operation((Words)x.a, (Words)y.a), (Floats)operation((Words)x.b, (Words)y.b)};
+    return EACH_PART(real, (simd::Floats)operation((simd::Words)x.part[k], (simd::Words)y.part[k]));
 }
 
 INLINE real absolute(real x) {
@@ -73,33 +93,33 @@ struct divisor {
 
 INLINE real operator/(real x, divisor y) { return x * y.reciprocal; }
 
-INLINE real load(const float* from) { return {simd::load<simd::Floats>(from), simd::load<simd::Floats>(from + simd::LANES)}; }
+INLINE real load(const float* from) { return EACH_PART(real, simd::load<simd::Floats>(from + k * simd::LANES)); }
 
 INLINE void store(float* to, real x) {
-    simd::store(to, x.a);
-    simd::store(to + simd::LANES, x.b);
+    repeat<PARTS>([&](auto k) INLINED { simd::store(to + k * simd::LANES, x.part[k]); });
 }
 
 INLINE void store_flags(uint8_t* to, flag x) {
-    simd::Bytes bytes = simd::narrow(x.a, x.b, x.a, x.b);
+    static_assert(PARTS <= 4);
+    simd::Bytes bytes = simd::narrow(x.part[0], x.part[1 % PARTS], x.part[2 % PARTS], x.part[3 % PARTS]);
     std::memcpy(to, &bytes, WIDTH);
 }
 
 INLINE flag is_zero(const int32_t* counts) {
-    using simd::Ints;
-    return {simd::less(simd::load<Ints>(counts), Ints{} + 1), simd::less(simd::load<Ints>(counts + simd::LANES), Ints{} + 1)};
+    return EACH_PART(flag, simd::less(simd::load<simd::Ints>(counts + k * simd::LANES), simd::Ints{} + 1));
 }
 
-INLINE double first_lane(real x) { return x.a[0]; }
+INLINE double first_lane(real x) { return x.part[0][0]; }
 
 // Writes COUNT reals as WIDTH rows of COUNT floats.
 template <int COUNT>
 INLINE void store_rows(float* to, const real* columns) {
-    simd::Floats parts[PARTS * COUNT], rows[PARTS * COUNT];
-    repeat<COUNT>([&](auto k) INLINED { parts[k] = columns[k].a, parts[COUNT + k] = columns[k].b; });
-    simd::interleave<COUNT>(parts, rows);
-    simd::interleave<COUNT>(parts + COUNT, rows + COUNT);
-    repeat<PARTS * COUNT>([&](auto k) INLINED { simd::store(to + k * simd::LANES, rows[k]); });
+    repeat<PARTS>([&](auto part) INLINED {
+        simd::Floats vectors[COUNT], rows[COUNT];
+        repeat<COUNT>([&](auto k) INLINED { vectors[k] = columns[k].part[part]; });
+        simd::interleave<COUNT>(vectors, rows);
+        repeat<COUNT>([&](auto k) INLINED { simd::store(to + (part * COUNT + k) * simd::LANES, rows[k]); });
+    });
 }
 
 }  // namespace widestep

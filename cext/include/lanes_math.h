@@ -66,8 +66,7 @@ INLINE void sincos(real x, real& sine, real& cosine) {
     x = moderate(x);
     real rounded = x * (2 / PI) + ROUNDER, s, c;
     sincos_within_octant(subtract_turns(x, rounded - ROUNDER, 0.5), s, c);
-    flag swapped = {simd::less((simd::Ints)((simd::Words)rounded.a << 31), simd::Ints{}),
-                    simd::less((simd::Ints)((simd::Words)rounded.b << 31), simd::Ints{})};
+    flag swapped = EACH_PART(flag, simd::less((simd::Ints)((simd::Words)rounded.part[k] << 31), simd::Ints{}));
     sine = negate_by<1>(rounded, where(swapped, c, s));
     cosine = negate_by<1>(rounded + 1.0, where(swapped, s, c));
 }

@@ -53,16 +53,25 @@ INLINE octets count_up(int32_t* counts, int32_t most) {
     });
 }
 
-// Appends first + i for each set bit i, and returns how many. It may write 8 entries more than that: a fixed
+// Anything for no bits.
+INLINE int lowest_bit(uint64_t bits) {
+#if defined(__BMI__)
+    return int(_tzcnt_u64(bits));
+#else
+    return __builtin_ctzll(bits | 1ull << 63);
+#endif
+}
+
+// Appends first + i for each set bit i, and returns how many. It may write 6 entries more than that: a fixed
 // count costs less than a loop whose end the CPU cannot predict.
 INLINE int append_set_bits(int32_t* list, int32_t first, uint64_t bits) {
     int count = __builtin_popcountll(bits);
     do {
-        repeat<8>([&](auto k) INLINED {
-            list[k] = first + __builtin_ctzll(bits | 1ull << 63);
+        repeat<6>([&](auto k) INLINED {
+            const_cast<volatile int32_t*>(list)[k] = first + lowest_bit(bits);  // or GCC packs them, more slowly
             bits &= bits - 1;
         });
-        list += 8;
+        list += 6;
     } while (bits);
     return count;
 }

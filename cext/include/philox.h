@@ -50,19 +50,30 @@ public:
     INLINE simd::Floats unit(int k) const { return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f; }
 };
 
-// Draws 4 * group to 4 * group + 3 of WIDTH streams, in [0, 1). `steps` is null for step 0.
-__attribute__((noinline)) inline void draw_four(const Stream* streams, const int32_t* steps, uint32_t purpose, uint32_t group, real* units) {
+// Draws 4 * group to 4 * group + 3, in [0, 1), for at least the first `lanes` streams. `steps` is null for step 0.
+__attribute__((noinline)) inline void draw_four(
+    const Stream* streams, const int32_t* steps, int lanes, uint32_t purpose, uint32_t group, real* units
+) {
     using simd::Words, simd::LANES;
-    Philox a(streams, steps ? simd::load<Words>(steps) : Words{}, purpose << 24 | group);
-    Philox b(streams + LANES, steps ? simd::load<Words>(steps + LANES) : Words{}, purpose << 24 | group);
-    for (int round = 0; round < 10; round++) a.round(), b.round();
-    repeat<4>([&](auto k) INLINED { units[k] = {a.unit(k), b.unit(k)}; });
+    for (int part = 0; part < PARTS; part += 2) {
+        if (part * LANES >= lanes) {
+            repeat<4>([&](auto k) INLINED { units[k].part[part] = units[k].part[part + 1] = simd::Floats{}; });
+            continue;
+        }
+        auto start = [&](int first) INLINED {
+            return Philox(streams + first, steps ? simd::load<Words>(steps + first) : Words{}, purpose << 24 | group);
+        };
+        Philox a = start(part * LANES), b = start((part + 1) * LANES);
+        repeat<10>([&](auto) INLINED { a.round(), b.round(); });
+        repeat<4>([&](auto k) INLINED { units[k].part[part] = a.unit(k), units[k].part[part + 1] = b.unit(k); });
+    }
 }
 
 // Successive draws for WIDTH envs.
 class Random {
     const Stream* streams;
     const int32_t* steps;
+    int lanes = WIDTH;
     uint32_t purpose, drawn;
     real* units;
 
@@ -79,20 +90,23 @@ public:
     INLINE Random(Storage& storage, const Stream* streams, Pcg64*, const int32_t* steps, uint32_t purpose)
         : streams(streams), steps(steps), purpose(purpose), drawn(0), units(storage.units) {}
 
-    // For the listed envs, at the start of their episodes.
-    static INLINE Random gathered(Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, uint32_t purpose) {
-        for (int i = 0; i < WIDTH; i++) storage.streams[i] = streams[envs[i]];
-        return Random(storage, storage.streams, nullptr, nullptr, purpose);
+    // For the first `count` listed envs, at most WIDTH, at the start of their episodes.
+    static INLINE Random gathered(Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, int count, uint32_t purpose) {
+        for (int i = 0; i < count; i += 2 * simd::LANES)
+            repeat<2 * simd::LANES>([&](auto k) INLINED { storage.streams[i + k] = streams[envs[i + k]]; });
+        Random random(storage, storage.streams, nullptr, nullptr, purpose);
+        random.lanes = count;
+        return random;
     }
 
     // Moves forward to draw number `draw`.
     INLINE void skip_to(uint32_t draw) {
-        if (draw % 4 && (drawn + 3) / 4 <= draw / 4) draw_four(streams, steps, purpose, draw / 4, units);
+        if (draw % 4 && (drawn + 3) / 4 <= draw / 4) draw_four(streams, steps, lanes, purpose, draw / 4, units);
         drawn = draw;
     }
 
     INLINE real unit() {
-        if (drawn % 4 == 0) draw_four(streams, steps, purpose, drawn / 4, units);
+        if (drawn % 4 == 0) draw_four(streams, steps, lanes, purpose, drawn / 4, units);
         return units[drawn++ % 4];
     }
 

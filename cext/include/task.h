@@ -17,7 +17,7 @@ public:
     struct Storage {};
     Random() = default;
     INLINE Random(Storage&, const Stream*, Pcg64* generator, const int32_t*, uint32_t) : generator(generator) {}
-    static INLINE Random gathered(Storage& storage, const Stream*, Pcg64* generators, const int32_t* envs, uint32_t purpose) {
+    static INLINE Random gathered(Storage& storage, const Stream*, Pcg64* generators, const int32_t* envs, int, uint32_t purpose) {
         return Random(storage, nullptr, generators + *envs, nullptr, purpose);
     }
     INLINE real uniform(real low, real high) { return low + (high - low) * generator->unit(); }

@@ -217,7 +217,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def _checked_state(self, state: Any) -> np.ndarray:
         size = len(self._engine.state)
-        return finite_array(state, "state", self._engine.state.dtype, shapes=[(self.num_envs, size), (size,)], copy=False)
+        return finite_array(
+            state, "state", self._engine.state.dtype, shapes=[(self.num_envs, size), (size,)], copy=False
+        )
 
     @property
     def params(self) -> Mapping[str, np.ndarray]:

@@ -42,7 +42,11 @@ class Stored:
         for name, array in arrays.items():
             if array.dtype.hasobject:
                 raise TypeError(f"{name} holds Python objects, which cannot be saved without pickle")
-        labels: dict[str, Any] = {"kind": self._KIND, "format_version": self._FORMAT_VERSION, "header": json.dumps(header)}
+        labels: dict[str, Any] = {
+            "kind": self._KIND,
+            "format_version": self._FORMAT_VERSION,
+            "header": json.dumps(header),
+        }
         target = Path(os.path.realpath(path))
         if not target.parent.is_dir():
             raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")

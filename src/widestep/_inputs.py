@@ -94,7 +94,9 @@ def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) 
     if not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if array.shape != shape or array.dtype != dtype:
-        raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, but must be {np.dtype(dtype)} of shape {shape}")
+        raise ValueError(
+            f"{name} is {array.dtype} of shape {array.shape}, but must be {np.dtype(dtype)} of shape {shape}"
+        )
     if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
         raise ValueError(f"{name} must be C-contiguous, aligned and writable")
     return array

@@ -34,7 +34,9 @@ def default_settings(task: RegisteredTask) -> Settings:
     settings = {}
     for entry in task.definition.parameters:
         default = 0.0 if isinstance(entry, Choice) else entry.default
-        settings[entry.name] = Setting(0.0 if callable(default) else default, np.inf, -np.inf, follows=callable(default))
+        settings[entry.name] = Setting(
+            0.0 if callable(default) else default, np.inf, -np.inf, follows=callable(default)
+        )
     return settings
 
 

@@ -69,11 +69,15 @@ class MLPPolicy(Stored):
             if index % 2 == 0 and not isinstance(module, torch.nn.Linear):
                 raise ValueError(f"module {index} is {type(module).__name__}, but must be Linear")
             if index % 2 and (type(module) not in names or type(module) is not type(modules[1])):
-                raise ValueError(f"module {index} is {type(module).__name__}, but activations must be all Tanh or all ReLU")
+                raise ValueError(
+                    f"module {index} is {type(module).__name__}, but activations must be all Tanh or all ReLU"
+                )
         if len(modules) % 2 == 0:
             raise ValueError("the network must end with a Linear layer")
         if len(modules) > 1 and keywords.setdefault("activation", names[type(modules[1])]) != names[type(modules[1])]:
-            raise ValueError(f"activation is {keywords['activation']!r}, but the network has {type(modules[1]).__name__}")
+            raise ValueError(
+                f"activation is {keywords['activation']!r}, but the network has {type(modules[1]).__name__}"
+            )
         if isinstance(keywords.get("log_std"), torch.Tensor):
             keywords["log_std"] = keywords["log_std"].cpu()
         layers = [

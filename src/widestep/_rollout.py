@@ -114,7 +114,9 @@ def _as_tensor(array: Any) -> Any:
 def _outline(tree: Any, name: str, arrays: Arrays) -> Any:
     """The tree as JSON, with each leaf moved to `arrays` and replaced by its name there."""
     if isinstance(tree, dict):
-        return {"dict": [[key, _outline(child, f"{name}.{at}", arrays)] for at, (key, child) in enumerate(tree.items())]}
+        return {
+            "dict": [[key, _outline(child, f"{name}.{at}", arrays)] for at, (key, child) in enumerate(tree.items())]
+        }
     if isinstance(tree, tuple):
         return {"tuple": [_outline(child, f"{name}.{at}", arrays) for at, child in enumerate(tree)]}
     if tree is None:

@@ -58,7 +58,9 @@ def _identity(envs: "VectorEnv") -> dict[str, Any]:
 def _live_arrays(envs: "VectorEnv") -> Arrays:
     engine, count = envs._engine, envs.num_envs
     by_env = {name: getattr(engine, name) for name in ("steps", "status", "streams", "generators", "returns")}
-    return {"state": engine.state[:, :count]} | {name: rows[:count] for name, rows in by_env.items() if rows is not None}
+    return {"state": engine.state[:, :count]} | {
+        name: rows[:count] for name, rows in by_env.items() if rows is not None
+    }
 
 
 def take_snapshot(envs: "VectorEnv") -> Snapshot:

@@ -107,8 +107,11 @@ class Transitions:
 def _has_extras(result: Any, space: gymnasium.Space) -> bool:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         return False
-    return not isinstance(space, spaces.Tuple) or len(space) != 2 or not isinstance(space[1], spaces.Dict) or (
-        result[1].keys() != space[1].keys()
+    return (
+        not isinstance(space, spaces.Tuple)
+        or len(space) != 2
+        or not isinstance(space[1], spaces.Dict)
+        or (result[1].keys() != space[1].keys())
     )
 
 

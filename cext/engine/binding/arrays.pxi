@@ -77,7 +77,7 @@ cdef class Output:
     cdef object free_buffer(self):
         cdef Py_ssize_t k
         for k in range(len(self.buffers)):
-            if self.overwrites or reference_count(<PyObject*>self.buffers[k]) == 1:
+            if self.overwrites or reference_count(PyList_GET_ITEM(self.buffers, k)) == 1:
                 return self.buffers[k]
         buffer = cnp.PyArray_EMPTY(1, &self.size, cnp.NPY_UINT8, 0)
         if len(self.buffers) < SPARE_BUFFERS:

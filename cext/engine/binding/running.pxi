@@ -28,7 +28,7 @@ cdef extern from *:
 cdef enum:
     WORTH_WAKING = 150_000  # ns of work, at a guess, for which a job that runs once should wake the workers
 
-cdef long main_thread = <long><size_t>threading.main_thread().ident
+cdef size_t main_thread = threading.main_thread().ident
 
 
 def adopt_main_thread():
@@ -43,7 +43,7 @@ if hasattr(os, "register_at_fork"):
 
 cdef inline void begin_watch(Watch* watch) noexcept:
     # Only the main thread runs signal handlers, so no other need take the GIL to look.
-    if PyThread_get_thread_ident() == main_thread:
+    if <size_t>PyThread_get_thread_ident() == main_thread:
         watch.begin(signal_raised)
     else:
         watch.begin(NULL)

@@ -22,6 +22,12 @@ cdef inline Transition begin_transition(const Batch* batch, Py_ssize_t first, co
     return t
 
 
+cdef inline void zero_listed(floating* values, const int32_t* envs, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        values[envs[k]] = 0
+
+
 cdef bint restart(const Job* job, Block* b, Transition* t, int32_t* envs, Py_ssize_t count) noexcept nogil:
     """Begin new episodes for the listed envs."""
     cdef Py_ssize_t k
@@ -87,8 +93,10 @@ cdef bint advance(const Job* job, Block* b, Transition* t, int mode) noexcept no
         add_to(t.returns, <double*>b.rewards, b.count)
 
     if mode == NEXT_STEP:
-        for k in range(listed):
-            set_real(b.rewards, t.ended[k], 0, size)
+        if size == 4:
+            zero_listed(<float*>b.rewards, t.ended, listed)
+        else:
+            zero_listed(<double*>b.rewards, t.ended, listed)
         if not restart(job, b, t, t.ended, listed):
             return False
         listed = list_ended(b, t.ended) if t.wants_ended else 0

@@ -68,7 +68,7 @@ cdef inline void blend(uint8_t* pixels, real covered, uint32_t lanes, const uint
     cdef float[WIDTH] weights
     cdef int lane, weight, k
     store(weights, covered * 256.0 + 0.5)
-    lanes &= lane_bits(covered > 1.0 / 512)
+    lanes &= <uint32_t>lane_bits(covered > 1.0 / 512)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
@@ -104,7 +104,7 @@ cdef bint paint(const float* shape, Canvas canvas, Watch* watch, int slot) noexc
             right = load(centres) + <double>x - p.x
             covered = coverage(&p, p.kind, right * p.cosine + up * p.sine, up * p.cosine - right * p.sine)
             pixels = canvas.pixels + 3 * (y * canvas.width + x)
-            if p.right - x >= WIDTH and all_lanes(covered == 1.0):
+            if p.right - x >= WIDTH and not any_lane(covered < 1.0):
                 memcpy(pixels, colour, 3 * WIDTH)
             else:
                 lanes = <uint32_t>((<uint64_t>1 << min(p.right - x, <Py_ssize_t>WIDTH)) - 1)

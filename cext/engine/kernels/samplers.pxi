@@ -17,7 +17,7 @@ cdef void draw_params(const Batch* batch, Block* b, const int32_t* envs, Py_ssiz
 
     for first from 0 <= first < count by WIDTH:
         lanes = min(<Py_ssize_t>WIDTH, count - first)
-        random = Random.gathered(storage, b.streams, NULL, envs + first, FOR_PARAMETERS)
+        random = Random.gathered(storage, b.streams, NULL, envs + first, <int>lanes, FOR_PARAMETERS)
         for k in range(batch.sampler_count):
             sampler = batch.samplers + k
             row = sampler.table
