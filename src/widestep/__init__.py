@@ -1,5 +1,9 @@
 """Thousands of reinforcement-learning environments, stepped in one call."""
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from widestep import spaces
 from widestep._backends import available_backends
 from widestep._collector import Collector
@@ -32,3 +36,11 @@ __all__ = [
     "spaces",
     "task_ids",
 ]
+
+if not _TYPE_CHECKING:  # a type checker would take it to mean that every name exists
+
+    def __getattr__(name: str) -> _ModuleType:
+        """Import the modules that need an extra only when they are first used."""
+        if name in ("distributed", "sb3"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
