@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from widestep import spaces
 from widestep._backends import available_backends
 from widestep._collector import Collector
+from widestep._curriculum import Curriculum
 from widestep._env import VectorEnv, make_vec
 from widestep._evaluate import evaluate
 from widestep._files import load
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Collector",
+    "Curriculum",
     "MLPPolicy",
     "MultiUniform",
     "Normal",
