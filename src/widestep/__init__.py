@@ -17,6 +17,7 @@ from widestep._registry import task_ids
 from widestep._rollout import Rollout
 from widestep._samplers import MultiUniform, Normal, Uniform
 from widestep._simulate import Status
+from widestep._video import VideoRecorder
 
 __version__ = "0.1.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "Status",
     "Uniform",
     "VectorEnv",
+    "VideoRecorder",
     "available_backends",
     "evaluate",
     "load",

@@ -1,5 +1,6 @@
 """Frames of the envs, as pixels or as text."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 MODES = ("rgb_array", "ansi")
 LONGEST_SIDE = 2**15  # beyond this, float32 cannot place an edge within a pixel
 TEXT_HEIGHT = 40  # pixels, two a line
+GAP = 2  # pixels between tiles: a line of text, and a colour sample of H.264
+_GAP_COLOUR = (214, 220, 227)
 _BACKGROUND = 250  # as in raster.pxi
 
 
@@ -79,6 +82,24 @@ def frames(envs: "VectorEnv") -> tuple[Any, ...] | None:
     if envs.render_mode == "rgb_array":
         return tuple(envs.render_batch(size))
     return tuple(map(as_text, envs.render_batch((TEXT_HEIGHT, TEXT_HEIGHT * size[1] // size[0]))))
+
+
+def grid_shape(count: int) -> tuple[int, int]:
+    """The rows and columns in which `tile` lays out `count` frames."""
+    columns = math.isqrt(count - 1) + 1
+    return -(-count // columns), columns
+
+
+def tile(frames: np.ndarray) -> np.ndarray:
+    """(n, height, width, 3) frames as one image: a near-square grid, filled row by row, with GAP between them."""
+    count, height, width, _ = frames.shape
+    rows, columns = grid_shape(count)
+    sheet = np.empty((rows * (height + GAP) - GAP, columns * (width + GAP) - GAP, 3), np.uint8)
+    sheet[:] = np.full(sheet.shape[1:], _GAP_COLOUR, np.uint8)  # by rows, which is far quicker than by pixels
+    for index, frame in enumerate(frames):
+        top, left = index // columns * (height + GAP), index % columns * (width + GAP)
+        sheet[top : top + height, left : left + width] = frame
+    return sheet
 
 
 def as_text(image: np.ndarray) -> str:

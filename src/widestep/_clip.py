@@ -1,0 +1,74 @@
+"""One video file and the JSON file that describes it."""
+
+import contextlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from widestep._encoders import Encoder, Picture
+
+
+class Clip:
+    """Once it has begun, a failure warns and marks it broken, but never raises."""
+
+    def __init__(self, path: Path, encoding: type[Encoder], fps: float, facts: dict[str, Any]) -> None:
+        self.path = path
+        self.facts = {**facts, "fps": fps, "encoder": encoding.version()}
+        self.frames = 0
+        self.finished = False
+        self._encoding, self._fps = encoding, fps
+        self._encoder: Encoder | None = None
+        self._error: str | None = None
+        self._process = os.getpid()
+
+    def begin(self) -> None:
+        """Claim both files. The description is what should be found if the process is killed."""
+        self._describe(frames=None, empty=None, broken=True, error="the recording was not finished")
+        self.path.write_bytes(b"")
+
+    def add(self, draw: Callable[[], Picture]) -> None:
+        if self.finished:
+            return
+        with self.guarded():
+            picture = draw()
+            if self._encoder is None:
+                self._encoder = self._encoding(self.path, self._fps, picture)
+            self._encoder.write(picture)
+            self.frames += 1
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._error is None:
+                self._error = f"{type(error).__name__}: {error}"
+                self.finished = False  # so that a failure in finishing is described too
+                self.finish()
+                message = f"{self.path} is broken, and ends after {self.frames} frames: {self._error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+    def finish(self) -> None:
+        if self.finished or os.getpid() != self._process:  # a forked child leaves its parent's files alone
+            return
+        self.finished = True
+        encoder, self._encoder = self._encoder, None
+        with self.guarded():
+            if encoder is not None:
+                encoder.close()
+            if not self.frames:
+                self.path.unlink(missing_ok=True)
+        with self.guarded():
+            self._describe(frames=self.frames, empty=not self.frames, broken=self._error is not None, error=self._error)
+
+    def _describe(self, **outcome: Any) -> None:
+        text = json.dumps(self.facts | outcome, default=int)  # a seed may be a NumPy integer
+        description_path(self.path).write_text(text + "\n")
+
+
+def description_path(video: Path) -> Path:
+    """The whole name is kept, so that run.mp4 and run.gif neither share run.json nor overwrite the user's."""
+    return video.with_name(f"{video.name}.json")
