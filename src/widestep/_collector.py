@@ -100,20 +100,7 @@ class Collector:
         return rollout
 
     def _fill_in_kernel(self, envs: VectorEnv, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any]:
-        batch, space = (steps, envs.num_envs), envs.single_action_space
-        observations = ((*batch, *(envs.single_observation_space.shape or ())), np.float32)
-        layouts: dict[str, Layout | None] = {
-            "observations": observations,
-            "actions": ((*batch, *(space.shape or ())), np.int64 if isinstance(space, Discrete) else np.float32),
-            "log_probs": (batch, np.float32) if isinstance(policy, MLPPolicy) and not policy._deterministic else None,
-            "rewards": (batch, envs._engine.state.dtype),
-            "next_observations": observations,
-            **dict.fromkeys(("terminated", "truncated", "valid"), (batch, np.bool_)),
-            "episode_steps": (batch, np.int32),
-        }
-        if out is not None and out.extras:
-            raise ValueError("out has extras, unlike this rollout")
-        arrays = output_arrays(layouts, out, f"a rollout of {steps} steps")
+        arrays = kernel_arrays(envs, policy, steps, out)
         filled = {name: array for name, array in arrays.items() if name != "episode_steps"}
         with self.timers("kernel"), envs._engine:
             self._catch_up_with(envs)
@@ -164,6 +151,24 @@ class Collector:
         )
         self.stats._add_episodes(ended_returns[:ended], ended_lengths[:ended], int(np.count_nonzero(rollout.valid)))
         return ended_returns[:ended]
+
+
+def kernel_arrays(envs: VectorEnv, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any]:
+    """The arrays of a rollout that runs in the kernel: those of `out`, once checked, or else new ones."""
+    batch, space = (steps, envs.num_envs), envs.single_action_space
+    observations = ((*batch, *(envs.single_observation_space.shape or ())), np.float32)
+    layouts: dict[str, Layout | None] = {
+        "observations": observations,
+        "actions": ((*batch, *(space.shape or ())), np.int64 if isinstance(space, Discrete) else np.float32),
+        "log_probs": (batch, np.float32) if isinstance(policy, MLPPolicy) and not policy._deterministic else None,
+        "rewards": (batch, envs._engine.state.dtype),
+        "next_observations": observations,
+        **dict.fromkeys(("terminated", "truncated", "valid"), (batch, np.bool_)),
+        "episode_steps": (batch, np.int32),
+    }
+    if out is not None and out.extras:
+        raise ValueError("out has extras, unlike this rollout")
+    return output_arrays(layouts, out, f"a rollout of {steps} steps")
 
 
 def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[str, Any]:
