@@ -76,12 +76,15 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
 def checked_value(entry: Parameter | Choice, given: Any, num_envs: int) -> Any:
     """A float or a float64 (N,) array, within the parameter's range."""
     if isinstance(entry, Choice):
-        array = np.array(given, dtype=object)
+        expected = " or ".join(map(repr, entry.values))
+        try:
+            array = np.array(given, dtype=object)
+            matches = [array == choice for choice in entry.values]
+        except (TypeError, ValueError, RuntimeError):  # arrays within a list
+            raise ValueError(f"{entry.name} must be {expected}, or a flat list of those") from None
         _check_shape(entry, array, num_envs)
-        values = np.full(array.shape, -1.0)
-        for position, choice in enumerate(entry.values):
-            values[array == choice] = position
-        good, expected = values >= 0, " or ".join(map(repr, entry.values))
+        values = np.select(matches, range(len(matches)), -1.0)
+        good = values >= 0
     else:
         array = real_array(given, entry.name)
         _check_shape(entry, array, num_envs)
