@@ -48,8 +48,7 @@ class Collector:
         if curriculum is not None:
             if not hasattr(curriculum, "lessons") or not hasattr(envs.unwrapped, "set_params"):
                 raise TypeError("curriculum must be a widestep.Curriculum, and needs widestep envs")
-            curriculum._check(envs)
-            envs.unwrapped.set_params(**curriculum.params)
+            curriculum._begin(envs)
         self.stats = Stats()
         self.timers = Timers()
         self._envs, self._curriculum = envs, curriculum

@@ -38,7 +38,7 @@ class Curriculum:
         self._plan = dict(plan)
         self._standings = dict.fromkeys(plan, _Standing())
         self._progress = 0.0
-        self._since_change = 0  # episodes that have ended since any lesson began
+        self._since_change = 0  # episodes that have ended since any lesson began, or all envs were reset
         self._checked_task: str | None = None
         self._lock = threading.Lock()
 
@@ -108,6 +108,14 @@ class Curriculum:
             self._standings, self._progress = standings, progress
             self._since_change = 0 if changes else self._since_change + len(ended)
             return bool(changes)
+
+    def _begin(self, envs: gymnasium.vector.VectorEnv) -> None:
+        """Give the current lessons to envs that are about to be reset, all at once."""
+        self._check(envs)
+        batch: Any = envs.unwrapped
+        with self._lock:
+            batch.set_params(**self.params)
+            self._since_change = 0
 
     def _check(self, envs: gymnasium.vector.VectorEnv) -> None:
         """Raise unless every lesson suits the envs' task, so that a bad one does not surface hours into training."""

@@ -84,7 +84,7 @@ def _criteria(entry: Entry) -> Criteria:
     fields = entry.fields(("threshold",), (*readers, "behavior"))
     if "behavior" in fields:  # it names an agent, and there is only one
         fields.pop("behavior").text()
-    criteria = Criteria(**{key: readers[key](field) for key, field in fields.items()})  # type: ignore[arg-type]
+    criteria = Criteria(**{key: readers[key](field) for key, field in fields.items()})
     if criteria.measure == "progress" and not 0 <= criteria.threshold <= 1:
         raise fields["threshold"].mismatch("from 0 to 1, because the measure is progress")
     return criteria

@@ -33,7 +33,7 @@ _BYTE_ORDER_MARKS = {  # UTF-32's come first, because one of them starts with UT
 class _ShallowLoader(yaml.SafeLoader):
     depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         if self.depth == MOST_DEPTH:
             raise yaml.MarkedYAMLError(None, None, f"it nests more than {MOST_DEPTH} deep", self.get_mark())
         self.depth += 1
@@ -160,9 +160,10 @@ def read_yaml(path: str | os.PathLike[str]) -> Entry:
     if len(data) > MOST_BYTES:
         raise ValueError(f"{name} is larger than the limit of {MOST_BYTES // 1024} KiB")
     encoding = next((each for mark, each in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    # A legacy code page can show only in comments and lessons' names, so it need not be guessed.
+    text = data.decode(encoding, errors="replace")
     try:
-        # A legacy code page can show only in comments and lessons' names, so it need not be guessed.
-        root = yaml.compose(data.decode(encoding, errors="replace"), _ShallowLoader)
+        root = yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "), _ShallowLoader)  # as pasted from a web page
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two come from escapes such as \UFFFFFFFF
         raise ValueError(f"{name} cannot be read as YAML: {str(error).replace('<unicode string>', name)}") from None
     if root is None:
