@@ -1,0 +1,49 @@
+"""Arguments that several commands take, checked before any work starts."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from widestep._registry import find_task
+
+TASK_HELP = "a task's id, or module:Id to import a module that registers it"
+
+
+def at_least(low: int) -> Callable[[str], int]:
+    """An argparse type for an integer of `low` or more."""
+
+    def integer(text: str) -> int:
+        if (number := int(text)) < low:
+            raise argparse.ArgumentTypeError(f"must be {low} or more, not {number}")
+        return number
+
+    return integer
+
+
+def task_id(name: str) -> str:
+    """The id of a task, once any module in its name has been imported, from the current directory or the path."""
+    module = name.rpartition(":")[0]
+    if module and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return find_task(name).id
+    except Exception as error:  # the user's module can raise anything
+        if not module or module in sys.modules:
+            raise
+        raise ImportError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+
+
+def require_writable(path: Path) -> None:
+    """Raise unless a file can be written there. Nothing is left behind."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot write {path}: it is not a regular file")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+        if target.exists():
+            target.open("ab").close()
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,87 @@
+"""Measure env steps a second, beside Gymnasium's CartPole."""
+
+import argparse
+import json
+import platform
+import statistics
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+import widestep
+from widestep._backends import choose_backend
+from widestep._cli.arguments import TASK_HELP, at_least, task_id
+from widestep._inputs import finite_number
+from widestep._threads import choose_threads
+from widestep._timing import race, stepper
+
+_ROUNDS = 9
+_MOST_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate
+_YARDSTICK = ("Gymnasium NumPy", "CartPole-v1")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", nargs="?", help=f"{TASK_HELP} (default: all)")
+    parser.add_argument("--envs", type=at_least(1), default=4096, metavar="N", help="envs in a batch (default: 4096)")
+    parser.add_argument("--threads", type=at_least(1), metavar="N", help="the most threads (default: every core)")
+    parser.add_argument("--backend", help="avx512, avx2 or baseline (default: the best)")
+    parser.add_argument("--seconds", type=float, default=4.0, help="about how long to measure (default: 4)")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if finite_number(arguments.seconds, "--seconds") <= 0:
+        raise ValueError(f"--seconds is {arguments.seconds:g}, but must be more than 0")
+    tasks = widestep.task_ids() if arguments.task is None else [task_id(arguments.task)]
+    report = {
+        "widestep": widestep.__version__,
+        "gymnasium": gymnasium.__version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "backend": choose_backend(arguments.backend),
+        "threads": choose_threads(arguments.threads),
+    }
+    batches: dict[tuple[str, str], gymnasium.vector.VectorEnv] = {
+        ("widestep", task): widestep.make_vec(
+            task, arguments.envs, num_threads=arguments.threads, backend=arguments.backend
+        )
+        for task in tasks
+    }
+    batches[_YARDSTICK] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
+    batches["Gymnasium Sync", "CartPole-v1"] = gymnasium.make_vec(
+        "CartPole-v1", min(arguments.envs, _MOST_SYNC_ENVS), "sync"
+    )
+    results = _measure(batches, arguments.seconds)
+    print(json.dumps({**report, "results": results}, indent=2) if arguments.json else _table(report, results))
+
+
+def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds: float) -> list[dict[str, Any]]:
+    times = race({name: stepper(envs) for name, envs in batches.items()}, seconds, _ROUNDS)
+    rounds = {name: [envs.num_envs / time for time in times[name]] for name, envs in batches.items()}
+    rates = {name: statistics.median(rounds[name]) for name in batches}
+    return [
+        {
+            "library": name[0],
+            "task": name[1],
+            "envs": envs.num_envs,
+            "steps_per_second": rates[name],
+            "ratio": rates[name] / rates[_YARDSTICK],
+            "rounds": rounds[name],
+        }
+        for name, envs in batches.items()
+    ]
+
+
+def _table(report: dict[str, Any], results: list[dict[str, Any]]) -> str:
+    width = max(len(result["task"]) for result in results)
+    heading = "widestep {widestep}, Gymnasium {gymnasium}, backend {backend}, thread limit {threads}".format(**report)
+    rows = [
+        f"{result['library']:15}  {result['task']:{width}}  {result['envs']:9,}"
+        f"  {result['steps_per_second'] / 1e6:14,.2f}M  {result['ratio']:7.{1 if result['ratio'] >= 1 else 3}f}x"
+        for result in results
+    ]
+    columns = f"{'Library':15}  {'Task':{width}}  {'Envs':>9}  {'Steps a second':>15}  {'Ratio':>8}"
+    footing = f"Medians of {_ROUNDS} interleaved rounds. Ratios are to Gymnasium's NumPy CartPole."
+    return "\n".join([heading, "", columns, *rows, "", footing])

@@ -1,0 +1,26 @@
+"""Show the version, backend, threads and tasks, or one task's spaces and parameters."""
+
+import argparse
+
+import widestep
+from widestep._backends import choose_backend
+from widestep._cli.arguments import TASK_HELP, task_id
+from widestep._tables import describe_task
+from widestep._threads import choose_threads
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", nargs="?", help=TASK_HELP)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.task is not None:
+        print(describe_task(task_id(arguments.task)))
+        return
+    print(
+        f"widestep {widestep.__version__}",
+        f"backend  {choose_backend()} (this CPU runs {', '.join(widestep.available_backends())})",
+        f"threads  {choose_threads()}",
+        "tasks    " + "\n         ".join(widestep.task_ids()),
+        sep="\n",
+    )

@@ -1,0 +1,162 @@
+"""Watch a policy, or random actions: in the terminal, in a window or as a video."""
+
+import argparse
+import os
+import shutil
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from widestep import _render
+from widestep._camera import Camera
+from widestep._cli.arguments import TASK_HELP, at_least, task_id
+from widestep._collector import Collector
+from widestep._encoders import CastEncoder, Encoder
+from widestep._env import VectorEnv
+from widestep._errors import import_extra
+from widestep._evolution import make_limited, step_limit
+from widestep._files import load
+from widestep._policy import MLPPolicy
+from widestep._transitions import require_policy
+from widestep._video import VideoRecorder
+
+ENVS = 16
+_TERMINAL_ENVS = 1  # more are specks in 24 lines
+_LINUX_DISPLAYS = {"x11": "DISPLAY", "wayland": "WAYLAND_DISPLAY"}
+_HIDE_CURSOR, _CLEAR, _HOME, _RESTORE = "\x1b[?25l", "\x1b[2J", "\x1b[H", "\x1b[0m\x1b[?25h"
+
+Size = tuple[int, int]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", help=TASK_HELP)
+    parser.add_argument("--policy", type=Path, metavar="policy.npz", help="a saved policy (default: random actions)")
+    parser.add_argument(
+        "--envs",
+        type=at_least(1),
+        metavar="N",
+        help=f"envs to show (default: {ENVS}; {_TERMINAL_ENVS} in the terminal)",
+    )
+    parser.add_argument("--steps", type=at_least(1), metavar="N", help="steps to play (default: the task's limit)")
+    parser.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="decides the episodes (default: 0)")
+    parser.add_argument(
+        "--size", type=at_least(1), nargs=2, metavar=("HEIGHT", "WIDTH"), help="pixels for each env (default: to fit)"
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--video", type=Path, metavar="out.mp4", help="write a .mp4, .gif or .cast file")
+    where.add_argument("--window", action="store_true", help="open a window")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    count = arguments.envs or (ENVS if arguments.video or arguments.window else _TERMINAL_ENVS)
+    envs = make_limited(task_id(arguments.task), count)
+    policy = None if arguments.policy is None else _load_policy(arguments.policy, envs)
+    if arguments.video:
+        record(envs, policy, arguments.video, seed=arguments.seed, steps=arguments.steps, size=arguments.size)
+        return
+    collector = Collector(envs, policy, seed=arguments.seed)
+    show = _show_in_window if arguments.window else _show_in_terminal
+    show(envs, collector, arguments.steps or step_limit(envs._task.id), arguments.size)
+    _report(collector)
+
+
+def record(
+    envs: VectorEnv,
+    policy: MLPPolicy | None,
+    path: Path,
+    *,
+    seed: int,
+    steps: int | None = None,
+    size: Size | None = None,
+) -> None:
+    """Write a video of all the envs, by default as long as their step limit."""
+    steps = steps or step_limit(envs._task.id)
+    with warnings.catch_warnings():
+        # The recorder only warns of a failure, so that training can go on. Here the video is the whole purpose.
+        warnings.filterwarnings("error", category=RuntimeWarning, module=r"widestep\._clip")
+        try:
+            with VideoRecorder(envs, path, range(envs.num_envs), size=size) as recorded:
+                collector = Collector(recorded, policy, seed=seed)
+                for _ in range(steps):
+                    collector.collect(1)
+        except RuntimeWarning as failure:
+            raise OSError(failure) from None
+    print(f"Saved the video to {path}.")
+
+
+def _load_policy(path: Path, envs: VectorEnv) -> MLPPolicy:
+    policy = load(path)
+    if not isinstance(policy, MLPPolicy):
+        raise ValueError(f"{path} holds a {policy._KIND}, not a policy")
+    try:
+        require_policy(envs, policy)
+    except ValueError as error:
+        raise ValueError(f"{path} does not fit {envs._task.id}: {error}") from None
+    return policy
+
+
+def _camera(envs: VectorEnv, size: Size | None, room: Size) -> Camera:
+    class Screen(CastEncoder):  # a camera fits its pictures to an encoder's room
+        ROOM = room
+
+    return Camera(envs, np.arange(envs.num_envs), size, Screen)
+
+
+def _pictures(camera: Camera, collector: Collector, steps: int, fps: float | None) -> Iterator[np.ndarray]:
+    """The start and the state after each step, no faster than `fps`."""
+    for step in range(steps + 1):
+        start = time.monotonic()
+        if step:
+            collector.collect(1)
+        yield np.asarray(camera.picture())
+        if fps:
+            time.sleep(max(0.0, start + 1 / fps - time.monotonic()))
+
+
+def _show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: Size | None) -> None:
+    """Into a file or a pipe, frames follow one another at once, with no cursor movement."""
+    columns, lines = shutil.get_terminal_size()
+    camera = _camera(envs, size, (2 * (lines - 2), columns))  # two pixels a line, and room for the report and a prompt
+    live = sys.stdout.isatty()
+    try:
+        if live:
+            print(_HIDE_CURSOR + _CLEAR, end="")
+        for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"] if live else None):
+            text = _render.as_text(np.pad(picture, ((0, len(picture) % 2), (0, 0), (0, 0)), mode="edge"))
+            print(_HOME + text if live else text + "\n", flush=True)
+    finally:
+        if live:
+            print(_RESTORE, end="", flush=True)
+
+
+def _show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Size | None) -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    pygame = import_extra("pygame", "video", "--window")
+    camera = _camera(envs, size, Encoder.ROOM)
+    if sys.platform == "linux":  # or SDL would fall back without a word to a driver that shows nothing
+        drivers = [name for name, variable in _LINUX_DISPLAYS.items() if os.environ.get(variable)]
+        if not os.environ.setdefault("SDL_VIDEODRIVER", ",".join(drivers)):
+            raise OSError("cannot open a window: neither DISPLAY nor WAYLAND_DISPLAY is set")
+    try:
+        pygame.display.init()
+        pygame.display.set_caption(envs._task.id)
+        window = pygame.display.set_mode(np.shape(camera.picture())[1::-1])
+        for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"]):
+            pygame.surfarray.blit_array(window, picture.swapaxes(0, 1))
+            pygame.display.flip()
+            if any(event.type == pygame.QUIT for event in pygame.event.get()):
+                return
+    except pygame.error as error:
+        raise OSError(f"cannot open a window: {error}") from None
+    finally:
+        pygame.quit()
+
+
+def _report(collector: Collector) -> None:
+    summary = collector.stats.summary()
+    if summary["episodes"]:
+        print(f"Mean return: {summary['return_mean']:.1f} (episodes ended: {summary['episodes']})")
