@@ -53,10 +53,10 @@ SETTINGS = {
         epochs=8,
         hidden=(32, 32),
         learning_rate=0.01,
-        gamma=0.97,
+        gamma=0.95,
         lam=0.8,
         reward_scale=0.02,
-        observation_scale=(1, 1, 4),
+        observation_scale=(0.5, 0.5, 2),
     ),
 }
 
