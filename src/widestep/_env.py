@@ -37,6 +37,9 @@ class StepTimeout(multiprocessing.TimeoutError, TimeoutError):
 class VectorEnv(gymnasium.vector.VectorEnv):
     """`num_envs` copies of one task, stepped in one call. Make one with `make_vec`, which has the same arguments."""
 
+    _engine: Engine
+    _step_limit: int | None
+
     def __init__(
         self,
         id: str,

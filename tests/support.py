@@ -1,0 +1,50 @@
+"""What several test files need: actions, the Gymnasium oracle, and comparisons."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def random_actions(envs, steps, seed=0):
+    """(steps, N, ...), with continuous ones reaching beyond their bounds."""
+    rng, space = np.random.default_rng(seed), envs.single_action_space
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return rng.integers(space.n, size=(steps, envs.num_envs))
+    return rng.uniform(1.3 * space.low, 1.3 * space.high, (steps, envs.num_envs, *space.shape)).astype(np.float32)
+
+
+def sync_envs(task, num_envs, mode="NextStep", **keywords):
+    mode = gymnasium.vector.AutoresetMode(mode)
+    return gymnasium.make_vec(task, num_envs, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
+
+
+def play(envs, actions):
+    """The observations, rewards and flags of every step, each (steps, N, ...). It resets by hand where it must."""
+    steps = []
+    for action in actions:
+        steps.append([np.copy(array) for array in envs.step(action)[:4]])
+        ended = steps[-1][2] | steps[-1][3]
+        if ended.any() and envs.metadata["autoreset_mode"].value == "Disabled":
+            envs.reset(options={"reset_mask": ended})
+    return [np.stack(arrays) for arrays in zip(*steps, strict=True)]
+
+
+def assert_same_bits(ours, theirs):
+    for one, other in zip(ours, theirs, strict=True):
+        assert one.dtype == other.dtype
+        np.testing.assert_array_equal(one, other, strict=True)
+        assert one.tobytes() == other.tobytes()
+
+
+def run_python(code, *arguments, **keywords):
+    """The output of a fresh interpreter, which must exit cleanly and quietly."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **keywords)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
