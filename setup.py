@@ -11,8 +11,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-GENERATED = Path("build/cython")
-HEADERS = sorted(str(path) for path in Path("cext/include").glob("*.h"))
+SANITIZE = bool(os.environ.get("WIDESTEP_SANITIZE"))  # AddressSanitizer, UBSan and Cython's bounds checks
+GENERATED = Path("build/cython-checked" if SANITIZE else "build/cython")
+HEADERS = sorted(path.as_posix() for path in Path("cext/include").glob("*.h"))
 
 BACKENDS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
@@ -27,14 +28,22 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-trapping-math",  # lets a division by a parameter move out of the loop over envs
     "-fno-strict-aliasing",
-    "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # lanes must stay in registers
     "-fvisibility=hidden",  # one backend's inline functions must never stand in for another's
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # lanes must stay in registers
+    f"-DWIDESTEP_BACKEND_COUNT={len(BACKENDS)}",
+    "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
+    "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
+FOUR_VECTORS = "-DWIDESTEP_PARTS=4"
+if SANITIZE:
+    CHECKS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
+    FLAGS += ["-O1", "-g1", *CHECKS]
+    LINK_FLAGS += CHECKS
 
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": SANITIZE,
     "wraparound": False,
     "cdivision": True,
     "binding": False,
@@ -44,7 +53,7 @@ DIRECTIVES = {
 
 def translate(source):
     """Run Cython on one .pyx file and return the path of the C++."""
-    module = Extension(f"widestep._native.{source.stem}", [str(source)], language="c++")
+    module = Extension(f"widestep._native.{source.stem}", [source.as_posix()], language="c++")
     (module,) = cythonize(
         module, build_dir=str(GENERATED), include_path=["cext/engine"], compiler_directives=DIRECTIVES, quiet=True
     )
@@ -54,9 +63,8 @@ def translate(source):
 def extension(name, source, flags=(), depends=()):
     return Extension(
         f"widestep._native.{name}",
-        [str(source)],
+        [source.as_posix()],
         include_dirs=["cext/include", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=LINK_FLAGS,
         depends=[*HEADERS, *depends],
@@ -72,7 +80,7 @@ def variants(source, flags_by_variant):
         alias = translated.with_name(f"{name}.cpp")
         if not alias.exists():
             alias.write_text(f'#define PyInit_{source.stem} PyInit_{name}\n#include "{translated.name}"\n')
-        yield extension(name, alias, flags, [str(translated)])
+        yield extension(name, alias, flags, [translated.as_posix()])
 
 
 def extensions():
@@ -82,16 +90,22 @@ def extensions():
         else:
             yield extension(source.stem, translate(source))
     for source in sorted(Path("cext/tasks").glob("*.pyx")):
-        wide = {backend: [*flags, "-DWIDESTEP_PARTS=4"] for backend, flags in BACKENDS.items()}
+        wide = {backend: [*flags, FOUR_VECTORS] for backend, flags in BACKENDS.items()}
         yield from variants(source, {**wide, "exact": ["-DWIDESTEP_EXACT"]})
 
 
 class BuildExtensions(build_ext):
+    """The lanes are GCC's and Clang's vector types, so Windows builds with clang-cl."""
+
     def build_extensions(self):
-        version = subprocess.run([*self.compiler.compiler_so[:1], "--version"], capture_output=True, text=True).stdout
-        if "Free Software Foundation" in version:
+        if self.compiler.compiler_type == "msvc":
+            self.compiler.initialize()
+            self.compiler.cc = "clang-cl"
             for module in self.extensions:
-                if "-DWIDESTEP_PARTS=4" in module.extra_compile_args:  # interleave the parts' chains, as Clang does
+                module.extra_compile_args = [f"/clang:{flag}" for flag in module.extra_compile_args]
+        elif b"Free Software Foundation" in subprocess.check_output([self.compiler.compiler_so[0], "--version"]):
+            for module in self.extensions:
+                if FOUR_VECTORS in module.extra_compile_args:  # interleave the four chains
                     module.extra_compile_args += ["-fschedule-insns", "-fsched-pressure"]
         super().build_extensions()
 

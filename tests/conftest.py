@@ -8,7 +8,9 @@ from widestep._registry import BUILT_IN
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -21,7 +21,9 @@ def random_actions(envs, steps, seed=0):
 
 def sync_envs(task, num_envs, mode="NextStep", **keywords):
     mode = gymnasium.vector.AutoresetMode(mode)
-    return gymnasium.make_vec(task, num_envs, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
+    return gymnasium.make_vec(
+        task, num_envs, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **keywords
+    )
 
 
 def play(envs, actions):

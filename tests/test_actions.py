@@ -10,7 +10,27 @@ from support import assert_same_bits, play, random_actions
 import widestep
 
 N = 70
-DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "q", "f2", "f4", "f8", "g", ">i4", ">i8", ">f4", ">f8", "O"]
+DTYPES = [
+    "?",
+    "i1",
+    "u1",
+    "i2",
+    "u2",
+    "i4",
+    "u4",
+    "i8",
+    "u8",
+    "q",
+    "f2",
+    "f4",
+    "f8",
+    "g",
+    ">i4",
+    ">i8",
+    ">f4",
+    ">f8",
+    "O",
+]
 
 
 def unaligned(array):

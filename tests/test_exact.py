@@ -57,7 +57,14 @@ def test_list_seeds_partial_resets_and_options(task, mode):
     options = {"x_init": 0.3, "y_init": 2.0} if task == "Pendulum-v1" else {"low": -0.15, "high": 0.02}
     some = {"reset_mask": np.array([True, False, False, True])}
     for index, (seed, given) in enumerate(
-        [([5, 5, 2**70, 0], {}), (None, options), ([None, 3, None, 4], {}), (11, some), (None, some | options), (2**64, {})]
+        [
+            ([5, 5, 2**70, 0], {}),
+            (None, options),
+            ([None, 3, None, 4], {}),
+            (11, some),
+            (None, some | options),
+            (2**64, {}),
+        ]
     ):
         ours.reset(seed=seed, options=given)
         theirs.reset(seed=seed, options=dict(given))
@@ -80,7 +87,11 @@ def test_threads_and_backends_change_nothing(task, backend):
 
 @pytest.mark.parametrize(
     ("task", "keywords"),
-    [("CartPole-v1", {"sutton_barto_reward": True}), ("Pendulum-v1", {"g": 3.7}), ("MountainCar-v0", {"goal_velocity": 0.05})],
+    [
+        ("CartPole-v1", {"sutton_barto_reward": True}),
+        ("Pendulum-v1", {"g": 3.7}),
+        ("MountainCar-v0", {"goal_velocity": 0.05}),
+    ],
 )
 def test_gymnasiums_keywords(task, keywords):
     ours, theirs = widestep.make_vec(task, 3, exact=True, **keywords), sync_envs(task, 3, **keywords)

@@ -83,7 +83,8 @@ def test_gymnasium_imports_us_by_the_prefixed_id():
     code = """
         import gymnasium
         envs = gymnasium.make_vec("widestep:widestep/CartPole-v1", 8, disable_env_checker=True, gravity=3)
-        print(type(envs).__bases__ == (gymnasium.vector.VectorEnv,), envs.spec.max_episode_steps, envs.params["gravity"][7])
+        direct = type(envs).__bases__ == (gymnasium.vector.VectorEnv,)
+        print(direct, envs.spec.max_episode_steps, envs.params["gravity"][7])
     """
     assert run_python(code) == "True 500 3.0"
 
@@ -123,10 +124,20 @@ def test_attributes_read_as_on_sync_vector_env(task):
     ours, theirs = both(task)
     shared = [name for name in [*ours.params, *ours._task.definition.derived] if theirs.envs[0].has_wrapper_attr(name)]
     assert len(shared) >= 6
-    for name in (*shared, "state", "np_random_seed", "_elapsed_steps", "_max_episode_steps", "render_mode", "action_space"):
+    for name in (
+        *shared,
+        "state",
+        "np_random_seed",
+        "_elapsed_steps",
+        "_max_episode_steps",
+        "render_mode",
+        "action_space",
+    ):
         assert isinstance(ours.get_attr(name), tuple)
         np.testing.assert_equal(np.array(ours.call(name)), np.array(theirs.call(name)))
-    assert [each.random() for each in ours.get_attr("np_random")] == [each.random() for each in theirs.get_attr("np_random")]
+    assert [each.random() for each in ours.get_attr("np_random")] == [
+        each.random() for each in theirs.get_attr("np_random")
+    ]
 
 
 def test_attributes_are_set_as_on_sync_vector_env():

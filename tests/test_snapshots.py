@@ -75,7 +75,9 @@ def test_another_process_and_backend(tmp_path):
         from fixtures.write import digest_of_steps
         print(envs.backend, digest_of_steps(envs, 50))
     """
-    output = run_python(code, tmp_path / "envs.pickle", cwd=FIXTURES.parent, env=os.environ | {"WIDESTEP_BACKEND": "baseline"})
+    output = run_python(
+        code, tmp_path / "envs.pickle", cwd=FIXTURES.parent, env=os.environ | {"WIDESTEP_BACKEND": "baseline"}
+    )
     assert output == f"baseline {digest_of_steps(envs, 50)}"
 
 

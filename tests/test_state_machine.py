@@ -17,7 +17,9 @@ N = 3
 SEEDS = st.none() | st.integers(0, 5) | st.lists(st.none() | st.integers(0, 5), min_size=N, max_size=N)
 MASKS = st.lists(st.booleans(), min_size=N, max_size=N).map(np.array)
 ACTIONS = st.lists(st.integers(0, 1), min_size=N, max_size=N)
-JUNK = st.sampled_from([object(), "x", -1, 1e400, float("nan"), [[]], [0, "x", 1], {"a": 1}, np.zeros((2, 2, 2)), 1j, b"", [2**80] * 7])
+JUNK = st.sampled_from(
+    [object(), "x", -1, 1e400, float("nan"), [[]], [0, "x", 1], {"a": 1}, np.zeros((2, 2, 2)), 1j, b"", [2**80] * 7]
+)
 
 
 class Model:
@@ -70,7 +72,13 @@ class Calls(RuleBasedStateMachine):
     )
     def make(self, mode, limit, backend):
         self.envs = widestep.make_vec(
-            "CartPole-v1", N, exact=True, autoreset_mode=mode, max_episode_steps=limit, backend=backend, episode_stats=True
+            "CartPole-v1",
+            N,
+            exact=True,
+            autoreset_mode=mode,
+            max_episode_steps=limit,
+            backend=backend,
+            episode_stats=True,
         )
         self.model, self.pending = Model(mode, limit), None
         self.reset(0, np.ones(N, bool))

@@ -156,7 +156,13 @@ def test_async_calls_out_of_order():
     with pytest.raises(ValueError, match=r"actions\[1\]"):
         envs.step_async([0, 3])
     envs.step_async(actions)
-    for call in (lambda: envs.step_async(actions), lambda: envs.step(actions), envs.reset, envs.snapshot, envs.get_state):
+    for call in (
+        lambda: envs.step_async(actions),
+        lambda: envs.step(actions),
+        envs.reset,
+        envs.snapshot,
+        envs.get_state,
+    ):
         with pytest.raises(AlreadyPendingCallError):
             call()
     with pytest.raises(ValueError, match="timeout"):

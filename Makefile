@@ -1,0 +1,58 @@
+# Every target sets up what it needs in a venv. docs/contributing.md describes them.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+COMPILED := setup.py pyproject.toml $(shell find cext -type f)
+
+.PHONY: demo test lint wheel test-wheel sanitize emulate bench soak
+
+demo: $(VENV)/.widestep
+	$(BIN)/widestep bench
+	$(BIN)/widestep train CartPole-v1
+
+test: $(VENV)/.dev $(VENV)/.widestep
+	$(BIN)/python -m pytest -q
+
+# cython-lint and auditwheel look for their helpers on the PATH.
+lint wheel: export PATH := $(abspath $(BIN)):$(PATH)
+
+lint: $(VENV)/.dev $(VENV)/.widestep
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $$(find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	$(BIN)/mypy
+
+wheel: $(VENV)/.release
+	rm -rf dist wheelhouse
+	$(BIN)/python -m build
+	$(BIN)/auditwheel repair --strip --wheel-dir wheelhouse dist/*.whl
+
+test-wheel: wheel
+	PYTHON=$(PYTHON) tools/test_wheel.sh wheelhouse/*.whl
+
+sanitize: $(VENV)/.dev
+	tools/sanitize.sh $(BIN)/python
+
+emulate: $(VENV)/.dev $(VENV)/.widestep
+	tools/emulate.sh $(BIN)/python
+
+bench:
+	PYTHON=$(PYTHON) bench/run $(ARGS)
+
+soak: $(VENV)/.widestep
+	$(BIN)/python -m bench.soak
+
+$(VENV)/.made:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade "pip>=25.1"
+	touch $@
+
+$(VENV)/.widestep: $(VENV)/.made $(COMPILED)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.release: $(VENV)/.%: $(VENV)/.made pyproject.toml
+	$(INSTALL) --group $*
+	touch $@

@@ -1,0 +1,1 @@
+"""The benchmark suite. bench/run sets it up and runs it."""

@@ -1,0 +1,123 @@
+"""What widestep is measured beside. Each contender is a function to time, and the env steps that one call does."""
+
+import ctypes
+import functools
+import itertools
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+import widestep
+from bench.results import Results
+from widestep._timing import stepper
+
+Contender = tuple[Callable[[], object], int]
+
+NUMPY = "Gymnasium NumPy"
+FLOOR = "floor"
+MOST_SYNC, MOST_ASYNC, MOST_ENVPOOL = 4096, 16, 4096  # beyond these they take too long or too many processes to make
+
+
+def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[str, Contender]:
+    def gymnasium_envs(mode: str, **keywords: object) -> Contender:
+        envs = gymnasium.make_vec(task, num_envs, vectorization_mode=mode, **keywords)
+        stack.callback(envs.close)
+        return stepper(envs), num_envs
+
+    found = {}
+    if gymnasium.spec(task).vector_entry_point:
+        found[NUMPY] = gymnasium_envs("vector_entry_point")
+    if num_envs <= MOST_SYNC:
+        found["Gymnasium sync"] = gymnasium_envs("sync")
+    if num_envs <= MOST_ASYNC:  # forking is not safe once JAX has threads
+        found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
+    if num_envs <= MOST_ENVPOOL and results.has("EnvPool", "envpool"):
+        found["EnvPool"] = _envpool(task, num_envs, stack)
+    if results.has("gymnax", "gymnax"):
+        found |= _gymnax(task, num_envs)
+    if shutil.which("cc"):
+        found[FLOOR] = _floor(task, num_envs)
+    else:
+        results.skip(FLOOR, "there is no C compiler")
+    return found
+
+
+def _actions(task: str, num_envs: int, count: int) -> np.ndarray:
+    space = widestep.make_vec(task, num_envs).action_space
+    space.seed(0)
+    return np.stack([space.sample() for _ in range(count)])
+
+
+def _envpool(task: str, num_envs: int, stack: ExitStack) -> Contender:
+    import envpool
+
+    envs = envpool.make_gymnasium(task, num_envs=num_envs)
+    stack.callback(envs.close)
+    envs.reset()
+    actions = _actions(task, num_envs, 16)
+    actions = actions.astype(np.int32) if actions.dtype == np.int64 else actions
+    return map(envs.step, itertools.cycle(actions)).__next__, num_envs
+
+
+def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
+    import gymnax
+    import jax
+
+    env, params = gymnax.make(task)
+    steps = min(256, max(2, 2**19 // num_envs))
+    actions = jax.numpy.asarray(_actions(task, num_envs, steps))
+    key = jax.random.key(0)
+    _, state = jax.jit(jax.vmap(lambda key: env.reset(key, params)))(jax.random.split(key, num_envs))
+
+    def step(carry, action):
+        key, now = jax.random.split(carry[0])
+        observations, state, *rest = jax.vmap(lambda *each: env.step(*each, params))(
+            jax.random.split(now, num_envs), carry[1], action
+        )
+        return (key, state), (observations, *rest[:-1])
+
+    def contender(function, inputs):
+        carry = key, state
+
+        def call():
+            nonlocal carry
+            carry, _ = jax.block_until_ready(function(carry, next(inputs)))
+
+        call()  # twice, because the state's dtypes settle on the first step and it compiles again
+        call()
+        return call
+
+    return {
+        "gymnax per call": (contender(jax.jit(step), itertools.cycle(list(actions[:16]))), num_envs),
+        "gymnax in a scan": (
+            contender(jax.jit(functools.partial(jax.lax.scan, step)), itertools.repeat(actions)),
+            steps * num_envs,
+        ),
+    }
+
+
+@functools.cache
+def _floor_library() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/floor.so"
+        source = Path(__file__).with_name("floor.c")
+        subprocess.run(["cc", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
+def _floor(task: str, num_envs: int) -> Contender:
+    (actions,), steps, long = _actions(task, num_envs, 1), max(1, 2**18 // num_envs), ctypes.c_long
+    (size,) = widestep.make_vec(task).single_observation_space.shape
+    observations, rewards = np.ones((num_envs, size), np.float32), np.ones(num_envs, np.float32)
+    flags = [np.ones(num_envs, bool).ctypes for _ in range(2)]
+    inputs = long(steps), long(num_envs), actions.ctypes, long(actions.itemsize // 4)
+    call = functools.partial(
+        _floor_library().floor_steps, *inputs, observations.ctypes, long(size), rewards.ctypes, *flags
+    )
+    return call, steps * num_envs

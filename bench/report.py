@@ -1,0 +1,136 @@
+"""Turns a run's JSON into tables, a plot, and a comparison with an earlier run."""
+
+import importlib.metadata
+import os
+import platform
+from pathlib import Path
+
+import widestep
+
+PACKAGES = "widestep numpy gymnasium envpool gymnax jax torch stable-baselines3 numba ray".split()  # noqa: SIM905
+SLOWER = 0.9  # a target's value that falls below this share of the old one, or a time that rises alike, regressed
+
+
+def machine() -> dict:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    cpu = facts.get("model name", platform.processor())
+    if "cpu family" in facts:
+        cpu += f" (family {facts['cpu family']}, model {facts['model']}, {float(facts['cpu MHz']):.0f} MHz)"
+    installed = {each.name.lower().replace("_", "-"): each.version for each in importlib.metadata.distributions()}
+    return {
+        "cpu": cpu,
+        "cores": os.cpu_count(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "backends": list(widestep.available_backends()),
+        "versions": {"python": platform.python_version()}
+        | {name: installed[name] for name in PACKAGES if name in installed},
+    }
+
+
+def short(value: float) -> str:
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= 0.9995 * size:
+            return f"{value / size:.3g}{unit}"
+    return f"{value:.3g}"
+
+
+def with_spread(rate: dict[str, float]) -> str:
+    return f"{short(rate['median'])} ±{(rate['high'] - rate['low']) / rate['median'] / 2:.0%}"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]) + "\n"
+
+
+def sweeps(run: dict) -> dict[str, dict[str, dict[int, dict[str, float]]]]:
+    """Rates by task, contender and size."""
+    found: dict = {}
+    for name, rates in run["races"].items():
+        if name.startswith("step/"):
+            _, task, size = name.split("/")
+            for who, rate in rates.items():
+                found.setdefault(task, {}).setdefault(who, {})[int(size)] = rate
+    return found
+
+
+def as_markdown(run: dict) -> str:
+    about = run["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
+    parts = [f"{about['cpu']}, {about['cores']} cores, {about['system']}. {versions}.\n"]
+    for task, contenders in sweeps(run).items():
+        sizes = sorted({size for rates in contenders.values() for size in rates})
+        rows = [
+            [who, *(with_spread(rates[size]) if size in rates else "" for size in sizes)]
+            for who, rates in contenders.items()
+        ]
+        parts.append(table([f"{task}, env steps a second", *(f"{size:,}" for size in sizes)], rows))
+    others = [
+        [name, "; ".join(f"{who} {with_spread(rate)}" for who, rate in rates.items())]
+        for name, rates in run["races"].items()
+        if not name.startswith("step/")
+    ]
+    parts.append(table(["Race", "Rates a second"], others))
+    parts.append(table(["Figure", "Value"], [[name, short(value)] for name, value in run["figures"].items()]))
+    rows = [
+        [
+            target["name"],
+            short(target["value"]),
+            f"≤ {target['most']}" if target["least"] is None else f"≥ {target['least']}",
+            "met" if target["met"] else "MISSED",
+        ]
+        for target in run["targets"]
+    ]
+    parts.append(table(["Target", "Measured", "Wanted", "Result"], rows))
+    return "\n".join([*parts, *(f"Skipped {what}." for what in run["skipped"])])
+
+
+def regressions(old: dict, new: dict) -> list[str]:
+    """Targets are ratios within a run, so they compare across runs. A rate counts only if it fell against its race."""
+    found = []
+    earlier = {target["name"]: target["value"] for target in old["targets"]}
+    for target in new["targets"]:
+        before, now = earlier.get(target["name"], target["value"]), target["value"]
+        if now < SLOWER * before if target["most"] is None else SLOWER * now > before:
+            found.append(f"{target['name']}: {short(before)} before, {short(now)} now")
+    for name in sorted(old["races"].keys() & new["races"].keys()):
+        before, now = old["races"][name], new["races"][name]
+        shared = sorted(before.keys() & now.keys())
+        changes = sorted(now[who]["median"] / before[who]["median"] for who in shared)
+        for who in shared:
+            if now[who]["high"] < SLOWER * before[who]["low"] * changes[len(changes) // 2]:
+                found.append(f"{name}, {who}: {with_spread(before[who])} before, {with_spread(now[who])} now")
+    return found
+
+
+def plot(run: dict, path: Path) -> None:
+    from matplotlib import colormaps
+    from matplotlib.figure import Figure
+
+    tasks = sweeps(run)
+    figure = Figure(figsize=(11, 6.5), layout="constrained")
+    panels = figure.subplots(2, (len(tasks) + 2) // 2, sharey=True).ravel()
+    names = list(dict.fromkeys(who for contenders in tasks.values() for who in contenders))
+    own = [who for who in names if who.startswith(tuple(run["machine"]["backends"]))]
+    styles = {
+        who: {"color": colormaps["Dark2"](index), "linewidth": 1.2} for index, who in enumerate(names[len(own) :])
+    }
+    styles |= {who: {"color": colormaps["Blues"](0.8 - 0.2 * index), "linewidth": 2} for index, who in enumerate(own)}
+    styles[own[-1]] = {"color": "navy", "linewidth": 2, "linestyle": "--"}
+    styles["floor"] = {"color": "grey", "linestyle": ":"}
+    lines = {}
+    for panel, (task, contenders) in zip(panels, tasks.items(), strict=False):
+        for who, rates in contenders.items():
+            label = f"widestep {who}" if who in own else who
+            (lines[label],) = panel.loglog(
+                list(rates), [rate["median"] for rate in rates.values()], marker=".", **styles[who]
+            )
+        panel.set(
+            title=task, xlabel="envs", ylabel="env steps a second" if panel.get_subplotspec().is_first_col() else ""
+        )
+        panel.grid(alpha=0.25)
+    for panel in panels[len(tasks) :]:
+        panel.axis("off")
+    panels[-1].legend(lines.values(), lines.keys(), loc="center", frameon=False)
+    figure.savefig(path, dpi=90)

@@ -1,0 +1,48 @@
+"""Ten billion env steps, and ten thousand makes and closes, must leave memory and the thread count flat. Linux only."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import widestep
+from widestep._timing import stepper
+
+SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
+MOST_GROWTH = 2048  # kB
+
+
+def usage() -> tuple[int, int]:
+    time.sleep(0.1)  # for step_async's last thread to be gone
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmRSS"].split()[0]), int(status["Threads"])
+
+
+def stays_flat(name: str, call: Callable[[], object], count: int) -> bool:
+    for _ in range(count // 20):
+        call()
+    memory, threads = usage()
+    for _ in range(count):
+        call()
+    memory_after, threads_after = usage()
+    print(f"{name}: memory {memory} kB to {memory_after} kB, threads {threads} to {threads_after}")
+    return memory_after - memory <= MOST_GROWTH and threads_after == threads
+
+
+def make_use_and_close() -> None:
+    envs = widestep.make_vec("CartPole-v1", 3000, episode_stats=True, length=widestep.Uniform(0.4, 0.6))
+    widestep.Collector(envs).collect(2)
+    envs.restore(envs.snapshot())
+    envs.step_async(np.zeros(3000, int))
+    envs.close()
+
+
+if __name__ == "__main__":
+    step = stepper(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
+    flat = [
+        stays_flat(f"{STEPS:,} env steps", step, -(-STEPS // SIZE)),
+        stays_flat(f"{MAKES:,} makes and closes", make_use_and_close, MAKES),
+    ]
+    sys.exit(0 if all(flat) else "memory or the thread count grew")

@@ -1,0 +1,42 @@
+"""Runs the code in the README and the docs, and follows their links."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import widestep
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    """Blocks marked for the trainers' own test target are left to it."""
+    blocks = re.findall(r"^(<!-- trainers -->\n)?```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return "\n".join(code for marked, code in blocks if not marked)
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_code_runs(page, tmp_path):
+    (tmp_path / "sample.py").write_text(code_of(page))
+    done = subprocess.run([sys.executable, "sample.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_api_reference_names_everything_public():
+    methods = [name for name in vars(widestep.VectorEnv) if not name.startswith("_")]
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text()))
+    assert {*widestep.__all__, *methods} - words == set()

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Runs the pool under ThreadSanitizer, and the tests under AddressSanitizer, UBSan and Cython's bounds checks.
+# Usage: tools/sanitize.sh PYTHON [PYTEST ARGUMENT...]
+set -euo pipefail
+python=$1
+shift
+out=$PWD/build/sanitize
+mkdir -p "$out"
+
+g++ -std=c++17 -O1 -g -fsanitize=thread -pthread -Icext/include tests/native/pool_stress.cpp -o "$out/pool_stress"
+TSAN_OPTIONS=halt_on_error=1 setarch -R "$out/pool_stress"  # ThreadSanitizer needs a predictable address space
+
+WIDESTEP_SANITIZE=1 CC=gcc CXX=g++ "$python" setup.py --quiet build --build-base "$out" --build-lib "$out/lib"
+# Python itself never frees some memory, and Ray's and the trainers' processes are not ours to check.
+PYTHONPATH=$out/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
+    "$python" -m pytest -q --capture=sys -k "not distributed and not sb3 and not docs and not examples" "$@"
