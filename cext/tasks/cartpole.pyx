@@ -90,7 +90,7 @@ cdef inline void draw(State s, Params p, Scene& scene) noexcept nogil:
     cdef real sine, cosine
     sincos(s.theta, sine, cosine)
     cdef real x = 0.8 * s.x / p.x_threshold
-    cdef real half_pole = 0.8 * p.length
+    cdef real half_pole = 0.68 * p.length / (p.length + 0.35)  # any length fits the view
     scene.add(RECTANGLE, 0.0, -0.62, 0.0, 2.0, 0.03, GREY)
     scene.add(RECTANGLE, -0.985, -0.55, 0.0, 0.03, 0.17, GREY)
     scene.add(RECTANGLE, 0.985, -0.55, 0.0, 0.03, 0.17, GREY)

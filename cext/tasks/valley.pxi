@@ -38,7 +38,7 @@ cdef inline Observation observe(State s, Params p) noexcept nogil:
 
 
 cdef inline void draw(State s, Params p, Scene& scene) noexcept nogil:
-    cdef real scale = 1.7 / (p.max_position - p.min_position)
+    cdef real scale = 1.7 / maximum(p.max_position - p.min_position, 1.2)  # any closer, the hills leave the view
     cdef real origin = -0.5 * (p.max_position + p.min_position) * scale
     cdef real rise = 0.4 * scale
     scene.add(WAVE, origin, -0.18, 0.0, 2.0 * PI / 3.0 * scale, 2.0 * rise, GREEN)
