@@ -114,7 +114,7 @@ cdef inline Observation observe(State s, Params p) noexcept nogil:
 
 
 cdef inline void draw(State s, Params p, Scene& scene) noexcept nogil:
-    cdef real scale = 1.0 / (p.l1 + p.l2 + 0.25)  # any lengths fit the view
+    cdef real scale = 0.93 / (p.l1 + p.l2 + 0.1)  # any lengths fit the view
     cdef real upper = p.l1 * scale
     cdef real lower = p.l2 * scale
     cdef real angle = s.theta1 + s.theta2
