@@ -1,6 +1,7 @@
 """One video file and the JSON file that describes it."""
 
 import contextlib
+import ctypes
 import json
 import os
 import warnings
@@ -22,6 +23,7 @@ class Clip:
         self._encoding, self._fps = encoding, fps
         self._encoder: Encoder | None = None
         self._error: str | None = None
+        self._whole_bytes = 0  # the file's length after the last write that succeeded
         self._process = os.getpid()
 
     def begin(self) -> None:
@@ -30,7 +32,7 @@ class Clip:
         self.path.write_bytes(b"")
 
     def add(self, draw: Callable[[], Picture]) -> None:
-        if self.finished:
+        if self.finished or os.getpid() != self._process:
             return
         with self.guarded():
             picture = draw()
@@ -38,6 +40,7 @@ class Clip:
                 self._encoder = self._encoding(self.path, self._fps, picture)
             self._encoder.write(picture)
             self.frames += 1
+            self._whole_bytes = self.path.stat().st_size
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -52,15 +55,24 @@ class Clip:
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def finish(self) -> None:
-        if self.finished or os.getpid() != self._process:  # a forked child leaves its parent's files alone
+        if self.finished:
             return
         self.finished = True
         encoder, self._encoder = self._encoder, None
+        if os.getpid() != self._process:
+            # A forked child must never free the encoder, because PyAV would then write an ending to the parent's file.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(encoder))
+            return
         with self.guarded():
-            if encoder is not None:
-                encoder.close()
-            if not self.frames:
-                self.path.unlink(missing_ok=True)
+            try:
+                if encoder is not None:
+                    encoder.close()
+            except OSError:
+                os.truncate(self.path, self._whole_bytes)  # a full disk leaves half a frame, which stops a decoder
+                raise
+            finally:
+                if not self.frames:
+                    self.path.unlink(missing_ok=True)
         with self.guarded():
             self._describe(frames=self.frames, empty=not self.frames, broken=self._error is not None, error=self._error)
 

@@ -105,7 +105,7 @@ class GifEncoder(_PyAVEncoder):
         codes = _packed(picture)
         unseen = np.unique(codes[self._entries[codes] == self._UNSEEN])
         for some in np.array_split(unseen, len(unseen) // 1024 + 1):
-            self._entries[some] = _squared_distances(_unpacked(some), self._colours).argmin(axis=1)
+            self._entries[some] = _distances(_unpacked(some), self._colours).argmin(axis=1)
         self._encode((self._entries[codes], self._palette), "pal8")
 
 
@@ -158,8 +158,9 @@ def _unpacked(codes: np.ndarray) -> np.ndarray:
     return codes[:, None] >> np.array([16, 8, 0], np.int32) & 255
 
 
-def _squared_distances(colours: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.square(colours[:, None] - others).sum(axis=2)
+def _distances(colours: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Between each pair, in the channel where they differ most."""
+    return np.abs(colours[:, None] - others).max(axis=2)
 
 
 def _choose_colours(picture: np.ndarray, count: int) -> np.ndarray:
@@ -169,8 +170,8 @@ def _choose_colours(picture: np.ndarray, count: int) -> np.ndarray:
     wanted, weights = _unpacked(codes[commonest]), uses[commonest]
     levels = np.array([0, 64, 128, 192, 255], np.int32)
     chosen = list(np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3))
-    errors = _squared_distances(wanted, np.array(chosen)).min(axis=1)
+    errors = _distances(wanted, np.array(chosen)).min(axis=1)
     while len(chosen) < count:
-        chosen.append(wanted[np.argmax(weights * errors)])
-        errors = np.minimum(errors, np.square(wanted - chosen[-1]).sum(axis=1))
+        chosen.append(wanted[np.argmax(weights * errors**2)])
+        errors = np.minimum(errors, _distances(chosen[-1][None], wanted)[0])
     return np.array(chosen)
