@@ -32,7 +32,7 @@ class Camera:
             self._size = self._size or self._fitted(task.definition.frame_size)
         elif envs.render_mode != "rgb_array" and (envs.render_mode != "ansi" or encoding is not CastEncoder):
             raise ValueError(
-                f"render_mode is {envs.render_mode!r}, but to record envs that are not widestep's "
+                f"render_mode is {envs.render_mode!r}, but to record envs that have no render_batch "
                 "it must be 'rgb_array', or for a .cast file 'ansi'"
             )
         if self._size:
