@@ -1,0 +1,214 @@
+"""Collects rollouts and scores policies on Ray actors: weights go out, and only results come back."""
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from gymnasium.error import ClosedEnvironmentError
+
+from widestep._collector import kernel_arrays
+from widestep._inputs import require_fillable, whole_number
+from widestep._memory import require_memory
+from widestep._policy import MLPPolicy
+from widestep._rollout import Rollout
+from widestep._seeding import Seeds, checked_seeds
+from widestep._stats import Stats
+from widestep._timers import Timers
+from widestep._transitions import Policy, require_policy, runs_in_kernel
+from widestep._trees import map_tree
+from widestep.distributed._env import make_vec
+from widestep.distributed._policies import SentPolicy, send_policy
+from widestep.distributed._shard import Episodes, Shard
+from widestep.distributed._workers import Call
+
+if TYPE_CHECKING:
+    from widestep._curriculum import Curriculum
+
+
+class Collector:
+    """A `widestep.Collector` over envs that it makes on Ray actors.
+
+    Args:
+        id: One of `widestep.task_ids()`.
+        num_envs: How many envs in all.
+        policy: An `MLPPolicy`, or None for random actions. Any other callable is pickled, and each worker calls its
+            own copy with the observations of its own envs.
+        num_workers: How many actors.
+        seed: For the envs, and for the actions of an `MLPPolicy` or the random ones.
+        curriculum: Applied to the envs now, and updated after each `collect`.
+        **keywords: Those of `widestep.distributed.make_vec`.
+    """
+
+    def __init__(
+        self,
+        id: str,
+        num_envs: int,
+        policy: Policy = None,
+        *,
+        num_workers: int,
+        seed: Any = None,
+        curriculum: "Curriculum | None" = None,
+        **keywords: Any,
+    ) -> None:
+        seeds = checked_seeds(seed, whole_number(num_envs, "num_envs", 1))
+        if curriculum is not None and not hasattr(curriculum, "lessons"):
+            raise TypeError("curriculum must be a widestep.Curriculum")
+        self.stats = Stats()
+        self.timers = Timers()
+        self._curriculum = curriculum
+        self._collecting = threading.Lock()
+        self._last_evaluated: tuple[weakref.ref[Any], list[SentPolicy]] | None = None
+        self._envs = make_vec(id, num_envs, num_workers=num_workers, **keywords)
+        try:
+            self._versioned_policy = policy, self._send(policy), 0
+            if curriculum is not None:
+                curriculum._begin(self._envs)
+            self._start_episodes(seeds)
+        except BaseException:
+            self.close()
+            raise
+
+    def set_policy(self, policy: Policy) -> None:
+        """Use this policy, as it is now, from the next rollout on. Any thread may call it."""
+        self._versioned_policy = policy, self._send(policy), self._versioned_policy[2] + 1
+
+    def collect(self, steps: int, out: Rollout | None = None) -> Rollout:
+        """The next `steps` steps of every env. `out` is an earlier rollout to refill.
+
+        If an exception or Ctrl-C cuts a call off, the next one starts new episodes.
+        """
+        steps = whole_number(steps, "steps", 1)
+        if not isinstance(out, Rollout | None):
+            raise TypeError(f"out must be an earlier rollout, not {type(out).__name__}")
+        with self._in_use(), self.timers("collect"):
+            rollout, ended_returns = self._collect(steps, out)
+            if self._curriculum is not None:
+                with self.timers("curriculum"):
+                    self._curriculum.update(self._envs, ended_returns)
+            return rollout
+
+    def evaluate(self, policy: Policy, seed: Any = None) -> np.ndarray:
+        """As `widestep.evaluate` on this collector's envs: reset them, and return the returns of one episode each."""
+        with self._in_use(), self.timers("evaluate"):
+            seeds = checked_seeds(seed, self._envs.num_envs)
+            if self._last_evaluated is not None and policy is not None and self._last_evaluated[0]() is policy:
+                parts = self._last_evaluated[1]
+            else:
+                parts = self._send(policy)
+                if type(policy) is MLPPolicy:  # which never changes
+                    self._last_evaluated = weakref.ref(policy), parts
+            calls = [
+                Call(Shard.evaluate, (sent, own), sent.size + size, sent.is_native)
+                for sent, (own, size) in zip(parts, self._envs._seeds_by_shard(seeds), strict=True)
+            ]
+            return np.concatenate(self._run(calls))
+
+    def close(self) -> None:
+        """Stop the workers. `stats` and `timers` can still be read."""
+        self._envs.close()
+        self._versioned_policy, self._last_evaluated = (None, [], 0), None  # frees the object store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._envs.closed:
+            raise ClosedEnvironmentError("this collector is closed")
+        self._envs._workers.require_alive()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        if not self._collecting.acquire(blocking=False):
+            raise RuntimeError("this collector is in use by another thread")
+        try:
+            self._require_open()
+            yield
+        finally:
+            self._collecting.release()
+
+    def _run(self, calls: list[Call]) -> list[Any]:
+        with self._envs._idle():
+            return self._envs._workers.run(calls)
+
+    def _send(self, policy: Policy) -> list[SentPolicy]:
+        self._require_open()
+        require_policy(self._envs, policy)
+        return send_policy(policy, self._envs._shards)
+
+    def _start_episodes(self, seeds: Seeds) -> None:
+        self._run([Call(Shard.start_collecting, (own,), size) for own, size in self._envs._seeds_by_shard(seeds)])
+        self._cut_off = False
+
+    def _collect(self, steps: int, out: Rollout | None) -> tuple[Rollout, np.ndarray]:
+        policy, parts, version = self._versioned_policy
+        arrays = self._known_arrays(policy, steps, out)
+        if self._cut_off:
+            self._start_episodes(None)
+        self._cut_off = True
+        with self.timers("wait"):
+            replies = self._run([Call(Shard.collect, (sent, steps), sent.size, sent.is_native) for sent in parts])
+        rollouts, episodes, ends, timers = zip(*replies, strict=True)
+        with self.timers("merge"):
+            arrays = _joined(rollouts, arrays)
+            ended = _in_order_of_time(episodes, ends)
+            self.stats._add_episodes(ended.returns, ended.lengths, ended.valid_steps)
+        for tree in timers:
+            self.timers._child("workers").merge(tree)
+        rollout = out or Rollout(**arrays, policy_version=version)
+        rollout.policy_version = version
+        self._cut_off = False
+        return rollout, ended.returns
+
+    def _known_arrays(self, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any] | None:
+        """The arrays to fill, or None if only a callable's answers can tell their layout."""
+        model = self._envs._model
+        if runs_in_kernel(model, policy):
+            return kernel_arrays(model, policy, steps, out) | {"extras": {}}
+        shape = (steps, model.num_envs, *(model.single_observation_space.shape or ()))
+        if out is None:
+            require_memory(2 * 4 * math.prod(shape), f"a rollout of {steps} steps")
+            return None
+        require_fillable(out.observations, "out.observations", shape, np.float32)
+        return _arrays_of(out)
+
+
+def _arrays_of(rollout: Rollout) -> dict[str, Any]:
+    return {name: tree for name, tree in rollout._fields().items() if name != "policy_version"}
+
+
+def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[str, Any]:
+    """The shards' arrays side by side."""
+    parts = [_arrays_of(rollout) for rollout in rollouts]
+    if len({part["log_probs"] is None for part in parts}) > 1:
+        raise ValueError("the policy must give log_probs in every worker or in none")
+    if into is None:
+        return map_tree(lambda *pieces: np.concatenate(pieces, axis=1), *parts)
+    if (into["log_probs"] is None) != (parts[0]["log_probs"] is None):
+        raise ValueError(f"out {'lacks' if into['log_probs'] is None else 'has'} log_probs, unlike this rollout")
+
+    def fill(name: str, whole: np.ndarray, *pieces: np.ndarray) -> None:
+        steps, _, *rest = pieces[0].shape
+        shape = (steps, sum(piece.shape[1] for piece in pieces), *rest)
+        np.concatenate(pieces, axis=1, out=require_fillable(whole, f"out.{name}", shape, pieces[0].dtype))
+
+    for name, tree in into.items():
+        map_tree(functools.partial(fill, name), tree, *(part[name] for part in parts))
+    return into
+
+
+def _in_order_of_time(episodes: tuple[Episodes, ...], ends: tuple[np.ndarray, ...]) -> Episodes:
+    """As one env lists them, which decides how statistics round and what a curriculum judges."""
+    order = np.argsort(np.concatenate([np.repeat(np.arange(len(counts)), counts) for counts in ends]), kind="stable")
+    return Episodes(
+        np.concatenate([part.returns for part in episodes])[order],
+        np.concatenate([part.lengths for part in episodes])[order],
+        sum(part.valid_steps for part in episodes),
+    )
