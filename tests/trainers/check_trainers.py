@@ -1,0 +1,114 @@
+"""Trains with TorchRL, skrl and RLlib, by running the examples in docs/trainers.md.
+
+`make test-trainers` runs this file. Its name keeps a plain `pytest` from collecting it.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from skrl.envs.wrappers.torch import wrap_env
+from torchrl.envs import GymWrapper
+from torchrl.envs.utils import check_env_specs
+
+import widestep
+
+PAGE = Path(__file__).parents[2] / "docs" / "trainers.md"
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def example(heading):
+    section = PAGE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    (code,) = re.findall(r"<!-- trainers -->\n```python\n(.*?)```", section, re.DOTALL)
+    return code
+
+
+def run_example(heading):
+    names = {}
+    exec(example(heading), names)
+    return names
+
+
+def mean_return_in_gymnasium(logits_of):
+    """Of the greedy policy on CartPole, where random actions get about 22."""
+    env, total = gymnasium.make("CartPole-v1"), 0.0
+    for seed in range(5):
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = logits_of(torch.from_numpy(observation)[None]).argmax().item()
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total, ended = total + reward, terminated or truncated
+    return total / 5
+
+
+def make_pair(id, mode):
+    theirs = gymnasium.make_vec(id, 4, "sync", {"autoreset_mode": mode}, max_episode_steps=15)
+    return widestep.make_vec(id, 4, exact=True, autoreset_mode=mode, max_episode_steps=15), theirs
+
+
+def test_torchrl_learns():
+    assert mean_return_in_gymnasium(run_example("TorchRL")["network"]) > 150
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
+@pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
+def test_torchrl_sees_what_it_sees_of_gymnasium(id, mode):
+    rollouts = []
+    for envs in make_pair(id, mode):
+        env = GymWrapper(envs)
+        check_env_specs(env)
+        env.set_seed(0)
+        torch.manual_seed(0)
+        rollouts.append(env.rollout(50, break_when_any_done=False))
+    ours, theirs = rollouts
+    assert ours["next", "done"].sum() >= 12
+    assert set(ours.keys(True, True)) == set(theirs.keys(True, True))
+    for key in theirs.keys(True, True):
+        torch.testing.assert_close(ours[key], theirs[key], rtol=0, atol=0)
+
+
+def test_skrl_learns():
+    policy = run_example("skrl")["agent"].policy
+    assert mean_return_in_gymnasium(lambda observations: policy.compute({"observations": observations})[0]) > 150
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
+def test_skrl_sees_what_it_sees_of_gymnasium(id):
+    pair = make_pair(id, "SameStep")
+    ours, theirs = map(wrap_env, pair)
+    for env, envs in zip((ours, theirs), pair, strict=True):
+        env.reset()
+        envs.reset(seed=0)
+    assert ours.state() is None
+    for actions in np.random.default_rng(0).integers(2, size=(50, 4, 1)):
+        actions = torch.as_tensor(actions, dtype=torch.float32 if id == "Pendulum-v1" else torch.int64)
+        torch.testing.assert_close(ours.step(actions)[:4], theirs.step(actions)[:4], rtol=0, atol=0)
+
+
+def test_rllib_learns_on_a_remote_runner_and_stays_on_loopback(tmp_path):
+    # Without this file Ray asks cloud metadata addresses where it runs, even with usage statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    paths = [Path(__file__).parent / "loopback_only", Path(widestep.__file__).parents[1]]
+    variables = {
+        "HOME": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "SOCKET_LOG": str(tmp_path / "sockets.log"),
+    }
+    code = example("RLlib") + "import numpy; numpy.save('returns', returns)"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | variables, check=True, timeout=600)
+    returns = np.load(tmp_path / "returns.npy")
+    assert returns[0] < 30
+    assert returns[-1] > 60
+    hosts = {line.split()[1] for line in (tmp_path / "sockets.log").read_text().splitlines()}
+    assert hosts
+    assert hosts <= {"'127.0.0.1'", "'::1'", "'localhost'"}
