@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 COMPILED := setup.py pyproject.toml $(shell find cext -type f)
 
-.PHONY: demo test lint wheel test-wheel sanitize emulate bench soak
+.PHONY: demo test test-trainers lint wheel test-wheel sanitize emulate bench soak
 
 demo: $(VENV)/.widestep
 	$(BIN)/widestep bench
@@ -14,6 +14,12 @@ demo: $(VENV)/.widestep
 
 test: $(VENV)/.dev $(VENV)/.widestep
 	$(BIN)/python -m pytest -q
+
+# In a venv of their own, because RLlib pins an older Gymnasium.
+test-trainers:
+	$(MAKE) VENV=$(VENV)-trainers $(VENV)-trainers/.widestep
+	$(VENV)-trainers/bin/python -m pip install --quiet --requirement tests/trainers/requirements.txt
+	$(VENV)-trainers/bin/python -m pytest -q tests/trainers/check_trainers.py
 
 # cython-lint and auditwheel look for their helpers on the PATH.
 lint wheel: export PATH := $(abspath $(BIN)):$(PATH)
