@@ -13,6 +13,7 @@ cdef extern from "task.h" namespace "widestep" nogil:
     real exp(real)
     real log(real)
     real erfinv(real)
+    real normal_from(real unit)
     real round_down(real)
     double first_lane(real)
     uint64_t lane_bits(flag)
@@ -52,6 +53,7 @@ include "kernels/stepping.pxi"
 include "kernels/policy.pxi"
 include "kernels/raster.pxi"
 include "kernels/rollouts.pxi"
+include "kernels/draws.pxi"
 
 cdef Kernels kernels = Kernels(
     reset=reset_kernel,

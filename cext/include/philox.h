@@ -69,6 +69,9 @@ __attribute__((noinline)) inline void draw_four(
     }
 }
 
+// The middle of each of the 2^24 cells, stretched over (-1, 1), is exactly a float.
+INLINE real normal_from(real unit) { return erfinv((unit * 2.0 - 1.0) + 0x1p-24) * 1.4142135623730951; }
+
 // Successive draws for WIDTH envs.
 class Random {
     const Stream* streams;
@@ -112,8 +115,7 @@ public:
 
     INLINE real uniform(real low, real high) { return low + (high - low) * unit(); }
 
-    // The middle of each of the 2^24 cells, stretched over (-1, 1), is exactly a float.
-    INLINE real normal() { return erfinv((unit() * 2.0 - 1.0) + 0x1p-24) * 1.4142135623730951; }
+    INLINE real normal() { return normal_from(unit()); }
 };
 
 }  // namespace widestep
