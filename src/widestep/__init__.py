@@ -17,6 +17,9 @@ from widestep._registry import task_ids
 from widestep._rollout import Rollout
 from widestep._samplers import MultiUniform, Normal, Uniform
 from widestep._simulate import Status
+from widestep._user.check import check_task
+from widestep._user.registration import register
+from widestep._user.task import Task
 from widestep._video import VideoRecorder
 
 __version__ = "0.1.0"
@@ -29,14 +32,17 @@ __all__ = [
     "Normal",
     "Rollout",
     "Status",
+    "Task",
     "Uniform",
     "VectorEnv",
     "VideoRecorder",
     "available_backends",
+    "check_task",
     "evaluate",
     "load",
     "make_vec",
     "prefetch",
+    "register",
     "spaces",
     "task_ids",
 ]

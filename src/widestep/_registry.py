@@ -83,9 +83,13 @@ BUILT_IN = (
 _tasks: dict[str, RegisteredTask] = {}
 
 
+def require_free_id(id: str) -> None:
+    if id in _tasks:
+        raise ValueError(f"a task with the id {id!r} is already registered")
+
+
 def add_task(task: RegisteredTask) -> None:
-    if task.id in _tasks:
-        raise ValueError(f"a task with the id {task.id!r} is already registered")
+    require_free_id(task.id)
     gymnasium.register(
         f"{NAMESPACE}/{task.id}",
         vector_entry_point="widestep:make_vec",
@@ -94,6 +98,10 @@ def add_task(task: RegisteredTask) -> None:
         kwargs={"id": task.id},
     )
     _tasks[task.id] = task
+
+
+def remove_task(id: str) -> None:
+    del _tasks[id], gymnasium.registry[f"{NAMESPACE}/{id}"]
 
 
 def task_ids() -> tuple[str, ...]:
