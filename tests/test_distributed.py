@@ -365,6 +365,32 @@ def test_a_lost_node_changes_no_result(cluster, collector_pair):
     assert sharded.stats.summary() == local.stats.summary()
 
 
+def test_a_users_task_reaches_the_workers_and_their_replacements(collector_pair):
+    pytest.importorskip("numba")
+
+    def reset(p, rng):
+        return (rng.uniform(-1.0, 1.0),)
+
+    def step(state, action, p, rng):
+        x = state[0] + p.push * (2 * action - 1) + rng.uniform(-0.1, 0.1)
+        return (x,), -abs(x), abs(x) > 1.5
+
+    def observe(state, p):
+        return state
+
+    spaces = {"observation_space": widestep.spaces.Box(-2, 2, (1,)), "action_space": gymnasium.spaces.Discrete(2)}
+    functions = {"reset": reset, "step": step, "observe": observe}
+    widestep.register(
+        widestep.Task("ShardedWalk-v0", state=("x",), params={"push": 0.2}, max_episode_steps=15, **functions, **spaces)
+    )
+    local, sharded = pair = collector_pair("ShardedWalk-v0", network(1, 2), push=widestep.Uniform(0.1, 0.3))
+    for _ in range(_workers.MOST_CALLS + 5):  # so that the task comes back from a checkpoint
+        both(pair, "collect", 2)
+    os.kill(pids(sharded)[1], signal.SIGKILL)
+    assert both(pair, "collect", 30).terminated.any()
+    assert sharded.stats.summary() == local.stats.summary()
+
+
 def test_no_room_is_an_error_that_says_so(closing, monkeypatch):
     monkeypatch.setattr(_workers, "LEAST_START_SECONDS", 1.0)
     with pytest.raises(RuntimeError, match="no room: it needs 3 CPUs on one node"):
