@@ -95,7 +95,8 @@ class Run:
         now, before = self._moments[time], self._moments[time - 1]
         if now.fresh[env]:
             return self._title("reset")
-        return f"{self._title('step')}, for the state {self._state_words(before.state[env])} and action {now.actions[env]},"
+        state = self._state_words(before.state[env])
+        return f"{self._title('step')}, for the state {state} and action {now.actions[env]},"
 
     def _view_words(self, role: str, time: int, env: int) -> str:
         return f"{self._title(role)}, for the state {self._state_words(self._moments[time].state[env])},"
@@ -131,7 +132,7 @@ class Run:
                     )
 
     def checked_pictures(self) -> dict[int, np.ndarray]:
-        """The shapes of some moments, by time. `simulate` alone gives shapes, so those that follow a reset are absent."""
+        """The shapes of some moments, by time. They come from `simulate`, and so are zeros for a fresh env."""
         envs, pictures = VectorEnv(self._task.id, _ENVS, num_threads=1), {}
         envs.reset(seed=0)
         for time, actions in enumerate(self._actions, 1):
@@ -140,8 +141,8 @@ class Run:
                 good = np.isfinite(shapes).all(-1) & np.isin(shapes[..., 0], _KINDS) & (shapes[..., 4:6] >= 0).all(-1)
                 for env, k in np.argwhere(~(good & ((shapes[..., 6:] >= 0) & (shapes[..., 6:] <= 1)).all(-1))):
                     raise ValueError(
-                        f"{self._view_words('draw', time, env)} gives shape {k} as {shapes[env, k].tolist()}, but a shape "
-                        "must be finite, with a kind from 0 to 4, no negative size, and colours from 0 to 1"
+                        f"{self._view_words('draw', time, env)} gives shape {k} as {shapes[env, k].tolist()}, "
+                        "but a shape must be finite, with a kind from 0 to 4, no negative size and colours from 0 to 1"
                     )
             envs.step(actions)
         return pictures

@@ -34,7 +34,8 @@ def size_of(form: Form) -> int:
 
 
 def wrong_kind(form: Form, kind: str) -> str:
-    return f"{form.name} is {kind}, but must be {'a number' if isinstance(form, Number) else 'a tuple of ' + form.expected}"
+    expected = "a number" if isinstance(form, Number) else f"a tuple of {form.expected}"
+    return f"{form.name} is {kind}, but must be {expected}"
 
 
 def wrong_length(form: Row, length: int | None) -> str:
