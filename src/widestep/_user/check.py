@@ -106,7 +106,7 @@ class Run:
         for time, now in enumerate(self._moments):
             for env, k in np.argwhere(~np.isfinite(now.state)):
                 raise _not_finite(self._move_words(time, env), self._names[k], now.state[env, k])
-            for env in np.flatnonzero(~np.isfinite(now.rewards)):
+            for env in np.flatnonzero(~np.isfinite(now.rewards)).tolist():
                 raise _not_finite(self._move_words(time, env), "reward", now.rewards[env])
             for env, k in np.argwhere(~np.isfinite(now.observations)):
                 raise _not_finite(self._view_words("observe", time, env), f"observation[{k}]", now.observations[env, k])
@@ -208,7 +208,7 @@ def _compare(call: str, names: Sequence[str], compiled: np.ndarray, plain: Calla
         raise
     except Exception as error:
         raise ValueError(f"{call} raises {error!r} as plain Python, but not when compiled") from error
-    for k in np.flatnonzero(~(abs(compiled - expected) <= _TOLERANCE * (1 + abs(compiled)))):
+    for k in np.flatnonzero(~(abs(compiled - expected) <= _TOLERANCE * (1 + abs(compiled)))).tolist():
         raise ValueError(
             f"{call} gives {names[k]} = {compiled[k]!s} when compiled, but {expected[k]!s} as plain Python; "
             "compiled code keeps the values that globals had at first, and its integers have 64 bits"

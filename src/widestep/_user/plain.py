@@ -20,7 +20,7 @@ class WrongResult(ValueError):
 
 
 def params_class(task: Task) -> Any:
-    return namedtuple("Params", task.params)  # type: ignore[misc]
+    return namedtuple("Params", task.params)
 
 
 class PlainTask:
