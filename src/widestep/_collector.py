@@ -119,7 +119,8 @@ class Collector:
         if isinstance(self._envs, VectorEnv):  # the kernel, or the user, may have moved them
             with self._envs._engine:
                 self._envs._engine.require_started()
-                self._transitions.resume(self._envs._engine.reset(None, None), self._catch_up_with(self._envs))
+                observations, ended = self._envs._engine.reset(None, None), self._catch_up_with(self._envs)
+            self._transitions.resume(observations, ended)
         # The rest of the layout is known only once the policy has answered.
         known = self._transitions.observations
         if out is None:
@@ -137,7 +138,7 @@ class Collector:
             if (step["log_probs"] is None) != (arrays["log_probs"] is None):
                 raise ValueError("the policy must give log_probs on every step or on none")
             map_tree(lambda rows, row, index=index: np.copyto(rows[index], row), arrays, step)
-        return arrays | {"episode_steps": np.empty(batch, np.int32)}
+        return arrays | {"episode_steps": np.empty(batch, np.int32) if out is None else out.episode_steps}
 
     def _follow_episodes(self, rollout: Rollout) -> np.ndarray:
         """Fill in `episode_steps`, count the episodes that ended, and return their returns."""

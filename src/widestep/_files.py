@@ -1,13 +1,15 @@
 """The one file format: an uncompressed .npz with a kind, a format version and a JSON header, and no pickle."""
 
+import contextlib
 import json
 import math
 import os
 import secrets
+import shutil
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
@@ -50,9 +52,13 @@ class Stored:
         target = Path(os.path.realpath(path))
         if not target.parent.is_dir():
             raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
+        if target.exists() and not target.is_file():
+            raise FileExistsError(f"cannot save {os.fspath(path)}: it exists, and is not a regular file")
         temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
         try:
             with temporary.open("xb") as file:
+                with contextlib.suppress(OSError):  # there is no old file, or the file system has no modes
+                    shutil.copymode(target, temporary)
                 np.savez(file, **labels, **arrays)
                 file.flush()
                 os.fsync(file.fileno())
@@ -62,7 +68,7 @@ class Stored:
 
 
 def require_readable_version(what: str, version: Any, newest: int) -> None:
-    if not isinstance(version, int) or version < 1:
+    if type(version) is not int or version < 1:
         raise ValueError(f"the {what} has no valid format version")
     if version > newest:
         raise ValueError(f"the {what} has format version {version}, newer than this widestep's {newest}: upgrade it")
@@ -101,6 +107,8 @@ def _read_arrays(path: FilePath) -> Arrays:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = archive.infolist()
+                if _promised_members(file) != min(len(members), 0xFFFF):
+                    raise ValueError("some of its arrays are missing")
                 if any(member.compress_type != zipfile.ZIP_STORED for member in members):
                     raise ValueError("it is compressed")
                 if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size:
@@ -112,6 +120,12 @@ def _read_arrays(path: FilePath) -> Arrays:
             raise ValueError(f"it is cut off, damaged or not a widestep file ({error})") from None
 
 
+def _promised_members(file: BinaryIO) -> int:
+    """The count in the archive's last record. No checksum covers the directory, and zipfile does not count it."""
+    file.seek(-12, os.SEEK_END)
+    return int.from_bytes(file.read(2), "little")
+
+
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     with archive.open(member) as stream:
         if np.lib.format.read_magic(stream) != (1, 0):
@@ -120,7 +134,7 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
         claimed = math.prod(shape) * dtype.itemsize
         if claimed != member.file_size - stream.tell() or not dtype.itemsize:
             raise ValueError(f"{member.filename} claims {claimed} bytes of data, but holds a different amount")
-        stream.seek(0)
+    with archive.open(member) as stream:  # anew, because seeking can switch the checksum off
         return np.lib.format.read_array(stream, allow_pickle=False)
 
 

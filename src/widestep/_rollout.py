@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from widestep._files import Arrays, Stored
+from widestep._files import Arrays, Stored, require_layout
 from widestep._inputs import finite_array, finite_number, real_array
 from widestep._native import returns
 from widestep._trees import leaves, map_tree
@@ -88,7 +88,8 @@ class Rollout(Stored):
                 stacked[name] = map_tree(lambda *arrays: np.stack(arrays), *parts)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"the rollouts differ in {name}: {error}") from None
-        return cls(**stacked)
+        rollout = cls(**stacked)
+        return rollout if isinstance(given[0].rewards, np.ndarray) else rollout.to_torch()
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {}
@@ -99,8 +100,18 @@ class Rollout(Stored):
         trees = {field.name: _filled(header[field.name], arrays) for field in fields(cls)}
         version = trees.pop("policy_version")
         shape = trees["rewards"].shape
+        if len(shape) < 2 or 0 in shape or trees["rewards"].dtype.kind not in "biuf":
+            raise ValueError("rewards is not a batch of numbers")
+        for name in ("terminated", "truncated", "valid"):
+            require_layout(trees, name, shape, np.bool_)
+        if version.shape != shape[:-2] or version.dtype.kind not in "iu":
+            raise ValueError("policy_version is not a whole number for each rollout")
+        if not isinstance(trees["extras"], dict):
+            raise ValueError("extras is not a dict")
         for name, tree in trees.items():
-            if len(shape) < 2 or any(array.shape[: len(shape)] != shape for array in leaves(tree)):
+            if tree is None and name != "log_probs":
+                raise KeyError(name)
+            if any(array.shape[: len(shape)] != shape for array in leaves(tree)):
                 raise ValueError(f"{name} does not have the batch shape {shape}")
         return cls(**trees, policy_version=version if version.ndim else int(version))
 
@@ -114,6 +125,8 @@ def _as_tensor(array: Any) -> Any:
 def _outline(tree: Any, name: str, arrays: Arrays) -> Any:
     """The tree as JSON, with each leaf moved to `arrays` and replaced by its name there."""
     if isinstance(tree, dict):
+        if not all(isinstance(key, str | int) for key in tree):
+            raise TypeError(f"{name} has the keys {list(tree)}, but only strings and ints can be saved")
         return {
             "dict": [[key, _outline(child, f"{name}.{at}", arrays)] for at, (key, child) in enumerate(tree.items())]
         }

@@ -28,11 +28,16 @@ class Timers:
     def __getitem__(self, name: str) -> "Timers":
         return self.children[name]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.children))
+
     def _child(self, name: str) -> "Timers":
         return self.children.get(name) or self.children.setdefault(name, Timers())
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
+        if not isinstance(name, str):
+            raise TypeError(f"a timer's name must be a string, not {name!r}")
         thread = threading.get_ident()
         parent = self._open.get(thread, self)
         self._open[thread] = timer = parent._child(name)

@@ -14,7 +14,7 @@ from widestep._env import VectorEnv
 from widestep._policy import MLPPolicy
 from widestep._seeding import Seeds, philox_key
 from widestep._timers import Timers
-from widestep._trees import map_tree
+from widestep._trees import leaves, map_tree
 
 Policy = Callable[[Any], Any] | None
 
@@ -22,6 +22,22 @@ Policy = Callable[[Any], Any] | None
 def require_vector_env(envs: Any) -> None:
     if not isinstance(envs, gymnasium.vector.VectorEnv):
         raise TypeError(f"envs must be a Gymnasium vector env, not {type(envs).__name__}")
+    _require_arrays(envs.single_observation_space, "observations")
+    _require_arrays(envs.single_action_space, "actions")
+
+
+def _require_arrays(space: gymnasium.Space, what: str) -> None:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for child in space.values() if isinstance(space, spaces.Dict) else space:
+            _require_arrays(child, what)
+    elif not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise TypeError(f"{what} must be arrays of a fixed shape, or dicts and tuples of them, not {space}")
+
+
+def _autoreset_mode(envs: gymnasium.vector.VectorEnv) -> AutoresetMode:
+    # The attribute comes first: some Gymnasiums share one metadata dict between all vector envs of a task.
+    mode = getattr(envs.unwrapped, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
+    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
 
 
 def require_policy(envs: gymnasium.vector.VectorEnv, policy: Any) -> None:
@@ -41,7 +57,7 @@ class Transitions:
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
         self._envs = envs
-        self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._mode = _autoreset_mode(envs)
         entropy = [one for one in seed if one is not None] or None if isinstance(seed, list) else seed
         # Apart from the envs' own streams, which the same seed starts.
         self._seed = int(np.random.SeedSequence(entropy, spawn_key=(1,)).generate_state(1, np.uint64)[0])
@@ -54,11 +70,15 @@ class Transitions:
         self.resume(observations, np.zeros(self._envs.num_envs, np.bool_))
 
     def resume(self, observations: Any, ended: np.ndarray) -> None:
-        self.observations, self._ended = map_tree(np.array, observations), ended
+        """Go on from these observations, with the `ended` envs still to be reset."""
+        if self._mode == AutoresetMode.DISABLED and ended.any():
+            observations, _ = self._envs.reset(options={"reset_mask": ended})
+        self.observations = map_tree(np.array, observations)
+        self._awaits_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
 
     def step(self, policy: Policy, timers: Timers) -> dict[str, Any]:
         """A value of (N, ...) for each field of a rollout that one step decides."""
-        observations, valid = self.observations, ~self._ended
+        observations, valid = self.observations, ~self._awaits_reset
         with timers("policy"):
             actions, extras = self._act(policy, map_tree(np.array, observations))  # a copy, for it to do as it likes
         with timers("step"):
@@ -69,10 +89,8 @@ class Transitions:
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
         ended = step["terminated"] | step["truncated"]
         if ended.any() and self._mode == AutoresetMode.SAME_STEP:
-            _put_final_observations(step["next_observations"], info["final_obs"], ended)
-        elif ended.any() and self._mode == AutoresetMode.DISABLED:
-            successors, _ = self._envs.reset(options={"reset_mask": ended})
-        self.resume(successors, ended & (self._mode == AutoresetMode.NEXT_STEP))
+            _put_final_observations(step["next_observations"], info, ended)
+        self.resume(successors, ended)
         log_probs = extras.pop("log_probs", None)
         return step | {
             "observations": observations,
@@ -83,7 +101,7 @@ class Transitions:
         }
 
     def _act(self, policy: Policy, observations: Any) -> tuple[Any, dict[str, Any]]:
-        space = self._envs.single_action_space
+        space, count = self._envs.single_action_space, self._envs.num_envs
         if policy is None:
             if self._sampled is None:
                 self._sampled = copy.deepcopy(self._envs.action_space)
@@ -99,20 +117,18 @@ class Transitions:
         actions, extras = result if _has_extras(result, space) else (result, {})
         extras = map_tree(_as_array, extras)
         for name, values in extras.items():
-            if isinstance(values, np.ndarray) and values.shape[:1] != (self._envs.num_envs,):
-                raise ValueError(f"extras[{name!r}] has shape {values.shape}, but there are {self._envs.num_envs} envs")
-        return _shaped(space, actions, self._envs.num_envs), extras
+            for leaf in leaves(values):
+                if leaf.shape[:1] != (count,):
+                    raise ValueError(f"extras[{name!r}] has shape {leaf.shape}, but there are {count} envs")
+        return _shaped(space, actions, count), extras
 
 
 def _has_extras(result: Any, space: gymnasium.Space) -> bool:
+    """A pair that ends in a dict is (actions, extras), unless that is just what the space's actions look like."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         return False
-    return (
-        not isinstance(space, spaces.Tuple)
-        or len(space) != 2
-        or not isinstance(space[1], spaces.Dict)
-        or (result[1].keys() != space[1].keys())
-    )
+    last = space[1] if isinstance(space, spaces.Tuple) and len(space) == 2 else None
+    return not (isinstance(last, spaces.Dict) and result[1].keys() == last.keys())
 
 
 def _as_array(values: Any) -> np.ndarray:
@@ -120,14 +136,21 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:
-    """A policy's actions as arrays of the batched space's shapes."""
+    """A policy's actions as arrays of the batched space's shapes and, where that hides no bad action, its dtypes."""
     if isinstance(space, spaces.Dict):
+        if not isinstance(actions, Mapping) or actions.keys() != space.keys():
+            raise ValueError(f"the policy must give a dict of actions with the keys {list(space)}")
         return {key: _shaped(child, actions[key], num_envs) for key, child in space.items()}
     if isinstance(space, spaces.Tuple):
+        if not isinstance(actions, tuple | list) or len(actions) != len(space):
+            raise ValueError(f"the policy must give a tuple of {len(space)} arrays of actions")
         return tuple(_shaped(child, part, num_envs) for child, part in zip(space, actions, strict=True))
     array, shape = _as_array(actions), (num_envs, *(space.shape or ()))
     if array.shape != shape and (*array.shape, 1) != shape and array.shape != (*shape, 1):
         raise ValueError(f"the policy gave actions of shape {array.shape}, but the envs take {shape}")
+    dtype = np.dtype(space.dtype)
+    if np.can_cast(array.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
+        array = array.astype(dtype, copy=False)
     return array.reshape(shape)
 
 
@@ -142,8 +165,9 @@ def _within(space: gymnasium.Space, actions: Any) -> Any:
     return actions
 
 
-def _put_final_observations(successors: Any, finals: np.ndarray, ended: np.ndarray) -> None:
-    if finals.dtype != object:
+def _put_final_observations(successors: Any, info: Any, ended: np.ndarray) -> None:
+    finals: Any = [one.get("final_obs") for one in info] if isinstance(info, list) else info["final_obs"]
+    if isinstance(finals, np.ndarray) and finals.dtype != object:
         successors[ended] = finals[ended]
         return
     for env in np.flatnonzero(ended):
