@@ -152,7 +152,14 @@ def test_only_what_is_asked_for_is_recorded():
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
 @pytest.mark.parametrize(
     ("task", "bad"),
-    [("MountainCar-v0", 3), ("MountainCar-v0", -1), ("Acrobot-v1", 0.5), ("Acrobot-v1", np.nan), ("Pendulum-v1", np.nan), ("Pendulum-v1", -np.inf)],
+    [
+        ("MountainCar-v0", 3),
+        ("MountainCar-v0", -1),
+        ("Acrobot-v1", 0.5),
+        ("Acrobot-v1", np.nan),
+        ("Pendulum-v1", np.nan),
+        ("Pendulum-v1", -np.inf),
+    ],
 )
 def test_a_bad_action_stops_only_its_sequence(task, bad, engine):
     envs = started(task, 300, **engine)

@@ -44,10 +44,11 @@ class Stored:
         for name, array in arrays.items():
             if array.dtype.hasobject:
                 raise TypeError(f"{name} holds Python objects, which cannot be saved without pickle")
-        labels: dict[str, Any] = {
+        entries: dict[str, Any] = {
             "kind": self._KIND,
             "format_version": self._FORMAT_VERSION,
             "header": json.dumps(header),
+            **arrays,
         }
         target = Path(os.path.realpath(path))
         if not target.parent.is_dir():
@@ -59,7 +60,7 @@ class Stored:
             with temporary.open("xb") as file:
                 with contextlib.suppress(OSError):  # there is no old file, or the file system has no modes
                     shutil.copymode(target, temporary)
-                np.savez(file, **labels, **arrays)
+                np.savez(file, **entries)
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(target)
