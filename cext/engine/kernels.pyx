@@ -17,7 +17,8 @@ cdef extern from "task.h" namespace "widestep" nogil:
     real round_down(real)
     double first_lane(real)
     uint64_t lane_bits(flag)
-    int lowest_bit "__builtin_ctz"(uint32_t)
+    real lane_numbers()
+    void store_truncated(int32_t*, real)
 
 cdef extern from "octets.h" namespace "widestep" nogil:
     cdef cppclass octets:
@@ -30,6 +31,7 @@ cdef extern from "octets.h" namespace "widestep" nogil:
     octets load_octets(const uint8_t*)
     void store_octets(uint8_t*, octets)
     octets count_up(int32_t* counts, int32_t most)
+    int lowest_bit(uint64_t)
     int append_set_bits(int32_t* envs, int32_t first, uint64_t bits)
 
 cdef extern from "convert.h" namespace "widestep" nogil:

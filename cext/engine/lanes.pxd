@@ -59,7 +59,7 @@ cdef extern from "task.h" namespace "widestep" nogil:
     real sin(real)
     real cos(real)
     void sincos(real, real& sine, real& cosine)
-    void sincos_of_small(real, real& sine, real& cosine)  # the same, quicker for angles that are nearly always small
+    void sincos_of_small(real, real& sine, real& cosine)  # quicker for angles that are nearly always under 0.3
 
     # These differ from one another, or from doing nothing, only in exact mode.
     real pow2(real)  # x**2 on a float64

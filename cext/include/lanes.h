@@ -99,6 +99,16 @@ INLINE void store(float* to, real x) {
     repeat<PARTS>([&](auto k) INLINED { simd::store(to + k * simd::LANES, x.part[k]); });
 }
 
+INLINE void store_truncated(int32_t* to, real x) {
+    repeat<PARTS>([&](auto k) INLINED { simd::store(to + k * simd::LANES, __builtin_convertvector(x.part[k], simd::Ints)); });
+}
+
+INLINE real lane_numbers() {
+    float numbers[WIDTH];
+    repeat<WIDTH>([&](auto k) INLINED { numbers[k] = k; });
+    return load(numbers);
+}
+
 INLINE void store_flags(uint8_t* to, flag x) {
     static_assert(PARTS <= 4);
     simd::Bytes bytes = simd::narrow(x.part[0], x.part[1 % PARTS], x.part[2 % PARTS], x.part[3 % PARTS]);

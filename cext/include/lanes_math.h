@@ -50,12 +50,6 @@ INLINE real negate_by(real rounded, real x) {
     return on_bits(x, rounded, [](auto bits, auto count) INLINED { return bits ^ (count >> BIT << 31); });
 }
 
-INLINE void sincos_within_octant(real x, real& sine, real& cosine) {
-    real z = x * x;
-    sine = x + x * z * polynomial(z, -0.166666504, 0.0083319648, -0.000194938768);
-    cosine = polynomial(z, 1.0, -0.499998932, 0.0416561884, -0.00135963416);
-}
-
 INLINE real sin_within_quadrant(real x) {
     real z = x * x;
     return x + x * z * ((-0.16666657 + z * 0.00833301488) + z * z * (-0.000198064402 + z * 2.59966559e-06));
@@ -64,19 +58,25 @@ INLINE real sin_within_quadrant(real x) {
 // Neither result ever exceeds 1 in size, so observations should come from here.
 INLINE void sincos(real x, real& sine, real& cosine) {
     x = moderate(x);
-    real rounded = x * (2 / PI) + ROUNDER, s, c;
-    sincos_within_octant(subtract_turns(x, rounded - ROUNDER, 0.5), s, c);
+    real rounded = x * (2 / PI) + ROUNDER, r = subtract_turns(x, rounded - ROUNDER, 0.5), z = r * r;
+    real s = r + r * z * polynomial(z, -0.166666504, 0.0083319648, -0.000194938768);
+    real c = polynomial(z, 1.0, -0.499998932, 0.0416561884, -0.00135963416);
     flag swapped = EACH_PART(flag, simd::less((simd::Ints)((simd::Words)rounded.part[k] << 31), simd::Ints{}));
     sine = negate_by<1>(rounded, where(swapped, c, s));
     cosine = negate_by<1>(rounded + 1.0, where(swapped, s, c));
 }
 
-// The bits of sincos, sooner when every angle is under 45 degrees.
+// As accurate as sincos, with shorter polynomials for angles up to 0.3. No lane's bits depend on another lane.
 INLINE void sincos_of_small(real x, real& sine, real& cosine) {
-    if (__builtin_expect(any_lane(absolute(x) > 0.78), 0))
-        sincos(x, sine, cosine);
-    else
-        sincos_within_octant(x, sine, cosine);
+    real z = x * x;
+    sine = x + x * z * polynomial(z, -0.16666583, 0.00830661066);
+    cosine = polynomial(z, 1.0, -0.499995101, 0.0414917818);
+    flag large = z > 0.09;
+    if (__builtin_expect(any_lane(large), 0)) {
+        real s, c;
+        sincos(x, s, c);
+        sine = where(large, s, sine), cosine = where(large, c, cosine);
+    }
 }
 
 INLINE real sin(real x) {

@@ -74,7 +74,8 @@ cdef inline State derivative(State s, real torque, Params p) noexcept nogil:
         + phi2
     )
     cdef real centrifugal = where(p.nips == 1.0, 0.0, p.m2 * p.l1 * p.lc2) * pow2(s.dtheta1) * sin2
-    cdef real ddtheta2 = (torque + d2 / d1 * phi1 - centrifugal - phi2) / (p.m2 * pow2(p.lc2) + p.inertia - pow2(d2) / d1)
+    cdef real elbow_inertia = p.m2 * pow2(p.lc2) + p.inertia - pow2(d2) / d1
+    cdef real ddtheta2 = (torque + d2 / d1 * phi1 - centrifugal - phi2) / elbow_inertia
     cdef real ddtheta1 = -(d2 * ddtheta2 + phi1) / d1
     return State(s.dtheta1, s.dtheta2, ddtheta1, ddtheta2)
 

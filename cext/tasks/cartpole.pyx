@@ -73,8 +73,11 @@ cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fres
 
     cdef real x_dot = s.x_dot + p.tau * x_acc
     cdef real theta_dot = s.theta_dot + p.tau * theta_acc
-    s.x = s.x + p.tau * where(p.semi_implicit == 1.0, x_dot, s.x_dot)
-    s.theta = s.theta + p.tau * where(p.semi_implicit == 1.0, theta_dot, s.theta_dot)
+    if any_lane(p.semi_implicit == 1.0):
+        s.x_dot = where(p.semi_implicit == 1.0, x_dot, s.x_dot)
+        s.theta_dot = where(p.semi_implicit == 1.0, theta_dot, s.theta_dot)
+    s.x = s.x + p.tau * s.x_dot
+    s.theta = s.theta + p.tau * s.theta_dot
     s.x_dot = x_dot
     s.theta_dot = theta_dot
 

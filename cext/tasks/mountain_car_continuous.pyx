@@ -32,10 +32,12 @@ cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fres
 
     cdef real max_speed = round32_unless(fresh, p.max_speed)
     cdef real left_wall = round32_unless(fresh, p.min_position)
+    cdef real right_wall = round32_unless(fresh, p.max_position)
     cdef real velocity = clip(round32_unless(fresh, s.velocity + acceleration), -max_speed, max_speed)
-    cdef real position = clip(round32_unless(fresh, s.position + velocity), left_wall, round32_unless(fresh, p.max_position))
+    cdef real position = clip(round32_unless(fresh, s.position + velocity), left_wall, right_wall)
     velocity = where((position == left_wall) & (velocity < 0.0), 0.0, velocity)
-    cdef flag won = (position >= round32_unless(fresh, p.goal_position)) & (velocity >= round32_unless(fresh, p.goal_velocity))
+    cdef flag arrived = position >= round32_unless(fresh, p.goal_position)
+    cdef flag won = arrived & (velocity >= round32_unless(fresh, p.goal_velocity))
 
     s.position = round32(position)
     s.velocity = round32(velocity)

@@ -1,14 +1,18 @@
 # Between NumPy arrays and pointers.
 
-cdef extern from "numpy/arrayobject.h":
-    int steal_base "PyArray_SetBaseObject"(cnp.ndarray array, PyObject* base) except -1
-
-cdef extern from "Python.h":
-    Py_ssize_t reference_count "Py_REFCNT"(PyObject*)
+cdef extern from *:
+    """
+    // Whether the one reference to an array is ours, and no view shares its memory.
+    static inline bool is_forgotten(PyObject* object) {
+        auto array = (PyArrayObject_fields*)object;
+        return Py_REFCNT(object) == 1 && !array->weakreflist && array->base && Py_REFCNT(array->base) == 1;
+    }
+    """
+    bint is_forgotten(PyObject*)
 
 cdef enum:
     ALIGNMENT = 64
-    SPARE_BUFFERS = 3
+    SPARE_ARRAYS = 3
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept:
@@ -57,40 +61,54 @@ cdef inline int action_dtype(cnp.ndarray actions) noexcept:
 
 @cython.final
 cdef class Output:
-    """Hands out one of a step's arrays. A buffer is used again once nothing refers to it, because at large sizes
-    fresh memory costs more in page faults than the step itself. Buffers are padded to whole groups."""
+    """Hands out one of a step's arrays, padded to whole groups. An array is used again once nothing refers to it or
+    to its memory: making one is much of a small step, and at large sizes its page faults cost more than the step."""
 
-    cdef list buffers
+    cdef list arrays
     cdef cnp.npy_intp[2] shape
     cdef int dimensions, dtype
-    cdef cnp.npy_intp size
+    cdef cnp.dtype descriptor
     cdef bint overwrites
     cdef Py_ssize_t oldest
     cdef char* data  # of the latest array
 
     def __cinit__(self, Py_ssize_t count, Py_ssize_t columns, int dtype, bint overwrites):
-        self.buffers = []
-        self.shape[0], self.shape[1] = count, columns
+        self.arrays = []
+        self.shape[0], self.shape[1] = count, columns or 1
         self.dimensions, self.dtype, self.overwrites = 2 if columns else 1, dtype, overwrites
-        self.size = padded(count) * max(columns, 1) * cnp.PyArray_DescrFromType(dtype).itemsize + ALIGNMENT
-
-    cdef object free_buffer(self):
-        cdef Py_ssize_t k
-        for k in range(len(self.buffers)):
-            if self.overwrites or reference_count(PyList_GET_ITEM(self.buffers, k)) == 1:
-                return self.buffers[k]
-        buffer = cnp.PyArray_EMPTY(1, &self.size, cnp.NPY_UINT8, 0)
-        if len(self.buffers) < SPARE_BUFFERS:
-            self.buffers.append(buffer)
-        else:
-            self.buffers[self.oldest] = buffer
-            self.oldest = (self.oldest + 1) % SPARE_BUFFERS
-        return buffer
+        self.descriptor = cnp.PyArray_DescrFromType(dtype)
 
     cdef cnp.ndarray next(self):
-        cdef cnp.ndarray buffer = <cnp.ndarray>self.free_buffer()
+        cdef PyObject* array
+        cdef Py_ssize_t k
+        for k in range(len(self.arrays)):
+            array = PyList_GET_ITEM(self.arrays, k)
+            if (self.overwrites or is_forgotten(array)) and self.is_intact(<cnp.ndarray>array):
+                self.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
+                return <cnp.ndarray>array
+        return self.make()
+
+    cdef inline bint is_intact(self, cnp.ndarray array) noexcept:
+        """Its last user may have changed its shape, dtype, flags or memory in place."""
+        return (
+            cnp.PyArray_ISCARRAY(array)
+            and not cnp.PyArray_CHKFLAGS(array, cnp.NPY_ARRAY_OWNDATA)
+            and <PyObject*>cnp.PyArray_DESCR(array) == <PyObject*>self.descriptor
+            and array.ndim == self.dimensions
+            and array.shape[0] == self.shape[0]
+            and (self.dimensions == 1 or array.shape[1] == self.shape[1])
+            and cnp.PyArray_CheckExact(<object>cnp.PyArray_BASE(array))
+        )
+
+    cdef cnp.ndarray make(self):
+        cdef cnp.npy_intp size = padded(self.shape[0]) * self.shape[1] * self.descriptor.itemsize + ALIGNMENT
+        cdef cnp.ndarray buffer = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
         self.data = aligned(buffer)
-        cdef cnp.ndarray array = <cnp.ndarray>cnp.PyArray_SimpleNewFromData(self.dimensions, self.shape, self.dtype, self.data)
-        Py_INCREF(buffer)
-        steal_base(array, <PyObject*>buffer)
+        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(self.dimensions, self.shape, self.dtype, self.data)
+        cnp.set_array_base(array, buffer)
+        if len(self.arrays) < SPARE_ARRAYS:
+            self.arrays.append(array)
+        else:
+            self.arrays[self.oldest] = array
+            self.oldest = (self.oldest + 1) % SPARE_ARRAYS
         return array

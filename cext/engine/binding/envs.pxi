@@ -137,7 +137,8 @@ cdef class Envs:
         cdef cnp.ndarray structs = np.zeros(len(samplers) * sizeof(Sampler), np.uint8)
         cdef Sampler* sampler = <Sampler*>cnp.PyArray_DATA(structs)
         for k, (param, normal, table) in enumerate(samplers):
-            sampler[k] = Sampler(param, normal, len(table), <double*>pointer(table, cnp.NPY_FLOAT64, len(table) * SAMPLER_ROW, False))
+            sampler[k] = Sampler(param, normal, len(table), NULL)
+            sampler[k].table = <double*>pointer(table, cnp.NPY_FLOAT64, len(table) * SAMPLER_ROW, False)
         cdef Block b = self.batch.envs
         b.shared_params = <double*>pointer(shared, cnp.NPY_FLOAT64, count, False)
         b.param_offsets = <Py_ssize_t*>pointer(offsets, cnp.NPY_INTP, count, False)

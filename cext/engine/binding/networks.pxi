@@ -23,12 +23,13 @@ cdef class PackedNetwork:
             packed = packed.take(np.arange(members + MOST_LANES), axis=1, mode="wrap")
         packed = np.ascontiguousarray(packed)
         std = np.exp(log_std.astype(np.float64)).astype(np.float32)
+        weight_count = (sizes[:len(layers)] + 1) @ sizes[1:]
         self.arrays = sizes, packed, log_std, std
         self.cost = 5 + len(packed) * (0.03 if members == 1 else 0.1)
         self.network = Network(
             depth=len(layers),
             sizes=<Py_ssize_t*>pointer(sizes, cnp.NPY_INTP, len(layers) + 1, False),
-            weights=<float*>pointer(packed, cnp.NPY_FLOAT32, ((sizes[:len(layers)] + 1) @ sizes[1:]) * packed.shape[1], False),
+            weights=<float*>pointer(packed, cnp.NPY_FLOAT32, weight_count * packed.shape[1], False),
             members=members,
             member_row=members + MOST_LANES if members > 1 else 0,
             activation=activation,

@@ -8,11 +8,13 @@ ctypedef fused given:
     double
 
 
-cdef bint convert_from(const Batch* batch, const given* source, Block* b, Py_ssize_t env, Py_ssize_t count) noexcept nogil:
+cdef bint convert_from(
+    const Batch* batch, const given* source, Block* b, Py_ssize_t env, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t k, size = batch.task.action_size
     cdef bint good = True
     if batch.discrete:
-        return convert_discrete(source, b.actions + env, count, <int32_t>batch.action_low[0], <int32_t>batch.action_high[0])
+        return convert_discrete(source, b.actions + env, count, <int>batch.action_low[0], <int>batch.action_high[0])
     if size == 1:
         return convert_continuous(source, b.actions + env, count, 1)
     for k in range(size):

@@ -29,16 +29,15 @@ cdef inline void use_scratch_outputs(Block* b, const Scratch* scratch) noexcept 
     b.terminated = scratch.terminated
 
 
-cdef inline void copy_rows(void* to, Py_ssize_t first, const void* rows, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+cdef inline void copy_rows(
+    void* to, Py_ssize_t first, const void* rows, Py_ssize_t count, Py_ssize_t size
+) noexcept nogil:
     if to:
         memcpy(offset(to, first, size), rows, count * size)
 
 
-cdef inline void copy_real(void* to, const void* value, Py_ssize_t size) noexcept nogil:
-    if size == 4:
-        (<float*>to)[0] = (<const float*>value)[0]
-    else:
-        (<double*>to)[0] = (<const double*>value)[0]
+cdef inline double get_real(const void* array, Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    return (<const float*>array)[index] if size == 4 else (<const double*>array)[index]
 
 
 cdef inline void set_real(void* array, Py_ssize_t index, double value, Py_ssize_t size) noexcept nogil:

@@ -78,11 +78,10 @@ cdef void choose_by_network(
     cdef RandomStorage storage
     cdef Random random
     cdef const float* outputs
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, lanes
     for i from 0 <= i < b.count by WIDTH:
-        outputs = forward(
-            net, b.observations + i * net.sizes[0], min(<Py_ssize_t>WIDTH, b.count - i), (first_index + i) % net.members, slot
-        )
+        lanes = min(<Py_ssize_t>WIDTH, b.count - i)
+        outputs = forward(net, b.observations + i * net.sizes[0], lanes, (first_index + i) % net.members, slot)
         random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
         if net.discrete:
             store(log_probs + i, choose_category(net, outputs, random, b.actions + i))

@@ -27,6 +27,8 @@ cdef inline bint place(const float* shape, Py_ssize_t height, Py_ssize_t width, 
     p.kind = <int>shape[0]
     p.x, p.y = 0.5 * width + scale * shape[1], 0.5 * height - scale * shape[2]
     p.half_width, p.half_height = 0.5 * scale * shape[4], 0.5 * scale * shape[5]
+    if p.kind == ELLIPSE and shape[4] == shape[5]:
+        p.kind = CAPSULE  # whose distance is exact
     sincos(real(shape[3]), sine, cosine)
     p.sine, p.cosine = first_lane(sine), first_lane(cosine)
 
@@ -40,16 +42,20 @@ cdef inline bint place(const float* shape, Py_ssize_t height, Py_ssize_t width, 
     return 0 <= p.kind <= WAVE and p.half_width > 1e-6 and (p.half_height > 1e-6 or p.kind == WAVE)
 
 
+cdef inline void wave_surface(const Placed* p, real u, real* level, real* steepness) noexcept nogil:
+    cdef real sine, cosine
+    sincos(u * (PI / p.half_width), sine, cosine)
+    level[0] = sine * p.half_height
+    steepness[0] = 1.0 / sqrt(1.0 + square(cosine * (PI * p.half_height / p.half_width)))
+
+
 cdef inline real coverage(const Placed* p, int kind, real u, real v) noexcept nogil:
-    """For pixel centres at (u, v) in the shape's own axes, v up."""
+    """For pixel centres at (u, v) in the shape's own axes, v up. It does not do waves."""
     cdef float w = p.half_width, h = p.half_height, radius = min(w, h), per_side
     cdef real distance, a, b
     if kind == RECTANGLE:
         return clip(w + 0.5 - absolute(u), 0.0, min(2 * w, 1)) * clip(h + 0.5 - absolute(v), 0.0, min(2 * h, 1))
-    if kind == WAVE:
-        sincos(u * (PI / w), a, b)
-        return clip(0.5 - (v - a * h) / sqrt(1.0 + square(b * (PI * h / w))), 0.0, 1.0)
-    if kind == CAPSULE or (kind == ELLIPSE and w == h):
+    if kind == CAPSULE:
         a = maximum(absolute(u) - (w - radius), 0.0)
         b = maximum(absolute(v) - (h - radius), 0.0)
         distance = sqrt(square(a) + square(b)) - radius
@@ -64,51 +70,64 @@ cdef inline real coverage(const Placed* p, int kind, real u, real v) noexcept no
     return clip(0.5 - distance, 0.0, min(2 * radius, 1))
 
 
-cdef inline void blend(uint8_t* pixels, real covered, uint32_t lanes, const uint8_t* colour) noexcept nogil:
-    cdef float[WIDTH] weights
-    cdef int lane, weight, k
-    store(weights, covered * 256.0 + 0.5)
-    lanes &= <uint32_t>lane_bits(covered > 1.0 / 512)
+cdef inline void blend(uint8_t* pixels, real covered, Py_ssize_t count, const uint8_t* colour) noexcept nogil:
+    cdef int32_t[WIDTH] weights
+    cdef uint64_t inside = (<uint64_t>1 << count) - 1, lanes = inside & lane_bits(covered > 1.0 / 512)
+    cdef int red = colour[0], green = colour[1], blue = colour[2], lane, weight
+    cdef uint8_t* pixel
+    if lanes == inside and not inside & lane_bits(covered < 1.0):
+        memcpy(pixels, colour, 3 * count)
+        return
+    store_truncated(weights, covered * 256.0 + 0.5)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        weight = <int>weights[lane]
-        for k in range(3):
-            pixels[3 * lane + k] += ((colour[k] - pixels[3 * lane + k]) * weight + 128) >> 8
+        weight, pixel = weights[lane], pixels + 3 * lane
+        pixel[0] += ((red - pixel[0]) * weight + 128) >> 8
+        pixel[1] += ((green - pixel[1]) * weight + 128) >> 8
+        pixel[2] += ((blue - pixel[2]) * weight + 128) >> 8
+
+
+cdef inline void paint_strip(Placed p, int kind, Py_ssize_t x, Canvas canvas, const uint8_t* colour) noexcept nogil:
+    """WIDTH columns, from the shape's top to its bottom."""
+    cdef real right = lane_numbers() + (x + 0.5) - p.x, u, v, level, steepness, covered
+    cdef Py_ssize_t y, count = min(p.right - x, <Py_ssize_t>WIDTH)
+    cdef float up
+    level = steepness = real(0.0)
+    for y in range(p.top, p.bottom):
+        up = p.y - (y + 0.5)
+        u = right * p.cosine + up * p.sine
+        v = up * p.cosine - right * p.sine
+        if kind == WAVE:
+            if y == p.top or p.sine != 0:
+                wave_surface(&p, u, &level, &steepness)
+            covered = clip(0.5 - (v - level) * steepness, 0.0, 1.0)
+        else:
+            covered = coverage(&p, kind, u, v)
+        blend(canvas.pixels + 3 * (y * canvas.width + x), covered, count, colour)
 
 
 cdef bint paint(const float* shape, Canvas canvas, Watch* watch, int slot) noexcept nogil:
     cdef Placed p
     cdef uint8_t[3 * WIDTH] colour
-    cdef float[WIDTH] centres
-    cdef Py_ssize_t x, y, k
-    cdef uint32_t lanes
-    cdef uint8_t* pixels
-    cdef real right, covered
-    cdef float up
+    cdef Py_ssize_t x, k
 
     if not place(shape, canvas.height, canvas.width, &p):
         return True
     for k in range(3):
         colour[k] = <uint8_t>(255 * between(shape[6 + k], 0, 1) + 0.5)
-    for k in range(WIDTH):
-        centres[k] = k + 0.5
-    if p.right - p.left >= WIDTH:
-        for k in range(1, WIDTH):
-            memcpy(colour + 3 * k, colour, 3)
-    for y in range(p.top, p.bottom):
-        if y % 256 == 255 and watch.should_stop(slot):
+    for k in range(1, min(p.right - p.left, <Py_ssize_t>WIDTH)):
+        colour[3 * k], colour[3 * k + 1], colour[3 * k + 2] = colour[0], colour[1], colour[2]
+    for x from p.left <= x < p.right by WIDTH:
+        if p.bottom - p.top > 256 and watch.should_stop(slot):
             return False
-        up = p.y - (y + 0.5)
-        for x from p.left <= x < p.right by WIDTH:
-            right = load(centres) + <double>x - p.x
-            covered = coverage(&p, p.kind, right * p.cosine + up * p.sine, up * p.cosine - right * p.sine)
-            pixels = canvas.pixels + 3 * (y * canvas.width + x)
-            if p.right - x >= WIDTH and not any_lane(covered < 1.0):
-                memcpy(pixels, colour, 3 * WIDTH)
-            else:
-                lanes = <uint32_t>((<uint64_t>1 << min(p.right - x, <Py_ssize_t>WIDTH)) - 1)
-                blend(pixels, covered, lanes, colour)
+        # A copy of the loop for each common kind, with its constants worked out once.
+        if p.kind == RECTANGLE:
+            paint_strip(p, RECTANGLE, x, canvas, colour)
+        elif p.kind == CAPSULE:
+            paint_strip(p, CAPSULE, x, canvas, colour)
+        else:
+            paint_strip(p, p.kind, x, canvas, colour)
     return True
 
 

@@ -21,7 +21,7 @@ cdef Block copy_envs(const PlayJob* p, Block own, Py_ssize_t first, const Scratc
         memset(b.status, 0, room)
         for k in range(task.state_size):
             for i in range(b.count):
-                copy_real(offset(b.state, k * room + i, size), offset(p.start, (first + i) * p.start_step + k, size), size)
+                set_real(b.state, k * room + i, get_real(p.start, (first + i) * p.start_step + k, size), size)
     return b
 
 
@@ -37,7 +37,7 @@ cdef void finish(
     p.lengths[first + env] = length
     p.status[first + env] = 3 if status & INVALID else 1 if status & TERMINATED else status & TRUNCATED  # as in Status
     for k in range(state_size):
-        copy_real(offset(p.final_state, (first + env) * state_size + k, size), offset(b.state, k * b.stride + env, size), size)
+        set_real(p.final_state, (first + env) * state_size + k, get_real(b.state, k * b.stride + env, size), size)
 
 
 cdef bint record_frame(const PlayJob* p, Block* b, Py_ssize_t row, bint any_running, int slot) noexcept nogil:
