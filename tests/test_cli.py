@@ -19,6 +19,27 @@ from widestep._cli import main
 COMMAND = [sys.executable, "-m", "widestep"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")
 
+OWN_TASK = """
+import numpy as np
+import widestep
+
+def reset(p, rng):
+    return (rng.uniform(99.0, 101.0), 7.0)
+
+def step(state, action, p, rng):
+    return state, -abs(action[0] - (state[0] - 80.0)) - abs(action[1] + 1.0), False
+
+def observe(state, p):
+    return state
+
+widestep.register(widestep.Task(
+    "Guess-v0", state=("x", "constant"), params={}, reset=reset, step=step, observe=observe,
+    observation_space=widestep.spaces.Box(-np.inf, np.inf, (2,)),
+    action_space=widestep.spaces.Box(np.float32([18, -np.inf]), np.float32([22, np.inf])),
+    max_episode_steps=10,
+))
+"""
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -133,6 +154,17 @@ def test_train_plots_and_records(run):
     run("train CartPole-v0 --plot curve.png --video run.mp4")
     assert image.imread("curve.png").std() > 0
     assert len(decoded("run.mp4")) == 201
+
+
+def test_train_takes_a_users_task_from_the_current_directory():
+    pytest.importorskip("numba")
+    Path("guess.py").write_text(OWN_TASK)
+    # -P leaves the current directory off the path, as the installed script does.
+    line = [sys.executable, "-P", *COMMAND[1:], "train", "guess:Guess-v0", "--generations", "30"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert number_after("episodes", done.stdout) > -4  # no constant action gets more than -5
+    assert "solved" not in done.stdout
 
 
 def test_play_writes_a_video(run):
