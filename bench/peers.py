@@ -41,10 +41,8 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
         found["EnvPool"] = _envpool(task, num_envs, stack)
     if results.has("gymnax", "gymnax"):
         found |= _gymnax(task, num_envs)
-    if shutil.which("cc"):
-        found[FLOOR] = _floor(task, num_envs)
-    else:
-        results.skip(FLOOR, "there is no C compiler")
+    if library := native_library(results):
+        found[FLOOR] = _floor(library, task, num_envs)
     return found
 
 
@@ -102,22 +100,29 @@ def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
     }
 
 
+def native_library(results: Results) -> ctypes.CDLL | None:
+    if shutil.which("cc"):
+        return _compiled_limits()
+    results.skip("the floor and the peak FMA rate", "there is no C compiler")
+    return None
+
+
 @functools.cache
-def _floor_library() -> ctypes.CDLL:
+def _compiled_limits() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/floor.so"
-        source = Path(__file__).with_name("floor.c")
-        subprocess.run(["cc", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True)
+        library = f"{folder}/limits.so"
+        source = Path(__file__).with_name("limits.c")
+        subprocess.run(
+            ["cc", "-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", source, "-o", library], check=True
+        )
         return ctypes.CDLL(library)
 
 
-def _floor(task: str, num_envs: int) -> Contender:
+def _floor(library: ctypes.CDLL, task: str, num_envs: int) -> Contender:
     (actions,), steps, long = _actions(task, num_envs, 1), max(1, 2**18 // num_envs), ctypes.c_long
     (size,) = widestep.make_vec(task).single_observation_space.shape
     observations, rewards = np.ones((num_envs, size), np.float32), np.ones(num_envs, np.float32)
     flags = [np.ones(num_envs, bool).ctypes for _ in range(2)]
     inputs = long(steps), long(num_envs), actions.ctypes, long(actions.itemsize // 4)
-    call = functools.partial(
-        _floor_library().floor_steps, *inputs, observations.ctypes, long(size), rewards.ctypes, *flags
-    )
+    call = functools.partial(library.floor_steps, *inputs, observations.ctypes, long(size), rewards.ctypes, *flags)
     return call, steps * num_envs

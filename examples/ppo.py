@@ -115,12 +115,13 @@ def learn(agent, optimizer, rollout, settings):
         optimizer.step()
 
 
-def train(task="CartPole-v1", seed=0, log=print):
+def train(task="CartPole-v1", seed=0, log=print, num_threads=None):
     """Return a policy as soon as it reaches the task's target on fresh episodes. Raise if it never does."""
     settings = SETTINGS[task]
     torch.manual_seed(seed)
-    envs = widestep.make_vec(task, settings.envs, autoreset_mode="SameStep")  # so that every step is a real one
-    test_envs = widestep.make_vec(task, TEST_EPISODES)
+    # In same-step mode every step is a real one.
+    envs = widestep.make_vec(task, settings.envs, autoreset_mode="SameStep", num_threads=num_threads)
+    test_envs = widestep.make_vec(task, TEST_EPISODES, num_threads=num_threads)
     test_envs.reset(seed=seed + 1)
     agent = Agent(envs, settings)
     optimizer = torch.optim.Adam(agent.parameters(), settings.learning_rate, fused=True)

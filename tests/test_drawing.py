@@ -61,10 +61,10 @@ def supersampled(shapes, size, samples=8):
     return image
 
 
-def assert_shows(image, shapes, ignored=False):
+def assert_shows(image, shapes):
     """Exact away from edges. Along them a distance stands in for an area, which is close except at sharp corners."""
     expected = supersampled(shapes, image.shape[:2])
-    error = np.where(ignored, 0, abs(image - expected).max(axis=2))
+    error = abs(image - expected).max(axis=2)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(expected, ((1,), (1,), (0,)), "edge"), (3, 3), (0, 1))
     near_edge = np.ptp(around, axis=(3, 4)).max(axis=2) > 0.01
     inner = np.s_[1:-1, 1:-1]  # an edge just outside the frame cannot be seen in `expected`
@@ -122,19 +122,9 @@ def draw_shape():
 )
 def test_every_kind_of_shape_at_any_place_angle_and_size(draw_shape, kind, centre, angle, sides, size):
     shape = (kind, *centre, angle, *sides)
-    assert_shows(*draw_shape(shape, size), ignored=kind == TRIANGLE and near_corners(shape, size))
+    assert_shows(*draw_shape(shape, size))
 
 
-def near_corners(triangle, size):
-    """The pixels within 1.5 of a triangle's corners, which the next test is about."""
-    _, x, y, angle, width, height = triangle
-    corners = x + 1j * y + np.exp(1j * angle) * np.array([1j * height, width - 1j * height, -width - 1j * height]) / 2
-    rows, columns = np.indices(size) + 0.5
-    pixels = columns - size[1] / 2 + 1j * (size[0] / 2 - rows)
-    return abs(pixels[..., None] - corners * min(size) / 2).min(axis=2) < 1.5
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="only the nearer side counts, so a tip is too heavy")
 def test_a_triangles_sharp_tip(draw_shape):
     assert_shows(*draw_shape((TRIANGLE, 0, 0, 0, 0.5, 1), (40, 41)))
 

@@ -64,9 +64,11 @@ cdef inline real coverage(const Placed* p, int kind, real u, real v) noexcept no
         b = (absolute(v) + 1e-3) * (1 / h)
         distance = sqrt(square(a) + square(b))
         distance = distance * (distance - 1.0) / sqrt(square(a * (1 / w)) + square(b * (1 / h)))
-    else:
+    else:  # near the tip, both sloping sides cut into a pixel
         per_side = 1 / libm.sqrt(4 * h * h + w * w)
-        distance = maximum(-h - v, absolute(u) * (2 * h * per_side) + (v - h) * (w * per_side))
+        a = 0.5 - (v - h) * (w * per_side)
+        b = u * (2 * h * per_side)
+        return maximum(clip(a - b, 0.0, 1.0) + clip(a + b, 0.0, 1.0) - 1.0, 0.0) * clip(0.5 + h + v, 0.0, 1.0)
     return clip(0.5 - distance, 0.0, min(2 * radius, 1))
 
 

@@ -1,0 +1,61 @@
+"""Measures widestep beside its peers, and says of each target whether it is met."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from bench import cluster, features, memory, report, stepping, training
+from bench.results import Results
+
+SECTIONS = {  # those that leave threads or processes behind come last
+    "yardstick": stepping.against_the_yardstick,
+    "scaling": stepping.scaling,
+    "options": stepping.options,
+    "memory": memory.memory,
+    "box": features.boxes,
+    "drawing": features.drawing,
+    "simulate": features.simulation,
+    "user": training.user_tasks,
+    "collect": training.collection,
+    "solve": training.time_to_solve,
+    "sb3": training.sb3_adapter,
+    "sweep": stepping.sweep,
+    "ray": cluster.cluster,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the sections to run")
+    parser.add_argument("--out", type=Path, default=Path("bench/out"), help="the folder for the JSON, table and plot")
+    parser.add_argument("--compare", type=Path, metavar="OLD.json", help="exit with 1 if anything has regressed")
+    parser.add_argument("--effort", type=float, default=1.0, help="scales the time given to each measurement")
+    arguments = parser.parse_args()
+    try:
+        old = arguments.compare and json.loads(arguments.compare.read_text())
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+    results = Results(arguments.effort)
+    for name, section in SECTIONS.items():
+        if name in arguments.only:
+            print(f"measuring {name}", file=sys.stderr)
+            section(results)
+    plots = "sweep" in arguments.only and results.has("the plot", "matplotlib")
+    run = {"machine": report.machine(), **vars(results)}
+    (arguments.out / "results.json").write_text(json.dumps(run, indent=1))
+    (arguments.out / "results.md").write_text(report.as_markdown(run))
+    if plots:
+        report.plot(run, arguments.out / "speed.png")
+    print(report.as_markdown(run))
+    if not old:
+        return 0
+    regressions = report.regressions(old, run)
+    print("\n".join(["Regressions:", *regressions]) if regressions else "No regressions.")
+    return bool(regressions)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

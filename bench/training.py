@@ -1,0 +1,174 @@
+"""Collection, time to solve, users' tasks and the Stable-Baselines3 adapter, all on one thread."""
+
+import ctypes
+import itertools
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+import widestep
+from bench.peers import NUMPY, native_library
+from bench.results import Results
+from bench.stepping import BEST, ours, yardstick
+from widestep._evolution import evolve
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+MULTIPLY_ADDS = 4 * 64 + 64 * 64 + 64 * 2
+
+# The RL Baselines3 Zoo's settings for CartPole-v1, whose schedules run over 100,000 steps.
+ZOO_STEPS = 100_000
+ZOO_PPO = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20, "ent_coef": 0.0}
+
+
+def torch_loop(network, num_envs: int, steps: int):
+    import torch
+
+    envs = gymnasium.make_vec("CartPole-v1", num_envs)
+    current = envs.reset(seed=0)[0]
+    observations, fields = torch.empty(steps, num_envs, 4), torch.empty(5, steps, num_envs)
+
+    @torch.no_grad()
+    def collect():
+        nonlocal current
+        for step in range(steps):
+            observations[step] = torch.from_numpy(current)
+            distribution = torch.distributions.Categorical(logits=network(observations[step]))
+            actions = distribution.sample()
+            current, *outcome, _ = envs.step(actions.numpy())
+            for field, values in zip(fields, (actions, distribution.log_prob(actions), *outcome), strict=True):
+                field[step] = torch.as_tensor(values)
+
+    return collect
+
+
+def collection(results: Results) -> None:
+    if not results.has("collect", "torch"):
+        return
+    import torch
+    from torch.nn import Linear, Sequential, Tanh
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    network = Sequential(Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, 2))
+    for size, steps, times in ((4096, 32, 8), (16, 128, 40)):
+        calls = {"PyTorch": torch_loop(network, size, steps)}
+        for name, policy in (("widestep", widestep.MLPPolicy.from_torch(network)), ("random actions", None)):
+            collector = widestep.Collector(widestep.make_vec("CartPole-v1", size, num_threads=1), policy, seed=0)
+            calls[name] = lambda collector=collector, steps=steps: collector.collect(steps)
+        work = dict.fromkeys(calls, size * steps)
+        if size == 4096 and BEST != "baseline" and (library := native_library(results)):
+            library.multiply_adds.restype = ctypes.c_double
+            calls["peak FMA"], work["peak FMA"] = library.multiply_adds, library.multiply_adds() / MULTIPLY_ADDS
+        race = results.race(f"collect/{size}", calls, work, seconds_each=1)
+        results.target(f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), least=times)
+        if "peak FMA" in calls:
+            results.target("goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.6)
+
+
+def zoo_ppo_seconds(seed: int) -> float:
+    """Its policy is scored after every update, and the clock is stopped meanwhile."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from torch.nn import Sequential
+
+    test_envs = widestep.make_vec("CartPole-v1", 100, num_threads=1)
+
+    class StopWhenSolved(BaseCallback):
+        solved, paused = False, 0.0
+
+        def _on_rollout_start(self):
+            start, policy = time.perf_counter(), self.model.policy
+            actor = Sequential(policy.mlp_extractor.policy_net, policy.action_net)
+            self.solved = (
+                widestep.evaluate(test_envs, widestep.MLPPolicy.from_torch(actor, deterministic=True)).mean() >= 475
+            )
+            self.paused += time.perf_counter() - start
+
+        def _on_step(self):
+            return not self.solved
+
+    start, callback = time.perf_counter(), StopWhenSolved()
+    schedules = {"learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left}
+    PPO("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, **ZOO_PPO, **schedules).learn(ZOO_STEPS, callback)
+    if not callback.solved:
+        raise RuntimeError(f"Stable-Baselines3 did not solve CartPole with seed {seed}")
+    return time.perf_counter() - start - callback.paused
+
+
+def seconds_of(function, *arguments, **keywords) -> float:
+    start = time.perf_counter()
+    function(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def time_to_solve(results: Results) -> None:
+    if not results.has("time to solve", "torch", "stable_baselines3"):
+        return
+    import torch
+
+    torch.set_num_threads(1)
+    ppo = runpy.run_path(str(EXAMPLES / "ppo.py"))["train"]
+
+    def train(seed):
+        if evolve("CartPole-v1", seed, num_threads=1).score < 475:
+            raise RuntimeError(f"widestep train did not solve CartPole with seed {seed}")
+
+    solvers = {
+        "Stable-Baselines3": zoo_ppo_seconds,
+        "PPO example": lambda seed: seconds_of(ppo, "CartPole-v1", seed, log=lambda _: None, num_threads=1),
+        "widestep train": lambda seed: seconds_of(train, seed),
+    }
+    solvers["PPO example"](0)  # PyTorch imports much on its first optimiser step
+    rates = {who: [] for who in solvers}
+    for seed in range(5):
+        for who, solve in solvers.items():
+            rates[who].append(1 / solve(seed))
+    race = results.record("solving CartPole", rates)
+    for who, times in (("PPO example", 3), ("widestep train", 20)):
+        speed_up = race.rate(who) / race.rate("Stable-Baselines3")
+        results.target(f"{who} solves CartPole, times as fast as Stable-Baselines3", speed_up, least=times)
+    results.figures |= {f"seconds to solve CartPole: {who}": 1 / race.rate(who) for who in solvers}
+
+
+def user_tasks(results: Results) -> None:
+    if not results.has("users' tasks", "numba"):
+        return
+    first_step = f"""
+import runpy, time, widestep
+task = runpy.run_path({str(EXAMPLES / "cartpole_task.py")!r})["TASK"]
+start = time.perf_counter()
+widestep.register(task)
+envs = widestep.make_vec(task.id)
+envs.reset()
+envs.step([0])
+print(time.perf_counter() - start)
+"""
+    seconds = float(subprocess.check_output([sys.executable, "-c", first_step]))
+    results.target("seconds from register to the first step", seconds, most=5)
+    task = runpy.run_path(str(EXAMPLES / "cartpole_task.py"))["TASK"]
+    widestep.register(task)
+    race = results.race("user's task", {"Task": ours(task.id, 4096), NUMPY: yardstick()}, 4096)
+    results.target("CartPole as a Task, times NumPy CartPole", race.ratio("Task", NUMPY), least=3)
+
+
+def sb3_adapter(results: Results) -> None:
+    if not results.has("the Stable-Baselines3 adapter", "stable_baselines3"):
+        return
+    from stable_baselines3.common.env_util import make_vec_env
+
+    actions = list(np.random.default_rng(0).integers(2, size=(64, 1024)))
+    calls = {}
+    for who, envs in (
+        ("widestep", widestep.sb3.make_vec_env("CartPole-v1", 1024, 0, num_threads=1)),
+        ("Stable-Baselines3", make_vec_env("CartPole-v1", 1024, 0)),
+    ):
+        envs.reset()
+        calls[who] = map(envs.step, itertools.cycle(actions)).__next__
+    race = results.race("VecEnv", calls, 1024, seconds_each=1.5)
+    results.target("VecEnv at 1,024 envs, times Stable-Baselines3's", race.ratio(*calls), least=30)
