@@ -45,6 +45,18 @@ def test_an_env_depends_on_neither_the_batch_size_nor_the_backend(task, backend,
     assert_same_bits(play(narrow, actions[:, :num_envs]), [array[:, :num_envs] for array in play(wide, actions)])
 
 
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+def test_a_batch_whose_outputs_bypass_the_cache_equals_smaller_ones(task, backend, mode):
+    size, part = 2**19 + 77, 1100
+    keywords = {"backend": backend, "autoreset_mode": mode, "max_episode_steps": 2}
+    whole, small = widestep.make_vec(task, size, **keywords), widestep.make_vec(task, part, **keywords)
+    seeds, actions = np.arange(size) % part, random_actions(small, 4)
+    whole.reset(seed=seeds)
+    small.reset(seed=seeds[:part])
+    assert_same_bits(play(whole, actions[:, seeds]), [array[:, seeds] for array in play(small, actions)])
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_seeds(exact):
     assert (starts(None, exact=exact) != starts(None, exact=exact)).all()

@@ -37,6 +37,7 @@ cdef extern from "octets.h" namespace "widestep" nogil:
 cdef extern from "convert.h" namespace "widestep" nogil:
     bint convert_discrete(...)
     bint convert_continuous(...)
+    void copy_past_cache(void* to, const void* source, Py_ssize_t size)
     void add_to(...)
 
 cdef extern from "dense.h" namespace "widestep" nogil:

@@ -8,6 +8,7 @@ from streams cimport Pcg64, Stream
 cdef enum:
     TABLE_VERSION = 1
     GROUP = 64  # every array of a block has room for a whole number of groups
+    UNCACHED = 1 << 19  # a batch of this many envs, some tens of megabytes, is taken to lie in main memory
 
 # The bits of an env's status.
 cdef enum:

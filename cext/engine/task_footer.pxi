@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from streams cimport FOR_NOISE, FOR_START
-from table cimport ENDED, TABLE_VERSION, Block, Task
+from table cimport ENDED, TABLE_VERSION, UNCACHED, Block, Task
 
 
 cdef extern from "task.h" namespace "widestep" nogil:
@@ -11,9 +11,14 @@ cdef extern from "task.h" namespace "widestep" nogil:
     void load_fields(...)
     void store_fields(...)
     void store_transposed(...)
-    void load_params(...)
     void gather_params(...)
     void broadcast_params(...)
+    void prefetch "__builtin_prefetch"(...)
+    void prefetch_ahead(...)
+
+    cdef cppclass ParamRows[Struct]:
+        void point_at(const scalar* rows, const Py_ssize_t* offsets)
+        void load_into(Struct&, Py_ssize_t env)
 
 
 cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexcept nogil:
@@ -31,6 +36,12 @@ cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexce
     while first < count:
         gather_params(p, b.shared_params, <scalar*>b.param_rows, b.param_offsets, envs + first)
         lanes = min(<Py_ssize_t>WIDTH, count - first)
+        for lane in range(lanes):  # stores that miss the cache wait in line, but these arrive while the draws are made
+            env = envs[first + lane]
+            for k in range(state_size):
+                prefetch(<scalar*>b.state + k * b.stride + env)
+            if b.observations:
+                prefetch(b.observations + env * size)
         random = Random.gathered(storage, b.streams, b.generators, envs + first, <int>lanes, FOR_START)
         state = reset(p, options, random)
         store_fields(<scalar*>&spilled, WIDTH, state)
@@ -50,15 +61,23 @@ cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
     cdef State state
     cdef Action action
     cdef Outcome outcome
+    cdef ParamRows[Params] param_rows
     cdef RandomStorage storage
     cdef Random random
-    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t k, i = 0, state_size = sizeof(State) // sizeof(real)
 
     broadcast_fields(p, b.shared_params, 1)
+    if not shared:
+        param_rows.point_at(<scalar*>b.param_rows, b.param_offsets)
     while i < b.count:
+        if b.stride >= UNCACHED:  # a block's rows are too short for the CPU to see them coming
+            for k in range(state_size):
+                prefetch_ahead(<scalar*>b.state, k * b.stride + i)
+            prefetch_ahead(b.actions, i)
+            prefetch_ahead(b.steps, i)
         if not (EXACT and b.status[i] & ENDED):  # a draw would move the env's generator on
             if not shared:
-                load_params(p, b.shared_params, <scalar*>b.param_rows + i, b.param_offsets)
+                param_rows.load_into(p, i)
             load_fields(state, <scalar*>b.state + i, b.stride)
             load_fields(action, b.actions + i, b.stride)
             random = Random(storage, b.streams + i, b.generators + i * EXACT, b.steps + i, FOR_NOISE)
@@ -83,9 +102,12 @@ cdef int step_block(Block* block) noexcept nogil:
 cdef int observe_block(Block* b) noexcept nogil:
     cdef Params p
     cdef State state
+    cdef ParamRows[Params] param_rows
     cdef Py_ssize_t i = 0
+    broadcast_fields(p, b.shared_params, 1)
+    param_rows.point_at(<scalar*>b.param_rows, b.param_offsets)
     while i < b.count:
-        load_params(p, b.shared_params, <scalar*>b.param_rows + i, b.param_offsets)
+        param_rows.load_into(p, i)
         load_fields(state, <scalar*>b.state + i, b.stride)
         store_transposed(b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
         i += WIDTH

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "inline.h"
+#include "simd.h"
 
 namespace widestep {
 
@@ -16,7 +16,24 @@ INLINE bool convert_integers(const T* __restrict from, float* __restrict to, ptr
     using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
     Unsigned above_low = 0;  // gets a high bit from a value that is below `low`, or that an int32 cannot hold
     int32_t most = low;
-    for (ptrdiff_t i = 0; i < count; i++) {
+    ptrdiff_t i = 0;
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 8) {  // NumPy's arrays straddle cache lines, and GCC would load each vector twice
+        using namespace simd;
+        Longs seen{};
+        Ints largest = Ints{} + low;
+        for (; i + LANES <= count; i += LANES) {
+            Longs first = simd::load<Longs>(from + i), second = simd::load<Longs>(from + i + LANES / 2);
+            __asm__("" : "+v"(first), "+v"(second));
+            seen |= (first - uint64_t(low)) | (second - uint64_t(low));
+            Ints values = shuffle<Unzip<0>>((Ints)first, (Ints)second);
+            largest = values > largest ? values : largest;
+            simd::store(to + i, __builtin_convertvector(values, Floats));
+        }
+        above_low = _mm512_reduce_or_epi64((__m512i)seen), most = _mm512_reduce_max_epi32((__m512i)largest);
+    }
+#endif
+    for (; i < count; i++) {
         above_low |= Unsigned(from[i]) - Unsigned(low);
         most = std::max(most, int32_t(from[i]));
         to[i] = float(int32_t(from[i]));
@@ -60,6 +77,15 @@ bool convert_continuous(const T* __restrict from, float* __restrict to, ptrdiff_
 template <class T>
 void add_to(double* __restrict totals, const T* __restrict values, ptrdiff_t count) {
     for (ptrdiff_t i = 0; i < count; i++) totals[i] += values[i];
+}
+
+// Copies whole, aligned cache lines to memory without first reading what they replace.
+inline void copy_past_cache(void* to, const void* from, ptrdiff_t size) {
+    for (ptrdiff_t i = 0; i < size; i += sizeof(simd::Floats))
+        simd::store_past_cache(static_cast<char*>(to) + i, simd::load<simd::Floats>(static_cast<const char*>(from) + i));
+#if defined(__x86_64__)
+    _mm_sfence();  // such stores are otherwise in no order with what tells other threads of them
+#endif
 }
 
 }  // namespace widestep

@@ -66,6 +66,13 @@ INLINE void sincos(real x, real& sine, real& cosine) {
     cosine = negate_by<1>(rounded + 1.0, where(swapped, s, c));
 }
 
+// Turns WIDTH angles into their sines and then their cosines. Out of line, it takes no registers from its caller.
+__attribute__((noinline, cold)) inline void sincos_in_place(float* values) {
+    real sine, cosine;
+    sincos(load(values), sine, cosine);
+    store(values, sine), store(values + WIDTH, cosine);
+}
+
 // As accurate as sincos, with shorter polynomials for angles up to 0.3. No lane's bits depend on another lane.
 INLINE void sincos_of_small(real x, real& sine, real& cosine) {
     real z = x * x;
@@ -73,9 +80,10 @@ INLINE void sincos_of_small(real x, real& sine, real& cosine) {
     cosine = polynomial(z, 1.0, -0.499995101, 0.0414917818);
     flag large = z > 0.09;
     if (__builtin_expect(any_lane(large), 0)) {
-        real s, c;
-        sincos(x, s, c);
-        sine = where(large, s, sine), cosine = where(large, c, cosine);
+        float values[2 * WIDTH];
+        store(values, x);
+        sincos_in_place(values);
+        sine = where(large, load(values), sine), cosine = where(large, load(values + WIDTH), cosine);
     }
 }
 

@@ -66,11 +66,12 @@ INLINE Vector shuffle(Vector a, Vector b) {
 }
 
 // Each block below defines the same operations:
-//   min, max       give their second argument on a tie or a NaN, as x86 does
-//   multiply_add   is fused where the CPU can, so physics must not use it
-//   multiply_even  gives the 64-bit products of the even 32-bit lanes
-//   narrow         turns four masks into one vector of bytes, each 0 or 1
-//   bits, nonzero  give one bit a lane, or a byte
+//   min, max          give their second argument on a tie or a NaN, as x86 does
+//   multiply_add      is fused where the CPU can, so physics must not use it
+//   multiply_even     gives the 64-bit products of the even 32-bit lanes
+//   store_past_cache  needs an aligned address, and is a plain store on Arm
+//   narrow            turns four masks into one vector of bytes, each 0 or 1
+//   bits, nonzero     give one bit a lane, or a byte
 #if defined(__AVX512F__)
 
 using Mask = __mmask16;
@@ -86,6 +87,7 @@ INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 INLINE Floats sqrt(Floats a) { return _mm512_sqrt_ps(a); }
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Longs multiply_even(Words a, Words b) { return (Longs)_mm512_mul_epu32((__m512i)a, (__m512i)b); }
+INLINE void store_past_cache(void* to, Floats a) { _mm512_stream_ps((float*)to, a); }
 INLINE uint32_t bits(Mask m) { return m; }
 INLINE uint64_t nonzero(Bytes a) { return _mm512_test_epi8_mask((__m512i)a, (__m512i)a); }
 INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
@@ -110,6 +112,7 @@ INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 INLINE Floats sqrt(Floats a) { return _mm256_sqrt_ps(a); }
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Longs multiply_even(Words a, Words b) { return (Longs)_mm256_mul_epu32((__m256i)a, (__m256i)b); }
+INLINE void store_past_cache(void* to, Floats a) { _mm256_stream_ps((float*)to, a); }
 INLINE uint32_t bits(Mask m) { return _mm256_movemask_ps((Floats)m); }
 INLINE uint64_t nonzero(Bytes a) { return ~uint32_t(_mm256_movemask_epi8((__m256i)(a == 0))); }
 INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
@@ -125,6 +128,7 @@ INLINE Floats max(Floats a, Floats b) { return _mm_max_ps(a, b); }
 INLINE Floats sqrt(Floats a) { return _mm_sqrt_ps(a); }
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 INLINE Longs multiply_even(Words a, Words b) { return (Longs)_mm_mul_epu32((__m128i)a, (__m128i)b); }
+INLINE void store_past_cache(void* to, Floats a) { _mm_stream_ps((float*)to, a); }
 INLINE uint32_t bits(Mask m) { return _mm_movemask_ps((Floats)m); }
 INLINE uint64_t nonzero(Bytes a) { return _mm_movemask_epi8((__m128i)(a == 0)) ^ 0xffff; }
 INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
@@ -139,6 +143,7 @@ INLINE Floats max(Floats a, Floats b) { return select(b < a, a, b); }
 INLINE Floats sqrt(Floats a) { return (Floats)vsqrtq_f32((float32x4_t)a); }
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
 INLINE Longs multiply_even(Words a, Words b) { return (Longs)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b)); }
+INLINE void store_past_cache(void* to, Floats a) { store(to, a); }
 INLINE uint32_t bits(Mask m) { return vaddvq_u32((uint32x4_t)(m & Ints{1, 2, 4, 8})); }
 INLINE uint64_t nonzero(Bytes a) {
     auto weighted = (uint8x16_t)((Bytes)(a != 0) & Bytes{1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128});

@@ -66,10 +66,24 @@ INLINE real gather(const scalar* row, const int32_t* envs) {
 }
 
 // A parameter with a negative offset is the same for all envs; the others have a row at that offset.
+// This keeps them all in memory, where a loop over envs overwrites only the others. In registers they would not fit.
 template <class Struct>
-INLINE void load_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets) {
-    fill_fields(params, [&](int k) INLINED { return offsets[k] < 0 ? real(shared[k]) : load(rows + offsets[k]); });
-}
+class ParamRows {
+    int varying[FIELDS<Struct>], count;
+    const scalar* row[FIELDS<Struct>];
+
+public:
+    INLINE void point_at(const scalar* rows, const ptrdiff_t* offsets) {
+        count = 0;
+        for (int k = 0; k < FIELDS<Struct>; k++)
+            if (offsets[k] >= 0) varying[count] = k, row[count++] = rows + offsets[k];
+    }
+
+    INLINE void load_into(Struct& params, ptrdiff_t env) const {
+        for (int k = 0; k < count; k++) reinterpret_cast<real*>(&params)[varying[k]] = load(row[k] + env);
+        __asm__("" : "+m"(params));  // or GCC loads them all at once, only to spill them
+    }
+};
 
 template <class Struct>
 INLINE void gather_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets, const int32_t* envs) {
@@ -79,6 +93,14 @@ INLINE void gather_params(Struct& params, const double* shared, const scalar* ro
 template <class Struct>
 INLINE void broadcast_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets) {
     fill_fields(params, [&](int k) INLINED { return real(offsets[k] < 0 ? shared[k] : rows[offsets[k]]); });
+}
+
+// Asks for the cache lines of WIDTH items, starting some turns of a loop after `first`. They need not exist.
+template <class Item>
+INLINE void prefetch_ahead(const Item* row, ptrdiff_t first) {
+    constexpr int AHEAD = 128, LINES = (WIDTH * sizeof(Item) + 63) / 64;
+    uintptr_t address = uintptr_t(row) + (first + AHEAD) * sizeof(Item);
+    repeat<LINES>([&](auto k) INLINED { __builtin_prefetch(reinterpret_cast<const void*>(address + 64 * k)); });
 }
 
 // Collects the shapes of the env in the first lane, as rows of (kind, x, y, angle, width, height, r, g, b).

@@ -87,7 +87,7 @@ cdef inline State moved(State s, real time, State rate) noexcept nogil:
     )
 
 
-cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fresh) noexcept nogil:
+cdef inline Outcome step(State& s, Action a, Params& p, Random& random, flag fresh) noexcept nogil:
     cdef real torque = (a.choice - 1.0) * p.max_torque
     if any_lane(p.torque_noise_max > 0.0):
         torque = torque + random.uniform(-p.torque_noise_max, p.torque_noise_max)

@@ -59,7 +59,7 @@ cdef inline State reset(Params p, Options start, Random& random) noexcept nogil:
     return s
 
 
-cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fresh) noexcept nogil:
+cdef inline Outcome step(State& s, Action a, Params& p, Random& random, flag fresh) noexcept nogil:
     cdef real sine, cosine
     sincos_of_small(s.theta, sine, cosine)
     cdef divisor total_mass = as_divisor(p.masspole + p.masscart)

@@ -13,7 +13,7 @@ include "valley.pxi"
 DEFINITION = valley_definition(0.5, 3, Parameter("force", 0.001, 0, 1, "1/step^2", "acceleration of a push"))
 
 
-cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fresh) noexcept nogil:
+cdef inline Outcome step(State& s, Action a, Params& p, Random& random, flag fresh) noexcept nogil:
     cdef real acceleration = (a.choice - 1.0) * p.force + cos(3.0 * s.position) * -p.gravity
     cdef real velocity = clip(s.velocity + acceleration, -p.max_speed, p.max_speed)
     s.position = clip(s.position + velocity, p.min_position, p.max_position)

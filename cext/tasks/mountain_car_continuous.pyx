@@ -19,7 +19,7 @@ DEFINITION = valley_definition(
 )
 
 
-cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fresh) noexcept nogil:
+cdef inline Outcome step(State& s, Action a, Params& p, Random& random, flag fresh) noexcept nogil:
     # Gymnasium's state is float64 when fresh and float32 from then on, and NumPy rounds whatever meets a float32.
     # The action is one too, unless clipping has replaced it with a bound.
     cdef flag too_low = a.throttle < round32(p.min_action)

@@ -48,7 +48,7 @@ cdef inline State reset(Params p, Options start, Random& random) noexcept nogil:
     return s
 
 
-cdef inline Outcome step(State& s, Action a, Params p, Random& random, flag fresh) noexcept nogil:
+cdef inline Outcome step(State& s, Action a, Params& p, Random& random, flag fresh) noexcept nogil:
     # The action is a float32, and NumPy keeps what is computed from it alone in float32.
     cdef real torque = clip(a.torque, round32(-p.max_torque), round32(p.max_torque))
     cdef real torque_cost = round32(round32(real(0.001)) * pow2_32(torque))

@@ -9,18 +9,18 @@ from widestep._inputs import real_array
 from widestep._memory import require_memory
 from widestep._registry import RegisteredTask
 
-_READ_AS_THEY_LIE = tuple(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))
+_READ_AS_THEY_LIE = frozenset(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))
 
 
 def _readable(array: np.ndarray) -> np.ndarray:
+    if array.dtype in _READ_AS_THEY_LIE and array.flags.c_contiguous and array.flags.aligned:
+        return array
     dtype = array.dtype.newbyteorder("=")
     if dtype not in _READ_AS_THEY_LIE:
         dtype = np.dtype(np.int64 if np.can_cast(dtype, np.int64) else np.float64)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype):
-        require_memory(array.size * dtype.itemsize, "a contiguous copy of actions")
-        with np.errstate(over="ignore"):
-            return np.array(array, dtype, order="C")
-    return array
+    require_memory(array.size * dtype.itemsize, "a contiguous copy of actions")
+    with np.errstate(over="ignore"):
+        return np.array(array, dtype, order="C")
 
 
 class ActionRules:

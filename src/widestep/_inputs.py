@@ -105,9 +105,12 @@ def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) 
 def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> dict[str, Any]:
     """An array for each layout, or None for none: the fields of `out`, or else new ones if memory allows."""
     if out is None:
-        sizes = (math.prod(layout[0]) * np.dtype(layout[1]).itemsize for layout in layouts.values() if layout)
-        require_memory(sum(sizes), what)
-        return {name: np.empty(*layout) if layout else None for name, layout in layouts.items()}
+        size = 0
+        for layout in layouts.values():
+            if layout:
+                size += math.prod(layout[0]) * np.dtype(layout[1]).itemsize
+        require_memory(size, what)
+        return {name: layout and np.empty(*layout) for name, layout in layouts.items()}
     arrays = {name: getattr(out, name) for name in layouts}
     for name, layout in layouts.items():
         if (layout is None) != (arrays[name] is None):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from widestep._env import VectorEnv
 
 _RECORDABLE = ("observations", "rewards", "objects", "images")
+_NO_FRAMES = dict.fromkeys(("valid", *_RECORDABLE))
+_FLOAT64, _INT64, _UINT8 = map(np.dtype, (np.float64, np.int64, np.uint8))  # a small simulation is mostly overhead
 
 
 class Status(enum.IntEnum):
@@ -43,13 +45,13 @@ class Simulation:
 
 
 def simulate(envs: "VectorEnv", actions: Any, state: Any, stride: Any, record: Any, size: Any, out: Any) -> Simulation:
-    count, real = envs.num_envs, envs._engine.state.dtype
+    count, states = envs.num_envs, envs._engine.state
     wanted = _checked_record(record)
     stride = whole_number(stride, "stride", 1, 2**62)
-    height, width = _render.checked_size(size)
-    if wanted & {"objects", "images"}:
+    size = _render.checked_size(size)
+    if "objects" in wanted or "images" in wanted:
         _render.require_drawing(envs._task)
-    if not isinstance(out, Simulation | None):
+    if not (out is None or isinstance(out, Simulation)):
         raise TypeError(f"out must be an earlier result of simulate, not {type(out).__name__}")
     if state is None:
         envs._engine.require_started()
@@ -58,30 +60,34 @@ def simulate(envs: "VectorEnv", actions: Any, state: Any, stride: Any, record: A
         state = state.copy() if state.ndim == 1 else state  # one row of `out` would be overwritten while in use
     actions = envs._action_rules.sequences(actions, count)
 
-    frames = (len(actions) // stride, count)
-    recordable: dict[str, Layout] = {
-        "observations": ((*frames, *(envs.single_observation_space.shape or ())), np.float32),
-        "rewards": (frames, real),
-        "objects": ((*frames, envs._engine.shape_count, 9), np.float32),
-        "images": ((*frames, height, width, 3), np.uint8),
+    layouts: dict[str, Layout | None] = {  # in the order of Simulation's fields, and of the engine's arguments
+        "returns": ((count,), _FLOAT64),
+        "lengths": ((count,), _INT64),
+        "status": ((count,), _UINT8),
+        "final_state": ((count, len(states)), states.dtype),
+        **(_frame_layouts(envs, wanted, len(actions) // stride, size) if wanted else _NO_FRAMES),
     }
-    layouts: dict[str, Layout | None] = {
-        "returns": ((count,), np.float64),
-        "lengths": ((count,), np.int64),
-        "status": ((count,), np.uint8),
-        "final_state": ((count, len(envs._engine.state)), real),
-        "valid": (frames, np.bool_) if wanted else None,
-        **{name: layout if name in wanted else None for name, layout in recordable.items()},
-    }
-    arrays = output_arrays(layouts, out, "what this call of simulate records")
-    _render.require_drawable_size(height, width)
+    arrays = output_arrays(layouts, out, "what this call of simulate records").values()
+    _render.require_drawable_size(*size)
     envs._ensure_seeded()
-    engine.simulate(envs._engine, actions, state, stride, **arrays)
-    return out or Simulation(**arrays)
+    engine.simulate(envs._engine, actions, state, stride, *arrays)
+    return out or Simulation(*arrays)
+
+
+def _frame_layouts(envs: "VectorEnv", wanted: set[str], frames: int, size: tuple[int, int]) -> dict[str, Layout | None]:
+    rows = (frames, envs.num_envs)
+    layouts: dict[str, Layout] = {
+        "valid": (rows, np.bool_),
+        "observations": ((*rows, *(envs.single_observation_space.shape or ())), np.float32),
+        "rewards": (rows, envs._engine.state.dtype),
+        "objects": ((*rows, envs._engine.shape_count, 9), np.float32),
+        "images": ((*rows, *size, 3), np.uint8),
+    }
+    return {name: layout if name in {"valid", *wanted} else None for name, layout in layouts.items()}
 
 
 def _checked_record(record: Any) -> set[str]:
-    if not isinstance(record, Iterable):
+    if not isinstance(record, (tuple, Iterable)):
         raise TypeError(f"record must list some of {', '.join(_RECORDABLE)}, not be {record!r}")
     names = [record] if isinstance(record, str) else list(record)
     for name in names:

@@ -9,6 +9,7 @@ cdef void draw_params(const Batch* batch, Block* b, const int32_t* envs, Py_ssiz
     cdef Random random
     cdef real unit
     cdef float[WIDTH] drawn
+    cdef double[WIDTH] results
     cdef const Sampler* sampler
     cdef const double* row
     cdef void* values
@@ -31,11 +32,13 @@ cdef void draw_params(const Batch* batch, Block* b, const int32_t* envs, Py_ssiz
             # The last step is in float64, so that an interval of no width gives exact mode its very value.
             if sampler.rows == 1:
                 origin, stretch, low, high = row[0], row[1], row[2], row[3]
+                for lane in range(WIDTH):
+                    results[lane] = between(origin + stretch * drawn[lane], low, high)
+            else:
                 for lane in range(lanes):
-                    set_real(values, envs[first + lane], between(origin + stretch * drawn[lane], low, high), size)
-                continue
+                    row = sampler.table
+                    for piece in range(1, sampler.rows):
+                        row += SAMPLER_ROW * (drawn[lane] >= sampler.table[SAMPLER_ROW * piece + 4])
+                    results[lane] = between(row[0] + row[1] * drawn[lane], row[2], row[3])
             for lane in range(lanes):
-                row = sampler.table
-                for piece in range(1, sampler.rows):
-                    row += SAMPLER_ROW * (drawn[lane] >= sampler.table[SAMPLER_ROW * piece + 4])
-                set_real(values, envs[first + lane], between(row[0] + row[1] * drawn[lane], row[2], row[3]), size)
+                set_real(values, envs[first + lane], results[lane], size)

@@ -49,12 +49,15 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef Py_ssize_t k, first = item * s.job.block_size, size = batch.task.observation_size
     cdef Block b = slice_envs(batch, first, s.job.block_size)
     cdef Transition t = begin_transition(batch, first, scratch)
+    cdef float* observations = s.observations + first * size
+    cdef void* rewards = offset(s.rewards, first, batch.task.real_size)
+    cdef bint uncached = b.stride >= UNCACHED
 
     if s.job.watch.should_stop(slot):
         return
     # The outputs are padded to whole groups, so even a ragged block writes straight to them.
-    b.observations = s.observations + first * size
-    b.rewards = offset(s.rewards, first, batch.task.real_size)
+    b.observations = scratch.observations if uncached else observations
+    b.rewards = scratch.rewards if uncached else rewards
     b.terminated = s.terminated + first
     t.truncated = s.truncated + first
     t.wants_ended = s.ended != NULL
@@ -69,6 +72,9 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         report_failure(&s.job, &b, first)
         return
 
+    if uncached:
+        copy_past_cache(observations, b.observations, whole_groups(b.count) * size * sizeof(float))
+        copy_past_cache(rewards, b.rewards, whole_groups(b.count) * batch.task.real_size)
     if s.ended:
         for k from 0 <= k < b.count by GROUP:
             store_octets(s.ended + first + k, load_octets(b.terminated + k) | load_octets(t.truncated + k))
