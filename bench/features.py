@@ -1,5 +1,7 @@
 """Box checks, drawing and simulate."""
 
+import os
+
 import gymnasium
 import numpy as np
 
@@ -27,6 +29,7 @@ def boxes(results: Results) -> None:
 def drawing(results: Results) -> None:
     if not results.has("drawing", "pygame"):
         return
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's render looks for a display
     envs, single = (
         widestep.make_vec("CartPole-v1", 1024, num_threads=1),
         gymnasium.make("CartPole-v1", render_mode="rgb_array"),

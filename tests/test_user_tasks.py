@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import math
 import pickle
 import re
@@ -224,11 +225,15 @@ def test_ended_envs_and_spare_lanes_never_fail(fragile):
     assert envs.step([1, 0, 0])[1].tolist() == [0, -4, -4]
 
 
-def test_a_step_may_print(capfd):
+@pytest.mark.parametrize("replaced", [False, True], ids=["plain", "replaced as by Ray"])
+def test_a_step_may_print(capfd, monkeypatch, replaced):
     def step(state, action, p, rng):
         print("x is", state[0])
         return state, 0, False
 
+    if replaced:
+        started(slider(), 1)
+        monkeypatch.setattr("builtins.print", functools.partial(print))
     envs = started(slider(step=step), 2)
     capfd.readouterr()
     envs.step([0, 0])

@@ -25,6 +25,7 @@ def race(contenders: Mapping[K, Callable[[], object]], seconds: float, rounds: i
     for _ in range(rounds):
         for name, call in contenders.items():
             times[name].append(_seconds_for(calls[name], call) / calls[name])
+            calls[name] = max(1, round(turn / min(times[name])))  # a pause in the warm-up must not shorten every turn
     return times
 
 

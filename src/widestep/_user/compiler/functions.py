@@ -1,7 +1,10 @@
 """Compiles users' functions, and the helpers that they call, from copies: the originals stay plain Python."""
 
+import builtins
+import contextlib
 import numbers
 import re
+from collections.abc import Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,6 +18,18 @@ from widestep._user.compiler.substitutes import INLINED, SUBSTITUTES
 from widestep._user.plain import params_class
 from widestep._user.references import attributes_read, closure_read, globals_read, is_users_function, plain_function
 from widestep._user.task import ARGUMENTS, Task, functions_of, title
+
+_PRINT = print
+
+
+@contextlib.contextmanager
+def _print_that_numba_knows() -> Iterator[None]:
+    """Ray replaces `print` once a worker has written a line, and Numba can then compile no call of it."""
+    current, builtins.print = print, _PRINT
+    try:
+        yield
+    finally:
+        builtins.print = current
 
 
 class Copier:
@@ -81,7 +96,8 @@ def compile_functions(task: Task) -> dict[str, Any]:
         try:
             dispatcher = copier.dispatcher(function)
             _, arguments = dispatcher.fold_argument_types(tuple(kinds[name] for name in ARGUMENTS[role]), {})
-            dispatcher.compile(tuple(arguments))
+            with _print_that_numba_knows():
+                dispatcher.compile(tuple(arguments))
         except Exception as error:  # Numba reports unsupported code with exceptions of many types
             raise TypeError(f"{title(task, role)} cannot be compiled: {_cause(task, error)}") from None
         compiled[role] = dispatcher.overloads[tuple(arguments)]
