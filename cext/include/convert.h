@@ -79,6 +79,11 @@ void add_to(double* __restrict totals, const T* __restrict values, ptrdiff_t cou
     for (ptrdiff_t i = 0; i < count; i++) totals[i] += values[i];
 }
 
+// Asks for memory that will be read after some other work.
+INLINE void prefetch_bytes(const void* from, ptrdiff_t size) {
+    for (ptrdiff_t i = 0; i < size; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i, 0, 2);
+}
+
 // Copies whole, aligned cache lines to memory without first reading what they replace.
 inline void copy_past_cache(void* to, const void* from, ptrdiff_t size) {
     for (ptrdiff_t i = 0; i < size; i += sizeof(simd::Floats))

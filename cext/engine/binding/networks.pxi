@@ -19,9 +19,10 @@ cdef class PackedNetwork:
         packed = np.concatenate([
             part for weight, bias in layers for part in (weight.T.reshape(-1, members), bias.T)
         ])
-        if members > 1:  # wrapped round, so that any run of lanes finds its members side by side
-            packed = packed.take(np.arange(members + MOST_LANES), axis=1, mode="wrap")
-        packed = np.ascontiguousarray(packed)
+        # A row of members wraps round, so that any run of lanes finds its own side by side. It is an odd number of
+        # cache lines, so that the rows spread over the cache's sets.
+        cdef Py_ssize_t row = 16 * (block_count(members + MOST_LANES, 16) | 1) if members > 1 else 1
+        packed = packed.take(np.arange(row), axis=1, mode="wrap", out=aligned_zeros((len(packed), row), np.float32))
         std = np.exp(log_std.astype(np.float64)).astype(np.float32)
         weight_count = (sizes[:len(layers)] + 1) @ sizes[1:]
         self.arrays = sizes, packed, log_std, std
@@ -31,7 +32,7 @@ cdef class PackedNetwork:
             sizes=<Py_ssize_t*>pointer(sizes, cnp.NPY_INTP, len(layers) + 1, False),
             weights=<float*>pointer(packed, cnp.NPY_FLOAT32, weight_count * packed.shape[1], False),
             members=members,
-            member_row=members + MOST_LANES if members > 1 else 0,
+            member_row=row if members > 1 else 0,
             activation=activation,
             discrete=False,
             deterministic=deterministic,

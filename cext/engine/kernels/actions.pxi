@@ -8,6 +8,10 @@ ctypedef fused given:
     double
 
 
+cdef inline Py_ssize_t item_size(Actions actions) noexcept nogil:
+    return 8 if actions.dtype in (FROM_INT64, FROM_FLOAT64) else 1 if actions.dtype == FROM_UINT8 else 4
+
+
 cdef bint convert_from(
     const Batch* batch, const given* source, Block* b, Py_ssize_t env, Py_ssize_t count
 ) noexcept nogil:

@@ -50,6 +50,8 @@ cdef inline void set_real(void* array, Py_ssize_t index, double value, Py_ssize_
 cdef inline Py_ssize_t list_envs(int32_t* envs, Py_ssize_t first, Py_ssize_t count, octets chosen) noexcept nogil:
     """Append the chosen envs of the group at `first`, short of `count`, and return how many."""
     cdef uint64_t bits = chosen.nonzero()
+    if not bits:
+        return 0
     if count - first < GROUP:
         bits &= (<uint64_t>1 << (count - first)) - 1
     return append_set_bits(envs, <int32_t>first, bits)

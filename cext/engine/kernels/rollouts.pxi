@@ -92,6 +92,7 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef const Scratch* scratch = batch.scratch + slot
     cdef Py_ssize_t i, step, running, total = batch.envs.count, first = item * p.job.block_size
     cdef Py_ssize_t frame_row = first, until_frame = p.stride
+    cdef Py_ssize_t action_bytes = batch.task.action_size * item_size(p.actions)
     cdef Block b = copy_envs(p, slice_envs(batch, first, p.job.block_size), first, scratch)
     cdef Transition t = begin_transition(batch, first, scratch)
     cdef bint records, any_running
@@ -121,6 +122,8 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
                     b.status[i] = INVALID
                     finish(p, &b, &t, first, i, step)
                     running -= 1
+        if running and p.actions.data and step + 1 < p.steps:  # too far from these for the CPU to see them coming
+            prefetch_bytes(offset(p.actions.data, (step + 1) * total + first, action_bytes), b.count * action_bytes)
         if records:
             mark_running(&b, p.valid + frame_row)
 

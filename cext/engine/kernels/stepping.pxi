@@ -68,6 +68,9 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         t.episode_lengths = <int64_t*>memset(s.episode_lengths + first, 0, b.count * sizeof(int64_t))
         t.episode_times = <double*>memset(s.episode_times + first, 0, b.count * sizeof(double))
 
+    if uncached and s.mode == NEXT_STEP:  # the streams of the envs to reset arrive while the physics runs
+        for k in range(list_ended(&b, t.ended)):
+            prefetch_bytes(b.streams + t.ended[k], sizeof(Stream))
     if not advance(&s.job, &b, &t, s.mode):
         report_failure(&s.job, &b, first)
         return
