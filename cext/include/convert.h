@@ -88,8 +88,12 @@ INLINE void prefetch_bytes(const void* from, ptrdiff_t size) {
 inline void copy_past_cache(void* to, const void* from, ptrdiff_t size) {
     for (ptrdiff_t i = 0; i < size; i += sizeof(simd::Floats))
         simd::store_past_cache(static_cast<char*>(to) + i, simd::load<simd::Floats>(static_cast<const char*>(from) + i));
+}
+
+// Stores past the cache are otherwise in no order with what tells other threads of them.
+INLINE void order_stores() {
 #if defined(__x86_64__)
-    _mm_sfence();  // such stores are otherwise in no order with what tells other threads of them
+    _mm_sfence();
 #endif
 }
 

@@ -96,6 +96,7 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef Block b = copy_envs(p, slice_envs(batch, first, p.job.block_size), first, scratch)
     cdef Transition t = begin_transition(batch, first, scratch)
     cdef bint records, any_running
+    cdef Py_ssize_t watch_mask = 7 if b.count <= GROUP and not p.network else 0  # the clock is much of a small step
 
     t.returns = scratch.returns
     t.start_times = NULL
@@ -108,7 +109,7 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         running -= 1
 
     for step in range(p.steps):
-        if p.job.watch.should_stop(slot) or not (running or p.valid):
+        if not (running or p.valid) or (step & watch_mask == 0 and p.job.watch.should_stop(slot)):
             return
         until_frame -= 1
         records = p.valid != NULL and until_frame == 0
@@ -122,7 +123,7 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
                     b.status[i] = INVALID
                     finish(p, &b, &t, first, i, step)
                     running -= 1
-        if running and p.actions.data and step + 1 < p.steps:  # too far from these for the CPU to see them coming
+        if running and p.actions.data and b.count < total:  # too far from these for the CPU to see them coming
             prefetch_bytes(offset(p.actions.data, (step + 1) * total + first, action_bytes), b.count * action_bytes)
         if records:
             mark_running(&b, p.valid + frame_row)

@@ -42,6 +42,19 @@ cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept
         s.job.watch.report(first + ended[0], EPISODE_OVER)
 
 
+cdef void write_past_cache(const Task* task, const Block* b, float* observations, void* rewards) noexcept nogil:
+    """Copy out a block's results, and meanwhile ask for the next block: memory serves reads and writes at once."""
+    cdef Py_ssize_t i, k, size = task.real_size, width = task.observation_size
+    for i from 0 <= i < b.count by GROUP:
+        copy_past_cache(observations + i * width, b.observations + i * width, GROUP * width * sizeof(float))
+        copy_past_cache(offset(rewards, i, size), offset(b.rewards, i, size), GROUP * size)
+        prefetch_bytes(b.status + b.count + i, GROUP)
+        prefetch_bytes(b.steps + b.count + i, GROUP * sizeof(int32_t))
+        for k in range(task.state_size):
+            prefetch_bytes(offset(b.state, k * b.stride + b.count + i, size), GROUP * size)
+    order_stores()
+
+
 cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
     cdef const StepJob* s = <const StepJob*>argument
     cdef const Batch* batch = s.job.batch
@@ -76,8 +89,7 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         return
 
     if uncached:
-        copy_past_cache(observations, b.observations, whole_groups(b.count) * size * sizeof(float))
-        copy_past_cache(rewards, b.rewards, whole_groups(b.count) * batch.task.real_size)
+        write_past_cache(batch.task, &b, observations, rewards)
     if s.ended:
         for k from 0 <= k < b.count by GROUP:
             store_octets(s.ended + first + k, load_octets(b.terminated + k) | load_octets(t.truncated + k))
