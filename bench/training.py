@@ -1,6 +1,7 @@
 """Collection, time to solve, users' tasks and the Stable-Baselines3 adapter, all on one thread."""
 
 import ctypes
+import functools
 import itertools
 import runpy
 import subprocess
@@ -55,11 +56,14 @@ def collection(results: Results) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     network = Sequential(Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, 2))
+    mlp = widestep.MLPPolicy.from_torch(network)
     for size, steps, times in ((4096, 32, 8), (16, 128, 40)):
         calls = {"PyTorch": torch_loop(network, size, steps)}
-        for name, policy in (("widestep", widestep.MLPPolicy.from_torch(network)), ("random actions", None)):
+        for name, policy in (("widestep", mlp), ("random actions", None)):
             collector = widestep.Collector(widestep.make_vec("CartPole-v1", size, num_threads=1), policy, seed=0)
             calls[name] = lambda collector=collector, steps=steps: collector.collect(steps)
+        refilling = widestep.Collector(widestep.make_vec("CartPole-v1", size, num_threads=1), mlp, seed=0)
+        calls["into out"] = functools.partial(refilling.collect, steps, refilling.collect(steps))
         work = dict.fromkeys(calls, size * steps)
         if size == 4096 and BEST != "baseline" and (library := native_library(results)):
             library.multiply_adds.restype = ctypes.c_double
@@ -68,6 +72,7 @@ def collection(results: Results) -> None:
         results.target(f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), least=times)
         if "peak FMA" in calls:
             results.target("goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.6)
+            results.figures["collect's share of the peak FMA rate, into out"] = race.ratio("into out", "peak FMA")
 
 
 def zoo_ppo_seconds(seed: int) -> float:

@@ -39,7 +39,6 @@ cdef extern from "convert.h" namespace "widestep" nogil:
     bint convert_continuous(...)
     void copy_past_cache(void* to, const void* source, Py_ssize_t size)
     void prefetch_bytes(const void* source, Py_ssize_t size)
-    void order_stores()
     void add_to(...)
 
 cdef extern from "dense.h" namespace "widestep" nogil:

@@ -81,20 +81,13 @@ void add_to(double* __restrict totals, const T* __restrict values, ptrdiff_t cou
 
 // Asks for memory that will be read after some other work.
 INLINE void prefetch_bytes(const void* from, ptrdiff_t size) {
-    for (ptrdiff_t i = 0; i < size; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i, 0, 2);
+    for (ptrdiff_t i = 0; i < size; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i);
 }
 
-// Copies whole, aligned cache lines to memory without first reading what they replace.
+// Copies whole, aligned cache lines to memory without first reading what they replace. The pool fences these stores.
 inline void copy_past_cache(void* to, const void* from, ptrdiff_t size) {
     for (ptrdiff_t i = 0; i < size; i += sizeof(simd::Floats))
         simd::store_past_cache(static_cast<char*>(to) + i, simd::load<simd::Floats>(static_cast<const char*>(from) + i));
-}
-
-// Stores past the cache are otherwise in no order with what tells other threads of them.
-INLINE void order_stores() {
-#if defined(__x86_64__)
-    _mm_sfence();
-#endif
 }
 
 }  // namespace widestep

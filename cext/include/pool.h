@@ -40,6 +40,13 @@ bool spin_until(Condition done, int64_t budget) {
     }
 }
 
+// A kernel may store past the cache, and such stores are otherwise in no order with what tells other threads of them.
+inline void order_stores() {
+#if defined(__x86_64__)
+    __builtin_ia32_sfence();
+#endif
+}
+
 class Pool {
 public:
     static void run(Kernel kernel, const void* job, ptrdiff_t items, int threads, Watch* watch) {
@@ -53,6 +60,7 @@ public:
             }
         }
         for (ptrdiff_t item = 0; item < items; item++) kernel(job, item, 0);
+        order_stores();
     }
 
     // A forked child has none of the workers, and their locks may be held: it abandons the pool and makes another.
@@ -141,6 +149,7 @@ private:
         for (int k = 0; k < threads; k++)
             while (shares[(slot + k) % threads].take(k == 0, first, count))
                 for (uint32_t item = first; item < first + count; item++) kernel(job, item, slot);
+        order_stores();
     }
 
     void serve(int slot) {

@@ -52,7 +52,6 @@ cdef void write_past_cache(const Task* task, const Block* b, float* observations
         prefetch_bytes(b.steps + b.count + i, GROUP * sizeof(int32_t))
         for k in range(task.state_size):
             prefetch_bytes(offset(b.state, k * b.stride + b.count + i, size), GROUP * size)
-    order_stores()
 
 
 cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
