@@ -99,7 +99,7 @@ def regressions(old: dict, new: dict) -> list[str]:
         shared = sorted(before.keys() & now.keys())
         changes = sorted(now[who]["median"] / before[who]["median"] for who in shared)
         for who in shared:
-            if now[who]["high"] < SLOWER * before[who]["low"] * changes[len(changes) // 2]:
+            if now[who]["high"] < SLOWER * before[who]["low"] * min(1, changes[len(changes) // 2]):
                 found.append(f"{name}, {who}: {with_spread(before[who])} before, {with_spread(now[who])} now")
     return found
 

@@ -24,6 +24,7 @@ class Philox {
     }
 
 public:
+    Philox() = default;
     INLINE Philox(const Stream* streams, Words steps, uint32_t tag) {
         using simd::shuffle, simd::Unzip;
         Words rows[4];
@@ -50,23 +51,29 @@ public:
     INLINE simd::Floats unit(int k) const { return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f; }
 };
 
+// COUNT vectors of streams, from vector `first` on, side by side: each round waits for the one before.
+template <int COUNT>
+INLINE void draw_parts(const Stream* streams, const int32_t* steps, int first, uint32_t tag, real* units) {
+    using simd::Words, simd::LANES;
+    Philox parts[COUNT];
+    repeat<COUNT>([&](auto k) INLINED {
+        int lane = (first + k) * LANES;
+        parts[k] = Philox(streams + lane, steps ? simd::load<Words>(steps + lane) : Words{}, tag);
+    });
+    repeat<10 * COUNT>([&](auto k) INLINED { parts[k % COUNT].round(); });
+    repeat<4 * COUNT>([&](auto k) INLINED { units[k % 4].part[first + k / 4] = parts[k / 4].unit(k % 4); });
+}
+
 // Draws 4 * group to 4 * group + 3, in [0, 1), for at least the first `lanes` streams. `steps` is null for step 0.
 __attribute__((noinline)) inline void draw_four(
     const Stream* streams, const int32_t* steps, int lanes, uint32_t purpose, uint32_t group, real* units
 ) {
-    using simd::Words, simd::LANES;
-    for (int part = 0; part < PARTS; part += 2) {
-        if (part * LANES >= lanes) {
-            repeat<4>([&](auto k) INLINED { units[k].part[part] = units[k].part[part + 1] = simd::Floats{}; });
-            continue;
-        }
-        auto start = [&](int first) INLINED {
-            return Philox(streams + first, steps ? simd::load<Words>(steps + first) : Words{}, purpose << 24 | group);
-        };
-        Philox a = start(part * LANES), b = start((part + 1) * LANES);
-        repeat<10>([&](auto) INLINED { a.round(), b.round(); });
-        repeat<4>([&](auto k) INLINED { units[k].part[part] = a.unit(k), units[k].part[part + 1] = b.unit(k); });
-    }
+    using simd::LANES;
+    uint32_t tag = purpose << 24 | group;
+    int part = 0;
+    for (; (part + 1) * LANES < lanes; part += 2) draw_parts<2>(streams, steps, part, tag, units);
+    if (part * LANES < lanes) draw_parts<1>(streams, steps, part++, tag, units);
+    for (; part < PARTS; part++) repeat<4>([&](auto k) INLINED { units[k].part[part] = simd::Floats{}; });
 }
 
 // The middle of each of the 2^24 cells, stretched over (-1, 1), is exactly a float.
@@ -95,8 +102,8 @@ public:
 
     // For the first `count` listed envs, at most WIDTH, at the start of their episodes.
     static INLINE Random gathered(Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, int count, uint32_t purpose) {
-        for (int i = 0; i < count; i += 2 * simd::LANES)
-            repeat<2 * simd::LANES>([&](auto k) INLINED { storage.streams[i + k] = streams[envs[i + k]]; });
+        for (int i = 0; i < count; i += simd::LANES)
+            repeat<simd::LANES>([&](auto k) INLINED { storage.streams[i + k] = streams[envs[i + k]]; });
         Random random(storage, storage.streams, nullptr, nullptr, purpose);
         random.lanes = count;
         return random;
