@@ -10,7 +10,7 @@ COMPILED := setup.py pyproject.toml $(shell find cext -type f)
 
 demo: $(VENV)/.widestep
 	$(BIN)/widestep bench
-	$(BIN)/widestep train CartPole-v1
+	$(BIN)/widestep train Pendulum-v1
 
 test: $(VENV)/.dev $(VENV)/.widestep
 	$(BIN)/python -m pytest -q

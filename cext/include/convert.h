@@ -12,7 +12,9 @@
 namespace widestep {
 
 template <class T>
-INLINE bool convert_integers(const T* __restrict from, float* __restrict to, ptrdiff_t count, int32_t low, int32_t high) {
+INLINE bool convert_integers(
+    const T* __restrict from, float* __restrict to, ptrdiff_t count, int32_t low, int32_t high
+) {
     using Unsigned = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
     Unsigned above_low = 0;  // gets a high bit from a value that is below `low`, or that an int32 cannot hold
     int32_t most = low;
@@ -86,8 +88,9 @@ INLINE void prefetch_bytes(const void* from, ptrdiff_t size) {
 
 // Copies whole, aligned cache lines to memory without first reading what they replace. The pool fences these stores.
 inline void copy_past_cache(void* to, const void* from, ptrdiff_t size) {
-    for (ptrdiff_t i = 0; i < size; i += sizeof(simd::Floats))
-        simd::store_past_cache(static_cast<char*>(to) + i, simd::load<simd::Floats>(static_cast<const char*>(from) + i));
+    using simd::Floats;
+    for (ptrdiff_t i = 0; i < size; i += sizeof(Floats))
+        simd::store_past_cache(static_cast<char*>(to) + i, simd::load<Floats>(static_cast<const char*>(from) + i));
 }
 
 }  // namespace widestep

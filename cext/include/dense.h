@@ -42,10 +42,14 @@ INLINE void dense_tile(const Layer& layer, ptrdiff_t first, const float* in, flo
     for (; weights != biases; weights += row, in += WIDTH) {
         Floats x[USED];
         repeat<USED>([&](auto part) INLINED { x[part] = simd::load<Floats>(in + part * LANES); });
-        repeat<TILE * USED>([&](auto k) INLINED { sums[k] = simd::multiply_add(weight(weights, k / USED, k % USED), x[k % USED], sums[k]); });
+        repeat<TILE * USED>([&](auto k) INLINED {
+            sums[k] = simd::multiply_add(weight(weights, k / USED, k % USED), x[k % USED], sums[k]);
+        });
     }
     auto finish = [&](auto activate) INLINED {
-        repeat<TILE * USED>([&](auto k) INLINED { simd::store(out + (first + k / USED) * WIDTH + k % USED * LANES, activate(sums[k])); });
+        repeat<TILE * USED>([&](auto k) INLINED {
+            simd::store(out + (first + k / USED) * WIDTH + k % USED * LANES, activate(sums[k]));
+        });
     };
     if (layer.activation == TANH)
         finish([](Floats x) INLINED { return fast_tanh(x); });

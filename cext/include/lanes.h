@@ -100,7 +100,9 @@ INLINE void store(float* to, real x) {
 }
 
 INLINE void store_truncated(int32_t* to, real x) {
-    repeat<PARTS>([&](auto k) INLINED { simd::store(to + k * simd::LANES, __builtin_convertvector(x.part[k], simd::Ints)); });
+    repeat<PARTS>([&](auto k) INLINED {
+        simd::store(to + k * simd::LANES, __builtin_convertvector(x.part[k], simd::Ints));
+    });
 }
 
 INLINE real lane_numbers() {

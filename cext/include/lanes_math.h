@@ -118,7 +118,9 @@ INLINE real round_down(real x) {
 // For x <= 0.
 INLINE real exp(real x) {
     real power = maximum(x, -87.0) * 1.4426950408889634, rounded = power + ROUNDER;
-    real mantissa = polynomial(power - (rounded - ROUNDER), 1.0, 0.693146978, 0.24022242, 0.0555073375, 0.00967151667, 0.00132647387);
+    real mantissa = polynomial(
+        power - (rounded - ROUNDER), 1.0, 0.693146978, 0.24022242, 0.0555073375, 0.00967151667, 0.00132647387
+    );
     return on_bits(mantissa, rounded, [](auto bits, auto exponent) INLINED { return bits + (exponent << 23); });
 }
 

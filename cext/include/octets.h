@@ -22,7 +22,9 @@ struct octets {
     INLINE octets operator&(int y) const { return from([&](int k) INLINED { return part[k] & uint8_t(y); }); }
 
     // 1 where equal, else 0.
-    INLINE octets equals(int y) const { return from([&](int k) INLINED { return (simd::Bytes)(part[k] == uint8_t(y)) & 1; }); }
+    INLINE octets equals(int y) const {
+        return from([&](int k) INLINED { return (simd::Bytes)(part[k] == uint8_t(y)) & 1; });
+    }
 
     INLINE uint64_t nonzero() const {
         uint64_t bits = 0;

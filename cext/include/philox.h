@@ -48,7 +48,9 @@ public:
         key[0] += 0x9e3779b9, key[1] += 0xbb67ae85;
     }
 
-    INLINE simd::Floats unit(int k) const { return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f; }
+    INLINE simd::Floats unit(int k) const {
+        return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f;
+    }
 };
 
 // COUNT vectors of streams, from vector `first` on, side by side: each round waits for the one before.
@@ -101,7 +103,9 @@ public:
         : streams(streams), steps(steps), purpose(purpose), drawn(0), units(storage.units) {}
 
     // For the first `count` listed envs, at most WIDTH, at the start of their episodes.
-    static INLINE Random gathered(Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, int count, uint32_t purpose) {
+    static INLINE Random gathered(
+        Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, int count, uint32_t purpose
+    ) {
         for (int i = 0; i < count; i += simd::LANES)
             repeat<simd::LANES>([&](auto k) INLINED { storage.streams[i + k] = streams[envs[i + k]]; });
         Random random(storage, storage.streams, nullptr, nullptr, purpose);

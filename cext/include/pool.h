@@ -84,7 +84,9 @@ private:
                 if (front == back) return false;
                 count = std::clamp((back - front) / 8, 1u, 16u);  // an atomic operation waits for all earlier stores
                 first = own ? front : back - count;
-            } while (!range.compare_exchange_weak(seen, own ? seen + count : seen - (uint64_t(count) << 32), std::memory_order_relaxed));
+            } while (!range.compare_exchange_weak(
+                seen, own ? seen + count : seen - (uint64_t(count) << 32), std::memory_order_relaxed
+            ));
             return true;
         }
     };
@@ -121,7 +123,8 @@ private:
         }
         kernel = new_kernel, job = new_job;
         team.store(threads, std::memory_order_relaxed);
-        for (int slot = 0; slot < threads; slot++) shares[slot].assign(items * slot / threads, items * (slot + 1) / threads);
+        for (int slot = 0; slot < threads; slot++)
+            shares[slot].assign(items * slot / threads, items * (slot + 1) / threads);
         gate.fetch_add(NEXT_JOB + OPEN);
         if (sleepers.load()) notify(job_posted);
 
@@ -159,7 +162,8 @@ private:
             if (!spin_until(posted, SPIN)) {
                 std::unique_lock lock(mutex);
                 sleepers++;
-                while (!posted()) job_posted.wait_until(lock, std::chrono::system_clock::now() + std::chrono::hours(24));
+                while (!posted())
+                    job_posted.wait_until(lock, std::chrono::system_clock::now() + std::chrono::hours(24));
                 sleepers--;
             }
             uint64_t seen = gate.load();

@@ -91,7 +91,9 @@ INLINE void store_past_cache(void* to, Floats a) { _mm512_stream_ps((float*)to, 
 INLINE uint32_t bits(Mask m) { return m; }
 INLINE uint64_t nonzero(Bytes a) { return _mm512_test_epi8_mask((__m512i)a, (__m512i)a); }
 INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
-    return (Bytes)_mm512_maskz_mov_epi8(_mm512_kunpackd(_mm512_kunpackw(d, c), _mm512_kunpackw(b, a)), _mm512_set1_epi8(1));
+    return (Bytes)_mm512_maskz_mov_epi8(
+        _mm512_kunpackd(_mm512_kunpackw(d, c), _mm512_kunpackw(b, a)), _mm512_set1_epi8(1)
+    );
 }
 
 #else
@@ -116,7 +118,8 @@ INLINE void store_past_cache(void* to, Floats a) { _mm256_stream_ps((float*)to, 
 INLINE uint32_t bits(Mask m) { return _mm256_movemask_ps((Floats)m); }
 INLINE uint64_t nonzero(Bytes a) { return ~uint32_t(_mm256_movemask_epi8((__m256i)(a == 0))); }
 INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
-    __m256i packed = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b), _mm256_packs_epi32((__m256i)c, (__m256i)d));
+    __m256i packed =
+        _mm256_packs_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b), _mm256_packs_epi32((__m256i)c, (__m256i)d));
     return (Bytes)_mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)) & 1;
 }
 
@@ -137,12 +140,18 @@ INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
 
 #else
 
-INLINE Floats select(Mask m, Floats a, Floats b) { return (Floats)vbslq_f32((uint32x4_t)m, (float32x4_t)a, (float32x4_t)b); }
+INLINE Floats select(Mask m, Floats a, Floats b) {
+    return (Floats)vbslq_f32((uint32x4_t)m, (float32x4_t)a, (float32x4_t)b);
+}
 INLINE Floats min(Floats a, Floats b) { return select(a < b, a, b); }
 INLINE Floats max(Floats a, Floats b) { return select(b < a, a, b); }
 INLINE Floats sqrt(Floats a) { return (Floats)vsqrtq_f32((float32x4_t)a); }
-INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
-INLINE Longs multiply_even(Words a, Words b) { return (Longs)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b)); }
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+    return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+INLINE Longs multiply_even(Words a, Words b) {
+    return (Longs)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+}
 INLINE void store_past_cache(void* to, Floats a) { store(to, a); }
 INLINE uint32_t bits(Mask m) { return vaddvq_u32((uint32x4_t)(m & Ints{1, 2, 4, 8})); }
 INLINE uint64_t nonzero(Bytes a) {

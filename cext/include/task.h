@@ -17,7 +17,9 @@ public:
     struct Storage {};
     Random() = default;
     INLINE Random(Storage&, const Stream*, Pcg64* generator, const int32_t*, uint32_t) : generator(generator) {}
-    static INLINE Random gathered(Storage& storage, const Stream*, Pcg64* generators, const int32_t* envs, int, uint32_t purpose) {
+    static INLINE Random gathered(
+        Storage& storage, const Stream*, Pcg64* generators, const int32_t* envs, int, uint32_t purpose
+    ) {
         return Random(storage, nullptr, generators + *envs, nullptr, purpose);
     }
     INLINE real uniform(real low, real high) { return low + (high - low) * generator->unit(); }
@@ -51,7 +53,9 @@ INLINE void load_fields(Struct& fields, const Float* rows, ptrdiff_t stride) {
 
 template <class Struct>
 INLINE void store_fields(scalar* rows, ptrdiff_t stride, const Struct& fields) {
-    repeat<FIELDS<Struct>>([&](auto k) INLINED { store(rows + k * stride, reinterpret_cast<const real*>(&fields)[k]); });
+    repeat<FIELDS<Struct>>([&](auto k) INLINED {
+        store(rows + k * stride, reinterpret_cast<const real*>(&fields)[k]);
+    });
 }
 
 template <class Struct>
@@ -86,8 +90,12 @@ public:
 };
 
 template <class Struct>
-INLINE void gather_params(Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets, const int32_t* envs) {
-    fill_fields(params, [&](int k) INLINED { return offsets[k] < 0 ? real(shared[k]) : gather(rows + offsets[k], envs); });
+INLINE void gather_params(
+    Struct& params, const double* shared, const scalar* rows, const ptrdiff_t* offsets, const int32_t* envs
+) {
+    fill_fields(params, [&](int k) INLINED {
+        return offsets[k] < 0 ? real(shared[k]) : gather(rows + offsets[k], envs);
+    });
 }
 
 template <class Struct>
@@ -110,8 +118,10 @@ struct Scene {
 
     INLINE void add(int kind, real x, real y, real angle, real width, real height, uint32_t rgb) {
         if (rows) {
-            double row[] = {double(kind), first_lane(x), first_lane(y), first_lane(angle), first_lane(width), first_lane(height),
-                            (rgb >> 16) / 255.0, (rgb >> 8 & 255) / 255.0, (rgb & 255) / 255.0};
+            double row[] = {
+                double(kind), first_lane(x), first_lane(y), first_lane(angle), first_lane(width), first_lane(height),
+                (rgb >> 16) / 255.0, (rgb >> 8 & 255) / 255.0, (rgb & 255) / 255.0,
+            };
             for (double value : row) *rows++ = float(value);
         }
         count++;

@@ -9,7 +9,7 @@
 namespace widestep {
 
 inline int64_t nanoseconds() {
-    return std::chrono::duration_cast<std::chrono::nanoseconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
 // Good to some milliseconds, and cheap enough to read on every step.
