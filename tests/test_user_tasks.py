@@ -14,6 +14,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
+from support import FIXTURES
 from user_tasks import forget_tasks_afterwards, slider
 
 import widestep
@@ -293,6 +294,14 @@ for _ in range(2):  # the second time, the id is taken by the same task
     assert (pickle.loads(saved).step([1] * 5)[0] == expected).all()
 """
     run_python(code, str(tmp_path / "saved"))
+
+
+def test_a_stored_pickle_loads():
+    """It holds two sliders with dt 0.5 and 0.25 and a limit of 2, after the actions 1 and -1."""
+    envs = pickle.loads((FIXTURES / "user-envs-1.pickle").read_bytes())
+    observations, _, _, truncated, _ = envs.step([1, -1])
+    assert observations.tolist() == [[2, 2], [0.5, 2]]
+    assert truncated.all()
 
 
 def test_a_pickle_is_refused_where_its_id_means_another_task():
