@@ -323,3 +323,27 @@ def test_ctrl_c_ends_training_quietly():
     assert status == 130
     assert b"Traceback" not in output
     assert os.listdir() == ["hopeless.yaml"]
+
+
+def test_play_takes_the_last_lessons_of_a_configuration(run):
+    Path("c.yaml").write_text("""
+environment_parameters:
+  fall_reward:
+    curriculum: [{value: 0, completion_criteria: {threshold: 1}}, {value: -1000}]
+""")
+    assert re.search(r"Mean return: -9\d\d", run("play CartPole-v1 --config c.yaml --steps 100"))
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        ("./mine.py:Mine-v0", "give mine:Mine-v0"),
+        ("Mine-v0", "module:Id"),
+        ("unregistered:Mine-v0", "must call widestep.register"),
+        ("misspelt:Mine-v0", "misspelt.py, line 2)"),
+    ],
+)
+def test_a_task_of_ones_own_that_is_not_found_gets_a_hint(refuse, task, words):
+    Path("unregistered.py").write_text("")
+    Path("misspelt.py").write_text("import math\nmaths.pi")
+    assert words in refuse(f"info {task}")

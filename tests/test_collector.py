@@ -335,3 +335,55 @@ def test_a_second_thread_is_refused():
         release.set()
         thread.join()
     assert collector.stats.summary()["steps"] == 1
+
+
+def test_a_subclass_is_collected_through_its_own_methods():
+    class Shifted(widestep.VectorEnv):
+        def reset(self, **keywords):
+            observations, info = super().reset(**keywords)
+            return observations + 100, info
+
+        def step(self, actions):
+            observations, *rest = super().step(actions)
+            return observations + 100, *rest
+
+    collector = Collector(Shifted("CartPole-v1", 2), seed=0)
+    assert all((collector.collect(3).observations > 90).all() for _ in range(2))
+
+
+@pytest.mark.parametrize("policy", [None, lambda observations: [0]], ids=["kernel", "python"])
+@pytest.mark.parametrize("episode_stats", [False, True])
+@pytest.mark.parametrize("meddle", ["step", "restore", "restore a whole episode"])
+def test_an_episode_played_partly_elsewhere_never_gets_a_wrong_return(meddle, episode_stats, policy):
+    keywords = {"autoreset_mode": "SameStep", "max_episode_steps": 8, "episode_stats": episode_stats}
+    envs = widestep.make_vec("Pendulum-v1", 1, **keywords)
+    collector = Collector(envs, policy, seed=0)
+    rewards = collector.collect(2).rewards[:, 0].tolist()
+    if meddle == "step":
+        rewards.append(envs.step([0])[1][0])
+    else:
+        snapshot = envs.snapshot()
+        collector.collect(3 if meddle == "restore" else 8)
+        envs.restore(snapshot)
+    collector.stats.clear()
+    rewards += collector.collect(16 - len(rewards)).rewards[:, 0].tolist()
+    known = np.reshape(rewards, (2, 8)).sum(axis=1)[0 if episode_stats else 1 :]
+    summary = collector.stats.summary()
+    assert (summary["episodes"], summary["return_mean"]) == (len(known), pytest.approx(known.mean()))
+
+
+def test_an_out_with_other_extras_is_refused_before_any_step():
+    envs = widestep.make_vec("CartPole-v1", 2)
+    collector = Collector(envs, lambda observations: ([0, 1], {"value": [0.0, 0.0]}), seed=0)
+    rollout, state = collector.collect(2), envs.get_state()
+    collector.set_policy(lambda observations: [0, 1])
+    with pytest.raises(ValueError, match=r"out.extras has the keys \['value'\]"):
+        collector.collect(2, out=rollout)
+    np.testing.assert_array_equal(collector.collect(1).observations[0], state)
+
+
+def test_a_gaussian_in_bfloat16_gives_a_log_prob_an_env():
+    torch = pytest.importorskip("torch")
+    column = torch.full((3, 1), 0.5, dtype=torch.bfloat16)
+    rollout = Collector(widestep.make_vec("Pendulum-v1", 3), lambda _: (column, {"log_probs": -column})).collect(2)
+    assert (rollout.actions.tolist(), rollout.log_probs.tolist()) == ([[[0.5]] * 3] * 2, [[-0.5] * 3] * 2)

@@ -391,3 +391,21 @@ def test_a_damaged_file_gives_a_curriculum_or_an_error_that_names_it(read, edits
         assert "config.yaml" in outcome
     else:
         assert pickle.loads(pickle.dumps(outcome)).params == outcome.params
+
+
+def test_progress_can_be_given_while_a_collector_runs_in_the_background(tmp_path):
+    (tmp_path / "c.yaml").write_text("""
+environment_parameters:
+  length:
+    curriculum:
+      - {value: 1.0, completion_criteria: {measure: progress, threshold: 0.5}}
+      - {value: 0.25}
+""")
+    curriculum, envs = widestep.Curriculum.from_yaml(tmp_path / "c.yaml"), widestep.make_vec("CartPole-v1", 64)
+    with widestep.prefetch({"pole": widestep.Collector(envs, curriculum=curriculum)}, steps=200) as stream:
+        next(stream)
+        curriculum.progress = 0.6
+        curriculum.progress = 0.1
+        for _ in range(5):
+            next(stream)
+    assert (curriculum.progress, set(envs.params["length"])) == (0.6, {0.25})

@@ -1,6 +1,7 @@
 """Distributed envs and collectors against local ones, on a real two-node cluster whose processes get killed."""
 
 import contextlib
+import copy
 import inspect
 import os
 import shutil
@@ -111,6 +112,11 @@ def assert_same(ours, theirs):
         assert ours.flags.c_contiguous
     else:
         assert ours == theirs
+
+
+def evaluate_beside(collector, policy, seed):
+    """A seeded evaluation must leave the rollouts as they would have been, so it gets a copy of the envs."""
+    return widestep.evaluate(collector._envs if seed is None else copy.deepcopy(collector._envs), policy, seed)
 
 
 def both(pair, method, *arguments, **keywords):
@@ -252,10 +258,10 @@ def test_collector_equals_a_local_one(collector_pair):
             sharded.collect(20, out=first)
         both(pair, "collect", 17)
         for seed in (1, list(range(N)), None):
-            assert_same(sharded.evaluate(policy, seed), widestep.evaluate(local._envs, policy, seed))
+            assert_same(sharded.evaluate(policy, seed), evaluate_beside(local, policy, seed))
         last = both(pair, "collect", 9)
     assert last.policy_version == 4
-    assert_same(sharded.evaluate(None, 2), widestep.evaluate(local._envs, None, 2))
+    assert_same(sharded.evaluate(None, 2), evaluate_beside(local, None, 2))
     assert sharded.stats.summary() == local.stats.summary()
     assert sharded.timers["workers"]["collect"]["kernel"].count == 3 * local.timers["collect"].count
 
@@ -361,7 +367,7 @@ def test_a_lost_node_changes_no_result(cluster, collector_pair):
     while not sharded._envs._workers.restarts:  # its workers outlive it by a moment
         both(pair, "collect", 2)
     both(pair, "collect", 40)
-    assert_same(sharded.evaluate(policy, 1), widestep.evaluate(local._envs, policy, 1))
+    assert_same(sharded.evaluate(policy, 1), evaluate_beside(local, policy, 1))
     assert sharded.stats.summary() == local.stats.summary()
 
 

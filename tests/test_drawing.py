@@ -324,7 +324,7 @@ def test_gymnasiums_human_rendering(monkeypatch):
         ({"env_ids": [0.5]}, TypeError, "integers"),
         ({"env_ids": [True] * 4}, TypeError, "integers"),
         ({"env_ids": 1}, TypeError, "list of integers"),
-        ({"env_ids": range(10**15)}, MemoryError, "env_ids"),
+        ({"env_ids": range(10**15)}, ValueError, r"env_ids\[4\] is 4"),
         ({"out": np.zeros((3, 84, 84, 3), np.uint8)}, ValueError, r"shape \(4, 84, 84, 3\)"),
         ({"out": np.zeros((4, 84, 84, 3), np.float32)}, ValueError, "must be uint8"),
         ({"out": np.zeros((8, 84, 84, 3), np.uint8)[::2]}, ValueError, "C-contiguous"),

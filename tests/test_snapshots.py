@@ -147,3 +147,24 @@ def test_format_1_still_loads(name):
         steps = play(envs, patterned_actions(envs, 45))[0][::11]
         expected = json.loads((FIXTURES / f"envs-{name}-v1.json").read_text())
         np.testing.assert_allclose(steps, expected, rtol=1e-6 if name == "exact" else 0)  # exact mode follows libm
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_float32_at_the_end_of_a_range_survives_a_copy(exact):
+    envs = widestep.make_vec("CartPole-v1", 2, exact=exact, masscart=np.float32(1e-4), masspole=np.float32([1e-4, 1]))
+    envs.reset(seed=0)
+    assert_same_bits(copy.deepcopy(envs).params.values(), envs.params.values())
+
+
+class Sized(widestep.VectorEnv):
+    def __init__(self, size):
+        super().__init__("CartPole-v1", size)
+        self.note = [size]
+
+
+def test_a_subclass_is_copied_with_its_attributes():
+    envs = Sized(3)
+    envs.reset(seed=0)
+    twin = pickle.loads(pickle.dumps(envs))
+    assert (type(twin), twin.note, list(envs.__getstate__()["attributes"])) == (Sized, [3], ["note"])
+    assert_same_bits(twin.step([0, 1, 0])[:4], envs.step([0, 1, 0])[:4])

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import gc
 import math
 import pickle
 import re
@@ -18,6 +19,7 @@ from support import FIXTURES
 from user_tasks import forget_tasks_afterwards, slider
 
 import widestep
+from widestep._evolution import evolve
 from widestep._registry import find_task, remove_task
 from widestep._user.rng import Rng
 
@@ -315,3 +317,86 @@ def test_a_pickle_is_refused_where_its_id_means_another_task():
     widestep.register(dataclasses.replace(task, reset=with_start(2.0)))
     with pytest.raises(ValueError, match="a different task is registered"):
         pickle.loads(saved)
+
+
+PRINTING = """
+import os, numpy as np, widestep
+
+def step(state, action, p, rng):
+    print("moving")
+    return state, 0, False
+
+widestep.register(widestep.Task(
+    "Printing-v0", state=("x",), reset=lambda p, rng: (0,), step=step, observe=lambda state, p: state,
+    observation_space=widestep.spaces.Box(-1, 1, (1,)), action_space=widestep.spaces.Box(-1, 1, (1,)),
+))
+envs = widestep.make_vec("Printing-v0", 2000)
+envs.reset()
+envs.step_async(np.zeros(2000))
+del envs
+envs = widestep.make_vec("Printing-v0", 2000)
+envs.reset()
+envs.step_async(np.zeros(2000))
+if hasattr(os, "fork") and os.fork() == 0:
+    os._exit(0)
+envs.step_wait()
+"""
+
+
+def test_a_pending_step_that_prints_blocks_neither_deletion_nor_fork():
+    run_python(PRINTING)
+
+
+def test_later_changes_to_globals_reach_neither_the_envs_nor_their_pickles():
+    bonus, table = 1.0, np.ones(300_000)
+
+    def step(state, action, p, rng):
+        return state, bonus + table[int(state[0])], False
+
+    envs = started(slider(step=step), 1)
+    bonus, table[:] = 5.0, 7
+    gc.collect()
+    saved = pickle.dumps(envs)
+    assert pickle.loads(saved).step([0])[1] == 2
+    remove_task(envs.spec.kwargs["id"])
+    assert pickle.loads(saved).step([0])[1] == envs.step([0])[1] == 2
+
+
+def test_random_actions_fill_a_box_with_one_bound():
+    space = Box(np.float32([5, -np.inf]), np.float32([np.inf, -5]))
+    envs = started(slider(step=lambda state, action, p, rng: (state, 0, False), action_space=space), 1000)
+    beyond = widestep.Collector(envs, seed=0).collect(10).actions * [1, -1] - 5
+    assert beyond.min() >= 0
+    np.testing.assert_allclose([beyond.mean(axis=(0, 1)), beyond.std(axis=(0, 1))], 1, atol=0.06)
+
+
+def test_a_long_observation():
+    space = Box(-np.inf, np.inf, (500,))
+    envs = started(slider(observe=lambda state, p: state[0] * np.arange(500), observation_space=space), 3)
+    np.testing.assert_array_equal(envs.step([-1, 0, 1])[0], np.outer([0.5, 1, 1.5], np.arange(500)))
+
+
+def changes_its_state(state, action, p, rng):
+    state[0] += 1
+    return state, 0, False
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (changes_its_state, r"(?s)a tuple, such as the state .*state\[0\] \+= 1"),
+        (lambda state, action, p, rng: (state, False, -1.5), "terminated is -1.5"),
+    ],
+)
+def test_first_mistakes_are_named(step, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        widestep.register(slider(step=step))
+
+
+def test_nan_returns_show_in_statistics_and_stop_training():
+    envs = started(slider(step=lambda state, action, p, rng: (state, math.nan, False)), 2)
+    collector = widestep.Collector(envs)
+    collector.collect(20)
+    assert np.isnan([collector.stats.summary()[name] for name in ("return_min", "return_max")]).all()
+    with pytest.raises(ValueError, match="a return that is not finite"):
+        evolve(envs.spec.kwargs["id"], generations=2)

@@ -5,6 +5,7 @@
 set -euo pipefail
 python=$(realpath --no-symlinks "$1")
 out=$PWD/build/aarch64
+unset OPENBLAS_CORETYPE  # it would make NumPy use instructions that the emulated CPU lacks
 
 qemu-x86_64 -cpu Nehalem "$python" tools/check_vectors.py baseline
 qemu-x86_64 -cpu Haswell "$python" tools/check_vectors.py avx2 baseline 2> >(grep -v "TCG doesn't support" >&2)

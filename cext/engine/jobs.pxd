@@ -123,6 +123,7 @@ cdef struct Canvas:
 cdef struct PlayJob:
     Job job
     Py_ssize_t steps, stride
+    Py_ssize_t unwatched  # a step whose number has any of these bits does not look for Ctrl-C
     Actions actions  # (steps, N, ...); if null, `network` acts, and if that is null too, actions are random
     const Network* network
     const void* start  # (N, state_size), or null for the envs' own state

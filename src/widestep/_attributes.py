@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ _ALIASES = {"_sutton_barto_reward": "sutton_barto_reward"}
 _READ_ONLY: dict[str, Callable[["VectorEnv"], Sequence[Any]]] = {
     "observation_space": lambda envs: [envs.single_observation_space] * envs.num_envs,
     "action_space": lambda envs: [envs.single_action_space] * envs.num_envs,
-    "spec": lambda envs: [envs.spec] * envs.num_envs,
+    "spec": lambda envs: [envs.spec and replace(envs.spec, max_episode_steps=envs._step_limit)] * envs.num_envs,
     "metadata": lambda envs: [envs.metadata] * envs.num_envs,
     "render_mode": lambda envs: [envs.render_mode] * envs.num_envs,
     "_max_episode_steps": lambda envs: [envs._step_limit] * envs.num_envs,

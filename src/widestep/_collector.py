@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from widestep._env import VectorEnv
+from widestep._episodes import RunningEpisodes
 from widestep._inputs import Layout, output_arrays, require_fillable, whole_number
 from widestep._memory import require_memory
-from widestep._native import engine, returns
+from widestep._native import engine
 from widestep._policy import MLPPolicy
 from widestep._rollout import Rollout
 from widestep._seeding import checked_seeds
@@ -55,7 +56,7 @@ class Collector:
         self._versioned_policy = policy, 0
         self._collecting = threading.Lock()
         self._transitions = Transitions(envs, seeds)
-        self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, np.int32)
+        self._episodes = RunningEpisodes(envs.num_envs)
         self._cut_off = False
 
     def set_policy(self, policy: Policy) -> None:
@@ -83,7 +84,7 @@ class Collector:
         policy, version = self._versioned_policy
         if self._cut_off:
             self._transitions.reset()
-            self._returns[:], self._lengths[:], self._cut_off = 0, 0, False
+            self._episodes, self._cut_off = RunningEpisodes(self._envs.num_envs), False
         if isinstance(self._envs, VectorEnv) and runs_in_kernel(self._envs, policy):
             arrays = self._fill_in_kernel(self._envs, policy, steps, out)
         else:
@@ -91,7 +92,10 @@ class Collector:
         rollout = out or Rollout(**arrays, policy_version=version)
         rollout.policy_version = version
         with self.timers("statistics"):
-            ended_returns = self._follow_episodes(rollout)
+            ended_returns, ended_lengths = self._episodes.follow(rollout)
+            self.stats._add_episodes(ended_returns, ended_lengths, int(np.count_nonzero(rollout.valid)))
+        if type(self._envs) is VectorEnv:
+            self._episodes.note_numbers(self._envs._engine)
         self._cut_off = False
         if self._curriculum is not None:
             with self.timers("curriculum"):
@@ -102,55 +106,40 @@ class Collector:
         arrays = kernel_arrays(envs, policy, steps, out)
         filled = {name: array for name, array in arrays.items() if name != "episode_steps"}
         with self.timers("kernel"), envs._engine:
-            self._catch_up_with(envs)
+            self._episodes.catch_up_with(envs._engine)
             self._cut_off = True
             engine.collect(envs._engine, getattr(policy, "_network", None), steps, **filled)
         return arrays | {"extras": {}}
 
-    def _catch_up_with(self, envs: VectorEnv) -> np.ndarray:
-        """Notice episodes that began between rollouts, by the user's hand. Return which envs await a reset."""
-        ended = envs._engine.status[: envs.num_envs] & engine.STATUS_ENDED != 0
-        self._lengths[:] = np.where(ended, 0, envs._engine.steps[: envs.num_envs])
-        self._returns[self._lengths == 0] = 0
-        return ended
-
     def _fill_from_python(self, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any]:
-        batch = (steps, self._envs.num_envs)
-        if isinstance(self._envs, VectorEnv):  # the kernel, or the user, may have moved them
-            with self._envs._engine:
-                self._envs._engine.require_started()
-                observations, ended = self._envs._engine.reset(None, None), self._catch_up_with(self._envs)
-            self._transitions.resume(observations, ended)
+        batch, transitions = (steps, self._envs.num_envs), self._transitions
+        if type(self._envs) is VectorEnv:  # the kernel, or the user, may have moved them
+            with (own := self._envs._engine):
+                own.require_started()
+                observations, ended = own.reset(None, None), self._episodes.catch_up_with(own)
+            transitions.resume(observations, ended)
         # The rest of the layout is known only once the policy has answered.
-        known = self._transitions.observations
         if out is None:
-            require_memory(2 * steps * sum(array.nbytes for array in leaves(known)), f"a rollout of {steps} steps")
-        else:
-            _rows_like(known, steps, out.observations, "observations")
+            size = sum(array.nbytes for array in leaves(transitions.observations))
+            require_memory(2 * steps * size, f"a rollout of {steps} steps")
+        self._cut_off = True
+        decision = transitions.decide(policy, self.timers)
+        self._cut_off = False  # an unsuitable `out` changes nothing
+        if out is not None:
+            flags = dict.fromkeys(("terminated", "truncated"), decision["valid"])
+            _arrays_for(decision | flags | {"next_observations": decision["observations"]}, steps, out)
             require_fillable(out.episode_steps, "out.episode_steps", batch, np.int32)
 
         self._cut_off = True
         arrays: dict[str, Any] = {}
         for index in range(steps):
-            step = self._transitions.step(policy, self.timers)
+            step = transitions.step(transitions.decide(policy, self.timers) if index else decision, self.timers)
             if index == 0:
                 arrays = _arrays_for(step, steps, out)
             if (step["log_probs"] is None) != (arrays["log_probs"] is None):
                 raise ValueError("the policy must give log_probs on every step or on none")
             map_tree(lambda rows, row, index=index: np.copyto(rows[index], row), arrays, step)
         return arrays | {"episode_steps": np.empty(batch, np.int32) if out is None else out.episode_steps}
-
-    def _follow_episodes(self, rollout: Rollout) -> np.ndarray:
-        """Fill in `episode_steps`, count the episodes that ended, and return their returns."""
-        room = np.count_nonzero(rollout.terminated) + np.count_nonzero(rollout.truncated)
-        ended_returns, ended_lengths = np.empty(room), np.empty(room, np.int64)
-        rewards = rollout.rewards if rollout.rewards.dtype == np.float32 else np.asarray(rollout.rewards, np.float64)
-        flags = (flag.view(np.uint8) for flag in (rollout.terminated, rollout.truncated, rollout.valid))
-        ended = returns.follow_episodes(
-            rewards, *flags, self._returns, self._lengths, rollout.episode_steps, ended_returns, ended_lengths
-        )
-        self.stats._add_episodes(ended_returns[:ended], ended_lengths[:ended], int(np.count_nonzero(rollout.valid)))
-        return ended_returns[:ended]
 
 
 def kernel_arrays(envs: VectorEnv, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any]:
@@ -181,4 +170,6 @@ def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[s
 def _rows_like(row: Any, steps: int, rows: Any, name: str) -> Any:
     if (row is None) != (rows is None):
         raise ValueError(f"out {'has' if row is None else 'lacks'} {name}, unlike this rollout")
+    if isinstance(row, dict) and isinstance(rows, dict) and row.keys() != rows.keys():
+        raise ValueError(f"out.{name} has the keys {list(rows)}, but this rollout has {list(row)}")
     return map_tree(lambda one, many: require_fillable(many, f"out.{name}", (steps, *one.shape), one.dtype), row, rows)

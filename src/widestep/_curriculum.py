@@ -57,6 +57,17 @@ class Curriculum:
         """The index of each parameter's current lesson."""
         return {name: standing.lesson for name, standing in self._standings.items()}
 
+    @property
+    def progress(self) -> float:
+        """The share of training that is done. Any thread may raise it, and the next `update` acts on that."""
+        return self._progress
+
+    @progress.setter
+    def progress(self, progress: float) -> None:
+        progress = _checked_progress(progress)
+        with self._lock:
+            self._progress = max(self._progress, progress)
+
     def __repr__(self) -> str:
         return f"Curriculum(lessons={self.lessons})"
 
@@ -79,11 +90,10 @@ class Curriculum:
         if ended.ndim > 1:
             raise ValueError(f"returns has shape {ended.shape}, but must be a list with a number for each episode")
         ended = ended.reshape(-1)
-        if finite_number(progress, "progress") < 0:
-            raise ValueError(f"progress is {progress}, but must not be negative")
+        progress = _checked_progress(progress)
 
         with self._lock:
-            progress = max(self._progress, float(progress))
+            progress = max(self._progress, progress)
             # The first num_envs to end are no fair sample: they are the shortest, or began under the last lesson.
             fair = ended[max(0, batch.num_envs - self._since_change) :]
             episodes = len(fair if any(self.lessons.values()) else ended)
@@ -151,6 +161,12 @@ class Curriculum:
         Curriculum.__init__(self, {name: tuple(map(_restored, lessons)) for name, lessons in state["plan"].items()})
         self._standings = {name: _Standing(**standing) for name, standing in state["standings"].items()}
         self._progress, self._since_change = state["progress"], state["since_change"]
+
+
+def _checked_progress(progress: Any) -> float:
+    if finite_number(progress, "progress") < 0:
+        raise ValueError(f"progress is {progress}, but must not be negative")
+    return float(progress)
 
 
 def _judge_reward(standing: _Standing, criteria: Criteria, fair: np.ndarray, num_envs: int) -> tuple[_Standing, bool]:

@@ -259,7 +259,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return _pickling.pickled_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _pickling.unpickle_into(self, state)
+        _pickling.unpickle_into(self, state, VectorEnv.__init__)  # a subclass's may take other arguments
 
     def simulate(
         self,

@@ -28,7 +28,7 @@ def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None)
     transitions, timers = Transitions(envs, seeds), Timers()
     returns, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, np.bool_)
     for _ in range(limit):
-        step = transitions.step(policy, timers)
+        step = transitions.step(transitions.decide(policy, timers), timers)
         returns[running] += step["rewards"][running]
         running &= ~(step["terminated"] | step["truncated"])
         if not running.any():

@@ -81,6 +81,8 @@ def evolve(
 
         policy = genome.policy(elites[0])
         returns = evaluate(validation_envs, policy, int(rng.integers(2**62)))
+        if not np.isfinite(returns).all():
+            raise ValueError(f"{task_id} gave a return that is not finite; widestep.check_task can tell where")
         champions.append(Champion(policy, float(returns.mean()), generation))
         if on_generation:
             on_generation(champions[-1])

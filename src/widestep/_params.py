@@ -93,6 +93,7 @@ def checked_value(entry: Parameter | Choice, given: Any, num_envs: int) -> Any:
             # In the array's own precision, so that what `envs.params` shows can always be given back.
             ends = np.array([entry.low, entry.high], np.float32 if array.dtype == np.float32 else np.float64)
         good = (values >= ends[0]) & (values <= ends[1]) & np.isfinite(values)
+        values = np.clip(values, entry.low, entry.high)  # an end, as a float32, may lie just outside
         expected = f"from {entry.low:g} to {entry.high:g}"
     if not good.all():
         raise ValueError(f"{first_entry(entry.name, array, ~good)}, but must be {expected}")

@@ -51,8 +51,8 @@ def require_drawable_size(height: int, width: int) -> None:
 def checked_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
     if env_ids is None:
         return np.arange(num_envs, dtype=np.int64)
-    if isinstance(env_ids, range):
-        require_memory(8 * ((env_ids.stop - env_ids.start) // env_ids.step), "env_ids")
+    if isinstance(env_ids, range):  # a longer one is sure to hold a bad id by then
+        env_ids = env_ids[: num_envs + 1]
     ids = real_array(env_ids, "env_ids")
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise TypeError(f"env_ids must be a list of integers, but is {ids.dtype} of shape {ids.shape}")

@@ -62,4 +62,4 @@ class Stats:
             self._squares += float(np.square(returns - mean).sum()) + shift**2 * self._episodes * len(returns) / total
             self._mean += shift * len(returns) / total
             self._episodes, self._length_sum = total, self._length_sum + int(lengths.sum())
-            self._min, self._max = min(self._min, float(returns.min())), max(self._max, float(returns.max()))
+            self._min, self._max = float(returns.min(initial=self._min)), float(returns.max(initial=self._max))

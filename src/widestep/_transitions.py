@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from widestep._env import VectorEnv
+from widestep._inputs import real_array
 from widestep._policy import MLPPolicy
 from widestep._seeding import Seeds, philox_key
 from widestep._timers import Timers
@@ -76,14 +77,26 @@ class Transitions:
         self.observations = map_tree(np.array, observations)
         self._awaits_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
 
-    def step(self, policy: Policy, timers: Timers) -> dict[str, Any]:
-        """A value of (N, ...) for each field of a rollout that one step decides."""
-        observations, valid = self.observations, ~self._awaits_reset
+    def decide(self, policy: Policy, timers: Timers) -> dict[str, Any]:
+        """A value of (N, ...) for each field of a rollout that is known before the envs move."""
         with timers("policy"):
-            actions, extras = self._act(policy, map_tree(np.array, observations))  # a copy, for it to do as it likes
+            actions, extras = self._act(policy, map_tree(np.array, self.observations))  # a copy, for it to change
+        log_probs = extras.pop("log_probs", None)
+        if isinstance(log_probs, np.ndarray) and log_probs.shape[1:] == (1,):  # as of a Gaussian over one action
+            log_probs = log_probs[:, 0]
+        return {
+            "observations": self.observations,
+            "actions": actions,
+            "log_probs": log_probs,
+            "valid": ~self._awaits_reset,
+            "extras": extras,
+        }
+
+    def step(self, decision: dict[str, Any], timers: Timers) -> dict[str, Any]:
+        """Take the decision's actions, and return it with the fields that the step gives."""
         with timers("step"):
             successors, rewards, terminated, truncated, info = self._envs.step(
-                _within(self._envs.single_action_space, actions)
+                _within(self._envs.single_action_space, decision["actions"])
             )
         step = map_tree(np.array, {"next_observations": successors, "rewards": rewards})
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
@@ -91,14 +104,7 @@ class Transitions:
         if ended.any() and self._mode == AutoresetMode.SAME_STEP:
             _put_final_observations(step["next_observations"], info, ended)
         self.resume(successors, ended)
-        log_probs = extras.pop("log_probs", None)
-        return step | {
-            "observations": observations,
-            "actions": actions,
-            "log_probs": log_probs,
-            "valid": valid,
-            "extras": extras,
-        }
+        return decision | step
 
     def _act(self, policy: Policy, observations: Any) -> tuple[Any, dict[str, Any]]:
         space, count = self._envs.single_action_space, self._envs.num_envs
@@ -132,7 +138,7 @@ def _has_extras(result: Any, space: gymnasium.Space) -> bool:
 
 
 def _as_array(values: Any) -> np.ndarray:
-    return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+    return np.array(real_array(values.cpu(), "a tensor of the policy") if hasattr(values, "detach") else values)
 
 
 def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:

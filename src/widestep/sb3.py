@@ -3,7 +3,7 @@
 import copy
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -183,12 +183,22 @@ class _VecEnv(vec_env.VecEnv):
         self._envs.set_attr(attr_name, values)
 
     def env_method(self, method_name: str, *method_args: Any, indices: _Indices = None, **method_kwargs: Any) -> list:
+        for_all: dict[str, Callable[..., list]] = {  # env by env, these would take time quadratic in the envs
+            "get_wrapper_attr": lambda name: self.get_attr(name, indices),
+            "set_wrapper_attr": lambda name, value: self._set_each(name, value, self._get_indices(indices)),
+        }
+        if method_name in for_all:
+            return for_all[method_name](*method_args, **method_kwargs)
         return [method(*method_args, **method_kwargs) for method in self.get_attr(method_name, indices)]
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: _Indices = None) -> list[bool]:
         """True for the wrappers whose work is done here. `evaluate_policy` asks this before it trusts "episode"."""
         done_here = [monitor.Monitor, *([gymnasium.wrappers.TimeLimit] if self._envs._step_limit else [])]
         return [any(issubclass(each, wrapper_class) for each in done_here)] * len(self._get_indices(indices))
+
+    def _set_each(self, name: str, value: Any, chosen: list[int]) -> list[bool]:
+        self.set_attr(name, value, None if len(set(chosen)) == self.num_envs and np.isscalar(value) else chosen)
+        return [True] * len(chosen)
 
     def _get_indices(self, indices: _Indices) -> list[int]:
         if indices is None:
@@ -200,7 +210,7 @@ class _VecEnv(vec_env.VecEnv):
 class _SingleEnv:
     """The methods of one Gymnasium env, for `env_method`."""
 
-    METHODS = ("reset", "render", "get_wrapper_attr", "set_wrapper_attr")
+    METHODS = ("reset", "render")
 
     def __init__(self, owner: _VecEnv, index: int) -> None:
         self._owner, self._envs, self._index = owner, owner._envs, index
@@ -216,12 +226,6 @@ class _SingleEnv:
             return self._envs.render_batch(self._envs._task.definition.frame_size, [self._index])[0]
         frames = self._envs.render()
         return frames and frames[self._index]
-
-    def get_wrapper_attr(self, name: str) -> Any:
-        return self._owner.get_attr(name, self._index)[0]
-
-    def set_wrapper_attr(self, name: str, value: Any) -> None:
-        self._owner.set_attr(name, value, self._index)
 
 
 def _plain(space: gymnasium.Space) -> gymnasium.Space:

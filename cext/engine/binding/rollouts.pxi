@@ -8,7 +8,7 @@ cdef Py_ssize_t rollout_block(Envs envs, Py_ssize_t most) noexcept:
 
 
 def simulate(
-    Envs envs not None, cnp.ndarray actions not None, start, Py_ssize_t stride, returns, lengths, status, final_state,
+    Engine envs not None, cnp.ndarray actions not None, start, Py_ssize_t stride, returns, lengths, status, final_state,
     valid, observations, rewards, objects, images,
 ):
     cdef const Task* t = envs.batch.task
@@ -23,6 +23,7 @@ def simulate(
         job=envs.job(rollout_block(envs, BLOCK)),
         steps=steps,
         stride=stride,
+        unwatched=7 if envs.keeps_gil else 0,  # reading the clock is much of a quick step
         actions=Actions(<char*>cnp.PyArray_DATA(actions), action_dtype(actions)),
         network=NULL,
         start=pointer(start, envs.real_type, t.state_size * (1 if shared_start else n), False),
@@ -63,10 +64,11 @@ def collect(
 ):
     cdef const Task* t = envs.batch.task
     cdef Py_ssize_t rows = steps * envs.count
-    cdef bint population = policy is not None and policy.network.members > 1
+    # A population's weights must fit the cache, and a step of a large network must not keep Ctrl-C waiting.
+    cdef bint small_blocks = policy is not None and (policy.network.members > 1 or policy.cost > 10_000)
     cdef Network network
     cdef CollectJob c = CollectJob(
-        job=envs.job(GROUP if population else rollout_block(envs, BLOCK)),
+        job=envs.job(GROUP if small_blocks else rollout_block(envs, BLOCK)),
         steps=steps,
         mode=NEXT_STEP if envs.stepping.job.mode == NEXT_STEP else SAME_STEP,
         network=NULL,

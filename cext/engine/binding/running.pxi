@@ -4,6 +4,7 @@ cdef extern from "background.h" namespace "widestep" nogil:
     int64_t nanoseconds()
     void run_on_pool "widestep::Pool::run"(Kernel kernel, const void* job, Py_ssize_t items, int threads, Watch* watch)
     void prepare_for_forks()
+    void wait_for_all_steps "widestep::Background::wait_for_all"()
 
     cdef cppclass Pacer:
         int begin(int limit)
@@ -36,9 +37,15 @@ def adopt_main_thread():
     main_thread = PyThread_get_thread_ident()
 
 
+def finish_pending_steps():
+    """`fork` waits for them too, but holding the GIL, which a user's step takes to print."""
+    with nogil:
+        wait_for_all_steps()
+
+
 prepare_for_forks()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=adopt_main_thread)
+    os.register_at_fork(before=finish_pending_steps, after_in_child=adopt_main_thread)
 
 
 cdef inline void begin_watch(Watch* watch) noexcept:

@@ -50,8 +50,11 @@ cdef class Engine(Envs):
             self.episode_times = Output(n, 0, cnp.NPY_FLOAT64, not copy)
 
     def __dealloc__(self):
-        while not self.background.wait(1):
-            pass
+        if not self.background.wait(0):
+            self.watch.stop()
+            with nogil:  # a user's step takes the GIL to print
+                while not self.background.wait(1):
+                    pass
 
     cdef inline bint point_at(self, actions) noexcept:
         """False unless the kernels can read `actions` as they lie."""

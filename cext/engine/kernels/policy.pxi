@@ -104,6 +104,10 @@ cdef void choose_at_random(const Batch* batch, Block* b) noexcept nogil:
                 action = low + round_down(random.unit() * (high - low + 1))
             elif high - low < 3e38:
                 action = random.uniform(low, high)
+            elif low > -1e38:
+                action = low - log(1.0 - random.unit())
+            elif high < 1e38:
+                action = high + log(1.0 - random.unit())
             else:
                 action = random.normal()
             store(b.actions + k * b.stride + i, clip(action, low, high))

@@ -96,7 +96,6 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef Block b = copy_envs(p, slice_envs(batch, first, p.job.block_size), first, scratch)
     cdef Transition t = begin_transition(batch, first, scratch)
     cdef bint records, any_running
-    cdef Py_ssize_t watch_mask = 7 if b.count <= GROUP and not p.network else 0  # the clock is much of a small step
 
     t.returns = scratch.returns
     t.start_times = NULL
@@ -109,7 +108,7 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         running -= 1
 
     for step in range(p.steps):
-        if not (running or p.valid) or (step & watch_mask == 0 and p.job.watch.should_stop(slot)):
+        if not (running or p.valid) or (step & p.unwatched == 0 and p.job.watch.should_stop(slot)):
             return
         until_frame -= 1
         records = p.valid != NULL and until_frame == 0

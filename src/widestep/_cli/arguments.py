@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,14 +27,21 @@ def at_least(low: int) -> Callable[[str], int]:
 def task_id(name: str) -> str:
     """The id of a task, once any module in its name has been imported, from the current directory or the path."""
     module = name.rpartition(":")[0]
+    if module.endswith(".py") or "/" in module or os.sep in module:
+        folder, stem = Path(module).parent, Path(module).stem
+        raise ValueError(f"{module} is a path, not a module: in the folder {folder}, give {stem}{name[len(module) :]}")
     if module and os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:
         return find_task(name).id
     except Exception as error:  # the user's module can raise anything
-        if not module or module in sys.modules:
-            raise
-        raise ImportError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+        if not module:
+            raise ValueError(f"{error} (give a task of your own as module:Id)") from None
+        if module in sys.modules:
+            raise ValueError(f"{error} ({module} must call widestep.register when it is imported)") from None
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+        raise ImportError(f"cannot import {module}: {type(error).__name__}: {error}{where}") from error
 
 
 def require_writable(path: Path) -> None:

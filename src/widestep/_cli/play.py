@@ -20,6 +20,7 @@ from widestep._env import VectorEnv
 from widestep._errors import import_extra
 from widestep._evolution import make_limited, step_limit
 from widestep._files import load
+from widestep._lessons import read_lessons
 from widestep._policy import MLPPolicy
 from widestep._transitions import require_policy
 from widestep._video import VideoRecorder
@@ -35,6 +36,7 @@ Size = tuple[int, int]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help=TASK_HELP)
     parser.add_argument("--policy", type=Path, metavar="policy.npz", help="a saved policy (default: random actions)")
+    parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="parameters, as in their last lessons")
     parser.add_argument(
         "--envs",
         type=at_least(1),
@@ -53,7 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     count = arguments.envs or (ENVS if arguments.video or arguments.window else _TERMINAL_ENVS)
-    envs = make_limited(task_id(arguments.task), count)
+    plan = {} if arguments.config is None else read_lessons(arguments.config)
+    params = {name: lessons[-1].value for name, lessons in plan.items()}
+    envs = make_limited(task_id(arguments.task), count, params=params)
     policy = None if arguments.policy is None else _load_policy(arguments.policy, envs)
     if arguments.video:
         record(envs, policy, arguments.video, seed=arguments.seed, steps=arguments.steps, size=arguments.size)

@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     params, target = curriculum.params if curriculum else None, _evolution.target_return(task)
     if curriculum:
-        print("Lessons reached:", ", ".join(f"{name} {index}" for name, index in curriculum.lessons.items()))
+        for name, lessons in curriculum._plan.items():
+            if len(lessons) > 1:
+                print(f"{name} reached lesson {curriculum.lessons[name] + 1} of {len(lessons)}.")
     # Training draws its seeds at random from 2**62, so it has not met this one's episodes.
     test_envs = _evolution.make_limited(task, _evolution.TEST_EPISODES, params=params)
     score = evaluate(test_envs, champion.policy, arguments.seed).mean()

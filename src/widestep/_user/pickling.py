@@ -78,7 +78,7 @@ def load_registered_task(record: dict[str, Any]) -> UserTask:
     if task.id not in task_ids():
         return UserTask(task)
     known = find_task(task.id)
-    if isinstance(known, UserTask) and _identity(known.task) == _identity(task):
+    if isinstance(known, UserTask) and _identity(load_task(known.record)) == _identity(task):
         return known
     raise ValueError(f"cannot load the pickled task {task.id!r}: a different task is registered with that id")
 

@@ -65,6 +65,8 @@ def _is_row(value: Any) -> bool:
 
 def _flattened(form: Form, value: Any) -> Iterator[float]:
     if isinstance(form, Number) and isinstance(value, numbers.Real | np.bool_):
+        if form.is_flag and isinstance(value, float) and value not in (0, 1):
+            raise WrongResult(f"{form.name} is {value}, but must be True or False, and come after the reward")
         yield float(bool(value) if form.is_flag else value)
     elif isinstance(form, Number) or not _is_row(value):
         raise WrongResult(wrong_kind(form, f"of type {type(value).__name__}"))

@@ -1,5 +1,6 @@
 """Makes a user's task known to `make_vec`."""
 
+import contextlib
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -58,10 +59,16 @@ class UserTask(RegisteredTask):
             else Box(actions.low, actions.high),
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from widestep._user.pickling import load_registered_task, task_record
+    @functools.cached_property
+    def record(self) -> dict[str, Any]:
+        from widestep._user.pickling import task_record
 
-        return load_registered_task, (task_record(self.task),)
+        return task_record(self.task)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from widestep._user.pickling import load_registered_task
+
+        return load_registered_task, (self.record,)
 
 
 def _bounds(box: Any) -> list[tuple[float, float]]:
@@ -78,4 +85,6 @@ def register(task: Task) -> None:
     require_free_id(task.id)
     registered = UserTask(task)
     registered.table_address("baseline", exact=False)
+    with contextlib.suppress(Exception):  # a task need not be picklable
+        _ = registered.record  # now, while the globals are those that were compiled
     add_task(registered)

@@ -93,7 +93,7 @@ class Collector:
             return rollout
 
     def evaluate(self, policy: Policy, seed: Any = None) -> np.ndarray:
-        """As `widestep.evaluate` on this collector's envs: reset them, and return the returns of one episode each."""
+        """As `widestep.evaluate` on this collector's envs. With a seed, it puts them back as they were."""
         with self._in_use(), self.timers("evaluate"):
             seeds = checked_seeds(seed, self._envs.num_envs)
             if self._last_evaluated is not None and policy is not None and self._last_evaluated[0]() is policy:

@@ -95,14 +95,20 @@ class Shard:
     def evaluate(self, sent: SentPolicy, seeds: Seeds) -> np.ndarray:
         if sent.name != self._evaluated[0]:
             self._evaluated = sent.name, sent.fetch(self.envs._first_index)
-        return evaluate(self.envs, self._evaluated[1], seeds)
+        if seeds is None:
+            return evaluate(self.envs, self._evaluated[1])
+        snapshot = self.envs.snapshot()  # or the rollouts after each such call would repeat their starts and noise
+        try:
+            return evaluate(self.envs, self._evaluated[1], seeds)
+        finally:
+            self.envs.restore(snapshot)
 
     def __getstate__(self) -> dict[str, Any]:
         """Weights are left out: each call names its policy, and only a callable has state of its own."""
         return {
             "backend": self.envs.backend,
             "envs": pickled(self.envs),  # to be loaded once the backend is set
-            "running_returns": self._collector and self._collector._returns,
+            "episodes": self._collector and self._collector._episodes,
             "callable": None if runs_in_kernel(self.envs, self._collected_with[1]) else self._collected_with,
         }
 
@@ -110,10 +116,10 @@ class Shard:
         Shard.__init__(self)
         _use_backend(state["backend"])
         self.envs = envs = pickle.loads(state["envs"])
-        if state["running_returns"] is not None:
+        if state["episodes"] is not None:
             snapshot = envs.snapshot()
             self._collector = Collector(envs)
-            self._collector._returns[:] = state["running_returns"]
+            self._collector._episodes = state["episodes"]
             envs.restore(snapshot)
         envs._seeded = True  # also if a fault of the task has left them in need of a reset
         self._collected_with = state["callable"] or self._collected_with

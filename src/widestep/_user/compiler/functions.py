@@ -9,6 +9,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from gymnasium.spaces import Discrete
 from numba import types
 
@@ -75,7 +76,7 @@ class Copier:
                 whole = all(isinstance(item, numbers.Integral) for item in items)
                 return tuple(map(int if whole else float, items))  # a variable can index only a tuple of one type
             return items
-        return value
+        return value.copy() if isinstance(value, np.ndarray) else value  # Numba copies only small ones
 
     def _is_open(self, value: Any) -> bool:
         value = plain_function(value)
@@ -84,6 +85,8 @@ class Copier:
 
 def compile_functions(task: Task) -> dict[str, Any]:
     """Numba's compile result for each function, by role."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(f"{task.id} cannot be compiled while NUMBA_DISABLE_JIT is set")
     space = task.action_space
     kinds = {
         "state": types.UniTuple(types.float64, len(task.state)),
@@ -112,4 +115,7 @@ def _cause(task: Task, error: Exception) -> str:
         name, is_rng = unknown[1], unknown[2] == "rng"
         owner, choices = ("rng has no method", RNG.methods) if is_rng else ("there is no parameter", task.params)
         return f"{owner} {name!r}; {suggestion(name, choices)}{text[unknown.end() :]}"
+    if re.match(r"No implementation of function .*<built-in function .*\s+>>> \w+\(.*UniTuple\(float64", text):
+        where = text[text.rfind('\nFile "') :] if '\nFile "' in text else ""
+        return f"a tuple, such as the state or a Box action, cannot be changed or used as a number or an array{where}"
     return text or type(error).__name__

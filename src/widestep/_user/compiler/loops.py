@@ -22,6 +22,8 @@ from widestep._user.task import Task
 
 Rows = Mapping[str, list[Any]]
 
+_MOST_UNROLLED = 64  # values; a longer copy would be slow to compile, and would not be vectorised across envs
+
 
 class Loops:
     """Adds a function named `prefix + role` to the module for each of the calls."""
@@ -122,6 +124,9 @@ class Loops:
     def _observe_into(self, builder: Any, rows: Rows, lane: Any, out: Any) -> Any:
         state, p = _gather(builder, rows["state"], lane), _params(builder, rows, lane)
         observation, cause = self._calls["observe"](builder, state, p)
+        if self._observation_size > _MOST_UNROLLED:
+            cgutils.memcpy(builder, out, observation, INT64(self._observation_size))
+            return cause
         for k in range(self._observation_size):
             builder.store(read(builder, observation, k), at(builder, out, k))
         return cause
