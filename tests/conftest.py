@@ -27,3 +27,8 @@ def backend(request):
 @pytest.fixture(params=["NextStep", "SameStep", "Disabled"])
 def mode(request):
     return request.param
+
+
+def pytest_collection_modifyitems(items):
+    """Ray's tests go last: a child forked after them, as by AsyncVectorEnv, can crash in Ray's native code."""
+    items.sort(key=lambda item: item.path.name.startswith("test_distributed"))

@@ -126,9 +126,9 @@ def test_the_default_is_sixteen_envs_on_one_screen_in_h264(tmp_path):
         recorded.reset()
     with av.open(str(path)) as file:
         (stream,) = file.streams
-        assert (stream.codec_context.name, stream.pix_fmt, stream.frames) == ("h264", "yuv420p", 1)
-        assert 700 < stream.height <= 720
-        assert stream.width <= 1280
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt, stream.frames) == ("h264", "yuv420p", 1)
+        assert 700 < stream.codec_context.height <= 720
+        assert stream.codec_context.width <= 1280
     assert description(path).items() >= {"env_ids": list(range(16)), "seed": None, "fps": 50}.items()
 
 

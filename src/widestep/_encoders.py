@@ -48,9 +48,10 @@ class _PyAVEncoder(Encoder):
         self._file = self._av.open(str(path), "w", container_options={"flush_packets": "1", **self.FILE_OPTIONS})
         rate = Fraction(fps).limit_denominator(1001)
         self._stream = self._file.add_stream(self.CODEC, rate=rate, options=dict(self.CODEC_OPTIONS))
-        self._stream.height, self._stream.width = first.shape[:2]
-        self._stream.pix_fmt = self.PIXELS
-        self._stream.thread_count = 1  # the cores are the trainer's
+        codec = self._stream.codec_context
+        codec.height, codec.width = first.shape[:2]
+        codec.pix_fmt = self.PIXELS
+        codec.thread_count = 1  # the cores are the trainer's
         self._count = 0
 
     @classmethod
