@@ -21,7 +21,7 @@ def random_layers(sizes, members=None, seed=0):
 
 def forward(layers, observations):
     """The float64 outputs of a tanh network, for (..., N, in) observations."""
-    values = np.float64(observations)
+    values = np.asarray(observations, np.float64)
     for index, (weight, bias) in enumerate(layers):
         if weight.ndim == 3:
             members = np.arange(values.shape[-2]) % len(weight)

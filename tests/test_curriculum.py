@@ -151,7 +151,8 @@ def test_require_reset_truncates_running_episodes_on_their_next_step(planned, mo
     curriculum = planned(length=([0.5, 1], {"measure": "progress", "threshold": 0, "require_reset": True}))
     envs = started(curriculum, autoreset_mode=mode)
     state = envs.get_state()
-    assert curriculum.update(gymnasium.vector.VectorWrapper(envs), [], progress=0.1)
+    wrapped = gymnasium.vector.VectorWrapper(envs)  # kept, as Gymnasium 1.2.2 closes the envs with it
+    assert curriculum.update(wrapped, [], progress=0.1)
     np.testing.assert_array_equal(envs.get_state(), state)
     assert envs.step([0] * 4)[3].all()
     if mode == "Disabled":
