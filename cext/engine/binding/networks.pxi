@@ -16,15 +16,18 @@ cdef class PackedNetwork:
         """`layers` lists float32 (W, b) of shapes (P, out, in) and (P, out)."""
         cdef Py_ssize_t members = len(layers[0][0])
         sizes = np.array([layers[0][0].shape[2]] + [bias.shape[1] for _, bias in layers], np.intp)
-        packed = np.concatenate([
-            part for weight, bias in layers for part in (weight.T.reshape(-1, members), bias.T)
-        ])
         # A row of members wraps round, so that any run of lanes finds its own side by side. It is an odd number of
         # cache lines, so that the rows spread over the cache's sets.
         cdef Py_ssize_t row = 16 * (block_count(members + MOST_LANES, 16) | 1) if members > 1 else 1
-        packed = packed.take(np.arange(row), axis=1, mode="wrap", out=aligned_zeros((len(packed), row), np.float32))
-        std = np.exp(log_std.astype(np.float64)).astype(np.float32)
         weight_count = (sizes[:len(layers)] + 1) @ sizes[1:]
+        packed = rest = aligned_zeros((weight_count, row), np.float32)
+        for weight, bias in layers:
+            for part in (weight.T, bias.T):
+                count = part.size // members
+                rest[:count].reshape(*part.shape[:part.ndim - 1], row)[..., :members] = part
+                rest = rest[count:]
+        packed[:, members:] = packed[:, np.arange(members, row) % members]
+        std = np.exp(log_std.astype(np.float64)).astype(np.float32)
         self.arrays = sizes, packed, log_std, std
         self.cost = 5 + len(packed) * (0.03 if members == 1 else 0.1)
         self.network = Network(
