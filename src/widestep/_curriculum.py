@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from widestep import _params
+from widestep._files import require_readable_version
 from widestep._inputs import finite_array, finite_number
 from widestep._lessons import Criteria, Lesson, Value, read_lessons
 from widestep._samplers import Sampler, Uniform, sampler_from_json, sampler_to_json
@@ -154,10 +155,7 @@ class Curriculum:
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _FORMAT_VERSION:
-            raise ValueError(
-                f"the curriculum has format version {state['version']}, but this widestep reads {_FORMAT_VERSION}"
-            )
+        require_readable_version("curriculum", state["version"], _FORMAT_VERSION)
         Curriculum.__init__(self, {name: tuple(map(_restored, lessons)) for name, lessons in state["plan"].items()})
         self._standings = {name: _Standing(**standing) for name, standing in state["standings"].items()}
         self._progress, self._since_change = state["progress"], state["since_change"]

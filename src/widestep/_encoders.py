@@ -82,10 +82,10 @@ class Mp4Encoder(_PyAVEncoder):
     FILE_OPTIONS: ClassVar = {"movflags": "hybrid_fragmented+frag_every_frame+empty_moov+default_base_moof"}
 
     def __init__(self, path: Path, fps: float, first: np.ndarray) -> None:
-        super().__init__(path, fps, _padded(first, columns=True))
+        super().__init__(path, fps, _padded(first))
 
     def write(self, picture: np.ndarray) -> None:
-        self._encode(_padded(picture, columns=True), "rgb24")
+        self._encode(_padded(picture), "rgb24")
 
 
 class GifEncoder(_PyAVEncoder):
@@ -134,7 +134,7 @@ class CastEncoder(Encoder):
 
     def write(self, picture: Picture) -> None:
         # Pixels cover the last frame, but other text may not, and needs the screen cleared.
-        text = "\x1b[2J" + picture if isinstance(picture, str) else as_text(_padded(picture, columns=False))
+        text = "\x1b[2J" + picture if isinstance(picture, str) else as_text(picture)
         self._add([round(self._count / self._fps, 6), "o", "\x1b[H" + text.replace("\n", "\r\n")])
         self._count += 1
 
@@ -145,9 +145,9 @@ class CastEncoder(Encoder):
 ENCODERS: dict[str, type[Encoder]] = {".mp4": Mp4Encoder, ".gif": GifEncoder, ".cast": CastEncoder}
 
 
-def _padded(picture: np.ndarray, *, columns: bool) -> np.ndarray:
-    """With its last row, and perhaps its last column, repeated where that makes their number even."""
-    below, beside = picture.shape[0] % 2, picture.shape[1] % 2 if columns else 0
+def _padded(picture: np.ndarray) -> np.ndarray:
+    """With its last row and its last column repeated where that makes their number even."""
+    below, beside = picture.shape[0] % 2, picture.shape[1] % 2
     return np.pad(picture, ((0, below), (0, beside), (0, 0)), mode="edge") if below or beside else picture
 
 

@@ -5,8 +5,7 @@ import numpy as np
 from widestep._native import returns
 from widestep._native.engine import STATUS_ENDED, Engine
 from widestep._rollout import Rollout
-
-_EPISODE_NUMBER = 3  # its word of an env's stream
+from widestep._seeding import episode_numbers
 
 
 class RunningEpisodes:
@@ -33,7 +32,7 @@ class RunningEpisodes:
         return np.delete(ended_returns, left_out), np.delete(ended_lengths, left_out)
 
     def note_numbers(self, engine: Engine) -> None:
-        self._numbers = engine.streams[: engine.count, _EPISODE_NUMBER].copy()
+        self._numbers = episode_numbers(engine).copy()
 
     def catch_up_with(self, engine: Engine) -> np.ndarray:
         """Notice what the user has done to the envs since the last rollout. Return which envs await a reset."""
@@ -44,7 +43,7 @@ class RunningEpisodes:
         else:
             self._unknown |= lengths != self._lengths
             if self._numbers is not None:
-                self._unknown |= engine.streams[: engine.count, _EPISODE_NUMBER] != self._numbers
+                self._unknown |= episode_numbers(engine) != self._numbers
         self._lengths[:] = lengths
         self._returns[lengths == 0], self._unknown[lengths == 0] = 0, False
         return ended

@@ -103,7 +103,9 @@ def tile(frames: np.ndarray) -> np.ndarray:
 
 
 def as_text(image: np.ndarray) -> str:
-    """An (even height, width, 3) image as lines of half blocks in 24-bit colour. Its outline shows without them."""
+    """A (height, width, 3) image as lines of half blocks in 24-bit colour. Its outline shows without them."""
+    if len(image) % 2:
+        image = np.concatenate([image, image[-1:]])
     cells = np.concatenate([image[::2], image[1::2]], axis=2)  # the upper colour, then the lower
     lines = []
     for row, changes in zip(cells, (cells[:, 1:] != cells[:, :-1]).any(axis=2), strict=True):

@@ -12,7 +12,7 @@ from widestep._native.engine import Engine
 
 Seeds = int | list[int | None] | None
 
-_INDEX = 2  # a stream is (key low, key high, index, episode)
+_INDEX, _EPISODE = 2, 3  # a stream is (key low, key high, index, episode)
 _HASHED = 1 << 63
 _LOW_64 = (1 << 64) - 1
 
@@ -76,6 +76,11 @@ def generator_copies(generators: np.ndarray) -> list[np.random.Generator]:
         bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}}
         copies.append(np.random.Generator(bits))
     return copies
+
+
+def episode_numbers(engine: Engine) -> np.ndarray:
+    """A view of how many episodes each env has begun since it was seeded."""
+    return engine.streams[: engine.count, _EPISODE]
 
 
 def seeds_in_force(engine: Engine) -> list[int]:

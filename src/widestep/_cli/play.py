@@ -130,7 +130,7 @@ def _show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: S
         if live:
             print(_HIDE_CURSOR + _CLEAR, end="")
         for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"] if live else None):
-            text = _render.as_text(np.pad(picture, ((0, len(picture) % 2), (0, 0), (0, 0)), mode="edge"))
+            text = _render.as_text(picture)
             print(_HOME + text if live else text + "\n", flush=True)
     finally:
         if live:
