@@ -10,6 +10,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import FIXTURES
 
 import widestep
 from widestep import Curriculum, MultiUniform, Normal, Uniform
@@ -238,7 +239,7 @@ def test_a_new_collector_sets_its_first_episodes_aside_also_when_resuming(planne
 
 def test_a_pickle_of_format_1_resumes():
     # The sample with 4 envs at progress 0.25, in its second lesson: a verdict of 100, and then 150 returns of 170.
-    curriculum = pickle.loads((Path(__file__).parent / "fixtures" / "curriculum-1.pickle").read_bytes())
+    curriculum = pickle.loads((FIXTURES / "curriculum-1.pickle").read_bytes())
     assert curriculum.params["length"] == Uniform(0.4, 0.8)
     envs, weaker = started(curriculum), copy.copy(curriculum)
     assert not weaker.update(envs, [150] * 50)  # 0.75 * 165 + 0.25 * 100 is not above 150

@@ -5,17 +5,15 @@ import pickle
 import tracemalloc
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import random_layers
+from support import FIXTURES
 
 import widestep
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def make_policy():

@@ -1,6 +1,5 @@
 """widestep.sb3 against the real Stable-Baselines3, whose own make_vec_env is the oracle."""
 
-import subprocess
 import sys
 
 import gymnasium
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import run_python
 
 import widestep
 
@@ -63,12 +63,6 @@ def step_both(ours, theirs, steps, atol=0.0):
         assert_same(result, theirs.step(actions), atol)
         ended += [info for info in result[3] if "episode" in info]
     return ended
-
-
-def run_python(code, *arguments):
-    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("id", TASKS)

@@ -5,8 +5,6 @@ import math
 import pickle
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import gymnasium
@@ -15,7 +13,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FIXTURES
+from support import FIXTURES, run_python
 from user_tasks import forget_tasks_afterwards, slider
 
 import widestep
@@ -35,11 +33,6 @@ def started(task, num_envs, **keywords):
     envs = widestep.make_vec(task.id, num_envs, **keywords)
     envs.reset(seed=0)
     return envs
-
-
-def run_python(code, *arguments):
-    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -320,7 +313,9 @@ def test_a_pickle_is_refused_where_its_id_means_another_task():
 
 
 PRINTING = """
-import os, numpy as np, widestep
+import os, warnings, numpy as np, widestep
+
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)  # of fork, from Python 3.12 on
 
 def step(state, action, p, rng):
     print("moving")
