@@ -29,6 +29,7 @@ lint: $(VENV)/.dev $(VENV)/.widestep
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 wheel: $(VENV)/.release
 	rm -rf dist wheelhouse

@@ -85,7 +85,7 @@ def variants(source, flags_by_variant):
 
 def extensions():
     for source in sorted(Path("cext/engine").glob("*.pyx")):
-        if source.stem in ("kernels", "box"):
+        if source.stem in ("kernels", "box", "learner"):
             yield from variants(source, BACKENDS)
         else:
             yield extension(source.stem, translate(source))

@@ -8,7 +8,7 @@ import numpy as np
 import widestep
 from bench.results import Results
 from bench.stepping import ours
-from widestep._timing import stepper
+from widestep._cli.racing import stepper
 
 TASK, EPISODE = "Pendulum-v1", 200
 MEMBERS, EPISODES_EACH = 1024, 32

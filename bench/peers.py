@@ -15,7 +15,7 @@ import numpy as np
 
 import widestep
 from bench.results import Results
-from widestep._timing import stepper
+from widestep._cli.racing import stepper
 
 Contender = tuple[Callable[[], object], int]
 

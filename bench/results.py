@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from widestep._timing import race
+from widestep._cli.racing import race
 
 ROUNDS = 15
 

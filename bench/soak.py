@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import widestep
-from widestep._timing import stepper
+from widestep._cli.racing import stepper
 
 SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
 MOST_GROWTH = 2048  # kB

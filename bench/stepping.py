@@ -7,8 +7,8 @@ import gymnasium
 import widestep
 from bench.peers import FLOOR, NUMPY, peers
 from bench.results import Race, Results
-from widestep._threads import choose_threads
-from widestep._timing import stepper
+from widestep._base.threads import choose_threads
+from widestep._cli.racing import stepper
 
 SIZES = (1, 16, 256, 4096, 65_536, 1_048_576)
 BEST = widestep.available_backends()[0]

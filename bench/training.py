@@ -16,7 +16,7 @@ import widestep
 from bench.peers import NUMPY, native_library
 from bench.results import Results
 from bench.stepping import BEST, ours, yardstick
-from widestep._evolution import evolve
+from widestep._learn.evolution import evolve
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MULTIPLY_ADDS = 4 * 64 + 64 * 64 + 64 * 2

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import widestep
-from widestep._registry import BUILT_IN
+from widestep._tasks.registry import BUILT_IN
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 

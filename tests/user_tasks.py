@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import widestep
-from widestep._registry import remove_task
+from widestep._tasks.registry import remove_task
 
 _numbers = itertools.count()
 

@@ -16,4 +16,4 @@ WIDESTEP_SANITIZE=1 CC=gcc CXX=g++ "$python" setup.py --quiet build --build-base
 PYTHONPATH=$out/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     "$python" -m pytest -q --capture=sys -k "not distributed and not sb3 and not docs and not examples" \
-    --deselect tests/test_video.py::test_memory_does_not_grow_with_the_length "$@"
+    --deselect tests/video/test_video.py::test_memory_does_not_grow_with_the_length "$@"

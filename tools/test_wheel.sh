@@ -26,4 +26,5 @@ unset PYTHONPATH
 alone() { PATH=$scratch/venv/bin "$@"; }
 alone widestep bench
 alone widestep train CartPole-v1
-alone pytest -q -p no:cacheprovider tests/test_{physics,exact,actions,reproducibility,snapshots,threads,simulate,box,make_vec}.py
+alone pytest -q -p no:cacheprovider tests/tasks/test_{physics,exact,reproducibility}.py tests/spaces/test_box.py \
+    tests/env/test_{actions,snapshots,threads,simulate,make_vec}.py

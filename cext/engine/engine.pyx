@@ -9,8 +9,9 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from jobs cimport *
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
+from networks cimport *
 from streams cimport Pcg64, Stream
-from table cimport CUT_SHORT, ENDED, GROUP, SHAPE_SIZE, TABLE_VERSION, Block, Task
+from table cimport *
 
 import os
 import threading
@@ -21,11 +22,10 @@ from gymnasium import error
 cnp.import_array()
 
 include "binding/arrays.pxi"
+include "binding/outputs.pxi"
+include "binding/layout.pxi"
 include "binding/running.pxi"
 include "binding/envs.pxi"
 include "binding/stepper.pxi"
 include "binding/networks.pxi"
 include "binding/rollouts.pxi"
-
-STATUS_ENDED = ENDED
-STATUS_CUT_SHORT = CUT_SHORT

@@ -1,8 +1,8 @@
 # What the binding hands to the kernels. Each kernel does one block of one job, on any thread.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from streams cimport Pcg64, Stream
-from table cimport Block, Task
+from networks cimport Acting, Actor
+from table cimport Block, Field, Task
 
 
 cdef extern from "watch.h" namespace "widestep" nogil:
@@ -26,10 +26,8 @@ cdef enum:  # why an env cannot step
     BAD_ACTION, EPISODE_OVER
 
 cdef enum:
-    FROM_UINT8, FROM_INT32, FROM_INT64, FROM_FLOAT32, FROM_FLOAT64
-
-cdef enum:
     SAMPLER_ROW = 6
+    MOST_ARRAYS = 12  # room for the list in _env/arrays.py, and the parameters' rows
 
 # Each row of a table is (origin, stretch, low, high, start, end), for the value clip(origin + stretch * z, low, high).
 # With u uniform in [0, 1), a uniform sampler takes z = u and the row whose [start, end) holds it. A normal one has
@@ -40,34 +38,42 @@ cdef struct Sampler:
     Py_ssize_t rows
     const double* table
 
+# One of the arrays that have an entry for each env.
+cdef struct PerEnv:
+    Py_ssize_t member  # where in a Block its pointer lies
+    Field field
+    bint played  # playing ahead changes it, and so works on a copy
+
+# What a task shows of each env. Any of the three may be null.
+cdef struct Records:
+    void* observations
+    uint8_t* action_masks
+    void* info
+
 # One thread's room for a block.
 cdef struct Scratch:
     int32_t* envs
-    float* observations
+    Records records
     void* rewards
     uint8_t* terminated
     uint8_t* truncated
+    float* chosen  # a policy's actions, before the task gets them
     float* log_probs
     float* shapes
-    # A copy of the envs, for playing ahead without moving them.
-    void* state
-    float* actions
-    int32_t* steps
-    uint8_t* status
-    Pcg64* generators
     double* returns
+    Block copy  # room for the arrays that are `played`
 
 cdef struct Batch:
     const Task* task
     Block envs  # all of them, with no outputs
+    PerEnv[MOST_ARRAYS] arrays
+    Py_ssize_t array_count
     int32_t most_steps  # an episode is truncated once it is longer
-    bint discrete
-    const float* action_low
-    const float* action_high
+    bint whole_actions  # each must be a whole number within its bounds, and not just finite
+    const double* action_low
+    const double* action_high
     const Sampler* samplers
     Py_ssize_t sampler_count
-    double* returns  # these two are null unless episode statistics are kept
-    double* start_times
     Py_ssize_t first_index  # of this shard
     Scratch* scratch  # by slot
 
@@ -82,34 +88,23 @@ cdef struct Actions:
     const char* data  # C-contiguous
     int dtype
 
-cdef struct Network:
-    Py_ssize_t depth
-    const Py_ssize_t* sizes  # depth + 1 of them
-    const float* weights  # the layers in turn, as dense.h lays them out
-    Py_ssize_t members, member_row  # member_row is 0 for a single network
-    int activation
-    bint discrete, deterministic
-    const float* log_std
-    const float* std
-    Py_ssize_t widest
-    float* activations  # for each slot, two layers of the widest size
-
 cdef struct ResetJob:
     Job job
     const uint8_t* mask  # null for all envs
-    const double* options  # null to reset none, and only observe
-    float* observations
+    const double* options  # null to reset none
+    bint completes  # the masked envs' state has been set
+    Records records
 
 cdef struct StepJob:
     Job job
     int mode
     Actions actions
-    float* observations
+    Records records
     void* rewards
     uint8_t* terminated
     uint8_t* truncated
     # Null unless wanted.
-    float* final_observations
+    Records final_records
     uint8_t* ended
     double* episode_returns
     int64_t* episode_lengths
@@ -124,16 +119,16 @@ cdef struct PlayJob:
     Job job
     Py_ssize_t steps, stride
     Py_ssize_t unwatched  # a step whose number has any of these bits does not look for Ctrl-C
-    Actions actions  # (steps, N, ...); if null, `network` acts, and if that is null too, actions are random
-    const Network* network
-    const void* start  # (N, state_size), or null for the envs' own state
+    Actions actions  # (steps, N, ...); if null, the actor acts
+    const Actor* actor
+    const void* start  # (N, visible rows), or null for the envs' own state
     Py_ssize_t start_step  # between rows of `start`: 0 when all envs share one
     double* returns
     int64_t* lengths
     uint8_t* status
     void* final_state
     uint8_t* valid
-    float* observations
+    void* observations
     void* rewards
     float* objects
     Canvas images
@@ -143,26 +138,23 @@ cdef struct CollectJob:
     Job job
     Py_ssize_t steps
     int mode
-    const Network* network  # null for random actions
-    float* observations
-    void* actions  # int64 if discrete, else float32
+    const Actor* actor
+    double* returns  # (N,), of the running episodes
+    Records before  # what the policy saw
+    Records after  # what the step gave, ahead of any reset
+    void* actions
     float* log_probs
     void* rewards
     uint8_t* terminated
     uint8_t* truncated
-    float* next_observations
     uint8_t* valid
+    int32_t* episode_steps
+    double* episode_returns  # written only where an episode ends
 
-# A network on observations from anywhere. It has no batch.
+# It has no batch.
 cdef struct ActJob:
     Job job
-    Py_ssize_t count
-    const Network* network
-    Stream stream  # of the first row
-    const float* observations
-    void* actions
-    float* log_probs
-    float* chosen  # for each slot, (outputs, GROUP)
+    Acting acting
 
 # An item is one frame.
 cdef struct DrawJob:

@@ -5,6 +5,7 @@ from jobs cimport *
 from lanes cimport *
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
+from networks cimport *
 from streams cimport *
 from table cimport *
 
@@ -36,6 +37,7 @@ cdef extern from "octets.h" namespace "widestep" nogil:
 
 cdef extern from "convert.h" namespace "widestep" nogil:
     bint convert_discrete(...)
+    bint convert_whole(...)
     bint convert_continuous(...)
     void copy_past_cache(void* to, const void* source, Py_ssize_t size)
     void prefetch_bytes(const void* source, Py_ssize_t size)
@@ -56,7 +58,9 @@ include "kernels/actions.pxi"
 include "kernels/stepping.pxi"
 include "kernels/policy.pxi"
 include "kernels/raster.pxi"
-include "kernels/rollouts.pxi"
+include "kernels/acting.pxi"
+include "kernels/playing.pxi"
+include "kernels/collecting.pxi"
 include "kernels/draws.pxi"
 
 cdef Kernels kernels = Kernels(
@@ -70,3 +74,4 @@ cdef Kernels kernels = Kernels(
 )
 
 TABLE_ADDRESS = <size_t>&kernels
+SHOULD_STOP_ADDRESS = <size_t>&should_stop

@@ -1,7 +1,7 @@
 """Passes over the (T, N) arrays of a rollout, whoever collected it."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport uint8_t
 
 ctypedef fused real:
     float
@@ -29,27 +29,3 @@ def advantages(
                     later[i] = out[t, i] = advantage if valid[t, i] else zero
         stop = start
         PyErr_CheckSignals()
-
-
-def follow_episodes(
-    const real[:, ::1] rewards, const uint8_t[:, ::1] terminated, const uint8_t[:, ::1] truncated,
-    const uint8_t[:, ::1] valid, double[::1] returns, int32_t[::1] lengths, int32_t[:, ::1] episode_steps,
-    double[::1] ended_returns, int64_t[::1] ended_lengths,
-):
-    """Carry each env's running return and length through a rollout, and list the episodes that end, in time order."""
-    cdef Py_ssize_t t, i, count = rewards.shape[1], start = 0, stop, ended = 0, room = ended_returns.shape[0]
-    while start < rewards.shape[0] and count > 0:
-        stop = min(start + 1 + BETWEEN_SIGNALS // count, rewards.shape[0])
-        with nogil:
-            for t in range(start, stop):
-                for i in range(count):
-                    episode_steps[t, i] = lengths[i]
-                    lengths[i] += valid[t, i]
-                    returns[i] += rewards[t, i] if valid[t, i] else 0
-                    if terminated[t, i] | truncated[t, i] and ended < room:
-                        ended_returns[ended], ended_lengths[ended] = returns[i], lengths[i]
-                        returns[i], lengths[i] = 0, 0
-                        ended += 1
-        start = stop
-        PyErr_CheckSignals()
-    return ended

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from streams cimport FOR_NOISE, FOR_START
-from table cimport ENDED, TABLE_VERSION, UNCACHED, Block, Task
+from table cimport ENDED, TABLE_VERSION, UNCACHED, Block, Field, Task
 
 
 cdef extern from "task.h" namespace "widestep" nogil:
@@ -29,6 +29,7 @@ cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexce
     cdef Observation spilled_observations  # room for WIDTH rows
     cdef RandomStorage storage
     cdef Random random
+    cdef float* observations = <float*>b.observations
     cdef Py_ssize_t first = 0, lane, lanes, env, k
     cdef Py_ssize_t state_size = sizeof(State) // sizeof(real), size = sizeof(Observation) // sizeof(real)
 
@@ -41,7 +42,7 @@ cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexce
             for k in range(state_size):
                 prefetch(<scalar*>b.state + k * b.stride + env)
             if b.observations:
-                prefetch(b.observations + env * size)
+                prefetch(observations + env * size)
         random = Random.gathered(storage, b.streams, b.generators, envs + first, <int>lanes, FOR_START)
         state = reset(p, options, random)
         store_fields(<scalar*>&spilled, WIDTH, state)
@@ -51,7 +52,7 @@ cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexce
             for k in range(state_size):
                 (<scalar*>b.state)[k * b.stride + env] = (<scalar*>&spilled)[k * WIDTH + lane]
             if b.observations:
-                memcpy(b.observations + env * size, <float*>&spilled_observations + lane * size, size * sizeof(float))
+                memcpy(observations + env * size, <float*>&spilled_observations + lane * size, size * sizeof(float))
         first += WIDTH
     return 1
 
@@ -86,7 +87,7 @@ cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
             store(<scalar*>b.rewards + i, outcome.reward)
             store_flags(b.terminated + i, outcome.terminated)
             if b.observations:
-                store_transposed(b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
+                store_transposed(<float*>b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
         i += WIDTH
 
 
@@ -109,7 +110,7 @@ cdef int observe_block(Block* b) noexcept nogil:
     while i < b.count:
         param_rows.load_into(p, i)
         load_fields(state, <scalar*>b.state + i, b.stride)
-        store_transposed(b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
+        store_transposed(<float*>b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
         i += WIDTH
     return 1
 
@@ -142,16 +143,22 @@ cdef int count_shapes() noexcept:
 cdef Task table = Task(
     version=TABLE_VERSION,
     size=sizeof(Task),
-    real_size=sizeof(scalar),
-    state_size=sizeof(State) // sizeof(real),
-    observation_size=sizeof(Observation) // sizeof(real),
-    action_size=sizeof(Action) // sizeof(real),
+    state=Field(sizeof(State) // sizeof(real), sizeof(scalar)),
+    actions=Field(sizeof(Action) // sizeof(real), sizeof(float)),
+    observations=Field(1, sizeof(Observation) // sizeof(real) * sizeof(float)),
+    action_masks=Field(0, 0),
+    info=Field(0, 0),
+    rewards=Field(1, sizeof(scalar)),
+    hidden_rows=0,
     param_count=sizeof(Params) // sizeof(real),
     option_count=sizeof(Options) // sizeof(real),
     shape_count=count_shapes(),
+    step_cost=2,
+    steps_idle_lanes=True,
     reset=reset_block,
     step=step_block,
     observe=observe_block,
+    complete=NULL,
     draw=draw_env,
 )
 

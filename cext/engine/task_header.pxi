@@ -3,7 +3,7 @@
 from lanes cimport *
 from table cimport CAPSULE, ELLIPSE, RECTANGLE, TRIANGLE, WAVE
 
-from widestep._definition import Choice, Definition, Option, Parameter
+from widestep._tasks.definition import Choice, Definition, Option, Parameter
 
 
 cdef struct Outcome:

@@ -60,18 +60,37 @@ bool convert_discrete(const T* __restrict from, float* __restrict to, ptrdiff_t 
     }
 }
 
-// Copies one component of continuous actions, `step` apart, as floats. False unless all are finite.
-template <class T>
-bool convert_continuous(const T* __restrict from, float* __restrict to, ptrdiff_t count, ptrdiff_t step) {
+// The same for one component of several, `step` apart. The bounds are whole numbers that a Real holds.
+template <class T, class Real>
+bool convert_whole(
+    const T* __restrict from, Real* __restrict to, ptrdiff_t count, ptrdiff_t step, double low, double high
+) {
+    bool good = true;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        T value = from[i * step];
+        if constexpr (std::is_integral_v<T>) {
+            good &= uint64_t(int64_t(value)) - uint64_t(int64_t(low)) <= uint64_t(int64_t(high - low));
+        } else {
+            double above = value > low ? value : low;
+            good &= double(int64_t(above < high ? above : high)) == value;
+        }
+        to[i] = Real(value);
+    }
+    return good;
+}
+
+// Copies one component of continuous actions, `step` apart. False unless all are finite.
+template <class T, class Real>
+bool convert_continuous(const T* __restrict from, Real* __restrict to, ptrdiff_t count, ptrdiff_t step) {
     int32_t bad = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         T value = from[i * step];
         if constexpr (std::is_floating_point_v<T>) bad |= value - value != 0;
-        if constexpr (std::is_same_v<T, double>) {
+        if constexpr (std::is_same_v<T, double> && std::is_same_v<Real, float>) {
             value = value > -FLT_MAX ? value : -FLT_MAX;
             value = value < FLT_MAX ? value : FLT_MAX;
         }
-        to[i] = float(value);
+        to[i] = Real(value);
     }
     return !bad;
 }

@@ -5,22 +5,23 @@ from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from widestep import spaces
-from widestep._backends import available_backends
-from widestep._collector import Collector
-from widestep._curriculum import Curriculum
-from widestep._env import VectorEnv, make_vec
-from widestep._evaluate import evaluate
-from widestep._files import load
-from widestep._policy import MLPPolicy
-from widestep._prefetch import prefetch
-from widestep._registry import task_ids
-from widestep._rollout import Rollout
-from widestep._samplers import MultiUniform, Normal, Uniform
-from widestep._simulate import Status
+from widestep._base.backends import available_backends
+from widestep._base.files import load
+from widestep._curriculum.curriculum import Curriculum
+from widestep._env.simulate import Status
+from widestep._env.vector import VectorEnv, make_vec
+from widestep._old_paths import keep_old_paths as _keep_old_paths
+from widestep._rollouts.collector import Collector
+from widestep._rollouts.evaluate import evaluate
+from widestep._rollouts.policy import MLPPolicy
+from widestep._rollouts.prefetch import prefetch
+from widestep._rollouts.rollout import Rollout
+from widestep._tasks.registry import task_ids
+from widestep._tasks.samplers import MultiUniform, Normal, Uniform
 from widestep._user.check import check_task
 from widestep._user.registration import register
 from widestep._user.task import Task
-from widestep._video import VideoRecorder
+from widestep._video.recorder import VideoRecorder
 
 __version__ = "0.1.0"
 
@@ -46,6 +47,8 @@ __all__ = [
     "spaces",
     "task_ids",
 ]
+
+_keep_old_paths()
 
 if not _TYPE_CHECKING:  # a type checker would take it to mean that every name exists
 

@@ -10,13 +10,14 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from widestep import _attributes
-from widestep._env import MOST_ENVS, VectorEnv
-from widestep._errors import import_extra
-from widestep._inputs import whole_number
-from widestep._registry import find_task
-from widestep._reset_options import read_options
-from widestep._seeding import checked_seed
+from widestep._base.errors import import_extra
+from widestep._base.inputs import whole_number
+from widestep._env import attributes
+from widestep._env.batch import MOST_ENVS
+from widestep._env.seeding import checked_seed
+from widestep._env.vector import VectorEnv, batch_behind
+from widestep._tasks.registry import find_task
+from widestep._tasks.reset_options import read_options
 
 import_extra("stable_baselines3", "sb3", "widestep.sb3")
 
@@ -67,7 +68,7 @@ class _VecEnv(vec_env.VecEnv):
     """Behaves as a `DummyVecEnv` of `Monitor` envs."""
 
     def __init__(self, envs: VectorEnv) -> None:
-        self._envs = envs
+        self._envs, self._batch = envs, batch_behind(envs)
         self._actions: Any = None
         self._start_time = time.time()
         super().__init__(envs.num_envs, _plain(envs.single_observation_space), _plain(envs.single_action_space))
@@ -93,7 +94,7 @@ class _VecEnv(vec_env.VecEnv):
     def _checked_options(self, options: Any) -> dict[str, Any]:
         if isinstance(options, Mapping) and "reset_mask" in options:
             raise ValueError("a VecEnv takes no 'reset_mask': reset some envs with env_method('reset', indices=...)")
-        task = self._envs._task
+        task = self._batch.task
         values, _ = read_options(task, options, self.num_envs)
         return {option.name: value for option, value in zip(task.definition.options, values.tolist(), strict=True)}
 
@@ -105,7 +106,7 @@ class _VecEnv(vec_env.VecEnv):
     def reset(self) -> np.ndarray:
         # One number, not the list of seed + i, under which neighbouring seeds would share streams.
         seed = self._seeds[0]
-        if len(self._next_resets) > 1 and not self._envs._engine.started:
+        if len(self._next_resets) > 1 and not self._batch.started:
             self._envs.reset(seed=seed)  # a masked reset cannot be the first
         for options in self._next_resets:
             observations, _ = self._envs.reset(seed=seed, options=options)
@@ -156,7 +157,7 @@ class _VecEnv(vec_env.VecEnv):
         chosen = self._get_indices(indices)
         if attr_name in _SingleEnv.METHODS:
             return [getattr(_SingleEnv(self, env), attr_name) for env in chosen]
-        values = _attributes.read_attribute(self._envs, attr_name)
+        values = attributes.read_attribute(self._envs, self._batch, attr_name)
         for env in chosen:
             if values[env] is _Unset:
                 raise AttributeError(f"env {env} has no attribute {attr_name!r}")
@@ -171,11 +172,11 @@ class _VecEnv(vec_env.VecEnv):
             self._envs.set_attr(attr_name, [value] * self.num_envs if isinstance(value, list | tuple) else value)
             return
         chosen = self._get_indices(indices)
-        setting = self._envs._settings.get(attr_name)
+        setting = self._batch.settings.get(attr_name)
         if setting is not None and setting.sampler is not None:
             raise ValueError(f"{attr_name!r} is drawn from a sampler, so it can only be set for all envs at once")
         try:
-            values = list(_attributes.read_attribute(self._envs, attr_name))
+            values = list(attributes.read_attribute(self._envs, self._batch, attr_name))
         except AttributeError:
             values = [_Unset] * self.num_envs
         for env in chosen:
@@ -193,7 +194,7 @@ class _VecEnv(vec_env.VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: _Indices = None) -> list[bool]:
         """True for the wrappers whose work is done here. `evaluate_policy` asks this before it trusts "episode"."""
-        done_here = [monitor.Monitor, *([gymnasium.wrappers.TimeLimit] if self._envs._step_limit else [])]
+        done_here = [monitor.Monitor, *([gymnasium.wrappers.TimeLimit] if self._batch.step_limit else [])]
         return [any(issubclass(each, wrapper_class) for each in done_here)] * len(self._get_indices(indices))
 
     def _set_each(self, name: str, value: Any, chosen: list[int]) -> list[bool]:
@@ -213,7 +214,7 @@ class _SingleEnv:
     METHODS = ("reset", "render")
 
     def __init__(self, owner: _VecEnv, index: int) -> None:
-        self._owner, self._envs, self._index = owner, owner._envs, index
+        self._owner, self._envs, self._batch, self._index = owner, owner._envs, owner._batch, index
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         seeds = None if seed is None else [seed] * self._envs.num_envs
@@ -223,7 +224,7 @@ class _SingleEnv:
 
     def render(self) -> Any:
         if self._envs.render_mode == "rgb_array":
-            return self._envs.render_batch(self._envs._task.definition.frame_size, [self._index])[0]
+            return self._envs.render_batch(self._batch.task.definition.frame_size, [self._index])[0]
         frames = self._envs.render()
         return frames and frames[self._index]
 

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from widestep import _backends, _box_casts, _inputs, _memory
+from widestep._base import backends, box_casts, inputs, memory
 
 __all__ = ["Box"]
 
@@ -54,8 +54,8 @@ class Box(gymnasium.spaces.Box):
         batch = self._batch(x)
         if batch.size == 0:
             return np.ones(batch.shape[: batch.ndim - len(self.shape)], dtype=bool)
-        dtype = _box_casts.kernel_dtype(batch.dtype)
-        return _native().contains_batch(_box_casts.contiguous(batch, dtype), *self._bounds(dtype), self.shape)
+        dtype = box_casts.kernel_dtype(batch.dtype)
+        return _native().contains_batch(box_casts.contiguous(batch, dtype), *self._bounds(dtype), self.shape)
 
     def clip_batch(self, x: Any, out: np.ndarray | None = None) -> np.ndarray:
         """`x`, of shape (..., *shape) and any real dtype, clipped to the bounds and then cast to the box's dtype.
@@ -65,7 +65,7 @@ class Box(gymnasium.spaces.Box):
         """
         batch = self._batch(x)
         if out is None:
-            _memory.require_memory(batch.size * self.dtype.itemsize, "the result of clip_batch")
+            memory.require_memory(batch.size * self.dtype.itemsize, "the result of clip_batch")
             out = np.empty(batch.shape, self.dtype)
         else:
             _check_out(out, batch.shape, self.dtype)
@@ -74,12 +74,12 @@ class Box(gymnasium.spaces.Box):
         if batch.size == 0 or _native().clip_batch(batch, self.low, self.high, self._shape, out):
             return out
 
-        dtype = _box_casts.kernel_dtype(self.dtype)
-        batch = _box_casts.contiguous(batch, batch.dtype)
+        dtype = box_casts.kernel_dtype(self.dtype)
+        batch = box_casts.contiguous(batch, batch.dtype)
         if self.dtype.kind != "f" and batch.dtype.kind == "f" and (missing := np.isnan(batch)).any():
-            raise ValueError(f"{_inputs.first_entry('x', batch, missing)}, which a box of {self.dtype} cannot hold")
+            raise ValueError(f"{inputs.first_entry('x', batch, missing)}, which a box of {self.dtype} cannot hold")
         # Casts keep order, so one before the clip gives the same result as one after it.
-        clipped = _box_casts.nearest(batch, self.dtype if self.dtype.kind == "f" else dtype).astype(dtype, copy=False)
+        clipped = box_casts.nearest(batch, self.dtype if self.dtype.kind == "f" else dtype).astype(dtype, copy=False)
         _native().clip_batch(clipped, *self._bounds(dtype), self.shape, clipped)
         out[...] = clipped
         return out
@@ -89,15 +89,15 @@ class Box(gymnasium.spaces.Box):
 
         For a bounded float32 or float64 box they are the values of `n` calls of `sample`.
         """
-        shape = (_inputs.whole_number(n, "n", 0), *self.shape)
-        dtype = _box_casts.kernel_dtype(self.dtype)
+        shape = (inputs.whole_number(n, "n", 0), *self.shape)
+        dtype = box_casts.kernel_dtype(self.dtype)
         item_bytes = dtype.itemsize + (self.dtype.itemsize if dtype != self.dtype else 0)
-        _memory.require_memory(math.prod(shape) * item_bytes, f"sample_batch({n})")
+        memory.require_memory(math.prod(shape) * item_bytes, f"sample_batch({n})")
         samples = np.empty(shape, dtype)
         if samples.size:
             low, high = self._bounds(dtype)
             if not (ordered := low <= high).all():
-                raise ValueError(f"{_inputs.first_entry('low', low, ~ordered)}, but must not be above high")
+                raise ValueError(f"{inputs.first_entry('low', low, ~ordered)}, but must not be above high")
             _native().sample_batch(self.np_random, low, high, self.shape, samples)
             self._redraw_unbounded(samples.reshape(shape[0], -1), low.reshape(-1), high.reshape(-1))
         return samples.astype(self.dtype, copy=False)
@@ -117,7 +117,7 @@ class Box(gymnasium.spaces.Box):
                 setattr(self, name, array.copy())
 
     def _batch(self, x: Any) -> np.ndarray:
-        batch = _inputs.real_array(x, "x")
+        batch = inputs.real_array(x, "x")
         if self.shape and batch.shape[-len(self.shape) :] != self.shape:
             raise ValueError(f"x has shape {batch.shape}, but must end in the box's shape, {self.shape}")
         return batch
@@ -128,11 +128,11 @@ class Box(gymnasium.spaces.Box):
         while low.ndim and low.strides[0] == high.strides[0] == 0:
             low, high = low[0, ...], high[0, ...]
         block = low.shape
-        low, high = _box_casts.inner_bounds(low.reshape(-1), high.reshape(-1), dtype)
+        low, high = box_casts.inner_bounds(low.reshape(-1), high.reshape(-1), dtype)
         return np.broadcast_to(low.reshape(block), self.shape), np.broadcast_to(high.reshape(block), self.shape)
 
     def _attribute(self, name: str) -> np.ndarray:
-        array = _inputs.real_array(getattr(self, name), name)
+        array = inputs.real_array(getattr(self, name), name)
         try:
             return array if array.shape == self.shape else np.broadcast_to(array, self.shape)
         except ValueError:
@@ -188,7 +188,7 @@ def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
 @functools.cache
 def _native() -> ModuleType:
     """Loaded at first use, so that a bad WIDESTEP_BACKEND does not break `import widestep`."""
-    module = _backends.load_native("box", _backends.choose_backend())
+    module = backends.load_native("box", backends.choose_backend())
     if Box.contains is _contains_on_first_use:
         Box.contains = module.contains  # type: ignore[method-assign]  # a Python frame would cost as much as the check
     return module

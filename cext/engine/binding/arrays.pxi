@@ -1,18 +1,7 @@
 # Between NumPy arrays and pointers.
 
-cdef extern from *:
-    """
-    // Whether the one reference to an array is ours, and no view shares its memory.
-    static inline bool is_forgotten(PyObject* object) {
-        auto array = (PyArrayObject_fields*)object;
-        return Py_REFCNT(object) == 1 && !array->weakreflist && array->base && Py_REFCNT(array->base) == 1;
-    }
-    """
-    bint is_forgotten(PyObject*)
-
 cdef enum:
     ALIGNMENT = 64
-    SPARE_ARRAYS = 3
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept:
@@ -45,70 +34,24 @@ cdef void* pointer(array, int dtype, Py_ssize_t size, bint written) except? NULL
     return cnp.PyArray_DATA(checked)
 
 
+cdef void* field_pointer(array, field, Py_ssize_t count) except? NULL:
+    """The data of an array to fill with a task's field, of any dtype, for `count` envs or steps."""
+    if array is None:
+        return NULL
+    if field is None or array.dtype != field.dtype:
+        raise ValueError(f"a kernel needs {field}, not {array.dtype}")
+    return pointer(array, cnp.PyArray_TYPE(<cnp.ndarray?>array), count * field.size, True)
+
+
 cdef inline int action_dtype(cnp.ndarray actions) noexcept:
     """Which of the kernels' loops reads this array as it lies, or -1."""
     cdef int dtype = cnp.PyArray_TYPE(actions)
     if not cnp.PyArray_ISCARRAY_RO(actions):
         return -1
     if cnp.PyTypeNum_ISSIGNED(dtype) and cnp.PyArray_ITEMSIZE(actions) >= 4:
-        return FROM_INT64 if cnp.PyArray_ITEMSIZE(actions) == 8 else FROM_INT32
+        return INT64 if cnp.PyArray_ITEMSIZE(actions) == 8 else INT32
     if dtype == cnp.NPY_FLOAT32:
-        return FROM_FLOAT32
+        return FLOAT32
     if dtype == cnp.NPY_FLOAT64:
-        return FROM_FLOAT64
-    return FROM_UINT8 if dtype == cnp.NPY_UINT8 or dtype == cnp.NPY_BOOL else -1
-
-
-@cython.final
-cdef class Output:
-    """Hands out one of a step's arrays, padded to whole groups. An array is used again once nothing refers to it or
-    to its memory: making one is much of a small step, and at large sizes its page faults cost more than the step."""
-
-    cdef list arrays
-    cdef cnp.npy_intp[2] shape
-    cdef int dimensions, dtype
-    cdef cnp.dtype descriptor
-    cdef bint overwrites
-    cdef Py_ssize_t oldest
-    cdef char* data  # of the latest array
-
-    def __cinit__(self, Py_ssize_t count, Py_ssize_t columns, int dtype, bint overwrites):
-        self.arrays = []
-        self.shape[0], self.shape[1] = count, columns or 1
-        self.dimensions, self.dtype, self.overwrites = 2 if columns else 1, dtype, overwrites
-        self.descriptor = cnp.PyArray_DescrFromType(dtype)
-
-    cdef cnp.ndarray next(self):
-        cdef PyObject* array
-        cdef Py_ssize_t k
-        for k in range(len(self.arrays)):
-            array = PyList_GET_ITEM(self.arrays, k)
-            if (self.overwrites or is_forgotten(array)) and self.is_intact(<cnp.ndarray>array):
-                self.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
-                return <cnp.ndarray>array
-        return self.make()
-
-    cdef inline bint is_intact(self, cnp.ndarray array) noexcept:
-        """Its last user may have changed its shape, dtype, flags or memory in place."""
-        return (
-            cnp.PyArray_ISCARRAY(array)
-            and not cnp.PyArray_CHKFLAGS(array, cnp.NPY_ARRAY_OWNDATA)
-            and <PyObject*>cnp.PyArray_DESCR(array) == <PyObject*>self.descriptor
-            and array.ndim == self.dimensions
-            and array.shape[0] == self.shape[0]
-            and (self.dimensions == 1 or array.shape[1] == self.shape[1])
-            and cnp.PyArray_CheckExact(<object>cnp.PyArray_BASE(array))
-        )
-
-    cdef cnp.ndarray make(self):
-        cdef cnp.npy_intp size = padded(self.shape[0]) * self.shape[1] * self.descriptor.itemsize + ALIGNMENT
-        cdef cnp.ndarray buffer = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
-        self.data = aligned(buffer)
-        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(self.dimensions, self.shape, self.dtype, self.data)
-        cnp.set_array_base(array, buffer)
-        if len(self.arrays) < SPARE_ARRAYS:
-            self.arrays.append(array)
-        else:
-            self.arrays[self.oldest] = array
-            self.oldest = (self.oldest + 1) % SPARE_ARRAYS
-        return array
+        return FLOAT64
+    return UINT8 if dtype == cnp.NPY_UINT8 or dtype == cnp.NPY_BOOL else -1

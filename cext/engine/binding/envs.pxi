@@ -3,92 +3,112 @@
 cdef enum:
     IDLE, IN_USE, PENDING, CLOSED
 
+cdef enum:
+    BLOCK_NANOSECONDS = 16_000  # a block with more work than this is better split between threads
+    BLOCK_BYTES = 1 << 19  # of state and records; more would not stay in the cache
+
+
+cdef Py_ssize_t choose_block_size(const Task* t) noexcept:
+    cdef Py_ssize_t size = t.state.rows * t.state.item_size + t.observations.item_size + t.info.item_size
+    cdef Py_ssize_t most = min(BLOCK_NANOSECONDS // max(t.step_cost, 1), BLOCK_BYTES // size, <Py_ssize_t>BLOCK)
+    return max(most // GROUP, 1) * GROUP
+
 
 @cython.no_gc_clear
 cdef class Envs:
-    """Owns the arrays that kernels work on. Python reads and writes them too, inside `with envs:`.
-
-    The rows of `state` are `stride` long, and only the first `count` entries of any array are envs.
-    """
+    """Owns the arrays that kernels work on. Python reads and writes them too, as `arrays`, inside `with envs:`."""
 
     cdef Batch batch
     cdef const Kernels* kernels
     cdef Watch watch
     cdef int phase, real_type
+    cdef Py_ssize_t stride, block_size, listed_arrays
     cdef readonly int threads
-    cdef readonly Py_ssize_t count, stride, shape_count
-    cdef readonly cnp.ndarray state, steps, status, streams, generators, returns, start_times, action_bounds
+    cdef readonly Py_ssize_t count, shape_count
+    cdef readonly dict arrays
+    cdef readonly cnp.ndarray action_bounds
     cdef public bint started
-    cdef object rules, param_arrays
+    cdef public uint64_t moves  # counts the calls that have moved the envs within their episodes
+    cdef object rules, fields, param_arrays
     cdef list owned
 
     def __init__(
-        self, rules, size_t table, size_t kernels, Py_ssize_t count, *, Py_ssize_t first_index, int threads,
-        step_limit, bint episode_stats, action_bounds, bint discrete, reset_options, **_,
+        self, rules, size_t table, size_t kernels, Py_ssize_t count, *, fields, arrays, Py_ssize_t first_index,
+        int threads, step_limit, action_bounds, bint whole_actions, reset_options, **_,
     ):
         """`rules` keeps the table alive and words errors. `set_params` must come before any other call."""
         cdef const Task* t = <const Task*>table
         cdef Block* b = &self.batch.envs
-        if t.version != TABLE_VERSION or t.size != sizeof(Task):
-            raise RuntimeError(f"a task table of version {t.version} met an engine of version {TABLE_VERSION}")
-        self.rules, self.kernels, self.count, self.owned = rules, <const Kernels*>kernels, count, []
-        self.threads, self.shape_count = min(threads, count), t.shape_count
-        self.real_type = cnp.NPY_FLOAT64 if t.real_size == 8 else cnp.NPY_FLOAT32
+        require_match(t, fields)
+        self.rules, self.fields, self.kernels, self.count = rules, fields, <const Kernels*>kernels, count
+        self.threads, self.shape_count, self.block_size = min(threads, count), t.shape_count, choose_block_size(t)
+        self.real_type = fields.rewards.dtype.num
         # Rows a power of two apart would compete for the same cache sets.
         self.stride = padded(count) + (5 * GROUP if count > BLOCK else 0)
-        self.batch.task, self.batch.discrete, self.batch.first_index = t, discrete, first_index
+        self.batch.task, self.batch.whole_actions, self.batch.first_index = t, whole_actions, first_index
         self.batch.most_steps = INT32_MAX if step_limit is None else step_limit - 1
+        b.count, b.stride = count, self.stride
 
-        self.state = aligned_zeros((t.state_size, self.stride), f"f{t.real_size}")
-        self.steps = aligned_zeros((self.stride,), np.int32)
-        self.status = aligned_zeros((self.stride,), np.uint8)
-        self.streams = aligned_zeros((self.stride, 4), np.uint32)
-        b.count, b.stride, b.state = count, self.stride, cnp.PyArray_DATA(self.state)
-        b.steps, b.status = <int32_t*>cnp.PyArray_DATA(self.steps), <uint8_t*>cnp.PyArray_DATA(self.status)
-        b.streams = <Stream*>cnp.PyArray_DATA(self.streams)
-        b.actions = <float*>self.allocate(t.action_size * self.stride * sizeof(float))
-        if t.real_size == 8:
-            self.generators = aligned_zeros((self.stride, 4), np.uint64)
-            b.generators = <Pcg64*>cnp.PyArray_DATA(self.generators)
-        if episode_stats:
-            self.returns = aligned_zeros((self.stride,), np.float64)
-            self.start_times = aligned_zeros((self.stride,), np.float64)
-            self.batch.returns = <double*>cnp.PyArray_DATA(self.returns)
-            self.batch.start_times = <double*>cnp.PyArray_DATA(self.start_times)
-
-        self.action_bounds = action_bounds
-        self.batch.action_low = <float*>pointer(action_bounds, cnp.NPY_FLOAT32, 2 * t.action_size, False)
-        self.batch.action_high = self.batch.action_low + t.action_size
-        self.owned.append(reset_options)
+        self.action_bounds, self.owned = action_bounds, [reset_options]
+        self.batch.action_low = <double*>pointer(action_bounds, cnp.NPY_FLOAT64, 2 * t.actions.rows, False)
+        self.batch.action_high = self.batch.action_low + t.actions.rows
         b.reset_options = <double*>pointer(reset_options, cnp.NPY_FLOAT64, t.option_count, False)
+        self.allocate_arrays(arrays)
         self.allocate_scratch()
 
-    cdef char* allocate(self, Py_ssize_t size) except NULL:
+    cdef char* allocate(self, Py_ssize_t size) except? NULL:
+        if not size:
+            return NULL
         cdef cnp.ndarray buffer = np.zeros(size + ALIGNMENT, np.uint8)
         self.owned.append(buffer)
         return aligned(buffer)
 
+    cdef int allocate_arrays(self, arrays) except -1:
+        cdef cnp.ndarray whole
+        cdef Py_ssize_t k
+        if len(arrays) >= MOST_ARRAYS:
+            raise RuntimeError(f"a batch has room for {MOST_ARRAYS - 1} arrays")
+        self.arrays = {}
+        for k, entry in enumerate(arrays):
+            field = entry.field
+            if field.in_rows:
+                whole = aligned_zeros((field.rows, self.stride), field.dtype)
+                self.arrays[entry.name] = whole[:, :self.count]
+            else:
+                whole = aligned_zeros((self.stride, *field.shape), field.dtype)
+                self.arrays[entry.name] = whole[:self.count]
+            self.owned.append(whole)
+            self.batch.arrays[k] = PerEnv(BLOCK_OFFSETS[entry.name], sized(field), entry.played)
+            (<void**>(<char*>&self.batch.envs + self.batch.arrays[k].member))[0] = cnp.PyArray_DATA(whole)
+        self.batch.array_count = self.listed_arrays = len(arrays)
+        return 0
+
     cdef int allocate_scratch(self) except -1:
         cdef const Task* t = self.batch.task
-        cdef Py_ssize_t rows = min(padded(self.count), <Py_ssize_t>BLOCK)
-        cdef int slot
+        cdef Py_ssize_t k, slot, rows = min(padded(self.count), self.block_size)
+        cdef Scratch* scratch
+        cdef PerEnv array
         self.batch.scratch = <Scratch*>self.allocate(self.threads * sizeof(Scratch))
         for slot in range(self.threads):
-            self.batch.scratch[slot] = Scratch(
-                envs=<int32_t*>self.allocate((rows + GROUP) * sizeof(int32_t)),
-                observations=<float*>self.allocate(rows * t.observation_size * sizeof(float)),
-                rewards=self.allocate(rows * t.real_size),
-                terminated=<uint8_t*>self.allocate(rows),
-                truncated=<uint8_t*>self.allocate(rows),
-                log_probs=<float*>self.allocate(rows * sizeof(float)),
-                shapes=<float*>self.allocate(t.shape_count * SHAPE_SIZE * sizeof(float)),
-                state=self.allocate(rows * t.state_size * t.real_size),
-                actions=<float*>self.allocate(rows * t.action_size * sizeof(float)),
-                steps=<int32_t*>self.allocate(rows * sizeof(int32_t)),
-                status=<uint8_t*>self.allocate(rows),
-                generators=<Pcg64*>self.allocate(rows * sizeof(Pcg64) if t.real_size == 8 else 0),
-                returns=<double*>self.allocate(rows * sizeof(double)),
+            scratch = self.batch.scratch + slot
+            scratch.envs = <int32_t*>self.allocate((rows + GROUP) * sizeof(int32_t))
+            scratch.records = Records(
+                self.allocate(rows * t.observations.item_size),
+                <uint8_t*>self.allocate(rows * t.action_masks.item_size),
+                self.allocate(rows * t.info.item_size),
             )
+            scratch.rewards = self.allocate(rows * t.rewards.item_size)
+            scratch.terminated, scratch.truncated = <uint8_t*>self.allocate(rows), <uint8_t*>self.allocate(rows)
+            scratch.chosen = <float*>self.allocate(rows * t.actions.rows * sizeof(float))
+            scratch.log_probs = <float*>self.allocate(rows * sizeof(float))
+            scratch.shapes = <float*>self.allocate(t.shape_count * SHAPE_SIZE * sizeof(float))
+            scratch.returns = <double*>self.allocate(rows * sizeof(double))
+            for k in range(self.batch.array_count):
+                array = self.batch.arrays[k]
+                if array.played:
+                    (<void**>(<char*>&scratch.copy + array.member))[0] = self.allocate(
+                        rows * array.field.rows * array.field.item_size
+                    )
         return 0
 
     cdef inline int acquire(self) except -1:
@@ -112,11 +132,11 @@ cdef class Envs:
 
     cpdef int require_started(self) except -1:
         if not self.started:
-            raise error.ResetNeeded("these envs need a reset first")
+            raise self.rules.reset_needed()
         return 0
 
     cdef inline Job job(self, Py_ssize_t block_size) noexcept:
-        return Job(&self.batch, &self.watch, block_size, nanoseconds() * 1e-9 if self.batch.returns else 0)
+        return Job(&self.batch, &self.watch, block_size, nanoseconds() * 1e-9 if self.batch.envs.start_times else 0)
 
     cdef int run_blocks(self, Kernel kernel, Job* job, double cost_an_env) except -1:
         run(kernel, job, block_count(self.count, job.block_size), self.threads, cost_an_env * self.count)
@@ -128,7 +148,7 @@ cdef class Envs:
         return 0
 
     def new_param_rows(self, Py_ssize_t rows):
-        return aligned_zeros((rows, self.stride), self.state.dtype)
+        return aligned_zeros((rows, self.stride), self.fields.rewards.dtype)
 
     def set_params(self, shared, row_of, rows, samplers):
         """`row_of` gives each parameter's row, or -1. `samplers` lists (parameter, is normal, table) in order."""
@@ -144,23 +164,39 @@ cdef class Envs:
         b.param_offsets = <Py_ssize_t*>pointer(offsets, cnp.NPY_INTP, count, False)
         b.param_rows = pointer(rows, self.real_type, (max(row_of) + 1) * self.stride, True) if len(rows) else NULL
         self.batch.envs, self.batch.samplers, self.batch.sampler_count = b, sampler, len(samplers)
+        self.batch.arrays[self.listed_arrays] = PerEnv(
+            BLOCK_OFFSETS["param_rows"], Field(len(rows), self.batch.task.rewards.item_size), False
+        )
+        self.batch.array_count = self.listed_arrays + (len(rows) > 0)
         self.param_arrays = shared, offsets, rows, samplers, structs
 
-    def reset(self, options, mask):
-        """Restart the masked envs, or all, and return every env's observation. Without options, restart none."""
-        cdef const Task* t = self.batch.task
-        cdef cnp.ndarray observations = np.empty((self.count, t.observation_size), np.float32)
+    cdef Records records_in(self, observations, action_masks, info, Py_ssize_t count) except *:
+        return Records(
+            field_pointer(observations, self.fields.observations, count),
+            <uint8_t*>field_pointer(action_masks, self.fields.action_masks, count),
+            field_pointer(info, self.fields.info, count),
+        )
+
+    def observe(self, options=None, mask=None, bint completes=False):
+        """Return every env's observations, action masks and info, as records, with None for what the task lacks.
+
+        First, the masked envs, or all, are restarted if there are `options`, or get their hidden state if `completes`.
+        """
+        observations, action_masks, info = [
+            field and np.empty((self.count, *field.shape), field.dtype) for field in self.fields.records
+        ]
         cdef ResetJob r = ResetJob(
-            self.job(BLOCK),
+            self.job(self.block_size),
             <uint8_t*>pointer(mask, cnp.NPY_BOOL, self.count, False),
-            <double*>pointer(options, cnp.NPY_FLOAT64, t.option_count, False),
-            <float*>cnp.PyArray_DATA(observations),
+            <double*>pointer(options, cnp.NPY_FLOAT64, self.batch.task.option_count, False),
+            completes,
+            self.records_in(observations, action_masks, info, self.count),
         )
         if options is not None:
             self.started = False  # unless it runs to its end
-        self.run_blocks(self.kernels.reset, &r.job, 5)
+        self.run_blocks(self.kernels.reset, &r.job, 3 + self.batch.task.step_cost // 2)
         self.started |= options is not None
-        return observations
+        return observations, action_masks, info
 
     def draw(self, env_ids, cnp.ndarray images not None):
         cdef Py_ssize_t k, count = len(env_ids), height = images.shape[1], width = images.shape[2]

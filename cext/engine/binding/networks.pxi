@@ -37,49 +37,69 @@ cdef class PackedNetwork:
             members=members,
             member_row=row if members > 1 else 0,
             activation=activation,
-            discrete=False,
             deterministic=deterministic,
             log_std=<float*>pointer(log_std, cnp.NPY_FLOAT32, sizes[len(layers)], False),
             std=<float*>pointer(std, cnp.NPY_FLOAT32, sizes[len(layers)], False),
             widest=sizes.max(),
-            activations=NULL,
         )
 
-    cdef cnp.ndarray lend(self, Network* network, bint discrete, int threads):
-        """Fill in a copy for one job, and return the room to keep alive for it."""
-        cdef cnp.ndarray room = np.zeros(threads * 2 * self.network.widest * MOST_LANES * 4 + ALIGNMENT, np.uint8)
-        network[0] = self.network
-        network.discrete, network.activations = discrete, <float*>aligned(room)
-        return room
 
-    cdef cnp.ndarray lend_to(self, Network* network, Envs envs):
-        cdef const Batch* batch = &envs.batch
-        cdef Py_ssize_t outputs = batch.task.action_size
-        if batch.discrete:
-            outputs = <Py_ssize_t>(batch.action_high[0] - batch.action_low[0]) + 1
-        if self.network.sizes[0] != batch.task.observation_size or self.network.sizes[self.network.depth] != outputs:
-            raise ValueError("the network does not fit the task")
-        return self.lend(network, batch.discrete, envs.threads)
+@cython.final
+cdef class BoundPolicy:
+    """A network, or None for chance, with the bounds of the actions and with room for one job's threads."""
 
-    def act(self, size_t kernels, observations, bint discrete, uint64_t key, uint64_t call, int threads):
-        """Return actions and log-probabilities. Each `call` number has draws of its own."""
-        cdef Py_ssize_t count = len(observations), outputs = self.network.sizes[self.network.depth]
-        cdef Network network
+    cdef Actor actor
+    cdef object kept
+    cdef readonly object action_field
+    cdef readonly double cost  # a guess at the nanoseconds for one env
+    cdef int threads
+
+    def __init__(self, PackedNetwork packed, Py_ssize_t inputs, action_field, action_bounds, int threads):
+        """`action_field` describes what a rollout records: an int64 if actions are discrete, and else float32s."""
+        cdef Py_ssize_t size = action_field.size, widest = 0 if packed is None else packed.network.widest
+        cdef bint discrete = action_field.dtype == np.int64
+        bounds = np.array(action_bounds, np.float32)
+        if packed is not None:
+            outputs = int(bounds[1, 0] - bounds[0, 0]) + 1 if discrete else size
+            if packed.network.sizes[0] != inputs or packed.network.sizes[packed.network.depth] != outputs:
+                raise ValueError("the network does not fit the spaces")
+        room = aligned_zeros((threads, 2, widest, MOST_LANES), np.float32)
+        cdef float* low = <float*>pointer(bounds, cnp.NPY_FLOAT32, 2 * size, False)
+        self.kept, self.action_field, self.threads = (packed, bounds, room), action_field, threads
+        self.cost = 2 if packed is None else packed.cost
+        self.actor = Actor(NULL, discrete, size, low, low + size, <float*>cnp.PyArray_DATA(room))
+        if packed is not None:
+            self.actor.network = &packed.network
+
+    cdef inline bint wants_small_blocks(self) noexcept:
+        """A population's weights must fit the cache, and a step of a large network must not keep Ctrl-C waiting."""
+        return self.actor.network != NULL and (self.actor.network.members > 1 or self.cost > 10_000)
+
+    cdef const Actor* actor_for(self, Py_ssize_t observation_bytes, Py_ssize_t action_size, int threads) except NULL:
+        if threads > self.threads or action_size != self.actor.action_size or (
+            self.actor.network and observation_bytes != self.actor.network.sizes[0] * <Py_ssize_t>sizeof(float)
+        ):
+            raise ValueError("the policy does not fit the envs")
+        return &self.actor
+
+    def act(self, size_t kernels, observations, uint64_t key, uint64_t call):
+        """Return the network's actions and log-probabilities. Each `call` number has draws of its own."""
+        cdef Py_ssize_t count = len(observations)
         cdef Watch watch
-        room = self.lend(&network, discrete, threads)
-        actions = np.empty(count, np.int64) if discrete else np.empty((count, outputs), np.float32)
+        actions = np.empty((count, *self.action_field.shape), self.action_field.dtype)
         log_probs = np.empty(count, np.float32)
-        chosen = np.zeros((threads, outputs, GROUP), np.float32)
+        chosen = np.zeros((self.threads, self.actor.action_size, GROUP), np.float32)
         cdef ActJob a = ActJob(
-            job=Job(NULL, &watch, GROUP, 0),
-            count=count,
-            network=&network,
-            stream=Stream(<uint32_t>key, <uint32_t>(key >> 32) + <uint32_t>(call >> 32), 0, <uint32_t>call),
-            observations=<float*>pointer(observations, cnp.NPY_FLOAT32, count * network.sizes[0], False),
-            actions=cnp.PyArray_DATA(actions),
-            log_probs=<float*>cnp.PyArray_DATA(log_probs),
-            chosen=<float*>cnp.PyArray_DATA(chosen),
+            Job(NULL, &watch, GROUP, 0),
+            Acting(
+                count=count,
+                actor=&self.actor,
+                stream=Stream(<uint32_t>key, <uint32_t>(key >> 32) + <uint32_t>(call >> 32), 0, <uint32_t>call),
+                observations=<float*>pointer(observations, cnp.NPY_FLOAT32, count * self.actor.network.sizes[0], False),
+                actions=cnp.PyArray_DATA(actions),
+                log_probs=<float*>cnp.PyArray_DATA(log_probs),
+                chosen=<float*>cnp.PyArray_DATA(chosen),
+            ),
         )
-        run((<const Kernels*>kernels).act, &a.job, block_count(count, GROUP), threads, self.cost * count)
-        del room
+        run((<const Kernels*>kernels).act, &a.job, block_count(count, GROUP), self.threads, self.cost * count)
         return actions, log_probs

@@ -27,27 +27,32 @@ cdef class Engine(Envs):
     cdef tuple result
     cdef Output observations, rewards, terminated, truncated, ended
     cdef Output final_observations, episode_returns, episode_lengths, episode_times
-    cdef object ended_array, final_array, episode_arrays
+    cdef Output action_masks, info, final_action_masks, final_info
+    cdef object ended_array, final_array, episode_arrays, extra_records, reporter
 
-    def __init__(self, *arguments, int mode, bint copy, bint quick, **keywords):
-        """`quick` promises that a few hundred envs step in microseconds."""
+    def __init__(self, *arguments, int mode, bint copy, bint quick, reporter, **keywords):
+        """`quick` promises that a few hundred envs step in microseconds. A `reporter` turns records into dicts."""
         Envs.__init__(self, *arguments, **keywords)
-        cdef Py_ssize_t n = self.count, size = self.batch.task.observation_size
-        self.stepping.job.mode, self.stepping.kernels, self.stepping.blocks = mode, self.kernels, block_count(n, BLOCK)
+        cdef Py_ssize_t n = self.count
+        self.stepping.job.mode, self.stepping.kernels = mode, self.kernels
+        self.stepping.blocks, self.reporter = block_count(n, self.block_size), reporter
         # With another thread busy, getting the GIL back takes milliseconds.
         self.keeps_gil = quick and n <= BLOCK
-        self.observations = Output(n, size, cnp.NPY_FLOAT32, not copy)
-        self.rewards = Output(n, 0, self.real_type, not copy)
-        self.terminated = Output(n, 0, cnp.NPY_BOOL, not copy)
-        self.truncated = Output(n, 0, cnp.NPY_BOOL, not copy)
-        if mode == SAME_STEP or self.batch.returns:
-            self.ended = Output(n, 0, cnp.NPY_BOOL, not copy)
+
+        def outputs(*dtypes):
+            return [Output((n,), dtype, not copy) for dtype in dtypes]
+
+        def records():
+            return [field and Output((n, *field.shape), field.dtype, not copy) for field in self.fields.records]
+
+        self.observations, self.action_masks, self.info = records()
+        self.rewards, self.terminated, self.truncated = outputs(self.fields.rewards.dtype, bool, bool)
+        if mode == SAME_STEP or self.batch.envs.returns:
+            (self.ended,) = outputs(bool)
         if mode == SAME_STEP:
-            self.final_observations = Output(n, size, cnp.NPY_FLOAT32, not copy)
-        if self.batch.returns:
-            self.episode_returns = Output(n, 0, cnp.NPY_FLOAT64, not copy)
-            self.episode_lengths = Output(n, 0, cnp.NPY_INT64, not copy)
-            self.episode_times = Output(n, 0, cnp.NPY_FLOAT64, not copy)
+            self.final_observations, self.final_action_masks, self.final_info = records()
+        if self.batch.envs.returns:
+            self.episode_returns, self.episode_lengths, self.episode_times = outputs(np.float64, np.int64, np.float64)
 
     def __dealloc__(self):
         if not self.background.wait(0):
@@ -64,10 +69,10 @@ cdef class Engine(Envs):
         cdef int dimensions = cnp.PyArray_NDIM(array), dtype = action_dtype(array)
         if dtype < 0 or not 1 <= dimensions <= 2 or array.shape[0] != self.count:
             return False
-        if (array.shape[1] if dimensions == 2 else 1) != self.batch.task.action_size:
+        if (array.shape[1] if dimensions == 2 else 1) != self.batch.task.actions.rows:
             return False
         self.stepping.job.actions = Actions(<char*>cnp.PyArray_DATA(array), dtype)
-        self.stepping.job.job = self.job(BLOCK)
+        self.stepping.job.job = self.job(self.block_size)
         return True
 
     cdef object take(self, actions):
@@ -81,23 +86,27 @@ cdef class Engine(Envs):
     cdef int refuse(self, actions) except -1:
         if self.watch.cause == BAD_ACTION:
             raise self.rules.bad_action(actions, self.watch.fault)
-        raise error.ResetNeeded(
-            f"env {self.batch.first_index + self.watch.fault} has ended its episode, and autoreset is disabled: "
-            "reset it, for example with options={'reset_mask': ...}"
-        )
+        raise self.rules.episode_over(self.batch.first_index + self.watch.fault)
 
     cdef int prepare_outputs(self) except -1:
         cdef StepJob* job = &self.stepping.job
         self.result = (self.observations.next(), self.rewards.next(), self.terminated.next(), self.truncated.next(), {})
-        job.observations, job.rewards = <float*>self.observations.data, self.rewards.data
+        job.records.observations, job.rewards = self.observations.data, self.rewards.data
         job.terminated, job.truncated = <uint8_t*>self.terminated.data, <uint8_t*>self.truncated.data
+        if self.reporter is not None:
+            self.extra_records = (
+                next_or_none(self.action_masks, <void**>&job.records.action_masks),
+                next_or_none(self.info, &job.records.info),
+                next_or_none(self.final_action_masks, <void**>&job.final_records.action_masks),
+                next_or_none(self.final_info, &job.final_records.info),
+            )
         if self.ended is None:
             return 0
         self.ended_array = self.ended.next()
         job.ended = <uint8_t*>self.ended.data
         if self.final_observations is not None:
             self.final_array = self.final_observations.next()
-            job.final_observations = <float*>self.final_observations.data
+            job.final_records.observations = self.final_observations.data
         if self.episode_returns is not None:
             self.episode_arrays = {
                 "r": self.episode_returns.next(), "l": self.episode_lengths.next(), "t": self.episode_times.next()
@@ -119,10 +128,13 @@ cdef class Engine(Envs):
             if self.episode_arrays is not None:
                 info["episode"] = self.episode_arrays
                 info["_episode"] = self.ended_array
-        self.result = self.ended_array = self.final_array = self.episode_arrays = None
+        extra_records = self.extra_records
+        self.result = self.ended_array = self.final_array = self.episode_arrays = self.extra_records = None
         if self.watch.fault >= 0:
             self.started = False
             self.raise_failure()
+        if self.reporter is not None:
+            return self.reporter.step(result, self.arrays["steps"], *extra_records)
         return result
 
     def step(self, actions):
@@ -147,6 +159,7 @@ cdef class Engine(Envs):
                         run_step(s)
             if not good:
                 self.refuse(actions)
+            self.moves += 1
             self.pacer.end()
             if self.watch.was_stopped():
                 self.started = False
@@ -160,7 +173,7 @@ cdef class Engine(Envs):
         cdef Stepping* s = &self.stepping
         cdef bint good
         actions = self.take(actions)
-        s.threads = self.threads if self.count * 2 > WORTH_WAKING else 1
+        s.threads = self.threads if self.count * self.batch.task.step_cost > WORTH_WAKING else 1
         self.watch.begin(NULL)
         good = run_check(s)
         return 0 if good else self.refuse(actions)
@@ -173,6 +186,7 @@ cdef class Engine(Envs):
             self.prepare_outputs()
             self.background.start(run_step, &self.stepping)
             self.phase = PENDING
+            self.moves += 1
         except BaseException:
             self.phase = IDLE
             raise
@@ -202,8 +216,10 @@ cdef class Engine(Envs):
             raise self.refusal()
         if not self.wait(timeout):
             return None
-        self.phase = IDLE
-        return self.take_result()
+        try:
+            return self.take_result()
+        finally:
+            self.phase = IDLE
 
     def close(self, double timeout):
         """A pending step gets `timeout` seconds to end. After that it stops at its next block."""

@@ -8,25 +8,25 @@ cdef inline Py_ssize_t whole_groups(Py_ssize_t count) noexcept nogil:
     return (count + GROUP - 1) & -<Py_ssize_t>GROUP
 
 
-cdef inline Block slice_envs(const Batch* batch, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
+cdef inline void** array_in(const Block* b, const PerEnv* array) noexcept nogil:
+    return <void**>offset(b, array.member, 1)
+
+
+cdef inline Block slice_envs(const Job* job, Py_ssize_t first, int slot) noexcept nogil:
+    """The job's block that begins with env `first`."""
+    cdef const Batch* batch = job.batch
     cdef Block b = batch.envs
-    b.count = min(most, b.count - first)
-    b.state = offset(b.state, first, batch.task.real_size)
-    b.actions += first
-    b.steps += first
-    b.status += first
-    b.streams += first
-    if b.param_rows:
-        b.param_rows = offset(b.param_rows, first, batch.task.real_size)
-    if b.generators:
-        b.generators += first
+    cdef void** array
+    cdef Py_ssize_t k
+    b.count, b.watch, b.slot = min(job.block_size, b.count - first), job.watch, slot
+    for k in range(batch.array_count if first else 0):
+        array = array_in(&b, batch.arrays + k)
+        array[0] = offset(array[0], first, batch.arrays[k].field.item_size)
     return b
 
 
-cdef inline void use_scratch_outputs(Block* b, const Scratch* scratch) noexcept nogil:
-    b.observations = scratch.observations
-    b.rewards = scratch.rewards
-    b.terminated = scratch.terminated
+cdef int should_stop(const Block* b) noexcept nogil:
+    return (<Watch*>b.watch).should_stop(<int>b.slot)
 
 
 cdef inline void copy_rows(
@@ -36,8 +36,39 @@ cdef inline void copy_rows(
         memcpy(offset(to, first, size), rows, count * size)
 
 
-cdef inline double get_real(const void* array, Py_ssize_t index, Py_ssize_t size) noexcept nogil:
-    return (<const float*>array)[index] if size == 4 else (<const double*>array)[index]
+cdef inline void copy_item(void* to, Py_ssize_t at, const void* items, Py_ssize_t k, Py_ssize_t size) noexcept nogil:
+    if size == sizeof(float):  # the commonest, with no call
+        memcpy(<float*>to + at, <const float*>items + k, sizeof(float))
+    else:
+        memcpy(offset(to, at, size), offset(items, k, size), size)
+
+
+cdef inline void* item_or_null(void* array, Py_ssize_t index, Field field) noexcept nogil:
+    return offset(array, index, field.item_size) if array else NULL
+
+
+cdef inline Records records_from(const Task* task, Records records, Py_ssize_t first) noexcept nogil:
+    return Records(
+        item_or_null(records.observations, first, task.observations),
+        <uint8_t*>item_or_null(records.action_masks, first, task.action_masks),
+        item_or_null(records.info, first, task.info),
+    )
+
+
+cdef inline void write_records_to(Block* b, Records records) noexcept nogil:
+    b.observations, b.action_masks, b.info = records.observations, records.action_masks, records.info
+
+
+cdef inline void copy_records(const Task* task, Records to, Py_ssize_t first, const Block* b) noexcept nogil:
+    copy_rows(to.observations, first, b.observations, b.count, task.observations.item_size)
+    copy_rows(to.action_masks, first, b.action_masks, b.count, task.action_masks.item_size)
+    copy_rows(to.info, first, b.info, b.count, task.info.item_size)
+
+
+cdef inline void use_scratch_outputs(Block* b, const Scratch* scratch) noexcept nogil:
+    write_records_to(b, scratch.records)
+    b.rewards = scratch.rewards
+    b.terminated = scratch.terminated
 
 
 cdef inline void set_real(void* array, Py_ssize_t index, double value, Py_ssize_t size) noexcept nogil:
@@ -66,3 +97,10 @@ cdef inline Py_ssize_t list_ended(const Block* b, int32_t* envs) noexcept nogil:
 
 cdef inline void report_failure(const Job* job, const Block* b, Py_ssize_t first) noexcept nogil:
     job.watch.report(first + b.failed_env, b.failure_cause)
+
+
+cdef inline void mark_running(const Block* b, uint8_t* to) noexcept nogil:
+    cdef Py_ssize_t i, count = b.count
+    cdef const uint8_t* status = b.status
+    for i in range(count):
+        to[i] = status[i] & ENDED == 0

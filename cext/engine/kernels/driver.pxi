@@ -1,25 +1,19 @@
 # The episode loop: time limits, autoreset and statistics. Stepping and every kind of rollout go through `advance`.
 
 # What one step of a block gives besides the outputs that the task writes.
-cdef struct Transition:
+cdef struct Endings:
     uint8_t* truncated
     int32_t* ended  # the envs whose episodes ended on this step, listed only if `wants_ended`
     Py_ssize_t ended_count
     bint wants_ended
-    double* returns  # the rest may be null
-    double* start_times
-    float* successors  # observations before any same-step reset
+    Records successors  # the records before any same-step reset; this and the rest may be null
     double* episode_returns  # these three are written only for the ended envs
     int64_t* episode_lengths
     double* episode_times
 
 
-cdef inline Transition begin_transition(const Batch* batch, Py_ssize_t first, const Scratch* scratch) noexcept nogil:
-    cdef Transition t = Transition(scratch.truncated, scratch.envs, 0, False, NULL, NULL, NULL, NULL, NULL, NULL)
-    if batch.returns:
-        t.returns = batch.returns + first
-        t.start_times = batch.start_times + first
-    return t
+cdef inline Endings endings_in(const Scratch* scratch) noexcept nogil:
+    return Endings(scratch.truncated, scratch.envs, 0, False, Records(NULL, NULL, NULL), NULL, NULL, NULL)
 
 
 cdef inline void zero_listed(floating* values, const int32_t* envs, Py_ssize_t count) noexcept nogil:
@@ -28,7 +22,7 @@ cdef inline void zero_listed(floating* values, const int32_t* envs, Py_ssize_t c
         values[envs[k]] = 0
 
 
-cdef bint restart(const Job* job, Block* b, Transition* t, int32_t* envs, Py_ssize_t count) noexcept nogil:
+cdef bint restart(const Job* job, Block* b, int32_t* envs, Py_ssize_t count) noexcept nogil:
     """Begin new episodes for the listed envs."""
     cdef Py_ssize_t k
     cdef int32_t env
@@ -42,17 +36,18 @@ cdef bint restart(const Job* job, Block* b, Transition* t, int32_t* envs, Py_ssi
         streams[env].episode += 1
         steps[env] = 0
         status[env] = 0
-    if t.start_times:
+    if b.returns:
+        zero_listed(b.returns, envs, count)
+    if b.start_times:
         for k in range(count):
-            t.returns[envs[k]] = 0
-            t.start_times[envs[k]] = job.now
+            b.start_times[envs[k]] = job.now
     memset(envs + count, 0, GROUP * sizeof(int32_t))
     if job.batch.sampler_count:
         draw_params(job.batch, b, envs, count)
     return job.batch.task.reset(b, envs, count)
 
 
-cdef inline Py_ssize_t settle_flags(const Batch* batch, Block* b, Transition* t, bint list_idle) noexcept nogil:
+cdef inline Py_ssize_t settle_flags(const Batch* batch, Block* b, Endings* t, bint list_idle) noexcept nogil:
     """Count the step and end episodes. List the envs that had ended before it, or else those that end on it."""
     cdef octets status, idle, running, terminated, truncated
     cdef Py_ssize_t i, listed = 0, count = b.count
@@ -75,38 +70,40 @@ cdef inline Py_ssize_t settle_flags(const Batch* batch, Block* b, Transition* t,
     return listed
 
 
-cdef bint advance(const Job* job, Block* b, Transition* t, int mode) noexcept nogil:
+cdef bint advance(const Job* job, Block* b, Endings* t, int mode) noexcept nogil:
     """Take one step with the actions in the block. False if the task failed."""
     cdef const Task* task = job.batch.task
-    cdef Py_ssize_t k, listed, size = task.real_size, spare = whole_groups(b.count) - b.count
+    cdef Py_ssize_t k, listed, size = task.rewards.item_size, spare = whole_groups(b.count) - b.count
     cdef int32_t env
 
     if not task.step(b):
         return False
-    if spare:  # lanes past the last env would otherwise drift to values that are slow to compute with
-        for k in range(task.state_size):
+    if spare and task.steps_idle_lanes:
+        for k in range(task.state.rows):
             memset(offset(b.state, k * b.stride + b.count, size), 0, spare * size)
     listed = settle_flags(job.batch, b, t, mode == NEXT_STEP)
-    if t.returns and size == 4:
-        add_to(t.returns, <float*>b.rewards, b.count)
-    elif t.returns:
-        add_to(t.returns, <double*>b.rewards, b.count)
+    if b.returns and size == 4:
+        add_to(b.returns, <float*>b.rewards, b.count)
+    elif b.returns:
+        add_to(b.returns, <double*>b.rewards, b.count)
 
     if mode == NEXT_STEP:
         if size == 4:
             zero_listed(<float*>b.rewards, t.ended, listed)
         else:
             zero_listed(<double*>b.rewards, t.ended, listed)
-        if not restart(job, b, t, t.ended, listed):
+        if not restart(job, b, t.ended, listed):
             return False
         listed = list_ended(b, t.ended) if t.wants_ended else 0
     t.ended_count = listed
 
-    copy_rows(t.successors, 0, b.observations, b.count, task.observation_size * sizeof(float))
+    copy_records(task, t.successors, 0, b)
     if t.episode_returns:
         for k in range(listed):
+            t.episode_returns[t.ended[k]] = b.returns[t.ended[k]]
+    if t.episode_lengths:
+        for k in range(listed):
             env = t.ended[k]
-            t.episode_returns[env] = t.returns[env]
             t.episode_lengths[env] = <uint32_t>b.steps[env]
-            t.episode_times[env] = job.now - t.start_times[env]
-    return mode != SAME_STEP or restart(job, b, t, t.ended, listed)
+            t.episode_times[env] = job.now - b.start_times[env]
+    return mode != SAME_STEP or restart(job, b, t.ended, listed)

@@ -1,10 +1,11 @@
 # Chooses actions for a block, by a network or at random, and leaves them in the block's rows of actions.
 
 cdef const float* forward(
-    const Network* net, const float* observations, Py_ssize_t lanes, Py_ssize_t member, int slot
+    const Actor* actor, const float* observations, Py_ssize_t lanes, Py_ssize_t member, int slot
 ) noexcept nogil:
     """Run up to WIDTH observations through the network, the first on `member`. Return a row of lanes an output."""
-    cdef float* inputs = net.activations + 2 * slot * net.widest * WIDTH
+    cdef const Network* net = actor.network
+    cdef float* inputs = actor.activations + 2 * slot * net.widest * WIDTH
     cdef float* outputs = inputs + net.widest * WIDTH
     cdef Layer layer = Layer(net.weights + member, 0, net.sizes[0], net.member_row, LINEAR)
     cdef Py_ssize_t k, lane, size = net.sizes[0]
@@ -72,25 +73,26 @@ cdef inline real choose_gaussian(
 
 
 cdef void choose_by_network(
-    const Network* net, Block* b, Py_ssize_t first_index, double lowest, float* log_probs, int slot
+    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, int slot
 ) noexcept nogil:
-    """`first_index` picks the members of a population, and `lowest` is the first discrete action."""
+    cdef const Network* net = actor.network
+    cdef const float* observations = <const float*>b.observations
     cdef RandomStorage storage
     cdef Random random
     cdef const float* outputs
     cdef Py_ssize_t i, lanes
     for i from 0 <= i < b.count by WIDTH:
         lanes = min(<Py_ssize_t>WIDTH, b.count - i)
-        outputs = forward(net, b.observations + i * net.sizes[0], lanes, (first_index + i) % net.members, slot)
+        outputs = forward(actor, observations + i * net.sizes[0], lanes, (first_index + i) % net.members, slot)
         random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
-        if net.discrete:
+        if actor.discrete:
             store(log_probs + i, choose_category(net, outputs, random, b.actions + i))
-            store(b.actions + i, load(b.actions + i) + lowest)
+            store(b.actions + i, load(b.actions + i) + <double>actor.low[0])
         else:
             store(log_probs + i, choose_gaussian(net, outputs, random, b.actions + i, b.stride))
 
 
-cdef void choose_at_random(const Batch* batch, Block* b) noexcept nogil:
+cdef void choose_at_random(const Actor* actor, Block* b) noexcept nogil:
     cdef RandomStorage storage
     cdef Random random
     cdef real action
@@ -98,9 +100,9 @@ cdef void choose_at_random(const Batch* batch, Block* b) noexcept nogil:
     cdef Py_ssize_t i, k
     for i from 0 <= i < b.count by WIDTH:
         random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
-        for k in range(batch.task.action_size):
-            low, high = batch.action_low[k], batch.action_high[k]
-            if batch.discrete:
+        for k in range(actor.action_size):
+            low, high = actor.low[k], actor.high[k]
+            if actor.discrete:
                 action = low + round_down(random.unit() * (high - low + 1))
             elif high - low < 3e38:
                 action = random.uniform(low, high)
@@ -114,29 +116,30 @@ cdef void choose_at_random(const Batch* batch, Block* b) noexcept nogil:
 
 
 cdef inline void choose_actions(
-    const Batch* batch, const Network* net, Block* b, Py_ssize_t first, float* log_probs, int slot
+    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, int slot
 ) noexcept nogil:
-    if net:
-        choose_by_network(net, b, batch.first_index + first, batch.action_low[0], log_probs, slot)
+    """From the block's observations, masks, streams and steps. `first_index` picks a population's members."""
+    if actor.network:
+        choose_by_network(actor, b, first_index, log_probs, slot)
     else:
-        choose_at_random(batch, b)
+        choose_at_random(actor, b)
 
 
-cdef void clip_actions(const Batch* batch, Block* b) noexcept nogil:
+cdef void clip_actions(const Actor* actor, Block* b) noexcept nogil:
     cdef Py_ssize_t i, k
     cdef float* row
-    if batch.discrete:
+    if actor.discrete:
         return
-    for k in range(batch.task.action_size):
+    for k in range(actor.action_size):
         row = b.actions + k * b.stride
         for i from 0 <= i < b.count by WIDTH:
-            store(row + i, clip(load(row + i), batch.action_low[k], batch.action_high[k]))
+            store(row + i, clip(load(row + i), actor.low[k], actor.high[k]))
 
 
-cdef void export_actions(const Block* b, bint discrete, Py_ssize_t size, void* to, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t i, k, count = b.count
+cdef void export_actions(const Actor* actor, const Block* b, void* to, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t i, k, count = b.count, size = actor.action_size
     cdef const float* actions = b.actions
-    if discrete:
+    if actor.discrete:
         for i in range(count):
             (<int64_t*>to)[row + i] = <int32_t>actions[i]
         return
@@ -146,14 +149,15 @@ cdef void export_actions(const Block* b, bint discrete, Py_ssize_t size, void* t
 
 
 cdef void act_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
-    cdef const ActJob* a = <const ActJob*>argument
-    cdef Py_ssize_t i, first = item * GROUP, outputs = a.network.sizes[a.network.depth]
+    cdef const ActJob* job = <const ActJob*>argument
+    cdef const Acting* a = &job.acting
+    cdef Py_ssize_t i, first = item * GROUP
     cdef Stream[GROUP] streams
     cdef int32_t[GROUP] steps
     cdef float[GROUP] log_probs
     cdef Block b
 
-    if a.job.watch.should_stop(slot):
+    if job.job.watch.should_stop(slot):
         return
     for i in range(GROUP):
         streams[i] = a.stream
@@ -162,8 +166,8 @@ cdef void act_kernel(const void* argument, Py_ssize_t item, int slot) noexcept n
     b.count, b.stride = min(<Py_ssize_t>GROUP, a.count - first), GROUP
     b.streams = streams
     b.steps = steps
-    b.observations = <float*>a.observations + first * a.network.sizes[0]
-    b.actions = a.chosen + slot * outputs * GROUP
-    choose_by_network(a.network, &b, first, 0, log_probs, slot)
-    export_actions(&b, a.network.discrete, outputs, a.actions, first)
+    b.observations = <float*>a.observations + first * a.actor.network.sizes[0]
+    b.actions = a.chosen + slot * a.actor.action_size * GROUP
+    choose_by_network(a.actor, &b, first, log_probs, slot)
+    export_actions(a.actor, &b, a.actions, first)
     copy_rows(a.log_probs, first, log_probs, b.count, sizeof(float))

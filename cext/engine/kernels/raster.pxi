@@ -149,6 +149,7 @@ cdef void draw_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef const DrawJob* d = <const DrawJob*>argument
     cdef const Batch* batch = d.job.batch
     cdef Block b = batch.envs
+    b.watch, b.slot = d.job.watch, slot
     cdef float* shapes = batch.scratch[slot].shapes
     if d.job.watch.should_stop(slot):
         return

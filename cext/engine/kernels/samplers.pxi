@@ -13,7 +13,7 @@ cdef void draw_params(const Batch* batch, Block* b, const int32_t* envs, Py_ssiz
     cdef const Sampler* sampler
     cdef const double* row
     cdef void* values
-    cdef Py_ssize_t first, k, lane, lanes, piece, size = batch.task.real_size
+    cdef Py_ssize_t first, k, lane, lanes, piece, size = batch.task.rewards.item_size
     cdef double origin, stretch, low, high
 
     for first from 0 <= first < count by WIDTH:

@@ -2,27 +2,29 @@
 
 cdef void reset_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
     cdef const ResetJob* r = <const ResetJob*>argument
-    cdef const Batch* batch = r.job.batch
-    cdef const Scratch* scratch = batch.scratch + slot
+    cdef const Task* task = r.job.batch.task
+    cdef const Scratch* scratch = r.job.batch.scratch + slot
     cdef Py_ssize_t i, count = 0, first = item * r.job.block_size
-    cdef Block b = slice_envs(batch, first, r.job.block_size)
-    cdef Transition t = begin_transition(batch, first, scratch)
+    cdef Block b = slice_envs(&r.job, first, slot)
+    cdef bint good = True
 
     if r.job.watch.should_stop(slot):
         return
-    if r.options:
-        b.reset_options = r.options
+    if r.options or r.completes:
         for i in range(b.count):
             scratch.envs[count] = <int32_t>i
             count += r.mask == NULL or r.mask[first + i] != 0
-        if not restart(&r.job, &b, &t, scratch.envs, count):
-            report_failure(&r.job, &b, first)
-            return
-    b.observations = scratch.observations
-    if not batch.task.observe(&b):
+    if r.options:
+        b.reset_options = r.options
+        good = restart(&r.job, &b, scratch.envs, count)
+    elif count and task.complete:
+        memset(scratch.envs + count, 0, GROUP * sizeof(int32_t))
+        good = task.complete(&b, scratch.envs, count)
+    write_records_to(&b, scratch.records)
+    if good and task.observe(&b):
+        copy_records(task, r.records, first, &b)
+    else:
         report_failure(&r.job, &b, first)
-        return
-    copy_rows(r.observations, first, b.observations, b.count, batch.task.observation_size * sizeof(float))
 
 
 cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
@@ -31,7 +33,7 @@ cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept
     cdef const Batch* batch = s.job.batch
     cdef int32_t* ended = batch.scratch[slot].envs
     cdef Py_ssize_t i, first = item * s.job.block_size
-    cdef Block b = slice_envs(batch, first, s.job.block_size)
+    cdef Block b = slice_envs(&s.job, first, slot)
 
     if not take_actions(batch, s.actions, first, &b, 0, b.count):
         for i in range(b.count):
@@ -42,39 +44,43 @@ cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept
         s.job.watch.report(first + ended[0], EPISODE_OVER)
 
 
-cdef void write_past_cache(const Task* task, const Block* b, float* observations, void* rewards) noexcept nogil:
+cdef void write_past_cache(const Task* task, const Block* b, void* observations, void* rewards) noexcept nogil:
     """Copy out a block's results, and meanwhile ask for the next block: memory serves reads and writes at once."""
-    cdef Py_ssize_t i, k, size = task.real_size, width = task.observation_size
+    cdef Py_ssize_t i, k, size = task.rewards.item_size, width = task.observations.item_size
     for i from 0 <= i < b.count by GROUP:
-        copy_past_cache(observations + i * width, b.observations + i * width, GROUP * width * sizeof(float))
+        copy_past_cache(offset(observations, i, width), offset(b.observations, i, width), GROUP * width)
         copy_past_cache(offset(rewards, i, size), offset(b.rewards, i, size), GROUP * size)
         prefetch_bytes(b.status + b.count + i, GROUP)
         prefetch_bytes(b.steps + b.count + i, GROUP * sizeof(int32_t))
-        for k in range(task.state_size):
-            prefetch_bytes(offset(b.state, k * b.stride + b.count + i, size), GROUP * size)
+        for k in range(task.state.rows):
+            prefetch_bytes(
+                offset(b.state, k * b.stride + b.count + i, task.state.item_size), GROUP * task.state.item_size
+            )
 
 
 cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
     cdef const StepJob* s = <const StepJob*>argument
     cdef const Batch* batch = s.job.batch
     cdef const Scratch* scratch = batch.scratch + slot
-    cdef Py_ssize_t k, first = item * s.job.block_size, size = batch.task.observation_size
-    cdef Block b = slice_envs(batch, first, s.job.block_size)
-    cdef Transition t = begin_transition(batch, first, scratch)
-    cdef float* observations = s.observations + first * size
-    cdef void* rewards = offset(s.rewards, first, batch.task.real_size)
+    cdef Py_ssize_t k, first = item * s.job.block_size
+    cdef Block b = slice_envs(&s.job, first, slot)
+    cdef Endings t = endings_in(scratch)
+    cdef Records records = records_from(batch.task, s.records, first)
+    cdef void* rewards = offset(s.rewards, first, batch.task.rewards.item_size)
     cdef bint uncached = b.stride >= UNCACHED
 
     if s.job.watch.should_stop(slot):
         return
     # The outputs are padded to whole groups, so even a ragged block writes straight to them.
-    b.observations = scratch.observations if uncached else observations
-    b.rewards = scratch.rewards if uncached else rewards
+    write_records_to(&b, records)
+    b.rewards = rewards
+    if uncached:
+        b.observations, b.rewards = scratch.records.observations, scratch.rewards
     b.terminated = s.terminated + first
     t.truncated = s.truncated + first
     t.wants_ended = s.ended != NULL
-    if s.final_observations:
-        t.successors = s.final_observations + first * size
+    if s.final_records.observations:
+        t.successors = records_from(batch.task, s.final_records, first)
     if s.episode_returns:
         t.episode_returns = <double*>memset(s.episode_returns + first, 0, b.count * sizeof(double))
         t.episode_lengths = <int64_t*>memset(s.episode_lengths + first, 0, b.count * sizeof(int64_t))
@@ -88,7 +94,7 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         return
 
     if uncached:
-        write_past_cache(batch.task, &b, observations, rewards)
+        write_past_cache(batch.task, &b, records.observations, rewards)
     if s.ended:
         for k from 0 <= k < b.count by GROUP:
             store_octets(s.ended + first + k, load_octets(b.terminated + k) | load_octets(t.truncated + k))

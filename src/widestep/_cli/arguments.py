@@ -3,12 +3,11 @@
 import argparse
 import os
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from widestep._registry import find_task
+from widestep._tasks.registry import find_task
 
 TASK_HELP = "a task's id, or module:Id to import a module that registers it"
 
@@ -42,16 +41,3 @@ def task_id(name: str) -> str:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
         raise ImportError(f"cannot import {module}: {type(error).__name__}: {error}{where}") from error
-
-
-def require_writable(path: Path) -> None:
-    """Raise unless a file can be written there. Nothing is left behind."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write {path}: it is not a regular file")
-    try:
-        tempfile.TemporaryFile(dir=target.parent).close()
-        if target.exists():
-            target.open("ab").close()
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from None

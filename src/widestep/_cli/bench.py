@@ -10,11 +10,11 @@ import gymnasium
 import numpy as np
 
 import widestep
-from widestep._backends import choose_backend
+from widestep._base.backends import choose_backend
+from widestep._base.inputs import finite_number
+from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
-from widestep._inputs import finite_number
-from widestep._threads import choose_threads
-from widestep._timing import race, stepper
+from widestep._cli.racing import race, stepper
 
 _ROUNDS = 9
 _MOST_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate

@@ -3,10 +3,10 @@
 import argparse
 
 import widestep
-from widestep._backends import choose_backend
+from widestep._base.backends import choose_backend
+from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, task_id
-from widestep._tables import describe_task
-from widestep._threads import choose_threads
+from widestep._tasks.describe import describe_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

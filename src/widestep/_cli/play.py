@@ -11,19 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
-from widestep import _render
-from widestep._camera import Camera
+from widestep._base.errors import import_extra
+from widestep._base.files import kind_of, load
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
-from widestep._collector import Collector
-from widestep._encoders import CastEncoder, Encoder
-from widestep._env import VectorEnv
-from widestep._errors import import_extra
-from widestep._evolution import make_limited, step_limit
-from widestep._files import load
-from widestep._lessons import read_lessons
-from widestep._policy import MLPPolicy
-from widestep._transitions import require_policy
-from widestep._video import VideoRecorder
+from widestep._curriculum.lessons import read_lessons
+from widestep._env.text_frames import as_text
+from widestep._env.vector import VectorEnv, batch_behind
+from widestep._learn.evolution import make_limited, step_limit
+from widestep._rollouts.collector import Collector
+from widestep._rollouts.policy import MLPPolicy
+from widestep._rollouts.python_steps import require_policy
+from widestep._video.camera import Camera
+from widestep._video.encoders import CastEncoder, Encoder
+from widestep._video.recorder import VideoRecorder
 
 ENVS = 16
 _TERMINAL_ENVS = 1  # more are specks in 24 lines
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     collector = Collector(envs, policy, seed=arguments.seed)
     show = _show_in_window if arguments.window else _show_in_terminal
-    show(envs, collector, arguments.steps or step_limit(envs._task.id), arguments.size)
+    show(envs, collector, arguments.steps or step_limit(batch_behind(envs).task.id), arguments.size)
     _report(collector)
 
 
@@ -78,10 +78,10 @@ def record(
     size: Size | None = None,
 ) -> None:
     """Write a video of all the envs, by default as long as their step limit."""
-    steps = steps or step_limit(envs._task.id)
+    steps = steps or step_limit(batch_behind(envs).task.id)
     with warnings.catch_warnings():
         # The recorder only warns of a failure, so that training can go on. Here the video is the whole purpose.
-        warnings.filterwarnings("error", category=RuntimeWarning, module=r"widestep\._clip")
+        warnings.filterwarnings("error", category=RuntimeWarning, module=r"widestep\._video\.clip")
         try:
             with VideoRecorder(envs, path, range(envs.num_envs), size=size) as recorded:
                 collector = Collector(recorded, policy, seed=seed)
@@ -95,11 +95,11 @@ def record(
 def _load_policy(path: Path, envs: VectorEnv) -> MLPPolicy:
     policy = load(path)
     if not isinstance(policy, MLPPolicy):
-        raise ValueError(f"{path} holds a {policy._KIND}, not a policy")
+        raise ValueError(f"{path} holds a {kind_of(policy)}, not a policy")
     try:
         require_policy(envs, policy)
     except ValueError as error:
-        raise ValueError(f"{path} does not fit {envs._task.id}: {error}") from None
+        raise ValueError(f"{path} does not fit {batch_behind(envs).task.id}: {error}") from None
     return policy
 
 
@@ -130,7 +130,7 @@ def _show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: S
         if live:
             print(_HIDE_CURSOR + _CLEAR, end="")
         for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"] if live else None):
-            text = _render.as_text(picture)
+            text = as_text(picture)
             print(_HOME + text if live else text + "\n", flush=True)
     finally:
         if live:
@@ -147,7 +147,7 @@ def _show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Siz
             raise OSError("cannot open a window: neither DISPLAY nor WAYLAND_DISPLAY is set")
     try:
         pygame.display.init()
-        pygame.display.set_caption(envs._task.id)
+        pygame.display.set_caption(batch_behind(envs).task.id)
         window = pygame.display.set_mode(np.shape(camera.picture())[1::-1])
         for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"]):
             pygame.surfarray.blit_array(window, picture.swapaxes(0, 1))

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from widestep import _evolution
+from widestep._base.errors import import_extra
+from widestep._base.paths import writable_target
 from widestep._cli import play
-from widestep._cli.arguments import TASK_HELP, at_least, require_writable, task_id
-from widestep._curriculum import Curriculum
-from widestep._errors import import_extra
-from widestep._evaluate import evaluate
-from widestep._video import VideoRecorder
+from widestep._cli.arguments import TASK_HELP, at_least, task_id
+from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_counts
+from widestep._learn import evolution
+from widestep._rollouts.evaluate import evaluate
+from widestep._video.recorder import VideoRecorder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--generations",
         type=at_least(1),
-        default=_evolution.GENERATIONS,
+        default=evolution.GENERATIONS,
         metavar="N",
         help="the most to run (default: %(default)s)",
     )
@@ -46,13 +47,13 @@ def run(arguments: argparse.Namespace) -> None:
         champion.policy.save(arguments.out)
         print(f"Saved the policy to {arguments.out}.")
 
-    params, target = curriculum.params if curriculum else None, _evolution.target_return(task)
+    params, target = curriculum.params if curriculum else None, evolution.target_return(task)
     if curriculum:
-        for name, lessons in curriculum._plan.items():
-            if len(lessons) > 1:
-                print(f"{name} reached lesson {curriculum.lessons[name] + 1} of {len(lessons)}.")
+        for name, count in lesson_counts(curriculum).items():
+            if count > 1:
+                print(f"{name} reached lesson {curriculum.lessons[name] + 1} of {count}.")
     # Training draws its seeds at random from 2**62, so it has not met this one's episodes.
-    test_envs = _evolution.make_limited(task, _evolution.TEST_EPISODES, params=params)
+    test_envs = evolution.make_limited(task, evolution.TEST_EPISODES, params=params)
     score = evaluate(test_envs, champion.policy, arguments.seed).mean()
     verdict = "" if target is None else f" ({'solved' if score >= target else 'not solved'}: the target is {target:g})"
     print(f"Mean return over {test_envs.num_envs} fresh episodes: {score:.1f}{verdict}")
@@ -61,17 +62,17 @@ def run(arguments: argparse.Namespace) -> None:
         _curve(task, scores, target).savefig(arguments.plot, format=_plot_format(arguments.plot))
         print(f"Saved the learning curve to {arguments.plot}.")
     if arguments.video:
-        envs = _evolution.make_limited(task, play.ENVS, params=params)
+        envs = evolution.make_limited(task, play.ENVS, params=params)
         play.record(envs, champion.policy, arguments.video, seed=arguments.seed)
 
 
 def _check_before_training(task: str, curriculum: Curriculum | None, arguments: argparse.Namespace) -> None:
-    envs = _evolution.make_limited(task, play.ENVS)
+    envs = evolution.make_limited(task, play.ENVS)
     if curriculum:
-        curriculum._check(envs)
+        check_lessons(curriculum, envs)
     outputs = [path for path in (arguments.out, arguments.plot, arguments.video) if path]
     for path in outputs:
-        require_writable(path)
+        writable_target(path)
     paths = [path.resolve() for path in (*outputs, arguments.config) if path]
     if len(set(paths)) < len(paths):
         raise ValueError("--config, --out, --plot and --video must name different files")
@@ -83,16 +84,16 @@ def _check_before_training(task: str, curriculum: Curriculum | None, arguments: 
 
 def _evolve_with_bar(
     task: str, curriculum: Curriculum | None, arguments: argparse.Namespace
-) -> tuple[_evolution.Champion, list[float]]:
+) -> tuple[evolution.Champion, list[float]]:
     scores = []
     with tqdm(desc=task, total=arguments.generations, unit="gen", leave=False, disable=None) as bar:
 
-        def note(champion: _evolution.Champion) -> None:
+        def note(champion: evolution.Champion) -> None:
             scores.append(champion.score)
             bar.set_postfix_str(f"return {champion.score:.1f}", refresh=False)
             bar.update()
 
-        best = _evolution.evolve(
+        best = evolution.evolve(
             task, arguments.seed, generations=arguments.generations, curriculum=curriculum, on_generation=note
         )
     return best, scores

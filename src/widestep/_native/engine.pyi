@@ -3,27 +3,40 @@ from typing import Any
 
 import numpy as np
 
-STATUS_ENDED: int
+BLOCK_OFFSETS: dict[str, int]
+GENERATOR_WORDS: int
+GROUP_SIZE: int
+SHAPE_FLOATS: int
 STATUS_CUT_SHORT: int
+STATUS_ENDED: int
+STREAM_WORDS: int
 
-_Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+_Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 def clock() -> float: ...
+
+class TaskTable:
+    address: int
+    def __init__(
+        self,
+        fields: Any,
+        *,
+        param_count: int,
+        shape_count: int,
+        step_cost: int,
+        reset: int,
+        step: int,
+        observe: int,
+        draw: int = 0,
+    ) -> None: ...
 
 class Engine:
     threads: int
     count: int
-    stride: int
     shape_count: int
     started: bool
-    state: np.ndarray
-    steps: np.ndarray
-    status: np.ndarray
-    streams: np.ndarray
-    action_bounds: np.ndarray
-    generators: np.ndarray | None
-    returns: np.ndarray | None
-    start_times: np.ndarray | None
+    moves: int
+    arrays: dict[str, np.ndarray]
     def __init__(
         self,
         rules: Any,
@@ -31,16 +44,18 @@ class Engine:
         kernels: int,
         count: int,
         *,
+        fields: Any,
+        arrays: Sequence[Any],
         first_index: int,
         threads: int,
         step_limit: int | None,
-        episode_stats: bool,
         action_bounds: np.ndarray,
-        discrete: bool,
+        whole_actions: bool,
         reset_options: np.ndarray,
         mode: int,
         copy: bool,
         quick: bool,
+        reporter: Any,
     ) -> None: ...
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
@@ -53,7 +68,9 @@ class Engine:
         rows: np.ndarray,
         samplers: Sequence[tuple[int, bool, np.ndarray]],
     ) -> None: ...
-    def reset(self, options: np.ndarray | None, mask: np.ndarray | None) -> np.ndarray: ...
+    def observe(
+        self, options: np.ndarray | None = None, mask: np.ndarray | None = None, completes: bool = False
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]: ...
     def draw(self, env_ids: np.ndarray, images: np.ndarray) -> None: ...
     def check_actions(self, actions: Any) -> int: ...
     def step(self, actions: Any) -> _Step: ...
@@ -65,12 +82,17 @@ class PackedNetwork:
     def __init__(
         self, layers: Sequence[tuple[np.ndarray, np.ndarray]], activation: int, log_std: np.ndarray, deterministic: bool
     ) -> None: ...
-    def act(
-        self, kernels: int, observations: np.ndarray, discrete: bool, key: int, call: int, threads: int
-    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+class BoundPolicy:
+    def __init__(
+        self, packed: PackedNetwork | None, inputs: int, action_field: Any, action_bounds: np.ndarray, threads: int
+    ) -> None: ...
+    def act(self, kernels: int, observations: np.ndarray, key: int, call: int) -> tuple[np.ndarray, np.ndarray]: ...
 
 def simulate(
     envs: Engine, actions: np.ndarray, start: np.ndarray | None, stride: int, **outputs: np.ndarray | None
 ) -> None: ...
-def play_episodes(envs: Engine, policy: PackedNetwork | None, steps: int) -> np.ndarray: ...
-def collect(envs: Engine, policy: PackedNetwork | None, steps: int, **outputs: np.ndarray | None) -> None: ...
+def play_episodes(envs: Engine, policy: BoundPolicy, steps: int) -> np.ndarray: ...
+def collect(
+    envs: Engine, policy: BoundPolicy, steps: int, returns: np.ndarray, **outputs: np.ndarray | None
+) -> None: ...

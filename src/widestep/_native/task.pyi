@@ -1,6 +1,6 @@
 """The stub of every <task>_<backend> and <task>_exact."""
 
-from widestep._definition import Definition
+from widestep._tasks.definition import Definition
 
 DEFINITION: Definition
 TABLE_ADDRESS: int

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from widestep._env import VectorEnv
-from widestep._registry import RegisteredTask, add_task, find_task, remove_task, task_ids
+from widestep._env.vector import VectorEnv, batch_behind
+from widestep._native.engine import SHAPE_FLOATS
+from widestep._tasks.registry import RegisteredTask, add_task, find_task, remove_task, task_ids
 from widestep._user.plain import PlainTask, WrongResult
 from widestep._user.registration import UserTask
-from widestep._user.results import SHAPE_SIZE
 from widestep._user.rng import Rng
 from widestep._user.task import Task, title
 
@@ -163,7 +163,7 @@ class Run:
             _compare(self._view_words("observe", time, env), outputs, now.observations[env], plain.observe, state)
             if time in pictures and not now.fresh[env]:
                 shapes = pictures[time][env].ravel()
-                places = [f"shape[{k // SHAPE_SIZE}][{k % SHAPE_SIZE}]" for k in range(shapes.size)]
+                places = [f"shape[{k // SHAPE_FLOATS}][{k % SHAPE_FLOATS}]" for k in range(shapes.size)]
                 _compare(self._view_words("draw", time, env), places, shapes, plain.draw, state)
 
 
@@ -182,10 +182,10 @@ def _random_actions(envs: VectorEnv, steps: int) -> np.ndarray:
 
 
 def _play(envs: VectorEnv, actions: np.ndarray) -> list[Moment]:
-    count, engine = envs.num_envs, envs._engine
+    count, arrays = envs.num_envs, batch_behind(envs).arrays
 
     def moment(fresh: np.ndarray, observations: np.ndarray, *outcome: np.ndarray) -> Moment:
-        streams, steps = engine.streams[:count].copy(), engine.steps[:count].copy()
+        streams, steps = arrays["streams"].copy(), arrays["steps"].copy()
         return Moment(fresh, envs.get_state(), observations, streams, steps, *outcome)
 
     ended = np.zeros(count, np.bool_)

@@ -103,7 +103,7 @@ def try_out(task: Task) -> Trial:
         if task.draw is not None:
             with _only_wrong_results():
                 trial.picture_size = plain.draw(state).size
-        trial.reset_draws, trial.step_draws = max(trial.reset_draws, start._drawn), max(trial.step_draws, noise._drawn)
+        trial.reset_draws, trial.step_draws = max(trial.reset_draws, start.drawn), max(trial.step_draws, noise.drawn)
     return trial
 
 

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.spaces import Discrete
 
-from widestep._definition import Definition, Parameter
-from widestep._errors import import_extra
-from widestep._registry import RegisteredTask, add_task, require_free_id
-from widestep._user.task import LARGEST_PARAMETER, Task
+from widestep._base.errors import import_extra
+from widestep._tasks.definition import Definition, Parameter
+from widestep._tasks.registry import RegisteredTask, add_task, find_task, require_free_id, task_ids
+from widestep._user.records import description, task_record
+from widestep._user.references import fingerprint
+from widestep._user.task import LARGEST_PARAMETER, Task, functions_of, load_task
 from widestep.spaces import Box
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class UserTask(RegisteredTask):
         import_extra("numba", "numba", "a task of your own")
         from widestep._user.compiler.table import Table
 
-        return Table(self.task)
+        return Table(self.task, self.fields(exact=False))
 
     @functools.cached_property
     def definition(self) -> Definition:
@@ -61,14 +63,25 @@ class UserTask(RegisteredTask):
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:
-        from widestep._user.pickling import task_record
-
-        return task_record(self.task)
+        return task_record(self.task, functions_of(self.task))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from widestep._user.pickling import load_registered_task
-
         return load_registered_task, (self.record,)
+
+
+def load_registered_task(record: dict[str, Any]) -> UserTask:
+    """The task that has the id here, which must be the same one; or else a new one, not yet added or compiled."""
+    task = load_task(record)  # which may import a module that registers it
+    if task.id not in task_ids():
+        return UserTask(task)
+    known = find_task(task.id)
+    if isinstance(known, UserTask) and _identity(load_task(known.record)) == _identity(task):
+        return known
+    raise ValueError(f"cannot load the pickled task {task.id!r}: a different task is registered with that id")
+
+
+def _identity(task: Task) -> Any:
+    return description(task), fingerprint(functions_of(task))
 
 
 def _bounds(box: Any) -> list[tuple[float, float]]:

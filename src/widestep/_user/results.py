@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
+from widestep._native.engine import SHAPE_FLOATS
 from widestep._user.task import Task
-
-SHAPE_SIZE = 9
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def result_form(task: Task, role: str, shape_count: int = 0) -> Row:
         return Row("the observation", numbers, f"observation_space has shape {task.observation_space.shape}")
     if role == "draw":
         shape = Row(
-            "a shape", (Number("a value of a shape"),) * SHAPE_SIZE, "kind, x, y, angle, width, height, r, g, b"
+            "a shape", (Number("a value of a shape"),) * SHAPE_FLOATS, "kind, x, y, angle, width, height, r, g, b"
         )
         return Row("the picture", (shape,) * shape_count, "the same number of shapes every time")
     state = Row("the state", tuple(Number(f"the state's {name}") for name in task.state), ", ".join(task.state))

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-from widestep._backends import choose_backend, load_native
+from widestep._base.backends import choose_backend, load_native
 
 _DRAW_ONE = ctypes.CFUNCTYPE(
     ctypes.c_float, ctypes.c_void_p, ctypes.c_int32, ctypes.c_int, ctypes.c_uint32, ctypes.c_int
@@ -22,11 +22,11 @@ class Rng:
     def __init__(self, stream: Sequence[int], step: int | None) -> None:
         self._stream, self._step = (ctypes.c_uint32 * 4)(*stream), step
         self._draw_one = _DRAW_ONE(kernels().DRAW_ONE_ADDRESS)
-        self._drawn = 0
+        self.drawn = 0
 
     def _next(self, normal: bool) -> float:
-        self._drawn += 1
-        return self._draw_one(self._stream, self._step or 0, self._step is None, self._drawn - 1, normal)
+        self.drawn += 1
+        return self._draw_one(self._stream, self._step or 0, self._step is None, self.drawn - 1, normal)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self._next(False)

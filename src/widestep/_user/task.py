@@ -12,9 +12,10 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from widestep._env import MOST_STEPS
-from widestep._errors import suggestion
-from widestep._inputs import finite_number, real_array, whole_number
+from widestep._base.errors import suggestion
+from widestep._base.inputs import finite_number, real_array, whole_number
+from widestep._tasks.registry import MOST_STEPS
+from widestep._user.records import task_arguments, task_record
 from widestep._user.references import plain_function
 from widestep.spaces import Box
 
@@ -85,9 +86,12 @@ class Task:
             object.__setattr__(self, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from widestep._user.pickling import load_task, task_record
+        return load_task, (task_record(self, functions_of(self)),)
 
-        return load_task, (task_record(self),)
+
+def load_task(record: dict[str, Any]) -> Task:
+    """Pickles name this function."""
+    return Task(**task_arguments(record))
 
 
 def functions_of(task: Task) -> dict[str, FunctionType]:

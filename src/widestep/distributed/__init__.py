@@ -1,6 +1,6 @@
 """One batch of envs, sharded over Ray actors, with the results of one local env."""
 
-from widestep._errors import import_extra as _import_extra
+from widestep._base.errors import import_extra as _import_extra
 
 _import_extra("ray", "ray", "widestep.distributed")
 

@@ -6,28 +6,27 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.error import ClosedEnvironmentError
 
-from widestep._collector import kernel_arrays
-from widestep._inputs import require_fillable, whole_number
-from widestep._memory import require_memory
-from widestep._policy import MLPPolicy
-from widestep._rollout import Rollout
-from widestep._seeding import Seeds, checked_seeds
-from widestep._stats import Stats
-from widestep._timers import Timers
-from widestep._transitions import Policy, require_policy, runs_in_kernel
-from widestep._trees import map_tree
-from widestep.distributed._env import make_vec
+from widestep._base.inputs import require_fillable, whole_number
+from widestep._base.memory import require_memory
+from widestep._base.trees import map_tree
+from widestep._curriculum.curriculum import Curriculum, begin_lessons
+from widestep._env.seeding import Seeds, checked_seeds
+from widestep._rollouts.gathering import Episodes
+from widestep._rollouts.kernel_steps import rollout_arrays, runs_in_kernel
+from widestep._rollouts.policy import MLPPolicy
+from widestep._rollouts.python_steps import Policy, require_policy
+from widestep._rollouts.rollout import Rollout, arrays_of
+from widestep._rollouts.stats import Stats
+from widestep._rollouts.timers import Timers
+from widestep.distributed._env import fleet_of, make_vec
 from widestep.distributed._policies import SentPolicy, send_policy
-from widestep.distributed._shard import Episodes, Shard
+from widestep.distributed._shard import Shard
 from widestep.distributed._workers import Call
-
-if TYPE_CHECKING:
-    from widestep._curriculum import Curriculum
 
 
 class Collector:
@@ -52,11 +51,11 @@ class Collector:
         *,
         num_workers: int,
         seed: Any = None,
-        curriculum: "Curriculum | None" = None,
+        curriculum: Curriculum | None = None,
         **keywords: Any,
     ) -> None:
         seeds = checked_seeds(seed, whole_number(num_envs, "num_envs", 1))
-        if curriculum is not None and not hasattr(curriculum, "lessons"):
+        if curriculum is not None and not isinstance(curriculum, Curriculum):
             raise TypeError("curriculum must be a widestep.Curriculum")
         self.stats = Stats()
         self.timers = Timers()
@@ -64,10 +63,11 @@ class Collector:
         self._collecting = threading.Lock()
         self._last_evaluated: tuple[weakref.ref[Any], list[SentPolicy]] | None = None
         self._envs = make_vec(id, num_envs, num_workers=num_workers, **keywords)
+        self._fleet = fleet_of(self._envs)
         try:
             self._versioned_policy = policy, self._send(policy), 0
             if curriculum is not None:
-                curriculum._begin(self._envs)
+                begin_lessons(curriculum, self._envs)
             self._start_episodes(seeds)
         except BaseException:
             self.close()
@@ -104,7 +104,7 @@ class Collector:
                     self._last_evaluated = weakref.ref(policy), parts
             calls = [
                 Call(Shard.evaluate, (sent, own), sent.size + size, sent.is_native)
-                for sent, (own, size) in zip(parts, self._envs._seeds_by_shard(seeds), strict=True)
+                for sent, (own, size) in zip(parts, self._fleet.seeds_by_shard(seeds), strict=True)
             ]
             return np.concatenate(self._run(calls))
 
@@ -122,7 +122,7 @@ class Collector:
     def _require_open(self) -> None:
         if self._envs.closed:
             raise ClosedEnvironmentError("this collector is closed")
-        self._envs._workers.require_alive()
+        self._fleet.workers.require_alive()
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -135,16 +135,16 @@ class Collector:
             self._collecting.release()
 
     def _run(self, calls: list[Call]) -> list[Any]:
-        with self._envs._idle():
-            return self._envs._workers.run(calls)
+        with self._fleet.idle():
+            return self._fleet.workers.run(calls)
 
     def _send(self, policy: Policy) -> list[SentPolicy]:
         self._require_open()
         require_policy(self._envs, policy)
-        return send_policy(policy, self._envs._shards)
+        return send_policy(policy, self._fleet.shards)
 
     def _start_episodes(self, seeds: Seeds) -> None:
-        self._run([Call(Shard.start_collecting, (own,), size) for own, size in self._envs._seeds_by_shard(seeds)])
+        self._run([Call(Shard.start_collecting, (own,), size) for own, size in self._fleet.seeds_by_shard(seeds)])
         self._cut_off = False
 
     def _collect(self, steps: int, out: Rollout | None) -> tuple[Rollout, np.ndarray]:
@@ -155,13 +155,13 @@ class Collector:
         self._cut_off = True
         with self.timers("wait"):
             replies = self._run([Call(Shard.collect, (sent, steps), sent.size, sent.is_native) for sent in parts])
-        rollouts, episodes, ends, timers = zip(*replies, strict=True)
+        rollouts, episodes, timers = zip(*replies, strict=True)
         with self.timers("merge"):
             arrays = _joined(rollouts, arrays)
-            ended = _in_order_of_time(episodes, ends)
-            self.stats._add_episodes(ended.returns, ended.lengths, ended.valid_steps)
+            ended = _in_order_of_time(episodes)
+            self.stats.count_episodes(ended.returns, ended.lengths, ended.valid_steps)
         for tree in timers:
-            self.timers._child("workers").merge(tree)
+            self.timers.child("workers").merge(tree)
         rollout = out or Rollout(**arrays, policy_version=version)
         rollout.policy_version = version
         self._cut_off = False
@@ -169,24 +169,20 @@ class Collector:
 
     def _known_arrays(self, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any] | None:
         """The arrays to fill, or None if only a callable's answers can tell their layout."""
-        model = self._envs._model
-        if runs_in_kernel(model, policy):
-            return kernel_arrays(model, policy, steps, out) | {"extras": {}}
-        shape = (steps, model.num_envs, *(model.single_observation_space.shape or ()))
+        model = self._fleet.model
+        if runs_in_kernel(policy):
+            return rollout_arrays(model, policy, steps, out)
+        shape = (steps, model.count, *(model.observation_space.shape or ()))
         if out is None:
             require_memory(2 * 4 * math.prod(shape), f"a rollout of {steps} steps")
             return None
         require_fillable(out.observations, "out.observations", shape, np.float32)
-        return _arrays_of(out)
-
-
-def _arrays_of(rollout: Rollout) -> dict[str, Any]:
-    return {name: tree for name, tree in rollout._fields().items() if name != "policy_version"}
+        return arrays_of(out)
 
 
 def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[str, Any]:
     """The shards' arrays side by side."""
-    parts = [_arrays_of(rollout) for rollout in rollouts]
+    parts = [arrays_of(rollout) for rollout in rollouts]
     if len({part["log_probs"] is None for part in parts}) > 1:
         raise ValueError("the policy must give log_probs in every worker or in none")
     if into is None:
@@ -204,11 +200,13 @@ def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[
     return into
 
 
-def _in_order_of_time(episodes: tuple[Episodes, ...], ends: tuple[np.ndarray, ...]) -> Episodes:
+def _in_order_of_time(episodes: tuple[Episodes, ...]) -> Episodes:
     """As one env lists them, which decides how statistics round and what a curriculum judges."""
-    order = np.argsort(np.concatenate([np.repeat(np.arange(len(counts)), counts) for counts in ends]), kind="stable")
+    steps = np.concatenate([part.steps for part in episodes])
+    order = np.argsort(steps, kind="stable")
     return Episodes(
         np.concatenate([part.returns for part in episodes])[order],
         np.concatenate([part.lengths for part in episodes])[order],
+        steps[order],
         sum(part.valid_steps for part in episodes),
     )

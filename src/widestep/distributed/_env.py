@@ -1,134 +1,79 @@
 """A Gymnasium vector env whose shards step in lockstep on Ray actors."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
+from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import AutoresetMode
 
-import widestep
-from widestep._backends import available_backends
-from widestep._env import StepResult, StepTimeout, VectorEnv
-from widestep._inputs import real_array, seconds, whole_number
-from widestep._native.engine import STATUS_ENDED
-from widestep._reset_options import read_options
-from widestep._seeding import Seeds, checked_seeds, fresh_seed
-from widestep._trees import leaves, map_tree
+from widestep._base.inputs import seconds
+from widestep._base.trees import map_tree
+from widestep._env.batch import Batch, batch_of, cut_episodes_short, shared_space
+from widestep._env.reporting import StepResult
+from widestep._env.seeding import checked_seeds
+from widestep._env.vector import StepTimeout, VectorEnv, batch_behind
+from widestep._tasks.reset_options import read_options
+from widestep.distributed._fleet import Fleet, part_of, size_of
 from widestep.distributed._shard import Shard
-from widestep.distributed._workers import Call, Workers
-
-_SEED_BYTES = 40  # of a Python int in a list
+from widestep.distributed._workers import Call
 
 
 class DistributedVectorEnv(gymnasium.vector.VectorEnv):
     """Make one with `make_vec`, which describes the arguments."""
+
+    observation_space = shared_space("observation_space")
+    action_space = shared_space("action_space")
+    single_observation_space = shared_space("single_observation_space")
+    single_action_space = shared_space("single_action_space")
 
     def __init__(
         self, id: str, num_envs: int, num_workers: int, timeout: float | None, max_restarts: int, **keywords: Any
     ) -> None:
         if keywords.get("render_mode") is not None:
             raise ValueError(f"render_mode is {keywords['render_mode']!r}, but distributed envs do not render")
-        # Never stepped. It checks all that users pass before any shard moves, and has the spaces and the lock.
-        self._model = model = VectorEnv(id, num_envs, **keywords)
-        self._task, self.num_envs, self.metadata = model._task, model.num_envs, model.metadata | {"render_modes": []}
-        self._copy_spaces()
-        self._step_pending = False
-
-        count = whole_number(num_workers, "num_workers", 1, self.num_envs)
-        bounds = [index * self.num_envs // count for index in range(count + 1)]
-        self._shards = [slice(start, stop) for start, stop in itertools.pairwise(bounds)]
-        if not (timeout := seconds(timeout)):
-            raise ValueError("timeout is 0, but must be positive, or None for no limit")
-        threads = int(keywords.get("num_threads") or 1)
-        self._workers = Workers([Call(Shard)] * count, threads, timeout, whole_number(max_restarts, "max_restarts", 0))
-        try:
-            self._backend = self._common_backend()
-            self._make_shards(threads)
-        except BaseException:
-            self._workers.close()
-            raise
-
-    def _common_backend(self) -> str:
-        """The one that was asked for, or else the best that every machine runs."""
-        backends = available_backends()
-        backends = backends[backends.index(self._model.backend) :]
-        for version, theirs in self._on_all(Shard.describe):
-            if version != widestep.__version__:
-                raise RuntimeError(f"a worker has widestep {version}, but the driver has {widestep.__version__}")
-            if self._model._arguments["backend"] not in (None, *theirs):
-                raise ValueError(f"backend is {self._model.backend!r}, but a worker runs only {', '.join(theirs)}")
-            backends = tuple(backend for backend in backends if backend in theirs)
-        return backends[0]
-
-    def _make_shards(self, threads: int) -> None:
-        assert self._model.spec is not None
-        shared = self._model._arguments | {"backend": self._backend, "num_threads": threads, "copy": True}
-        params, seed, calls = _private(self._model.spec.kwargs["params"]), fresh_seed(), []
-        for shard in self._shards:
-            own = {"num_envs": shard.stop - shard.start, "_first_index": shard.start, "params": _part(params, shard)}
-            calls.append(Call(Shard.make_envs, (self._task, shared | own, seed), _size(own), sets_up=True))
-        self._workers.run(calls)
-        self._send_params({})
-
-    def _copy_spaces(self) -> None:
-        for name in ("observation_space", "action_space", "single_observation_space", "single_action_space"):
-            setattr(self, name, getattr(self._model, name))
+        self._local = VectorEnv(id, num_envs, **keywords)  # kept, since older Gymnasiums close what is deleted
+        self._model = batch_behind(self._local)
+        self.num_envs, self.metadata = self._model.count, self._local.metadata | {"render_modes": []}
+        self._started = False
+        self._over = np.zeros(self.num_envs, np.bool_)  # the episodes that await a reset by hand
+        self._fleet = Fleet(self._model, num_workers, timeout, max_restarts)
 
     @property
     def backend(self) -> str:
         """The instruction set that all workers use."""
-        return self._backend
+        return self._fleet.backend
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
         return self._model.autoreset_mode
 
-    def _require_no_pending_step(self) -> None:
-        if self._step_pending:
-            raise AlreadyPendingCallError("a step is pending: call step_wait first", "step")
+    def _require_started(self) -> None:
+        if not self._started:
+            raise self._model.action_rules.reset_needed()
 
-    @contextmanager
-    def _idle(self) -> Iterator[None]:
-        """Hold the lock on envs that are open, and have no step pending."""
-        with self._model._engine:
-            self._workers.require_alive()
-            self._require_no_pending_step()
-            yield
-
-    def _on_all(self, method: Callable[..., Any]) -> list[Any]:
-        return self._workers.run([Call(method)] * len(self._shards))
-
-    def _seeds_by_shard(self, seeds: Seeds) -> list[tuple[Seeds, int]]:
-        """Each shard's seeds, and their size."""
-        if isinstance(seeds, list):
-            return [(seeds[shard], _SEED_BYTES * (shard.stop - shard.start)) for shard in self._shards]
-        return [(seeds, 0)] * len(self._shards)
-
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """As a local env's."""
-        engine = self._model._engine
-        with self._idle():
+        fleet, task = self._fleet, self._model.task
+        with fleet.idle():
             seeds = checked_seeds(seed, self.num_envs)
-            values, mask = read_options(self._task, options, self.num_envs)
+            values, mask = read_options(task, options, self.num_envs)
             if mask is not None and not mask.all():
-                engine.require_started()
-            known = {option.name: value for option, value in zip(self._task.definition.options, values, strict=True)}
+                self._require_started()
+            known = {option.name: value for option, value in zip(task.definition.options, values, strict=True)}
             known |= {} if mask is None else {"reset_mask": mask}
             calls = [
-                Call(Shard.reset, (own, _part(known, shard)), size + _size(_part(known, shard)))
-                for shard, (own, size) in zip(self._shards, self._seeds_by_shard(seeds), strict=True)
+                Call(Shard.reset, (own, part_of(known, shard)), size + size_of(part_of(known, shard)))
+                for shard, (own, size) in zip(fleet.shards, fleet.seeds_by_shard(seeds), strict=True)
             ]
-            engine.started = False  # unless it runs to its end
-            observations = np.concatenate(self._workers.run(calls))
-            engine.status[: self.num_envs][slice(None) if mask is None else mask] = 0
-            engine.started = True
+            self._started = False  # unless it runs to its end
+            observations, infos = zip(*fleet.workers.run(calls), strict=True)
+            self._over[slice(None) if mask is None else mask] = False
+            self._started = True
             if isinstance(seeds, int):
                 super().reset(seed=seeds)
-            return observations, {}
+            return _end_to_end(*observations), _joined_info(infos, fleet.shards)
 
     def step(self, actions: Any) -> StepResult:
         """As a local env's. If an action is bad, no shard moves."""
@@ -136,60 +81,46 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
         try:
             return self.step_wait()
         except BaseException:
-            if self._step_pending:  # interrupted, and the caller has no step_wait to call
-                self._step_pending = self._model._engine.started = False
+            if self._fleet.step_pending:  # interrupted, and the caller has no step_wait to call
+                self._fleet.step_pending = self._started = False
             raise
 
     def step_async(self, actions: Any) -> None:
         """Check and copy the actions, and send them to the workers."""
-        engine = self._model._engine
-        with self._idle():
-            engine.require_started()
-            actions = self._model._action_rules.step_actions(actions, self.num_envs).copy()
-            engine.check_actions(actions)
-            engine.started = False  # unless all are sent
-            self._workers.send([Call(Shard.step, (actions[shard],), actions[shard].nbytes) for shard in self._shards])
-            self._step_pending = engine.started = True
+        fleet, rules = self._fleet, self._model.action_rules
+        with fleet.idle():
+            self._require_started()
+            actions = rules.step_actions(actions, self.num_envs).copy()
+            self._model.engine.check_actions(actions)
+            if self._over.any():
+                raise rules.episode_over(int(self._over.argmax()))
+            self._started = False  # unless all are sent
+            fleet.workers.send([Call(Shard.step, (actions[shard],), actions[shard].nbytes) for shard in fleet.shards])
+            fleet.step_pending = self._started = True
 
     def step_wait(self, timeout: float | None = None) -> StepResult:
         """The result of `step_async`. After a timeout the step is still pending, and can be waited for again."""
-        engine, patience = self._model._engine, seconds(timeout)
-        with engine:
-            if not self._step_pending:
+        fleet, patience = self._fleet, seconds(timeout)
+        with self._model.lock:
+            if not fleet.step_pending:
                 raise NoAsyncCallError("step_wait needs a call to step_async first", "step")
-            if not self._workers.wait(patience):
+            if not fleet.workers.wait(patience):
                 raise StepTimeout(f"the step is still running after {timeout} seconds")
-            self._step_pending = engine.started = False  # unless every shard has stepped
-            result = _joined(self._workers.results())
+            fleet.step_pending = self._started = False  # unless every shard has stepped
+            result = _joined(fleet.workers.results(), fleet.shards)
             if self.autoreset_mode == AutoresetMode.DISABLED:
-                engine.status[: self.num_envs] = np.where(result[2] | result[3], STATUS_ENDED, 0)
-            engine.started = True
+                self._over = result[2] | result[3]
+            self._started = True
             return result
 
     def set_params(self, /, **params: Any) -> None:
         """Change physics parameters: numbers and (N,) arrays at once, samplers from each env's next reset."""
-        self._require_no_pending_step()
-        self._model.set_params(**params)  # which takes the lock itself
-        with self._idle():
-            self._copy_spaces()
-            self._send_params(_private(params))
-
-    def _send_params(self, params: dict[str, Any]) -> None:
-        extremes = {name: (setting.least, setting.most) for name, setting in self._model._settings.items()}
-        parts = [_part(params, shard) for shard in self._shards]
-        self._workers.run([Call(Shard.set_params, (part, extremes), _size(part)) for part in parts])
-
-    def _cut_episodes_short(self) -> None:
-        """Truncate every running episode on its next step."""
-        with self._idle():
-            self._on_all(Shard.cut_episodes_short)
+        self._fleet.set_params(params)
 
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:  # type: ignore[override]
         """Stop the workers. A pending step is abandoned at once, since nobody could read its result."""
-        if hasattr(self, "_workers"):  # older Gymnasiums close from __del__, also when __init__ has failed
-            self._model.close(timeout, terminate)
-            self._workers.close()
-            self._step_pending = False
+        if hasattr(self, "_fleet"):  # older Gymnasiums close from __del__, also when __init__ has failed
+            self._fleet.close(seconds(timeout))
         self.closed = True
 
     def __getstate__(self) -> None:
@@ -212,33 +143,38 @@ def make_vec(
     return DistributedVectorEnv(id, num_envs, num_workers, timeout, max_restarts, **keywords)
 
 
-def _private(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Checked parameters, with arrays that the user cannot change while they lie in a log."""
-    private = dict(params)
-    for name, value in params.items():
-        if hasattr(value, "detach"):
-            private[name] = real_array(value, name).copy()
-        elif isinstance(value, np.ndarray) or np.ndim(value):
-            private[name] = np.array(value)
-    return private
+def fleet_of(envs: DistributedVectorEnv) -> Fleet:
+    return envs._fleet
 
 
-def _part(values: Mapping[str, Any], shard: slice) -> dict[str, Any]:
-    return {name: value[shard] if np.ndim(value) else value for name, value in values.items()}
+@batch_of.register
+def _model_of(envs: DistributedVectorEnv) -> Batch:
+    return envs._model
 
 
-def _size(values: Mapping[str, Any]) -> int:
-    return sum(getattr(leaf, "nbytes", 0) for leaf in leaves(values))
+@cut_episodes_short.register
+def _cut_in_every_shard(envs: DistributedVectorEnv) -> None:
+    with envs._fleet.idle():
+        envs._fleet.on_all(Shard.cut_episodes_short)
 
 
-def _joined(results: list[StepResult]) -> StepResult:
-    """A shard in which no episode ended has an empty info, and gets the entries that a local env has there."""
-    example = next((info for *_, info in results if info), {})
-    parts = []
-    for *arrays, info in results:
-        if example and not info:
-            count = len(arrays[0])
-            info = map_tree(lambda like, count=count: np.zeros((count, *like.shape[1:]), like.dtype), example)
-            info |= {"final_obs": arrays[0]} if "final_obs" in info else {}
-        parts.append((*arrays, info))
-    return map_tree(lambda *pieces: np.concatenate(pieces), *parts)
+def _end_to_end(*trees: Any) -> Any:
+    return map_tree(lambda *pieces: np.concatenate(pieces), *trees)
+
+
+def _joined(results: list[StepResult], shards: list[slice]) -> StepResult:
+    infos = [info for *_, info in results]
+    if any("final_obs" in info for info in infos):  # where no episode ended, a local env has the observation
+        infos = [{"final_obs": result[0]} | result[4] for result in results]
+    observations, rewards, terminated, truncated = _end_to_end(*(result[:4] for result in results))
+    return observations, rewards, terminated, truncated, _joined_info(infos, shards)
+
+
+def _joined_info(infos: Any, shards: list[slice]) -> Any:
+    """An entry that a shard lacks is zeros for its envs, as in a local env."""
+    like = next(info for info in infos if info is not None)
+    if isinstance(like, Mapping):
+        keys = dict.fromkeys(key for info in infos for key in info or ())
+        return {key: _joined_info([(info or {}).get(key) for info in infos], shards) for key in keys}
+    zeros = (np.zeros((shard.stop - shard.start, *like.shape[1:]), like.dtype) for shard in shards)
+    return np.concatenate([blank if part is None else part for part, blank in zip(infos, zeros, strict=True)])

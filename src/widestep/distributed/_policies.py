@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import ray
 
-from widestep._policy import MLPPolicy
-from widestep._transitions import Policy
+from widestep._rollouts.policy import MLPPolicy, arguments_of
+from widestep._rollouts.python_steps import Policy
 from widestep.distributed._cluster import pickled
 
 
@@ -47,12 +47,14 @@ def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
             raise TypeError(f"the policy cannot be pickled for the workers: {error}") from error
         return [SentPolicy(ray.put(data), len(data), is_native=False)] * len(shards)
 
+    all_layers, *settings = arguments_of(policy)
+
     def send(members: slice, own_members: bool) -> SentPolicy:
-        layers = [(weight[members], bias[members]) for weight, bias in policy._layers]
-        stored = ray.put((layers, policy._activation, policy._log_std, policy._deterministic))
+        layers = [(weight[members], bias[members]) for weight, bias in all_layers]
+        stored = ray.put((layers, *settings))
         return SentPolicy(stored, sum(weight.nbytes + bias.nbytes for weight, bias in layers), own_members=own_members)
 
-    first_weight = policy._layers[0][0]
+    first_weight = all_layers[0][0]
     if first_weight.ndim == 3 and len(first_weight) >= shards[-1].stop:
         return [send(shard, True) for shard in shards]
     return [send(slice(None), False)] * len(shards)

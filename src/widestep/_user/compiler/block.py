@@ -6,7 +6,7 @@ from gymnasium.spaces import Discrete
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._user.compiler import abi
+from widestep._native.engine import BLOCK_OFFSETS, GROUP_SIZE, STREAM_WORDS
 from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, read
 from widestep._user.task import Task
 
@@ -40,7 +40,7 @@ class BlockReader:
 
         # A parameter is the sum of a shared value and an entry of a row, and one of the two is always -0.0, which
         # changes nothing. So a single loop, with no branch, serves shared parameters and each env's own.
-        zeros = ir.ArrayType(FLOAT, abi.GROUP)([-0.0] * abi.GROUP)
+        zeros = ir.ArrayType(FLOAT, GROUP_SIZE)([-0.0] * GROUP_SIZE)
         self._zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", zeros), FLOAT.as_pointer())
         self._offsets = [read(builder, self._fields["param_offsets"], k) for k in range(len(task.params))]
         self._is_shared = [builder.icmp_signed("<", offset, INT64(0)) for offset in self._offsets]
@@ -53,10 +53,10 @@ class BlockReader:
 
     def _address(self, name: str) -> Any:
         kind = _ITEMS[name].as_pointer() if name in _ITEMS else INT64
-        return self._builder.bitcast(at(self._builder, self._block, getattr(abi.Block, name).offset), kind.as_pointer())
+        return self._builder.bitcast(at(self._builder, self._block, BLOCK_OFFSETS[name]), kind.as_pointer())
 
     def row(self, name: str, first: Any) -> Any:
-        width = {"streams": abi.STREAM_WORDS, "observations": self._task.observation_space.shape[0]}.get(name, 1)
+        width = {"streams": STREAM_WORDS, "observations": self._task.observation_space.shape[0]}.get(name, 1)
         return at(self._builder, self._fields[name], self._builder.mul(first, INT64(width)))
 
     def rows(self, name: str, first: Any) -> list[Any]:

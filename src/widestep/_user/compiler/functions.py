@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numba import types
 
-from widestep._errors import suggestion
+from widestep._base.errors import suggestion
 from widestep._user.compiler.rng import RNG
 from widestep._user.compiler.substitutes import INLINED, SUBSTITUTES
 from widestep._user.plain import params_class

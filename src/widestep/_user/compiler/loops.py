@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._user.compiler.abi import ENDED, GROUP, STREAM_WORDS
+from widestep._native.engine import GROUP_SIZE, STATUS_ENDED, STREAM_WORDS
 from widestep._user.compiler.block import BlockReader
 from widestep._user.compiler.calls import Call
 from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, on_stack, read
@@ -69,7 +69,7 @@ class Loops:
             rows["ahead"] = [draw_ahead(builder, self._step_draws, rows["streams"][0], rows["steps"][0], None, lanes)]
             self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
             with builder.if_then(block.wants_observations):
-                self._observe_group(builder, block, first, lanes, excused=ENDED)
+                self._observe_group(builder, block, first, lanes, excused=STATUS_ENDED)
 
     def _emit_observe(self) -> None:
         with self._entry("observe") as (builder, block), _groups(builder, block.count) as (first, lanes):
@@ -89,7 +89,7 @@ class Loops:
         action = self._action(builder, _gather(builder, rows["actions"], lane))
         stream = at(builder, rows["streams"][0], builder.mul(lane, INT64(STREAM_WORDS)))
         column, steps = at(builder, rows["ahead"][0], lane), read(builder, rows["steps"][0], lane)
-        with builder.if_then(builder.not_(_has_status(builder, rows, lane, BYTE(ENDED)))):
+        with builder.if_then(builder.not_(_has_status(builder, rows, lane, BYTE(STATUS_ENDED)))):
             rng = new_rng(builder, column, self._step_draws, stream, steps)
             result, failure = self._calls["step"](builder, state, action, p, rng)
             _scatter(builder, result, rows["state"], lane)
@@ -135,7 +135,7 @@ class Loops:
         self, builder: Any, block: BlockReader, first: Any, lanes: Any, body: Callable[..., Any], rows: Rows
     ) -> None:
         """Run `body`, which gives a cause, for each of a group's envs. Then fail for the first cause that is not 0."""
-        causes = on_stack(builder, INT64, GROUP)
+        causes = on_stack(builder, INT64, GROUP_SIZE)
         arguments = [lanes, causes, *(value for values in rows.values() for value in values)]
         function = self._module.globals.get(body.__name__) or self._lane_loop(body, rows, arguments)
         with builder.if_then(builder.icmp_unsigned("!=", builder.call(function, arguments), INT64(0)), likely=False):  # noqa: SIM117
@@ -165,9 +165,9 @@ class Loops:
 @contextlib.contextmanager
 def _groups(builder: Any, count: Any) -> Iterator[tuple[Any, Any]]:
     """A loop that gives the first index and the size of each group."""
-    with cgutils.for_range_slice(builder, INT64(0), count, INT64(GROUP)) as (first, _):
+    with cgutils.for_range_slice(builder, INT64(0), count, INT64(GROUP_SIZE)) as (first, _):
         left = builder.sub(count, first)
-        yield first, builder.select(builder.icmp_signed("<", left, INT64(GROUP)), left, INT64(GROUP))
+        yield first, builder.select(builder.icmp_signed("<", left, INT64(GROUP_SIZE)), left, INT64(GROUP_SIZE))
 
 
 def _env_rows(block: BlockReader, first: Any) -> dict[str, list[Any]]:

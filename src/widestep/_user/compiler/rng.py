@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload_method, register_model
 
-from widestep._user.compiler.abi import GROUP
+from widestep._native.engine import GROUP_SIZE
 from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, call_address, on_stack, read
 from widestep._user.compiler.substitutes import INLINED
 from widestep._user.rng import Rng, kernels
@@ -31,8 +31,8 @@ register_model(RngType)(models.OpaqueModel)
 
 
 def draw_ahead(builder: Any, draws: int, streams: Any, steps: Any, envs: Any, count: Any) -> Any:
-    """Rows of draws for up to GROUP envs: for the starts of `envs`, or if that is None for the noise of the first."""
-    rows = on_stack(builder, FLOAT, 2 * draws * GROUP)
+    """Rows of draws for a group of envs: for the starts of `envs`, or if that is None for the noise of the first."""
+    rows = on_stack(builder, FLOAT, 2 * draws * GROUP_SIZE)
     if draws:
         listed = INT32.as_pointer()(None) if envs is None else envs
         arguments = [streams, steps, listed, count, INT64(draws), rows]
@@ -63,7 +63,7 @@ def _next_draw(typing_context: Any, rng: Any, normal: Any) -> Any:
         with builder.if_else(builder.icmp_unsigned("<", drawn, ahead)) as (made_ahead, made_now):
             with made_ahead:
                 row = builder.zext(builder.add(builder.add(drawn, drawn), normal), INT64)
-                builder.store(read(builder, column, builder.mul(row, INT64(GROUP))), value)
+                builder.store(read(builder, column, builder.mul(row, INT64(GROUP_SIZE))), value)
             with made_now:
                 arguments = [stream, step, at_start, drawn, normal]
                 builder.store(call_address(builder, kernels().DRAW_ONE_ADDRESS, FLOAT, arguments), value)

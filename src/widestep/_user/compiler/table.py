@@ -1,6 +1,5 @@
 """Builds a task's table, and keeps alive all that it points to."""
 
-import ctypes
 import itertools
 from typing import Any
 
@@ -8,39 +7,31 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from widestep._user.compiler.abi import TABLE_VERSION, TaskTable
-from widestep._user.compiler.block import action_size
+from widestep._native.engine import SHAPE_FLOATS, TaskTable
+from widestep._tasks.fields import Fields
 from widestep._user.compiler.calls import Call
 from widestep._user.compiler.failures import exception_for
 from widestep._user.compiler.functions import compile_functions
 from widestep._user.compiler.loops import Loops
 from widestep._user.plain import Trial, WrongResult, try_out
-from widestep._user.results import SHAPE_SIZE, result_form
+from widestep._user.results import result_form
 from widestep._user.task import Task, title
 
+_STEP_COST = 4  # nanoseconds, at a guess
 _serial_numbers = itertools.count()  # all compiled code shares one namespace
 
 
 class Table:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, fields: Fields) -> None:
         self._task, self._compiled = task, compile_functions(task)
         trial = try_out(task)
         shape_count = self._shape_count(trial)
         with global_compiler_lock:
             functions = self._link(trial, shape_count)
         self._struct = TaskTable(
-            version=TABLE_VERSION,
-            size=ctypes.sizeof(TaskTable),
-            real_size=4,
-            state_size=len(task.state),
-            observation_size=task.observation_space.shape[0],
-            action_size=action_size(task),
-            param_count=len(task.params),
-            option_count=0,
-            shape_count=shape_count,
-            **functions,
+            fields, param_count=len(task.params), shape_count=shape_count, step_cost=_STEP_COST, **functions
         )
-        self.address = ctypes.addressof(self._struct)
+        self.address = self._struct.address
 
     def failure(self, env: int, cause: int) -> Exception:
         return exception_for(self._task, env, cause)
@@ -49,7 +40,7 @@ class Table:
         if "draw" not in self._compiled:
             return 0
         if trial.picture_size is not None:
-            return trial.picture_size // SHAPE_SIZE
+            return trial.picture_size // SHAPE_FLOATS
         if isinstance(kind := self._compiled["draw"].signature.return_type, types.BaseTuple):
             return len(kind)
         raise ValueError(f"{title(self._task, 'draw')} raises for a first state, so its shapes cannot be counted")

@@ -1,0 +1,58 @@
+# Takes one block through all the steps of a rollout while it is in the cache.
+
+cdef inline void count_steps(const Block* b, int32_t* to) noexcept nogil:
+    """An env that awaits a reset has taken none."""
+    cdef Py_ssize_t i, count = b.count
+    cdef const uint8_t* status = b.status
+    cdef const int32_t* steps = b.steps
+    for i in range(count):
+        to[i] = steps[i] * (status[i] & ENDED == 0)
+
+
+cdef bint collect_block(const CollectJob* c, Block* b, Py_ssize_t first, int slot) noexcept nogil:
+    """False if the task failed."""
+    cdef const Batch* batch = c.job.batch
+    cdef const Task* task = batch.task
+    cdef const Scratch* scratch = batch.scratch + slot
+    cdef Endings t = endings_in(scratch)
+    cdef Block view
+    cdef Py_ssize_t step, row
+
+    use_scratch_outputs(b, scratch)
+    b.returns = c.returns + first
+    t.wants_ended = True
+    view = view_for_actor(task, b, scratch)
+    if not task.observe(b):
+        return False
+    # Outside next-step mode no env should be waiting, but the user may have stepped these by hand.
+    if c.mode != NEXT_STEP and not restart(&c.job, b, t.ended, list_ended(b, t.ended)):
+        return False
+
+    for step in range(c.steps):
+        if c.job.watch.should_stop(slot):
+            break
+        row = step * batch.envs.count + first
+        copy_records(task, c.before, row, &view)
+        mark_running(b, c.valid + row)
+        count_steps(b, c.episode_steps + row)
+        choose_actions(c.actor, &view, batch.first_index + first, scratch.log_probs, slot)
+        export_actions(c.actor, &view, c.actions, row)
+        copy_rows(c.log_probs, row, scratch.log_probs, b.count, sizeof(float))
+        hand_over_actions(task, c.actor, &view, b)
+
+        t.successors = records_from(task, c.after, row)
+        t.episode_returns = c.episode_returns + row
+        if not advance(&c.job, b, &t, c.mode):
+            return False
+        copy_rows(c.rewards, row, b.rewards, b.count, task.rewards.item_size)
+        copy_rows(c.terminated, row, b.terminated, b.count, 1)
+        copy_rows(c.truncated, row, t.truncated, b.count, 1)
+    return True
+
+
+cdef void collect_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    cdef const CollectJob* c = <const CollectJob*>argument
+    cdef Py_ssize_t first = item * c.job.block_size
+    cdef Block b = slice_envs(&c.job, first, slot)
+    if not collect_block(c, &b, first, slot):
+        report_failure(&c.job, &b, first)

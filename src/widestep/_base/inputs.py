@@ -1,0 +1,137 @@
+"""Turns what users pass into numbers and arrays, or says what is wrong with it."""
+
+import math
+import numbers
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from widestep._base.memory import require_memory
+
+Layout = tuple[tuple[int, ...], Any]  # a shape and a dtype
+
+
+def whole_number(value: Any, name: str, low: int, high: int | None = None) -> int:
+    """`value` as an int from `low` to `high`."""
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < low or (high is not None and number > high):
+        expected = f"{low} or more" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} is {number}, but must be {expected}")
+    return number
+
+
+def finite_number(value: Any, name: str) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if not math.isfinite(number):
+        raise ValueError(f"{name} is {number}, but must be finite")
+    return number
+
+
+def boolean(value: Any, name: str) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def seconds(timeout: Any, name: str = "timeout") -> float:
+    """A timeout as a float, infinite for None."""
+    if timeout is None or (isinstance(timeout, float) and timeout == math.inf):
+        return math.inf
+    number = finite_number(timeout, name)
+    if number < 0:
+        raise ValueError(f"{name} is {number}, but must not be negative")
+    return number
+
+
+def real_array(values: Any, name: str) -> np.ndarray:
+    """`values` as a plain array of bools, integers or floats, without a copy where there need be none."""
+    if hasattr(values, "detach"):  # a PyTorch tensor, which may carry a gradient or a dtype that NumPy lacks
+        values = values.detach()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and all(isinstance(item, numbers.Real) for item in array.flat):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise ValueError(f"{name} cannot be read as an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}")
+    return array
+
+
+def finite_array(
+    values: Any, name: str, dtype: Any, *, shapes: Sequence[tuple[int, ...]] = (), copy: bool = True
+) -> np.ndarray:
+    """`values` as a C-contiguous array of `dtype`, all of it finite, in one of `shapes` if any are given."""
+    given = real_array(values, name)
+    if shapes and given.shape not in shapes:
+        raise ValueError(f"{name} has shape {given.shape}, but must have {' or '.join(map(str, shapes))}")
+    require_memory(given.size * np.dtype(dtype).itemsize, name)
+    with np.errstate(over="ignore"):
+        array = np.array(given, dtype=dtype, order="C", copy=True if copy or not given.flags.aligned else None)
+    if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
+        raise ValueError(f"{first_entry(name, given, ~np.isfinite(array))}, but must be a finite {array.dtype}")
+    return array
+
+
+def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An `out` array is refused if it is unsuitable, because a copy would leave the caller's unfilled."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if array.shape != shape or array.dtype != dtype:
+        raise ValueError(
+            f"{name} is {array.dtype} of shape {array.shape}, but must be {np.dtype(dtype)} of shape {shape}"
+        )
+    if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
+        raise ValueError(f"{name} must be C-contiguous, aligned and writable")
+    return array
+
+
+def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> dict[str, Any]:
+    """An array for each layout, or None for none: the fields of `out`, or else new ones if memory allows."""
+    if out is None:
+        size = 0
+        for layout in layouts.values():
+            if layout:
+                size += math.prod(layout[0]) * np.dtype(layout[1]).itemsize
+        require_memory(size, what)
+        return {name: layout and np.empty(*layout) for name, layout in layouts.items()}
+    arrays = {name: getattr(out, name) for name in layouts}
+    for name, layout in layouts.items():
+        if (layout is None) != (arrays[name] is None):
+            raise ValueError(f"out {'has' if layout is None else 'lacks'} {name}, unlike {what}")
+        if layout:
+            require_fillable(arrays[name], f"out.{name}", *layout)
+    return arrays
+
+
+def first_entry(name: str, array: np.ndarray, chosen: np.ndarray) -> str:
+    """Words such as "state[3, 1] is nan" for the first chosen entry."""
+    index = np.unravel_index(np.argmax(chosen), chosen.shape)
+    place = f"[{', '.join(map(str, index))}]" if index else ""
+    return f"{name}{place} is {array[index]!s}"
+
+
+def env_mask(mask: Any, name: str, num_envs: int) -> np.ndarray:
+    """A private (num_envs,) bool array."""
+    array = real_array(mask, name)
+    if array.dtype != np.bool_:
+        raise TypeError(f"{name} must hold bools, but has dtype {array.dtype}")
+    if array.shape != (num_envs,):
+        raise ValueError(f"{name} has shape {array.shape}, but there are {num_envs} envs")
+    return array != 0

@@ -1,0 +1,23 @@
+"""How many threads this process can really run at once."""
+
+import functools
+import math
+import os
+from typing import Any
+
+from widestep._base.cgroups import cpu_quotas
+from widestep._base.inputs import whole_number
+
+MOST_THREADS = 256  # MAX_THREADS in pool.h
+
+
+@functools.cache
+def _own_quota() -> float:
+    return min(cpu_quotas(), default=math.inf)
+
+
+def choose_threads(num_threads: Any = None) -> int:
+    """The most threads to use: never more than the affinity mask and the container's quota allow."""
+    wanted = MOST_THREADS if num_threads is None else whole_number(num_threads, "num_threads", 1)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(wanted, MOST_THREADS, cpus, _own_quota())))

@@ -1,0 +1,1 @@
+"""Lessons that move physics parameters as an agent learns."""

@@ -1,0 +1,1 @@
+"""A batch of envs, and the Gymnasium faces over it."""

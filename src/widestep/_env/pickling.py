@@ -1,0 +1,48 @@
+"""A pickled env is its arguments, a snapshot and what users have attached to it, so it outlives our internals."""
+
+import os
+from typing import Any
+
+from widestep._base.backends import available_backends
+from widestep._base.files import require_readable_version
+from widestep._env.batch import Batch
+from widestep._env.snapshot import restore_snapshot, take_snapshot
+from widestep._tasks.params import default_settings
+from widestep._tasks.registry import BuiltInTask, add_task, task_ids
+
+_FORMAT_VERSION = 1
+
+
+def batch_state(batch: Batch, render_mode: str | None) -> dict[str, Any]:
+    """The batch's part of a pickled env."""
+    own = {"render_mode": render_mode, "_first_index": batch.first_index, "params": batch.task.keywords}
+    return {
+        "format_version": _FORMAT_VERSION,
+        "user_task": None if isinstance(batch.task, BuiltInTask) else batch.registered_task,
+        "arguments": batch.arguments | own,
+        "snapshot": take_snapshot(batch),
+        "space_generators": batch.spaces.generators(),
+        "last_seed": batch.last_seed,
+        "user_attributes": batch.user_attributes,
+    }
+
+
+def stored_arguments(state: dict[str, Any]) -> dict[str, Any]:
+    """For `make_vec` on this machine. A user's task is registered if its id is free."""
+    require_readable_version("pickled env", state.get("format_version"), _FORMAT_VERSION)
+    arguments, task = dict(state["arguments"]), state["user_task"]
+    if task is not None:
+        arguments["id"] = task
+        if task.id not in task_ids():
+            add_task(task)
+    if os.environ.get("WIDESTEP_BACKEND") or arguments["backend"] not in available_backends():
+        arguments["backend"] = None
+    return arguments
+
+
+def restore_batch(batch: Batch, state: dict[str, Any]) -> None:
+    """Into a batch just made from `stored_arguments`."""
+    batch.settings = default_settings(batch.task)  # so that the spaces are the snapshot's, and no wider
+    restore_snapshot(batch, state["snapshot"])
+    batch.spaces.set_generators(state["space_generators"])
+    batch.last_seed, batch.user_attributes = state["last_seed"], dict(state["user_attributes"])

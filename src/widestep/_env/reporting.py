@@ -1,0 +1,53 @@
+"""Turns the engine's records into Gymnasium's dicts: of observations, and of info with a `_key` mask for each key."""
+
+from typing import Any
+
+import numpy as np
+
+from widestep._tasks.fields import Fields, unpacked
+
+StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+
+
+class Reporter:
+    def __init__(self, fields: Fields) -> None:
+        self._start_info = fields.start_info
+        self.is_needed = bool(fields.action_masks or fields.info or fields.observations.dtype.names)
+
+    def reset(self, observations: np.ndarray, masks: Any, records: Any, chosen: Any = None) -> tuple[Any, dict]:
+        """Observations and info after a reset of the `chosen` envs, or of all. Every env has its action mask."""
+        if not self.is_needed:
+            return observations, {}
+        everyone = np.ones(len(observations), np.bool_)
+        info = self._entries(records, ~everyone, everyone if chosen is None else chosen)
+        return unpacked(observations), info | _mask_entry(masks, everyone)
+
+    def step(
+        self, result: StepResult, steps: np.ndarray, masks: Any, records: Any, final_masks: Any, final_records: Any
+    ) -> StepResult:
+        """The engine calls this with a step's result, whose info has only what every task's has."""
+        observations, rewards, terminated, truncated, info = result
+        everyone = np.ones(len(steps), np.bool_)
+        info |= self._entries(records, steps != 0, everyone) | _mask_entry(masks, everyone)
+        if "final_obs" in info:
+            ended = info["_final_info"]
+            info["final_obs"] = unpacked(info["final_obs"])
+            info["final_info"] = self._entries(final_records, ended, ended) | _mask_entry(final_masks, ended.copy())
+        return unpacked(observations), rewards, terminated, truncated, info
+
+    def _entries(self, records: Any, stepped: np.ndarray, reporting: np.ndarray) -> dict[str, Any]:
+        """Envs that are `reporting` have the entries of a start, and those that have `stepped` have all."""
+        entries = {}
+        for name in () if records is None else records.dtype.names:
+            having = reporting if name in self._start_info else stepped
+            count = np.count_nonzero(having)
+            if count:
+                values = records[name].copy()
+                if count < len(having):
+                    values[~having] = 0
+                entries[name], entries[f"_{name}"] = values, having.copy()
+        return entries
+
+
+def _mask_entry(masks: Any, having: np.ndarray) -> dict[str, Any]:
+    return {} if masks is None else {"action_mask": masks, "_action_mask": having}

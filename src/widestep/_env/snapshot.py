@@ -1,0 +1,144 @@
+"""Everything that decides how a batch of envs goes on."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from widestep._base.files import Arrays, Stored, require_layout
+from widestep._base.inputs import finite_number, whole_number
+from widestep._env.batch import Batch
+from widestep._native.engine import STATUS_CUT_SHORT, STATUS_ENDED, STREAM_WORDS, clock
+from widestep._tasks.definition import Choice
+from widestep._tasks.params import Setting, Settings, changed, checked_value, default_settings
+from widestep._tasks.samplers import check_sampler, sampler_from_json, sampler_to_json
+
+
+class Snapshot(Stored):
+    """What `envs.snapshot()` returns. It can be restored any number of times, saved and pickled."""
+
+    _KIND = "snapshot"
+    _FORMAT_VERSION = 1
+
+    def __init__(self, header: dict[str, Any], arrays: Arrays) -> None:
+        self._header, self._arrays = header, arrays
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self._header['task']}, num_envs={self._header['num_envs']})"
+
+    def _parts(self) -> tuple[dict[str, Any], Arrays]:
+        return self._header, self._arrays
+
+    @classmethod
+    def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        # The rest can be judged only against a task, which `restore` does.
+        num_envs = whole_number(header["num_envs"], "num_envs", 1)
+        require_layout(arrays, "steps", (num_envs,), np.int32)
+        require_layout(arrays, "status", (num_envs,), np.uint8)
+        require_layout(arrays, "streams", (num_envs, STREAM_WORDS), np.uint32)
+        for key in ("task", "exact", "autoreset_mode", "max_episode_steps", "started", "params"):
+            if key not in header:
+                raise KeyError(key)
+        if "state" not in arrays:
+            raise KeyError("state")
+        return cls(header, arrays)
+
+
+def _identity(batch: Batch) -> dict[str, Any]:
+    return {
+        "task": batch.task.id,
+        "num_envs": batch.count,
+        "exact": batch.exact,
+        "autoreset_mode": batch.autoreset_mode.value,
+        "max_episode_steps": batch.step_limit,
+    }
+
+
+def _live_arrays(batch: Batch) -> Arrays:
+    return {array.name: batch.arrays[array.name] for array in batch.per_env if array.stored}
+
+
+def take_snapshot(batch: Batch) -> Snapshot:
+    arrays = {name: array.copy() for name, array in _live_arrays(batch).items()}
+    if batch.episode_stats:
+        arrays["episode_seconds"] = clock() - batch.arrays["start_times"]
+    params = {}
+    for name, setting in batch.settings.items():
+        own = isinstance(setting.value, np.ndarray)
+        if own:
+            arrays[f"param.{name}"] = setting.value.copy()
+        params[name] = {
+            "value": None if own else setting.value,
+            "least": setting.least,
+            "most": setting.most,
+            "sampler": setting.sampler and sampler_to_json(setting.sampler),
+            "follows": setting.follows,
+        }
+    header = _identity(batch) | {"started": batch.started, "params": params}
+    return Snapshot(header | ({"variant": batch.task.identity} if batch.task.identity else {}), arrays)
+
+
+def restore_snapshot(batch: Batch, snapshot: Snapshot) -> None:
+    """Checks everything before it changes anything."""
+    if not isinstance(snapshot, Snapshot):
+        raise TypeError(f"restore takes a snapshot, from envs.snapshot or widestep.load, not {type(snapshot).__name__}")
+    header, arrays = snapshot._parts()
+    for key, own in _identity(batch).items():
+        if header[key] != own:
+            raise ValueError(f"the snapshot's {key} is {header[key]!r}, but these envs have {own!r}")
+    _require_same_variant(header.get("variant", {}), batch.task.identity)
+    live, start_times = _live_arrays(batch), batch.arrays.get("start_times")
+    if start_times is not None and "returns" not in arrays:
+        raise ValueError("the snapshot was taken without episode_stats, but these envs keep them")
+    try:
+        for name, array in live.items():
+            require_layout(arrays, name, array.shape, array.dtype)
+        if start_times is not None:
+            require_layout(arrays, "episode_seconds", (batch.count,), np.float64)
+        allowed = STATUS_CUT_SHORT | (0 if header["autoreset_mode"] == "SameStep" else STATUS_ENDED)
+        if header["started"] and (arrays["status"] & ~np.uint8(allowed)).any():
+            raise ValueError("an env has an impossible status")
+        settings = _stored_settings(batch, header["params"], arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"the snapshot is damaged, or its task has changed: {error}") from None
+
+    batch.use_settings(settings)
+    for name, array in live.items():
+        array[...] = arrays[name]
+    if start_times is not None:
+        start_times[...] = clock() - arrays["episode_seconds"]
+    batch.engine.started = batch.seeded = bool(header["started"])
+    batch.engine.moves += 1
+
+
+def _require_same_variant(stored: Any, own: dict[str, Any]) -> None:
+    if not isinstance(stored, dict):
+        raise ValueError("the snapshot is damaged: its variant is not a dict")
+    for key in sorted(stored.keys() | own.keys()):
+        if stored.get(key) != own.get(key):
+            theirs, ours = (repr(values[key]) if key in values else "the default" for values in (stored, own))
+            raise ValueError(f"the snapshot's {key} is {theirs}, but these envs have {ours}")
+
+
+def _stored_settings(batch: Batch, params: dict[str, Any], arrays: Arrays) -> Settings:
+    if unknown := set(params) - set(batch.settings):
+        raise ValueError(f"{batch.task.id} has no parameter {unknown.pop()!r}")
+    settings = default_settings(batch.task)  # for a parameter that is newer than the snapshot
+    for entry in batch.task.definition.parameters:
+        if entry.name not in params:
+            continue
+        stored, current = params[entry.name], batch.settings[entry.name]
+        value = arrays[f"param.{entry.name}"] if stored["value"] is None else stored["value"]
+        sampler = sampler_from_json(stored["sampler"]) if stored["sampler"] else None
+        least, most = (finite_number(stored[end], entry.name) for end in ("least", "most"))
+        if isinstance(entry, Choice):
+            value = checked_value(Choice(entry.name, tuple(range(len(entry.values)))), value, batch.count)
+        else:
+            value = checked_value(entry, value, batch.count)
+            for end in (least, most):
+                checked_value(entry, np.float32(end), batch.count)
+            if sampler:
+                check_sampler(sampler, entry.name, entry.low, entry.high)
+        settings[entry.name] = Setting(
+            value, min(least, current.least), max(most, current.most), sampler, bool(stored["follows"])
+        )
+    return changed(batch.task, settings, {}, batch.count)

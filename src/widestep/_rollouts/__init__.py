@@ -1,0 +1,1 @@
+"""Policies, and the ways to run them over many steps."""

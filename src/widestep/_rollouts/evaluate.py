@@ -1,0 +1,50 @@
+"""Scores a policy, or a whole population, on one episode an env."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from widestep._env.seeding import checked_seeds
+from widestep._env.vector import VectorEnv, batch_behind
+from widestep._rollouts.kernel_steps import own_batch, play_in_kernel, runs_in_kernel
+from widestep._rollouts.python_steps import Policy, PythonStepper, require_policy, require_vector_env
+from widestep._rollouts.timers import Timers
+
+
+def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None) -> np.ndarray:
+    """Reset the envs, with an int or a list of seeds, and return the (N,) float64 returns of one episode each."""
+    require_vector_env(envs)
+    require_policy(envs, policy)
+    seeds, limit = checked_seeds(seed, envs.num_envs), _step_limit(envs)
+    if limit is None:
+        raise ValueError("evaluate needs envs with a step limit, or an episode might never end: set max_episode_steps")
+
+    if (batch := own_batch(envs)) and runs_in_kernel(policy):
+        with batch.lock:
+            batch.reset(seeds)
+            return play_in_kernel(batch, policy, limit)
+
+    stepper, timers = PythonStepper(envs, seeds), Timers()
+    stepper.reset(seeds)
+    returns, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, np.bool_)
+    for _ in range(limit):
+        step = stepper.step(stepper.decide(policy, timers), timers)
+        returns[running] += step["rewards"][running]
+        running &= ~(step["terminated"] | step["truncated"])
+        if not running.any():
+            break
+    return returns
+
+
+def _step_limit(envs: gymnasium.vector.VectorEnv) -> int | None:
+    inner: Any = envs.unwrapped
+    if isinstance(inner, VectorEnv):
+        return batch_behind(inner).step_limit
+    if isinstance(inner, gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv):
+        # Asking an AsyncVectorEnv for an attribute that its envs lack would kill its workers.
+        if not all(inner.call("has_wrapper_attr", "_max_episode_steps")):
+            return None
+        return max(inner.get_attr("_max_episode_steps"))
+    limit = getattr(inner, "max_episode_steps", None) or (inner.spec and inner.spec.max_episode_steps)
+    return limit if limit and limit > 0 else None

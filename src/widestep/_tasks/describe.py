@@ -1,0 +1,83 @@
+"""Describes tasks from their definitions: as text for `widestep info`, and as the Markdown of docs/tasks.md."""
+
+from collections.abc import Sequence
+
+from gymnasium.spaces import Discrete
+
+from widestep._tasks.definition import Choice
+from widestep._tasks.registry import BUILT_IN, RegisteredTask, find_task
+from widestep.spaces import Box
+
+COLUMNS = ("Parameter", "Default", "Range", "Unit", "Meaning")
+
+_PAGE_HEADER = """\
+# Tasks
+
+The spaces below hold for the default parameters. [parameters.md](parameters.md) says how to change parameters, and how
+the spaces follow. Ranges include their ends. Figures are rounded to six digits.
+
+This page is generated from the task files in `cext/tasks/`. After changing one, rebuild and run
+`python -m widestep._tasks.describe > docs/tasks.md`.
+"""
+
+
+def parameter_rows(task_id: str) -> list[tuple[str, ...]]:
+    """The cells under COLUMNS for each parameter."""
+    task = find_task(task_id)
+    defaults = task.definition.defaults()
+    rows: list[tuple[str, ...]] = []
+    for entry in task.definition.parameters:
+        if isinstance(entry, Choice):
+            cells = repr(entry.values[0]), " or ".join(map(repr, entry.values)), ""
+        else:
+            cells = f"{getattr(defaults, entry.name):g}", f"{entry.low:g} to {entry.high:g}", entry.unit
+        rows.append((entry.name, *cells, entry.meaning))
+    return rows
+
+
+def describe_task(task_id: str) -> str:
+    """A task's spaces, limits, state, reset options and parameters, as aligned text."""
+    task = find_task(task_id)
+    rows = parameter_rows(task_id)
+    parameters = _aligned([COLUMNS, *rows]) if rows else "It has no parameters."
+    return "\n\n".join([task.id, _aligned(_facts(task)), parameters])
+
+
+def tasks_page() -> str:
+    """The text of docs/tasks.md."""
+    parts = [_PAGE_HEADER]
+    for task in BUILT_IN:
+        facts = "".join(f"- {label}: {text}\n" for label, text in _facts(task))
+        rows = [COLUMNS, ["---"] * len(COLUMNS), *((f"`{name}`", *rest) for name, *rest in parameter_rows(task.id))]
+        parts += [f"## {task.id}\n", facts, "".join(f"| {' | '.join(row)} |\n" for row in rows)]
+    return "\n".join(parts)
+
+
+def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
+    definition, defaults = task.definition, task.definition.defaults()
+    observation_space, action_space = task.spaces(defaults, defaults)
+    facts = {
+        "Observations": _space(observation_space),
+        "Actions": _space(action_space),
+        "Step limit": str(task.max_episode_steps or "none"),
+        "Solved at a return of": "" if task.reward_threshold is None else f"{task.reward_threshold:g}",
+        "State": ", ".join(definition.state),
+        "Reset options": ", ".join(f"{option.name} = {option.default:g}" for option in definition.options) or "none",
+        "Derived": ", ".join(definition.derived),
+    }
+    return [(label, text) for label, text in facts.items() if text]
+
+
+def _space(space: Box | Discrete) -> str:
+    if isinstance(space, Discrete):
+        return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
+    return "Box of " + ", ".join(f"[{low:g}, {high:g}]" for low, high in zip(space.low, space.high, strict=True))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+if __name__ == "__main__":
+    print(tasks_page(), end="")

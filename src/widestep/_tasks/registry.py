@@ -1,0 +1,164 @@
+"""The tasks that `make_vec` knows, here and in Gymnasium's registry."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from widestep._base.backends import load_native
+from widestep._base.errors import suggestion
+from widestep._base.inputs import finite_array
+from widestep._tasks.definition import Bounds, Definition
+from widestep._tasks.fields import Field, Fields, field_of
+from widestep.spaces import Box
+
+NAMESPACE = "widestep"
+MOST_STEPS = 2**31 - 1
+
+
+class RegisteredTask(ABC):
+    """What the envs need of a task, whoever compiled it."""
+
+    id: str
+    max_episode_steps: int | None
+    reward_threshold: float | None = None
+    quick = False  # a few hundred envs surely step in microseconds
+
+    @property
+    @abstractmethod
+    def definition(self) -> Definition: ...
+
+    @property
+    def draws(self) -> bool:
+        return True
+
+    @abstractmethod
+    def table_address(self, backend: str, exact: bool) -> int:
+        """Of the table of functions in cext/engine/table.pxd, which must live as long as this object."""
+
+    def configured(self, keywords: Mapping[str, Any]) -> tuple["RegisteredTask", dict[str, Any]]:
+        """The task as shaped by those keywords of `make_vec` that are not physics parameters, and the rest."""
+        return self, dict(keywords)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that `configured` took."""
+        return {}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a snapshot must agree on besides the id, in values that JSON keeps as they are."""
+        return {}
+
+    def fields(self, exact: bool) -> Fields:
+        real = np.dtype(np.float64 if exact else np.float32)
+        observation_space, action_space = self.default_spaces()
+        return Fields(
+            state=Field(real, (len(self.definition.state),), in_rows=True),
+            actions=Field(np.dtype(np.float32), (field_of(action_space).size,), in_rows=True),
+            observations=field_of(observation_space),
+            rewards=Field(real),
+        )
+
+    def checked_state(self, state: Any, field: Field, num_envs: int) -> np.ndarray:
+        """What a user gives as the state, as a contiguous array of the field, for each env or once for all."""
+        return finite_array(state, "state", field.dtype, shapes=[(num_envs, *field.shape), field.shape], copy=False)
+
+    def failure(self, env: int, cause: int) -> Exception:
+        """The exception for a function of the table that failed."""
+        return RuntimeError(f"{self.id} failed in env {env}")
+
+    def spaces(self, lowest: Any, highest: Any) -> tuple[Any, Any]:
+        """The observation and action spaces that hold for all parameters from `lowest` to `highest`."""
+
+        def enclosing(bounds: Bounds) -> Box:
+            ends = np.array([bounds(lowest), bounds(highest)], np.float32)
+            return Box(ends[..., 0].min(0), ends[..., 1].max(0))
+
+        actions = self.definition.actions
+        return (
+            enclosing(self.definition.observation_bounds),
+            Discrete(actions) if isinstance(actions, int) else enclosing(actions),
+        )
+
+    def default_spaces(self) -> tuple[Any, Any]:
+        defaults = self.definition.defaults()
+        return self.spaces(defaults, defaults)
+
+
+@dataclass(frozen=True)
+class BuiltInTask(RegisteredTask):
+    id: str
+    module: str  # in cext/tasks
+    max_episode_steps: int
+    reward_threshold: float | None
+    quick = True
+
+    @property
+    def definition(self) -> Definition:
+        return load_native(self.module, "baseline").DEFINITION
+
+    def table_address(self, backend: str, exact: bool) -> int:
+        return load_native(self.module, "exact" if exact else backend).TABLE_ADDRESS
+
+
+BUILT_IN = (
+    BuiltInTask("CartPole-v0", "cartpole", 200, 195.0),
+    BuiltInTask("CartPole-v1", "cartpole", 500, 475.0),
+    BuiltInTask("Pendulum-v1", "pendulum", 200, None),
+    BuiltInTask("Acrobot-v1", "acrobot", 500, -100.0),
+    BuiltInTask("MountainCar-v0", "mountain_car", 200, -110.0),
+    BuiltInTask("MountainCarContinuous-v0", "mountain_car_continuous", 999, 90.0),
+)
+
+_tasks: dict[str, RegisteredTask] = {}
+
+
+def require_free_id(id: str) -> None:
+    if id in _tasks:
+        raise ValueError(f"a task with the id {id!r} is already registered")
+
+
+def add_task(task: RegisteredTask) -> None:
+    require_free_id(task.id)
+    gymnasium.register(
+        f"{NAMESPACE}/{task.id}",
+        vector_entry_point="widestep:make_vec",
+        max_episode_steps=task.max_episode_steps,
+        reward_threshold=task.reward_threshold,
+        kwargs={"id": task.id},
+    )
+    _tasks[task.id] = task
+
+
+def remove_task(id: str) -> None:
+    del _tasks[id], gymnasium.registry[f"{NAMESPACE}/{id}"]
+
+
+def task_ids() -> tuple[str, ...]:
+    """The ids that `make_vec` takes."""
+    return tuple(_tasks)
+
+
+def find_task(id: str | RegisteredTask) -> RegisteredTask:
+    """As in Gymnasium, "module:Id" first imports the module, which may register the task."""
+    if isinstance(id, RegisteredTask):
+        return id
+    if not isinstance(id, str):
+        raise TypeError(f"a task's id must be a string, not {id!r}")
+    module, _, name = id.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    name = name.removeprefix(f"{NAMESPACE}/")
+    if name not in _tasks:
+        raise ValueError(f"there is no task {name!r}; {suggestion(name, _tasks)}")
+    return _tasks[name]
+
+
+for _task in BUILT_IN:
+    add_task(_task)

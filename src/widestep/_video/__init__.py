@@ -1,0 +1,1 @@
+"""Records envs to video files."""

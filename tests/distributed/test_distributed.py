@@ -1,0 +1,403 @@
+"""Distributed envs and collectors against local ones, on a real two-node cluster whose processes get killed."""
+
+import contextlib
+import copy
+import inspect
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
+
+import widestep
+
+ray = pytest.importorskip("ray")
+
+from ray.cluster_utils import Cluster  # noqa: E402
+
+from widestep import distributed  # noqa: E402
+from widestep.distributed import _cluster, _workers  # noqa: E402
+
+N = 101  # a prime, so that no number of workers divides it
+NODE = {"num_cpus": 2, "resources": {"TPU": 0}}
+# Where Ray has token authentication, a test cluster would write its token to the home directory.
+NO_TOKEN = {"enable_token_auth": False} if "enable_token_auth" in inspect.signature(Cluster).parameters else {}
+LESSONS = """
+environment_parameters:
+  length:
+    curriculum:
+      - name: short
+        value: 0.4
+        completion_criteria: {measure: reward, threshold: 5, min_lesson_length: 20, require_reset: true}
+      - name: long
+        value: 0.9
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    folder = tempfile.mkdtemp(prefix="ray")  # short, for socket paths; and where no other Ray looks for a cluster
+    with pytest.MonkeyPatch.context() as patch, _cluster.private_nodes():
+        patch.setenv("RAY_TMPDIR", folder)
+        nodes = Cluster(initialize_head=True, head_node_args=NODE | {"include_dashboard": False}, **NO_TOKEN)
+        try:
+            nodes.add_node(**NODE)
+            with pytest.MonkeyPatch.context() as address:
+                address.setenv("RAY_ADDRESS", nodes.address)
+                _cluster.connect()
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def closing(cluster):
+    opened = []
+    yield lambda thing: opened.append(thing) or thing
+    for thing in opened:
+        thing.close()
+    assert living_actors() == 0
+
+
+@pytest.fixture
+def env_pair(closing):
+    def make(id, num_workers=2, timeout=60.0, max_restarts=10, **keywords):
+        options = {"num_workers": num_workers, "timeout": timeout, "max_restarts": max_restarts}
+        return widestep.make_vec(id, N, **keywords), closing(distributed.make_vec(id, N, **options, **keywords))
+
+    return make
+
+
+@pytest.fixture
+def collector_pair(closing):
+    def make(id, policy, num_workers=2, **keywords):
+        local = widestep.Collector(widestep.make_vec(id, N, **keywords), policy, seed=5)
+        return local, closing(distributed.Collector(id, N, policy, num_workers=num_workers, seed=5, **keywords))
+
+    return make
+
+
+def living_actors():
+    return sum(actor["State"] != "DEAD" for actor in ray._private.state.actors().values())
+
+
+def ask_workers(sharded, question):
+    workers = sharded._fleet.workers
+    return workers.run([_workers.Call(question)] * len(workers._workers))
+
+
+def pids(sharded):
+    return ask_workers(sharded, lambda _: os.getpid())
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        for key in theirs.keys() - {"t"}:  # an episode's wall-clock time
+            assert_same(ours[key], theirs[key])
+    elif isinstance(theirs, tuple):
+        for one, other in zip(ours, theirs, strict=True):
+            assert_same(one, other)
+    elif isinstance(theirs, np.ndarray):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert ours.flags.writeable
+        assert ours.flags.c_contiguous
+    else:
+        assert ours == theirs
+
+
+def evaluate_beside(collector, policy, seed):
+    """A seeded evaluation must leave the rollouts as they would have been, so it gets a copy of the envs."""
+    return widestep.evaluate(collector._envs if seed is None else copy.deepcopy(collector._envs), policy, seed)
+
+
+def both(pair, method, *arguments, **keywords):
+    theirs, ours = (getattr(each, method)(*arguments, **keywords) for each in pair)
+    assert_same(*(vars(result) if isinstance(result, widestep.Rollout) else result for result in (ours, theirs)))
+    return ours
+
+
+def step_both(pair, steps):
+    pair[0].action_space.seed(steps)
+    return [both(pair, "step", pair[0].action_space.sample()) for _ in range(steps)]
+
+
+def network(inputs, outputs, members=None, seed=0, **keywords):
+    rng, lead = np.random.default_rng(seed), () if members is None else (members,)
+    sizes = [(8, inputs), (outputs, 8)]
+    layers = [(rng.normal(size=(*lead, *size)), rng.normal(size=(*lead, size[0]))) for size in sizes]
+    return widestep.MLPPolicy(layers, **keywords)
+
+
+def alternating_policy():
+    """It has state, and treats each env alike."""
+    calls = [0]
+
+    def policy(observations):
+        calls[0] += 1
+        actions = (observations[:, 2] > 0) ^ (calls[0] % 3 > 0)
+        return actions.astype(np.int64), {"log_probs": observations[:, 0], "calls": np.full(len(actions), calls[0])}
+
+    return policy
+
+
+@pytest.mark.parametrize(
+    ("id", "num_workers", "keywords"),
+    [
+        ("CartPole-v1", 3, {"autoreset_mode": "SameStep", "episode_stats": True, "length": widestep.Uniform(0.3, 0.7)}),
+        ("Pendulum-v1", 2, {"exact": True, "max_episode_steps": 9, "episode_stats": True, "g": np.linspace(5, 12, N)}),
+        ("Acrobot-v1", 1, {"max_episode_steps": 9, "backend": "baseline", "copy": False}),
+    ],
+)
+def test_envs_equal_one_local_env(env_pair, id, num_workers, keywords):
+    local, sharded = pair = env_pair(id, num_workers, **keywords)
+    assert isinstance(sharded, gymnasium.vector.VectorEnv)
+    assert (sharded.observation_space, sharded.action_space) == (local.observation_space, local.action_space)
+    assert sharded.metadata["autoreset_mode"] == sharded.autoreset_mode == local.autoreset_mode
+    assert set(ask_workers(sharded, lambda shard: shard.envs.backend)) == {sharded.backend} == {local.backend}
+    both(pair, "reset", seed=3)
+    assert any((terminated | truncated).any() for _, _, terminated, truncated, _ in step_both(pair, 25))
+    both(pair, "reset", seed=[None if env % 3 else 7 * env for env in range(N)])
+    step_both(pair, 4)
+    both(pair, "reset", seed=11, options={"reset_mask": np.arange(N) < 20})
+    both(pair, "_cut_episodes_short")
+    step_both(pair, 12)
+    both(pair, "reset")
+
+
+def test_calls_that_are_refused_move_no_shard(env_pair):
+    local, sharded = pair = env_pair("CartPole-v1", autoreset_mode="Disabled")
+    right = np.ones(N, np.int64)
+    with pytest.raises(ResetNeeded):
+        sharded.step(right)
+    with pytest.raises(ResetNeeded):
+        sharded.reset(options={"reset_mask": np.arange(N) < 50})
+    with pytest.raises(NoAsyncCallError):
+        sharded.step_wait()
+    both(pair, "reset", seed=0, options={"low": -0.01, "high": 0.02})
+
+    with pytest.raises(ValueError, match=r"actions\[100\] is 2"):
+        sharded.step([1] * 100 + [2])
+    with pytest.raises(ValueError, match="there are 101 envs"):
+        sharded.step(right[1:])
+    with pytest.raises(ValueError, match=r"seed\[100\] is -1"):
+        sharded.reset(seed=[0] * 100 + [-1])
+    with pytest.raises(ValueError, match="must be at least"):
+        sharded.reset(options={"low": 1, "high": 0})
+    with pytest.raises(ValueError, match=r"length\[100\]"):
+        sharded.set_params(length=[0.3] * 100 + [-1])
+
+    given = right.copy()
+    sharded.step_async(given)
+    given[:] = 0
+    for call in (sharded.reset, lambda: sharded.step(right), lambda: sharded.set_params(length=0.1)):
+        with pytest.raises(AlreadyPendingCallError):
+            call()
+    assert_same(sharded.step_wait(), local.step(right))
+
+    both(pair, "set_params", length=np.where(np.arange(N) == 90, 0.05, 0.5))
+    while not (ended := both(pair, "step", right)[2]).any():
+        pass
+    with pytest.raises(ResetNeeded, match="env 90 has ended"):
+        sharded.step(right)
+    both(pair, "reset", options={"reset_mask": ended})
+    both(pair, "step", right)
+
+    processes = pids(sharded)
+    sharded.step_async(right)
+    sharded.close()
+    assert living_actors() == 0
+    for call in (sharded.reset, sharded.step_wait, lambda: sharded.step(right), lambda: sharded.set_params(length=1)):
+        with pytest.raises(ClosedEnvironmentError):
+            call()
+    deadline = time.monotonic() + 30
+    while any(os.path.exists(f"/proc/{pid}") for pid in processes):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"num_workers": 0}, ValueError, "num_workers is 0"),
+        ({"num_workers": N + 1}, ValueError, "from 1 to 101"),
+        ({"timeout": 0}, ValueError, "timeout is 0"),
+        ({"max_restarts": -1}, ValueError, "max_restarts is -1"),
+        ({"render_mode": "rgb_array"}, ValueError, "do not render"),
+        ({"lenght": 1}, TypeError, "did you mean 'length'"),
+        ({"policy": 3}, TypeError, "policy must be callable"),
+        ({"seed": -1}, ValueError, "seed is -1"),
+        ({"curriculum": "lessons.yaml"}, TypeError, "must be a widestep.Curriculum"),
+    ],
+)
+def test_bad_arguments_leave_no_actor(closing, keywords, error, message):
+    with pytest.raises(error, match=message):
+        distributed.Collector("CartPole-v1", N, **{"num_workers": 1} | keywords)
+
+
+def test_collector_equals_a_local_one(collector_pair):
+    # Each env's own torque limit widens the action space of all, which random actions are drawn from.
+    keywords = {"max_episode_steps": 13, "max_torque": np.linspace(1, 3, N), "g": widestep.Normal(10, 1)}
+    local, sharded = pair = collector_pair("Pendulum-v1", None, 3, **keywords)
+    first = both(pair, "collect", 20)
+    assert sharded.collect(20, out=first) is first
+    assert_same(vars(first), vars(local.collect(20)))
+
+    for members in (None, 7, N, N + 3):
+        policy = network(3, 1, members, log_std=0.5)
+        both(pair, "set_policy", policy)
+        with pytest.raises(ValueError, match="out lacks log_probs"):
+            sharded.collect(20, out=first)
+        both(pair, "collect", 17)
+        for seed in (1, list(range(N)), None):
+            assert_same(sharded.evaluate(policy, seed), evaluate_beside(local, policy, seed))
+        last = both(pair, "collect", 9)
+    assert last.policy_version == 4
+    assert_same(sharded.evaluate(None, 2), evaluate_beside(local, None, 2))
+    assert sharded.stats.summary() == local.stats.summary()
+    assert sharded.timers["workers"]["collect"]["kernel"].count == 3 * local.timers["collect"].count
+
+    with widestep.prefetch({"sharded": sharded}, steps=5) as stream:
+        for _ in range(3):
+            assert_same(vars(next(stream)[1]), vars(local.collect(5)))
+    sharded.close()
+    for call in (lambda: sharded.collect(1), lambda: sharded.evaluate(None), lambda: sharded.set_policy(None)):
+        with pytest.raises(ClosedEnvironmentError):
+            call()
+
+
+def test_a_curriculum_advances_as_it_does_locally(closing, tmp_path):
+    (tmp_path / "lessons.yaml").write_text(LESSONS)
+    theirs, ours = (widestep.Curriculum.from_yaml(tmp_path / "lessons.yaml") for _ in range(2))
+    local = widestep.Collector(widestep.make_vec("CartPole-v1", N), seed=1, curriculum=theirs)
+    sharded = closing(distributed.Collector("CartPole-v1", N, num_workers=2, seed=1, curriculum=ours))
+    for _ in range(10):
+        both((local, sharded), "collect", 16)
+        assert ours.lessons == theirs.lessons
+    assert ours.lessons == {"length": 1}
+    assert sharded.stats.summary() == local.stats.summary()
+
+
+def test_a_callable_keeps_its_state_through_a_fault_and_its_errors_arrive(collector_pair):
+    _, sharded = pair = collector_pair("CartPole-v1", alternating_policy(), autoreset_mode="SameStep")
+    rollout = both(pair, "collect", 20)
+    os.kill(pids(sharded)[1], signal.SIGKILL)
+    assert sharded.collect(20, out=rollout) is rollout
+    assert_same(vars(rollout), vars(pair[0].collect(20)))
+
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        sharded.set_policy(lambda observations, lock=threading.Lock(): 0)  # noqa: B008
+    both(pair, "set_policy", lambda observations: 1 / 0)
+    for collector in pair:
+        with pytest.raises(ZeroDivisionError):
+            collector.collect(3)
+    both(pair, "set_policy", None)
+    assert not both(pair, "collect", 30).episode_steps[0].any()
+    assert sharded.stats.summary() == pair[0].stats.summary()
+
+
+def test_killed_workers_are_replayed_until_max_restarts(env_pair):
+    local, sharded = pair = env_pair("CartPole-v1", max_restarts=2, episode_stats=True)
+    both(pair, "reset", seed=2)
+    both(pair, "set_params", length=widestep.Uniform(0.2, 0.8), masspole=np.linspace(0.05, 0.2, N))
+    step_both(pair, 15)
+    os.kill(pids(sharded)[0], signal.SIGKILL)  # before the first checkpoint
+    step_both(pair, 2 * _workers.MOST_CALLS)
+    assert all(len(worker.log) <= _workers.MOST_CALLS for worker in sharded._fleet.workers._workers)
+
+    victim, actions = pids(sharded)[1], np.ones(N, np.int64)
+    os.kill(victim, signal.SIGSTOP)
+    sharded.step_async(actions)
+    with pytest.raises(TimeoutError):
+        sharded.step_wait(timeout=0.05)
+    os.kill(victim, signal.SIGKILL)  # in the middle of a call
+    assert_same(sharded.step_wait(), local.step(actions))
+    step_both(pair, 30)
+
+    os.kill(pids(sharded)[1], signal.SIGKILL)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="worker 1 of 2 was lost, and max_restarts=2"):
+            sharded.step(actions)
+    assert living_actors() == 0
+
+
+def test_an_unseeded_run_is_replayed_with_the_same_seed(env_pair):
+    local, sharded = env_pair("CartPole-v1", 1)
+    local.reset()
+    local.set_state(sharded.reset()[0])  # CartPole's observation is its state
+    os.kill(pids(sharded)[0], signal.SIGKILL)
+    step_both((local, sharded), 3)
+
+
+def test_a_hung_worker_is_replaced_and_its_late_reply_is_not_used(env_pair):
+    local, sharded = pair = env_pair("CartPole-v1", timeout=4.0)
+    both(pair, "reset", seed=4)
+    victim = pids(sharded)[0]
+    os.kill(victim, signal.SIGSTOP)
+    try:
+        sharded.step_async(np.ones(N, np.int64))
+        while not sharded._fleet.workers.restarts:
+            with pytest.raises(TimeoutError):
+                sharded.step_wait(timeout=0.01)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(victim, signal.SIGCONT)
+    assert_same(sharded.step_wait(), local.step(np.ones(N, np.int64)))
+    step_both(pair, 20)
+    assert victim not in pids(sharded)
+
+
+def test_a_lost_node_changes_no_result(cluster, collector_pair):
+    policy = network(4, 2, N)
+    local, sharded = pair = collector_pair("CartPole-v1", policy, 3)
+    for _ in range(_workers.MOST_CALLS + 5):  # past a checkpoint, with episodes running across it
+        both(pair, "collect", 2)
+    (doomed,) = cluster.worker_nodes
+    assert doomed.node_id in ask_workers(sharded, lambda _: ray.get_runtime_context().get_node_id())
+    cluster.add_node(**NODE)
+    cluster.remove_node(doomed, allow_graceful=False)
+    while not sharded._fleet.workers.restarts:  # its workers outlive it by a moment
+        both(pair, "collect", 2)
+    both(pair, "collect", 40)
+    assert_same(sharded.evaluate(policy, 1), evaluate_beside(local, policy, 1))
+    assert sharded.stats.summary() == local.stats.summary()
+
+
+def test_a_users_task_reaches_the_workers_and_their_replacements(collector_pair):
+    pytest.importorskip("numba")
+
+    def reset(p, rng):
+        return (rng.uniform(-1.0, 1.0),)
+
+    def step(state, action, p, rng):
+        x = state[0] + p.push * (2 * action - 1) + rng.uniform(-0.1, 0.1)
+        return (x,), -abs(x), abs(x) > 1.5
+
+    def observe(state, p):
+        return state
+
+    spaces = {"observation_space": widestep.spaces.Box(-2, 2, (1,)), "action_space": gymnasium.spaces.Discrete(2)}
+    functions = {"reset": reset, "step": step, "observe": observe}
+    widestep.register(
+        widestep.Task("ShardedWalk-v0", state=("x",), params={"push": 0.2}, max_episode_steps=15, **functions, **spaces)
+    )
+    local, sharded = pair = collector_pair("ShardedWalk-v0", network(1, 2), push=widestep.Uniform(0.1, 0.3))
+    for _ in range(_workers.MOST_CALLS + 5):  # so that the task comes back from a checkpoint
+        both(pair, "collect", 2)
+    os.kill(pids(sharded)[1], signal.SIGKILL)
+    assert both(pair, "collect", 30).terminated.any()
+    assert sharded.stats.summary() == local.stats.summary()
+
+
+def test_no_room_is_an_error_that_says_so(closing, monkeypatch):
+    monkeypatch.setattr(_workers, "LEAST_START_SECONDS", 1.0)
+    with pytest.raises(RuntimeError, match="no room: it needs 3 CPUs on one node"):
+        distributed.make_vec("CartPole-v1", N, num_workers=1, num_threads=3, timeout=1.0)
