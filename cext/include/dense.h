@@ -4,21 +4,10 @@
 
 #include <cstddef>
 
+#include "activations.h"
 #include "lanes.h"
 
 namespace widestep {
-
-enum Activation { LINEAR, TANH, RELU };
-
-// A minimax rational function, within 5e-7 of tanh.
-INLINE simd::Floats fast_tanh(simd::Floats x) {
-    using simd::broadcast, simd::multiply_add;
-    x = simd::min(broadcast(7.7f), simd::max(broadcast(-7.7f), x));
-    simd::Floats z = x * x, p = broadcast(1.19405365e-05f), q = broadcast(2.62639132e-07f);
-    for (float c : {0.00299704164f, 0.12968057f, 1.0f}) p = multiply_add(p, z, broadcast(c));
-    for (float c : {0.000245253957f, 0.0240024337f, 0.463013278f, 1.0f}) q = multiply_add(q, z, broadcast(c));
-    return x * p / q;
-}
 
 struct Layer {
     const float* weights;
@@ -46,17 +35,12 @@ INLINE void dense_tile(const Layer& layer, ptrdiff_t first, const float* in, flo
             sums[k] = simd::multiply_add(weight(weights, k / USED, k % USED), x[k % USED], sums[k]);
         });
     }
-    auto finish = [&](auto activate) INLINED {
+    with_activation(layer.activation, [&](auto kind) INLINED {
         repeat<TILE * USED>([&](auto k) INLINED {
-            simd::store(out + (first + k / USED) * WIDTH + k % USED * LANES, activate(sums[k]));
+            Floats value = activate<decltype(kind)::value>(sums[k]).value;
+            simd::store(out + (first + k / USED) * WIDTH + k % USED * LANES, value);
         });
-    };
-    if (layer.activation == TANH)
-        finish([](Floats x) INLINED { return fast_tanh(x); });
-    else if (layer.activation == RELU)
-        finish([](Floats x) INLINED { return simd::max(Floats{}, x); });
-    else
-        finish([](Floats x) INLINED { return x; });
+    });
 }
 
 template <int USED, bool SHARED>
