@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import random_layers
-from support import FIXTURES
+from support import FIXTURES, run_python
 
 import widestep
 
@@ -257,3 +257,69 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path, extras):
     with pytest.raises(TypeError, match="saved"):
         replace(make_rollout(), extras=extras).save(tmp_path / "rollout.npz")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.dtype([("θ", "f4"), ("é", "u1", (2,))]),
+        np.dtype([("flag", "?"), ("inner", [("ω", ">f8")])], align=True),
+        np.dtype([(f"field_{index}", "u1") for index in range(1000)]),  # past NumPy's own limit on a header
+        np.dtype([(f"field_{index}", "u1") for index in range(4000)]),  # past the first .npy format's
+        np.dtype("datetime64[s]"),
+    ],
+    ids=["greek", "padded", "long", "longer", "dates"],
+)
+@pytest.mark.filterwarnings("error")
+def test_any_record_that_is_saved_loads_again(tmp_path, dtype):
+    extra = np.frombuffer(np.random.default_rng(0).integers(2, size=6 * dtype.itemsize, dtype=np.uint8), dtype)
+    replace(make_rollout(), extras={"x": extra.reshape(3, 2)}).save(tmp_path / "rollout.npz")
+    np.testing.assert_array_equal(widestep.load(tmp_path / "rollout.npz").extras["x"].ravel(), extra, strict=True)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.dtype([]),
+        np.dtype([("a", "f4"), ("b", "f4")])[["b", "a"]],
+        np.dtype([(f"field_{index}", "u1") for index in range(20_000)]),
+        np.dtypes.StringDType(),
+    ],
+    ids=["empty", "reordered", "huge", "strings"],
+)
+def test_a_dtype_that_could_not_be_loaded_is_not_saved(tmp_path, dtype):
+    with pytest.raises(TypeError, match=r"extras.*saved"):
+        replace(make_rollout(), extras={"x": np.zeros((3, 2), dtype)}).save(tmp_path / "rollout.npz")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["new/", "new/.", "old.npz/"])
+def test_a_folders_name_is_not_taken_for_a_files(tmp_path, name):
+    (tmp_path / "old.npz").write_bytes(b"old")
+    with pytest.raises(IsADirectoryError, match="names a folder"):
+        make_policy().save(f"{tmp_path}/{name}")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_permissions_are_those_of_a_renaming():
+    script = """
+    import errno, os, tempfile, widestep
+    policy = widestep.MLPPolicy([([[1.0]], [0.0])])
+    with tempfile.TemporaryDirectory() as folder:
+        policy.save(f"{folder}/warm")  # while every module can still be imported
+        widestep.load(f"{folder}/warm")
+    if os.geteuid() == 0:  # whom no permission stops
+        os.seteuid(65534)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        open("kept.npz", "w").close()
+        os.chmod("kept.npz", 0o444)
+        policy.save("kept.npz")
+        print(type(widestep.load("kept.npz")).__name__, oct(os.stat("kept.npz").st_mode & 0o777))
+        os.chmod(".", 0o555)
+        try:
+            policy.save("new.npz")
+        except PermissionError as error:
+            print(error, error.errno == errno.EACCES)
+    """
+    assert run_python(script).splitlines() == ["MLPPolicy 0o444", "cannot save new.npz: Permission denied True"]

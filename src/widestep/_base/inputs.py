@@ -1,14 +1,16 @@
 """Turns what users pass into numbers and arrays, or says what is wrong with it."""
 
+import itertools
 import math
 import numbers
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from widestep._base.memory import require_memory
+from widestep._base.trees import leaves
 
 Layout = tuple[tuple[int, ...], Any]  # a shape and a dtype
 
@@ -117,7 +119,39 @@ def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> 
             raise ValueError(f"out {'has' if layout is None else 'lacks'} {name}, unlike {what}")
         if layout:
             require_fillable(arrays[name], f"out.{name}", *layout)
+    require_separate(arrays)
     return arrays
+
+
+def require_separate(out: Mapping[str, Any]) -> None:
+    """Refuse an `out` in which filling one array would change another. Its fields are trees of contiguous arrays."""
+    named = [
+        (name, array)
+        for name, tree in out.items()
+        if tree is not None
+        for array in ((tree,) if isinstance(tree, np.ndarray) else leaves(tree))
+    ]
+    if len({id(_owner(array)) for _, array in named} - {id(None)}) == len(named):
+        return
+    spans = sorted((*np.lib.array_utils.byte_bounds(array), name) for name, array in named if array.size)
+    for (_, end, one), (start, _, other) in itertools.pairwise(spans):
+        if start < end:
+            which = f"two arrays of out.{one}" if one == other else f"out.{one} and out.{other}"
+            raise ValueError(f"{which} share memory, but each array of out must have its own")
+
+
+def apart_from(given: np.ndarray, outputs: Iterable[np.ndarray | None]) -> np.ndarray:
+    """An input, or a copy of it if filling the outputs might change it."""
+    for output in outputs:
+        if output is not None and np.may_share_memory(given, output):
+            return given.copy()
+    return given
+
+
+def _owner(array: np.ndarray) -> np.ndarray | None:
+    """The array that NumPy allocated this one's memory for, or None for memory from elsewhere."""
+    owner = array if array.base is None else array.base
+    return owner if isinstance(owner, np.ndarray) and owner.flags.owndata else None
 
 
 def first_entry(name: str, array: np.ndarray, chosen: np.ndarray) -> str:

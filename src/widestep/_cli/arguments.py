@@ -23,6 +23,13 @@ def at_least(low: int) -> Callable[[str], int]:
     return integer
 
 
+def output_path(text: str) -> Path:
+    """An argparse type for a file to write. Path alone would take the folder "runs/" for a file named runs."""
+    if os.path.basename(text) in ("", os.curdir, os.pardir):
+        raise argparse.ArgumentTypeError(f"{text!r} names a folder, not a file")
+    return Path(text)
+
+
 def task_id(name: str) -> str:
     """The id of a task, once any module in its name has been imported, from the current directory or the path."""
     module = name.rpartition(":")[0]
