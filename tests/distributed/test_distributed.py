@@ -16,6 +16,7 @@ import pytest
 from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
 
 import widestep
+from widestep._env.batch import cut_episodes_short
 
 ray = pytest.importorskip("ray")
 
@@ -168,7 +169,8 @@ def test_envs_equal_one_local_env(env_pair, id, num_workers, keywords):
     both(pair, "reset", seed=[None if env % 3 else 7 * env for env in range(N)])
     step_both(pair, 4)
     both(pair, "reset", seed=11, options={"reset_mask": np.arange(N) < 20})
-    both(pair, "_cut_episodes_short")
+    for envs in pair:
+        cut_episodes_short(envs)
     step_both(pair, 12)
     both(pair, "reset")
 

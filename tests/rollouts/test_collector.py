@@ -387,3 +387,15 @@ def test_a_gaussian_in_bfloat16_gives_a_log_prob_an_env():
     column = torch.full((3, 1), 0.5, dtype=torch.bfloat16)
     rollout = Collector(widestep.make_vec("Pendulum-v1", 3), lambda _: (column, {"log_probs": -column})).collect(2)
     assert (rollout.actions.tolist(), rollout.log_probs.tolist()) == ([[[0.5]] * 3] * 2, [[-0.5] * 3] * 2)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("field", ["rewards", "next_observations", "episode_steps", "truncated"])
+def test_an_out_of_another_dtype_is_refused_before_any_step(field, wrapped):
+    envs = widestep.make_vec("CartPole-v1", 2)
+    collector = Collector(gymnasium.vector.VectorWrapper(envs) if wrapped else envs, lambda _: [0, 1], seed=0)
+    rollout, state = collector.collect(2), envs.get_state()
+    setattr(rollout, field, getattr(rollout, field).astype(np.float64))
+    with pytest.raises(ValueError, match=f"out.{field} is float64"):
+        collector.collect(2, out=rollout)
+    np.testing.assert_array_equal(collector.collect(1).observations[0], state)

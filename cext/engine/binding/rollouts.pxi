@@ -65,7 +65,7 @@ def play_episodes(Envs envs not None, BoundPolicy policy not None, Py_ssize_t st
 
 
 def collect(
-    Engine envs not None, BoundPolicy policy not None, Py_ssize_t steps, returns, *, observations, action_masks,
+    Engine envs not None, BoundPolicy policy not None, Py_ssize_t steps, returns, *, observations, action_mask,
     actions, log_probs, rewards, terminated, truncated, next_observations, info, valid, episode_steps, episode_returns,
 ):
     """`returns` are those of the running episodes, and are carried on."""
@@ -77,7 +77,7 @@ def collect(
         mode=NEXT_STEP if envs.stepping.job.mode == NEXT_STEP else SAME_STEP,
         actor=policy.actor_for(t.observations.item_size, t.actions.rows, envs.threads),
         returns=<double*>pointer(returns, cnp.NPY_FLOAT64, envs.count, True),
-        before=envs.records_in(observations, action_masks, None, rows),
+        before=envs.records_in(observations, action_mask, None, rows),
         after=envs.records_in(next_observations, None, info, rows),
         actions=field_pointer(actions, policy.action_field, rows),
         log_probs=<float*>pointer(log_probs, cnp.NPY_FLOAT32, rows, True),

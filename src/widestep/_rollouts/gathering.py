@@ -101,16 +101,14 @@ class Gatherer:
         self._cut_off = True
         decision = stepper.decide(policy, timers)
         self._cut_off = False  # an unsuitable `out` changes nothing
-        if out is not None:
-            flags = dict.fromkeys(("terminated", "truncated"), decision["valid"])
-            _arrays_for(decision | flags | {"next_observations": decision["observations"]}, steps, out)
-
-        self._cut_off = True
         arrays: dict[str, Any] = {}
+        if out is not None:
+            arrays = _arrays_for(_with_rewards_of(out, stepper.foreseen(decision)), steps, out)
+
+        self._cut_off, episode_returns = True, np.empty(shape)
         for index in range(steps):
             step = stepper.step(stepper.decide(policy, timers) if index else decision, timers)
-            if index == 0:
-                arrays, episode_returns = _arrays_for(step, steps, out), np.empty(shape)
+            arrays = arrays or _arrays_for(step, steps, None)
             if (step["log_probs"] is None) != (arrays["log_probs"] is None):
                 raise ValueError("the policy must give log_probs on every step or on none")
             map_tree(lambda rows, row, index=index: np.copyto(rows[index], row), arrays, step)
@@ -128,6 +126,12 @@ def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray) -> Episodes:
         ends // episode_returns.shape[1],
         int(np.count_nonzero(rollout.valid)),
     )
+
+
+def _with_rewards_of(out: Rollout, step: dict[str, Any]) -> dict[str, Any]:
+    """Until other libraries' envs have stepped, the dtype of their rewards is unknown, and any float will do."""
+    is_float = isinstance(out.rewards, np.ndarray) and out.rewards.dtype.kind == "f"
+    return {"rewards": np.zeros(len(step["valid"]), out.rewards.dtype if is_float else np.float64)} | step
 
 
 def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[str, Any]:

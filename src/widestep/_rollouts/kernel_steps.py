@@ -1,15 +1,20 @@
 """Runs a policy and the envs together inside the kernels."""
 
+from types import SimpleNamespace
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from widestep._base.inputs import Layout, output_arrays
+from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._native import engine
 from widestep._rollouts.policy import MLPPolicy, bind_policy, gives_log_probs, recorded_actions
-from widestep._rollouts.rollout import Rollout
+from widestep._rollouts.rollout import Rollout, arrays_of
+from widestep._tasks.fields import Field, parts_by_name
+
+_AMONG_EXTRAS = ("action_mask", "info")
 
 
 def own_batch(envs: Any) -> Batch | None:
@@ -22,40 +27,65 @@ def runs_in_kernel(policy: Any) -> TypeGuard[MLPPolicy | None]:
     return policy is None or type(policy) is MLPPolicy
 
 
+def _rollout_fields(batch: Batch, policy: MLPPolicy | None) -> dict[str, Field | None]:
+    return {
+        "observations": batch.fields.observations,
+        "actions": recorded_actions(batch.action_space),
+        "log_probs": Field(np.dtype(np.float32)) if gives_log_probs(policy) else None,
+        "rewards": batch.fields.rewards,
+        "next_observations": batch.fields.observations,
+        **dict.fromkeys(("terminated", "truncated", "valid"), Field(np.dtype(np.bool_))),
+        "episode_steps": Field(np.dtype(np.int32)),
+        "action_mask": batch.fields.action_masks,
+        "info": batch.fields.info,
+    }
+
+
 def rollout_arrays(batch: Batch, policy: MLPPolicy | None, steps: int, out: Rollout | None) -> dict[str, Any]:
     """The arrays of a rollout that runs in the kernel: those of `out`, once checked, or else new ones."""
-    shape, fields = (steps, batch.count), batch.fields
-    layouts: dict[str, Layout | None] = {
-        "observations": fields.observations.layout(*shape),
-        "actions": recorded_actions(batch.action_space).layout(*shape),
-        "log_probs": (shape, np.float32) if gives_log_probs(policy) else None,
-        "rewards": fields.rewards.layout(*shape),
-        "next_observations": fields.observations.layout(*shape),
-        **dict.fromkeys(("terminated", "truncated", "valid"), (shape, np.bool_)),
-        "episode_steps": (shape, np.int32),
-    }
-    if out is not None and out.extras:
-        raise ValueError("out has extras, unlike this rollout")
-    return output_arrays(layouts, out, f"a rollout of {steps} steps") | {"extras": {}}
+    trees = {name: field and parts_by_name(field) for name, field in _rollout_fields(batch, policy).items()}
+    trees["extras"] = {name: tree for name in _AMONG_EXTRAS if (tree := trees.pop(name))}
+    parts = _by_path(trees)
+    layouts: dict[str, Layout | None] = {path: part and part.layout(steps, batch.count) for path, part in parts.items()}
+    given = None
+    if out is not None:
+        given = _by_path(arrays_of(out))
+        for path in sorted(given.keys() ^ parts.keys()):
+            raise ValueError(f"out {'has' if path in given else 'lacks'} {path}, unlike this rollout")
+    arrays = output_arrays(layouts, given and SimpleNamespace(**given), f"a rollout of {steps} steps")
+    filled = (array for array in arrays.values() if array is not None)
+    return map_tree(lambda _: next(filled), trees)
+
+
+def _by_path(tree: Any, path: str = "") -> dict[str, Any]:
+    """The leaves of nested dicts, by names such as "info['cash']"."""
+    if not isinstance(tree, dict):
+        return {path: tree}
+    children = (_by_path(child, f"{path}[{key!r}]" if path else key) for key, child in tree.items())
+    return {name: leaf for child in children for name, leaf in child.items()}
 
 
 def collect_in_kernel(
     batch: Batch, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]
 ) -> np.ndarray:
     """Fill a rollout's arrays, and carry the running `returns` on. The result has a return where an episode ended."""
-    episode_returns = np.empty(arrays["rewards"].shape)
-    filled = {name: array for name, array in arrays.items() if name != "extras"}
-    engine.collect(
-        batch.engine,
-        _bound(batch, policy),
-        len(episode_returns),
-        returns,
-        **filled,
-        action_masks=None,
-        info=None,
-        episode_returns=episode_returns,
-    )
+    shape, fields = arrays["rewards"].shape, _rollout_fields(batch, policy)
+    records = {name: np.empty(*field.layout(*shape)) for name, field in fields.items() if field and field.dtype.names}
+    trees = arrays | arrays["extras"]
+    filled = {name: field and trees[name] for name, field in fields.items()} | records
+    episode_returns = np.empty(shape)
+    engine.collect(batch.engine, _bound(batch, policy), shape[0], returns, **filled, episode_returns=episode_returns)
+    for name, array in records.items():
+        _unpack_into(trees[name], array)
     return episode_returns
+
+
+def _unpack_into(tree: Any, records: np.ndarray) -> None:
+    if isinstance(tree, dict):
+        for name, child in tree.items():
+            _unpack_into(child, records[name])
+    else:
+        tree[...] = records
 
 
 def play_in_kernel(batch: Batch, policy: MLPPolicy | None, steps: int) -> np.ndarray:

@@ -12,9 +12,12 @@ from gymnasium.vector import AutoresetMode
 
 from widestep._base.inputs import real_array
 from widestep._base.trees import leaves, map_tree
+from widestep._env.any_env import autoreset_mode_of, put_final_observations
+from widestep._env.batch import batch_of
 from widestep._env.seeding import Seeds, philox_key
 from widestep._rollouts.policy import MLPPolicy, act, gives_log_probs, require_fit
 from widestep._rollouts.timers import Timers
+from widestep._tasks.fields import mask_size, parts_by_name
 
 Policy = Callable[[Any], Any] | None
 
@@ -34,12 +37,6 @@ def _require_arrays(space: gymnasium.Space, what: str) -> None:
         raise TypeError(f"{what} must be arrays of a fixed shape, or dicts and tuples of them, not {space}")
 
 
-def _autoreset_mode(envs: gymnasium.vector.VectorEnv) -> AutoresetMode:
-    # The attribute comes first: some Gymnasiums share one metadata dict between all vector envs of a task.
-    mode = getattr(envs.unwrapped, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
-    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-
-
 def require_policy(envs: gymnasium.vector.VectorEnv, policy: Any) -> None:
     if isinstance(policy, MLPPolicy):
         require_fit(policy, envs.single_observation_space, envs.single_action_space)
@@ -52,11 +49,14 @@ class PythonStepper:
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
         self._envs = envs
-        self._mode = _autoreset_mode(envs)
+        self._mode = autoreset_mode_of(envs)
         entropy = [one for one in seed if one is not None] or None if isinstance(seed, list) else seed
         # Apart from the envs' own streams, which the same seed starts.
         self._seed = int(np.random.SeedSequence(entropy, spawn_key=(1,)).generate_state(1, np.uint64)[0])
         self._calls = itertools.count()
+        self._batch = batch_of(envs.unwrapped)
+        self._info = self._batch and self._batch.fields.info and parts_by_name(self._batch.fields.info)
+        self._reward_dtype = self._batch.fields.rewards.dtype if self._batch and envs is envs.unwrapped else None
         self._sampled: gymnasium.Space | None = None
 
     def reset(self, seed: Any = None) -> None:
@@ -66,14 +66,36 @@ class PythonStepper:
     def resume(self, observations: Any, info: Any, ended: np.ndarray) -> None:
         """Go on from these observations and this info, with the `ended` envs still to be reset."""
         if self._mode == AutoresetMode.DISABLED and ended.any():
-            observations, _ = self._envs.reset(options={"reset_mask": ended})
+            observations, started = self._envs.reset(options={"reset_mask": ended})
+            self._masks = _merged_masks(self._masks_in(info), self._masks_in(started), ended)
+        else:
+            self._masks = self._masks_in(info)
         self.observations = map_tree(np.array, observations)
         self._awaits_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
+
+    def _masks_in(self, info: Any) -> np.ndarray | None:
+        """Other libraries' envs may mean anything by the key, so it counts only if it fits the action space."""
+        masks = info.get("action_mask") if isinstance(info, dict) else None
+        choices = mask_size(self._envs.single_action_space)
+        if not isinstance(masks, np.ndarray) or masks.shape != (self._envs.num_envs, choices):
+            return None
+        return masks.astype(np.bool_)
+
+    def _reported(self, info: Any, ended: np.ndarray) -> dict[str, Any]:
+        """The entries of a widestep task's info for one step, with zeros for those that an env does not have."""
+        entries, final = {}, info.get("final_info", {})
+        for name, part in self._info.items():
+            entries[name] = np.array(info[name]) if name in info else np.zeros(*part.layout(len(ended)))
+            if name in final:
+                entries[name][ended] = final[name][ended]
+        return entries
 
     def decide(self, policy: Policy, timers: Timers) -> dict[str, Any]:
         """A value of (N, ...) for each field of a rollout that is known before the envs move."""
         with timers("policy"):
             actions, extras = self._act(policy, map_tree(np.array, self.observations))  # a copy, for it to change
+        if self._info is not None and "info" in extras:
+            raise ValueError("the policy's extras cannot have the key 'info', under which a rollout keeps the task's")
         log_probs = extras.pop("log_probs", None)
         if isinstance(log_probs, np.ndarray) and log_probs.shape[1:] == (1,):  # as of a Gaussian over one action
             log_probs = log_probs[:, 0]
@@ -83,8 +105,19 @@ class PythonStepper:
             "log_probs": log_probs,
             "valid": ~self._awaits_reset,
             "episode_steps": self.lengths,
-            "extras": extras,
+            "extras": extras if self._masks is None else {"action_mask": self._masks} | extras,
         }
+
+    def foreseen(self, decision: dict[str, Any]) -> dict[str, Any]:
+        """Arrays like those that `step` would give, for checking `out` first. Unknown rewards are left out."""
+        count, like = self._envs.num_envs, dict(decision)
+        like |= {"next_observations": decision["observations"]}
+        like |= dict.fromkeys(("terminated", "truncated"), decision["valid"])
+        if self._reward_dtype is not None:
+            like["rewards"] = np.zeros(count, self._reward_dtype)
+        if self._info is not None:
+            like["extras"] = decision["extras"] | {"info": self._reported({}, decision["valid"])}
+        return like
 
     def step(self, decision: dict[str, Any], timers: Timers) -> dict[str, Any]:
         """Take the decision's actions, and return it with the fields that the step gives."""
@@ -94,9 +127,12 @@ class PythonStepper:
             )
         step = map_tree(np.array, {"next_observations": successors, "rewards": rewards})
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
+        self._reward_dtype = step["rewards"].dtype
         ended = step["terminated"] | step["truncated"]
+        if self._info is not None and isinstance(info, dict):
+            step["extras"] = decision["extras"] | {"info": self._reported(info, ended)}
         if ended.any() and self._mode == AutoresetMode.SAME_STEP:
-            _put_final_observations(step["next_observations"], info, ended)
+            put_final_observations(step["next_observations"], info, ended)
         self.lengths = np.where(ended, 0, self.lengths + decision["valid"])
         self.resume(successors, info, ended)
         return decision | step
@@ -120,6 +156,10 @@ class PythonStepper:
                 if leaf.shape[:1] != (count,):
                     raise ValueError(f"extras[{name!r}] has shape {leaf.shape}, but there are {count} envs")
         return _shaped(space, actions, count), extras
+
+
+def _merged_masks(running: Any, started: Any, ended: np.ndarray) -> np.ndarray | None:
+    return None if running is None or started is None else np.where(ended[:, None], started, running)
 
 
 def _has_extras(result: Any, space: gymnasium.Space) -> bool:
@@ -162,12 +202,3 @@ def _within(space: gymnasium.Space, actions: Any) -> Any:
         # An infinite action is a fault, and is left for the env to refuse.
         return np.where(np.isinf(actions), actions, np.clip(actions, space.low, space.high)).astype(space.dtype)
     return actions
-
-
-def _put_final_observations(successors: Any, info: Any, ended: np.ndarray) -> None:
-    finals: Any = [one.get("final_obs") for one in info] if isinstance(info, list) else info["final_obs"]
-    if isinstance(finals, np.ndarray) and finals.dtype != object:
-        successors[ended] = finals[ended]
-        return
-    for env in np.flatnonzero(ended):
-        map_tree(lambda batch, final, env=env: batch.__setitem__(env, final), successors, finals[env])

@@ -35,6 +35,16 @@ class Rollout(Stored):
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self.rewards.shape)
 
+    @property
+    def action_masks(self) -> Any:
+        """The choices that were allowed for `observations`, or None. They are kept as `extras["action_mask"]`."""
+        return self.extras.get("action_mask")
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The entries that a widestep task reported for each step. They are kept as `extras["info"]`."""
+        return self.extras.get("info", {})
+
     def __repr__(self) -> str:
         return f"Rollout(batch_shape={self.batch_shape}, policy_version={self.policy_version})"
 

@@ -71,6 +71,14 @@ def field_of(space: spaces.Space) -> Field:
     return Field(np.dtype([(key, part.dtype, part.shape) for key, part in parts.items()], align=True))
 
 
+def parts_by_name(field: Field) -> Any:
+    """A record as a dict of fields, as `unpacked` divides it. Any other field is returned as it is."""
+    if field.dtype.names is None:
+        return field
+    members = {name: field.dtype[name] for name in field.dtype.names}
+    return {name: parts_by_name(Field(one.base, (*field.shape, *one.shape))) for name, one in members.items()}
+
+
 def unpacked(array: np.ndarray) -> Any:
     """An array of records as a dict of contiguous copies. Any other array is returned as it is."""
     if array.dtype.names is None:
@@ -91,3 +99,10 @@ def action_bounds(space: Any) -> np.ndarray:
         limit = np.inf if space.dtype.kind == "f" else 2**52
         ends = tuple(np.clip(end.astype(np.float64), -limit, limit) for end in (space.low, space.high))
     return np.array(ends, np.float64).reshape(2, -1)
+
+
+def mask_size(space: Any) -> int | None:
+    """The choices of an action space that a mask can forbid: for MultiDiscrete, those of all its components."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    return int(space.nvec.sum(dtype=np.int64)) if isinstance(space, spaces.MultiDiscrete) else None
