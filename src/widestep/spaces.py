@@ -7,9 +7,8 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector.utils import batch_space
 
-from widestep._base import backends, box_casts, inputs, memory
+from widestep._base import backends, box_casts, box_dispatch, inputs, memory
 
 __all__ = ["Box"]
 
@@ -30,9 +29,15 @@ class Box(gymnasium.spaces.Box):
         dtype: Any = np.float32,
         seed: int | np.random.Generator | None = None,
     ) -> None:
-        # Gymnasium overwrites the infinities in the arrays it is given for an integer box.
-        low, high = (bound.copy() if isinstance(bound, np.ndarray) else bound for bound in (low, high))
+        # Gymnasium writes the integers' limits over infinities in the arrays it is given, where they round and wrap.
+        given_low, given_high = low, high
+        if dtype is not None and np.dtype(dtype).kind in "iu":
+            low, high = (box_casts.whole_bound(*end, np.dtype(dtype)) for end in (("low", low), ("high", high)))
         super().__init__(low, high, shape, dtype, seed)
+        if low is not given_low:
+            self.bounded_below = given_low > -np.inf
+        if high is not given_high:
+            self.bounded_above = given_high < np.inf
 
     def contains(self, x: Any) -> bool:
         """Whether `x` is a member of the box: Gymnasium's answer, which takes its dtype and shape into account."""
@@ -195,10 +200,4 @@ def _native() -> ModuleType:
 
 
 _contains_on_first_use = Box.contains
-
-
-@batch_space.register(Box)
-def _batch_box(space: Box, n: int = 1) -> Box:
-    batch = Box.__new__(Box)
-    vars(batch).update(vars(batch_space.dispatch(gymnasium.spaces.Box)(space, n)))
-    return batch
+box_dispatch.register_box(Box)

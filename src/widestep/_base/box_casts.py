@@ -1,5 +1,7 @@
 """Brings a batch and a box's bounds to one dtype, without changing which values lie between the bounds."""
 
+from typing import Any
+
 import numpy as np
 
 from widestep._base.memory import require_memory
@@ -24,6 +26,23 @@ def nearest(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         with np.errstate(over="ignore", under="ignore"):
             return values.astype(dtype, order="C")
     return _saturated(values.reshape(-1), dtype)[0].reshape(values.shape)
+
+
+def whole_bound(name: str, bound: Any, dtype: np.dtype) -> Any:
+    """An integer box's "low" or "high". An array of floats is cast, with infinity as the end of the dtype's range.
+
+    All else is returned as it is, for Gymnasium to take or refuse.
+    """
+    if not isinstance(bound, np.ndarray) or bound.dtype.kind != "f" or np.isnan(bound).any():
+        return bound
+    limits, no_bound = np.iinfo(dtype), bound == (-np.inf if name == "low" else np.inf)
+    if dtype.kind == "u" and no_bound.any():
+        return bound
+    wide = bound.astype(np.promote_types(bound.dtype, np.float64))
+    top = max(float(limits.max), float(nearest(np.array(limits.max), np.promote_types(bound.dtype, np.float32))))
+    if (~no_bound & ((wide < float(limits.min)) | (wide > top))).any():
+        raise ValueError(f"Box {name} is out of bounds of the range of {dtype}, {name}={bound}")
+    return nearest(bound, dtype)
 
 
 def inner_bounds(low: np.ndarray, high: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
