@@ -16,6 +16,7 @@ import pytest
 import widestep
 from widestep import VideoRecorder
 from widestep._env.text_frames import as_text
+from widestep._video.encoders import ENCODERS
 from widestep._video.tiles import tile
 
 av = pytest.importorskip("av")
@@ -249,10 +250,52 @@ def test_a_refused_step_leaves_the_clip_whole(tmp_path, trigger, name):
 @every_format
 def test_an_empty_clip_leaves_only_its_description(tmp_path, suffix):
     path = tmp_path / f"run{suffix}"
-    path.write_text("an older video")
     VideoRecorder(pendulums(), path).close()
     assert not path.exists()
     assert description(path).items() >= {"frames": 0, "empty": True, "broken": False}.items()
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(params=[".mp4", ".gif", ".cast"])
+def old_video(request, tmp_path):
+    path = tmp_path / f"run-step-0{request.param}"
+    with VideoRecorder(pendulums(), path, size=SIZE) as recorded:
+        run(recorded, 5)
+    return path
+
+
+def test_an_old_video_and_its_description_outlive_a_clip_with_no_frame(old_video, tmp_path, monkeypatch):
+    before = contents(tmp_path)
+    recorded = VideoRecorder(pendulums(), old_video)
+    assert contents(tmp_path) == before
+    recorded.close()
+    recorded = VideoRecorder(pendulums(), old_video.with_stem("run"), step_trigger=lambda step: True)
+    with pytest.raises(gymnasium.error.ResetNeeded), recorded:
+        push(recorded)
+    monkeypatch.setattr(ENCODERS[old_video.suffix], "write", lambda *_: 1 / 0)
+    with pytest.warns(RuntimeWarning, match="after 0 frames"), VideoRecorder(pendulums(), old_video) as recorded:
+        run(recorded, 2)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_an_old_video_gives_way_only_to_one_that_plays(old_video, tmp_path, steps):
+    link = old_video.with_stem("latest")
+    link.symlink_to(old_video)
+    old_video.chmod(0o600)
+    with old_video.open("rb") as reader, VideoRecorder(pendulums(), link, size=SIZE) as recorded:
+        old_bytes, pictures = old_video.read_bytes(), run(recorded, 0)
+        for _ in range(steps):
+            assert decode(old_video)
+            push(recorded)
+            pictures.append(picture(recorded))
+        assert reader.read() == old_bytes
+    assert_plays(old_video, pictures)
+    assert (description(link)["frames"], old_video.stat().st_mode & 0o777) == (steps + 1, 0o600)
+    assert len(os.listdir(tmp_path)) == 4
 
 
 @pytest.mark.parametrize(
@@ -261,6 +304,7 @@ def test_an_empty_clip_leaves_only_its_description(tmp_path, suffix):
         ({"path": "run.avi"}, ValueError, r"\.mp4, \.gif, \.cast"),
         ({"path": "missing/run.mp4"}, FileNotFoundError, "folder does not exist"),
         ({"path": "folder.mp4"}, FileExistsError, "not a regular file"),
+        ({"path": "new.mp4/"}, IsADirectoryError, "names a folder"),
         ({"path": "n" * 300 + ".mp4"}, OSError, "too long"),
         ({"path": None}, TypeError, "path"),
         ({"envs": "CartPole-v1"}, TypeError, "vector env"),

@@ -13,7 +13,7 @@ import numpy as np
 
 from widestep._base.errors import import_extra
 from widestep._base.files import kind_of, load
-from widestep._cli.arguments import TASK_HELP, at_least, task_id
+from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._curriculum.lessons import read_lessons
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
@@ -21,9 +21,9 @@ from widestep._learn.evolution import make_limited, step_limit
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_steps import require_policy
-from widestep._video.camera import Camera
+from widestep._video.camera import Camera, require_room
 from widestep._video.encoders import CastEncoder, Encoder
-from widestep._video.recorder import VideoRecorder
+from widestep._video.recorder import VideoRecorder, checked_video_path
 
 ENVS = 16
 _TERMINAL_ENVS = 1  # more are specks in 24 lines
@@ -49,12 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--size", type=at_least(1), nargs=2, metavar=("HEIGHT", "WIDTH"), help="pixels for each env (default: to fit)"
     )
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--video", type=Path, metavar="out.mp4", help="write a .mp4, .gif or .cast file")
+    where.add_argument("--video", type=output_path, metavar="out.mp4", help="write a .mp4, .gif or .cast file")
     where.add_argument("--window", action="store_true", help="open a window")
 
 
 def run(arguments: argparse.Namespace) -> None:
     count = arguments.envs or (ENVS if arguments.video or arguments.window else _TERMINAL_ENVS)
+    require_room(count, arguments.size and tuple(arguments.size))  # before the envs take their time and memory
+    if arguments.video:
+        checked_video_path(arguments.video)
     plan = {} if arguments.config is None else read_lessons(arguments.config)
     params = {name: lessons[-1].value for name, lessons in plan.items()}
     envs = make_limited(task_id(arguments.task), count, params=params)

@@ -12,6 +12,7 @@ from widestep._video.encoders import CastEncoder, Encoder, Picture
 from widestep._video.tiles import GAP, grid_shape, tile
 
 _SHOWN_BY_DEFAULT = 16
+_SHORTEST_SIDE = 2
 
 
 class Camera:
@@ -39,21 +40,14 @@ class Camera:
                 "it must be 'rgb_array', or for a .cast file 'ansi'"
             )
         if self._size:
-            self._require_encodable(self._size)
+            require_room(len(self.env_ids), self._size)
 
     def _fitted(self, size: tuple[int, ...]) -> tuple[int, int]:
         """`size`, shrunk if need be until the grid fits the encoder's room. Even sides keep the tiles sharp."""
         shares = (room / count - GAP for room, count in zip(self._encoding.ROOM, self._grid, strict=True))
         scale = min(share / side for share, side in zip(shares, size, strict=True))
-        height, width = size if scale >= 1 else (max(2, int(side * scale) // 2 * 2) for side in size)
+        height, width = size if scale >= 1 else (max(_SHORTEST_SIDE, int(side * scale) // 2 * 2) for side in size)
         return height, width
-
-    def _require_encodable(self, size: tuple[int, int]) -> None:
-        height, width = (count * (side + GAP) - GAP for count, side in zip(self._grid, size, strict=True))
-        what = f"{len(self.env_ids)} frames of size {size}, tiled to {height} by {width},"
-        if max(height, width) > self._encoding.LONGEST_SIDE:
-            raise ValueError(f"{what} are too large: a video's side can be at most {self._encoding.LONGEST_SIDE}")
-        require_memory(6 * height * width, what)
 
     def picture(self) -> Picture:
         if self._render_batch:
@@ -64,6 +58,16 @@ class Camera:
             return "\n".join(frames)
         self._size = self._size or self._fitted(np.shape(frames[0])[:2])
         return tile(np.stack([_resized(np.asarray(frame), self._size) for frame in frames]))
+
+
+def require_room(count: int, size: tuple[int, int] | None) -> None:
+    """Raise unless so many frames fit one picture. Without a size, they are as small as a camera ever makes them."""
+    size = size or (_SHORTEST_SIDE, _SHORTEST_SIDE)
+    height, width = (tiles * (side + GAP) - GAP for tiles, side in zip(grid_shape(count), size, strict=True))
+    what = f"{count} frames of size {size}, tiled to {height} by {width},"
+    if max(height, width) > Encoder.LONGEST_SIDE:
+        raise ValueError(f"{what} are too large: a video's side can be at most {Encoder.LONGEST_SIDE}")
+    require_memory(6 * height * width, what)
 
 
 def _resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:

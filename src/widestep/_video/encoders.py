@@ -21,6 +21,7 @@ class Encoder(ABC):
     ROOM: ClassVar[tuple[int, int]] = (720, 1280)  # the pixels that a picture should fit, unless a size is asked for
     LONGEST_SIDE: ClassVar[int] = 8192
     HIGHEST_FPS: ClassVar[int] = 1000
+    HELD_BACK: ClassVar[int] = 0  # the frames that reach the file only with the next one, or at its close
 
     @abstractmethod
     def __init__(self, path: Path, fps: float, first: Any) -> None: ...
@@ -38,6 +39,8 @@ class Encoder(ABC):
 
 
 class _PyAVEncoder(Encoder):
+    HELD_BACK = 1
+    FORMAT: ClassVar[str]
     CODEC: ClassVar[str]
     PIXELS: ClassVar[str]
     CODEC_OPTIONS: ClassVar[dict[str, str]] = {}
@@ -45,7 +48,8 @@ class _PyAVEncoder(Encoder):
 
     def __init__(self, path: Path, fps: float, first: np.ndarray) -> None:
         self._av = importlib.import_module("av")
-        self._file = self._av.open(str(path), "w", container_options={"flush_packets": "1", **self.FILE_OPTIONS})
+        options = {"flush_packets": "1", **self.FILE_OPTIONS}
+        self._file = self._av.open(str(path), "w", format=self.FORMAT, container_options=options)
         rate = Fraction(fps).limit_denominator(1001)
         self._stream = self._file.add_stream(self.CODEC, rate=rate, options=dict(self.CODEC_OPTIONS))
         codec = self._stream.codec_context
@@ -77,7 +81,7 @@ class _PyAVEncoder(Encoder):
 class Mp4Encoder(_PyAVEncoder):
     """H.264 with no look-ahead, and a fragment for each frame. Closing turns the fragments into an ordinary MP4."""
 
-    CODEC, PIXELS = "libx264", "yuv420p"
+    FORMAT, CODEC, PIXELS = "mp4", "libx264", "yuv420p"
     CODEC_OPTIONS: ClassVar = {"preset": "veryfast", "tune": "zerolatency", "crf": "20", "colorspace": "smpte170m"}
     FILE_OPTIONS: ClassVar = {"movflags": "hybrid_fragmented+frag_every_frame+empty_moov+default_base_moof"}
 
@@ -91,7 +95,7 @@ class Mp4Encoder(_PyAVEncoder):
 class GifEncoder(_PyAVEncoder):
     """One palette serves the whole file, so that a frame need hold only the pixels that changed."""
 
-    CODEC, PIXELS = "gif", "pal8"
+    FORMAT, CODEC, PIXELS = "gif", "gif", "pal8"
     HIGHEST_FPS = 50  # viewers slow a faster GIF down
     _UNSEEN = 255  # the palette's last entry, which is transparent
 

@@ -53,7 +53,7 @@ class VideoRecorder(VectorWrapper):
         if not isinstance(envs, VectorEnv):
             raise TypeError(f"envs must be a Gymnasium vector env, not {type(envs).__name__}")
         super().__init__(envs)
-        self._path = _checked_path(path)
+        self._path = checked_video_path(path)
         self._encoding = ENCODERS[self._path.suffix.lower()]
         self._encoding.version()  # a missing extra shows now, not at the first trigger
         self._camera = Camera(envs, env_ids, size, self._encoding)
@@ -178,13 +178,13 @@ class VideoRecorder(VectorWrapper):
         raise TypeError("a VideoRecorder cannot be pickled or copied, because it writes to a file; its `env` can")
 
 
-def _checked_path(path: Any) -> Path:
+def checked_video_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a file's path, not {path!r}")
     video = Path(path).absolute()  # so that FFmpeg never takes it for a URL, and a change of folder does not move it
     if video.suffix.lower() not in ENCODERS:
         raise ValueError(f"path is {os.fspath(path)!r}, but must end in one of {', '.join(ENCODERS)}")
-    for file in (video, description_path(video)):
+    for file in (path, description_path(video)):
         writable_target(file, "record to")
     return video
 
