@@ -30,6 +30,16 @@ def test_cgroup_limits_are_found(tmp_path, membership, files):
     assert list(cgroups.memory_limits(tmp_path / "cgroup", tmp_path)) == [500]
 
 
+@pytest.mark.parametrize("root", ["cpu", "cpu,cpuacct"])
+def test_only_the_cpu_controllers_own_group_limits_the_cpus(tmp_path, root):
+    (tmp_path / "cgroup").write_text("7:cpuset:/other\n4:memory:/other\n3:cpu,cpuacct:/own\n1:name=systemd:/other\n")
+    for group, quota in {"own": "400000", "other": "100000"}.items():
+        (tmp_path / root / group).mkdir(parents=True)
+        (tmp_path / root / group / "cpu.cfs_quota_us").write_text(quota)
+        (tmp_path / root / group / "cpu.cfs_period_us").write_text("100000")
+    assert list(cgroups.cpu_quotas(tmp_path / "cgroup", tmp_path)) == [4]
+
+
 def test_a_system_that_does_not_tell(monkeypatch, tmp_path):
     monkeypatch.delattr(os, "sysconf")
     assert memory._physical_memory() == sys.maxsize

@@ -279,6 +279,37 @@ def test_files_as_people_save_them_read_as_the_clean_one(read, how):
     assert read(SAVED_OTHERWISE[how]).__getstate__() == read(TEXT).__getstate__()
 
 
+@pytest.mark.parametrize("null", ["null", "~", "Null", ""])
+def test_null_is_read_as_absent(read, null):
+    last = f"value: 0.3\n        completion_criteria: {null}"
+    assert read(TEXT.replace("value: 0.3", last).replace("Slow pole", null)).__getstate__() == read(TEXT).__getstate__()
+    others = "default_settings: null\nbehaviors: {Pole: {trainer_type: ppo}}\ndebug: false\n"
+    for curriculum in (read(f"{others}environment_parameters: {null}"), read(others)):
+        assert curriculum.params == {}
+        assert not curriculum.update(started(curriculum), [1.0] * 20, progress=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "expected"),
+    [
+        ("uniform", "max_value: 3", Uniform(0, 3)),
+        ("uniform", "min_value: 0.5", Uniform(0.5, 1)),
+        ("gaussian", "mean: 3", Normal(3, 1)),
+        ("gaussian", "st_dev: 3, seed: -1", Normal(1, 3)),
+        ("multirangeuniform", "", MultiUniform([(0, 1)])),
+        ("constant", "", 0),
+    ],
+)
+def test_a_samplers_defaults_are_those_of_ml_agents(read, kind, given, expected):
+    assert read(f"{SECTION}  g: {{sampler_type: {kind}, sampler_parameters: {{{given}}}}}").params == {"g": expected}
+
+
+@pytest.mark.parametrize(("mean", "passes"), [(0, False), (0.01, True)])
+def test_the_default_threshold_is_0(planned, mean, passes):
+    curriculum = planned(length=([0.5, 1], {"behavior": "Pole"}))
+    assert curriculum.update(started(curriculum), [mean] * 8) is passes
+
+
 def test_a_switch_can_be_a_constant(read):
     assert started(read(SECTION + "  sutton_barto_reward: true")).params["sutton_barto_reward"].all()
 
@@ -288,7 +319,12 @@ def test_a_switch_can_be_a_constant(read):
     [
         (TEXT, "", "is empty"),
         (TEXT, "- 1", "the file is a list"),
-        (TEXT, SECTION, "environment_parameters is empty"),
+        (TEXT, SECTION + "tau: 0.02", "environment_parameters is empty; is 'tau' meant to be indented"),
+        (TEXT, "tau: 0.02", "lacks the key 'environment_parameters'"),
+        ("0.02", "null", "tau is 'null'"),
+        ("0.02", "{curriculum: [{value: 1, completion_criteria: null}, {value: 2}]}", "lacks the key 'completion_c"),
+        ("0.02", "{sampler_type: uniform, sampler_parameters: {min_value: 2}}", "at most max_value, which is 1"),
+        ("0.02", "{sampler_type: uniform, sampler_parameters: {max_value: -2}}", "at least min_value, which is 0"),
         (TEXT, TEXT + "---\n" + TEXT, "single document"),
         ("environment_parameters", "environment_params", "is 'environment_params' meant to be it"),
         ("  tau", "\ttau", "line 4"),
@@ -315,7 +351,7 @@ def test_a_switch_can_be_a_constant(read):
         ("[[6, 9], [12, 13]]", "[]", "has no intervals"),
         ("measure: progress", "measure: time", "measure is 'time'"),
         ("threshold: 0.6", "threshold: 60", "threshold is '60', but must be from 0 to 1"),
-        ("threshold: 0.6", "", "lacks the key 'threshold'"),
+        ("threshold: 0.6", "threshold:", "threshold is empty"),
         ("200", "2.5", "min_lesson_length is '2.5'"),
         ("200", "-1", "min_lesson_length is '-1'"),
         ("require_reset: true", "require_reset: maybe", "require_reset is 'maybe'"),

@@ -33,7 +33,9 @@ def _groups(controller: str, membership: Path, mount: Path) -> Iterator[tuple[Pa
         if not controllers:
             yield from ((mount / level, 2) for level in (group, *group.parents))
         elif controller in controllers.split(","):
-            yield from ((mount / controller / level, 1) for level in (group, *group.parents) if level.parts)
+            # Controllers that share a hierarchy, as "cpu,cpuacct", usually have a link to it each.
+            root = mount / controller if (mount / controller).exists() else mount / controllers
+            yield from ((root / level, 1) for level in (group, *group.parents) if root / level != mount / controller)
 
 
 def _read(path: Path) -> str:

@@ -3,6 +3,7 @@
 import difflib
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from widestep._curriculum.yaml_reader import Entry, read_yaml
 from widestep._tasks.definition import Choice
@@ -11,11 +12,15 @@ from widestep._tasks.samplers import MultiUniform, Normal, Sampler, Uniform
 
 SECTION = "environment_parameters"
 
-_SAMPLER_KEYS = {
-    "constant": ("value",),
-    "uniform": ("min_value", "max_value"),
-    "gaussian": ("mean", "st_dev"),
-    "multirangeuniform": ("intervals",),
+_OTHER_SECTIONS = (
+    *("behaviors", "default_settings", "debug"),
+    *("env_settings", "engine_settings", "checkpoint_settings", "torch_settings"),
+)
+_SAMPLER_DEFAULTS: dict[str, dict[str, Any]] = {  # those of ML-Agents
+    "constant": {"value": 0.0},
+    "uniform": {"min_value": 0.0, "max_value": 1.0},
+    "gaussian": {"mean": 1.0, "st_dev": 1.0},
+    "multirangeuniform": {"intervals": ((0.0, 1.0),)},
 }
 
 Value = float | bool | str | Sampler
@@ -25,7 +30,7 @@ Value = float | bool | str | Sampler
 class Criteria:
     """When a lesson is complete."""
 
-    threshold: float
+    threshold: float = 0.0
     measure: str = "reward"
     min_lesson_length: int = 0
     signal_smoothing: bool = True
@@ -42,13 +47,23 @@ def read_lessons(path: str | os.PathLike[str]) -> dict[str, tuple[Lesson, ...]]:
     """The lessons of each parameter. One with no curriculum has a single lesson."""
     root = read_yaml(path)
     sections = root.mapping()
-    if SECTION not in sections:
-        near = difflib.get_close_matches(SECTION, sections, n=1)
-        raise root.error(f"lacks the key {SECTION!r}" + (f"; is {near[0]!r} meant to be it?" if near else ""))
+    if SECTION not in sections or sections[SECTION].is_null:
+        _require_nothing_astray(root, sections)
+        return {}
     choices = {
         entry.name: entry for task in BUILT_IN for entry in task.definition.parameters if isinstance(entry, Choice)
     }
     return {name: _lessons(name, entry, choices) for name, entry in sections[SECTION].mapping().items()}
+
+
+def _require_nothing_astray(root: Entry, sections: dict[str, Entry]) -> None:
+    """A configuration may have no parameters. But with unknown sections, they are misspelt or lack their indent."""
+    stray = [key for key in sections if key not in (SECTION, *_OTHER_SECTIONS)]
+    if stray and SECTION not in sections:
+        near = difflib.get_close_matches(SECTION, stray, n=1)
+        raise root.error(f"lacks the key {SECTION!r}" + (f"; is {near[0]!r} meant to be it?" if near else ""))
+    if stray and not sections[SECTION].text():
+        raise sections[SECTION].error(f"is empty; is {stray[0]!r} meant to be indented under it?")
 
 
 def _lessons(name: str, entry: Entry, choices: dict[str, Choice]) -> tuple[Lesson, ...]:
@@ -65,7 +80,8 @@ def _lessons(name: str, entry: Entry, choices: dict[str, Choice]) -> tuple[Lesso
     lessons = []
     for item in items:
         last = item is items[-1]
-        fields = item.fields(("value",) if last else ("value", "completion_criteria"), ("name", "completion_criteria"))
+        optional = ("name", "completion_criteria")
+        fields = item.fields(("value",) if last else ("value", "completion_criteria"), optional, nullable=optional)
         if "name" in fields:
             fields["name"].text()
         criteria = _criteria(fields["completion_criteria"]) if "completion_criteria" in fields else None
@@ -81,7 +97,7 @@ def _criteria(entry: Entry) -> Criteria:
         "signal_smoothing": Entry.boolean,
         "require_reset": Entry.boolean,
     }
-    fields = entry.fields(("threshold",), (*readers, "behavior"))
+    fields = entry.fields((), (*readers, "behavior"))
     if "behavior" in fields:  # it names an agent, and there is only one
         fields.pop("behavior").text()
     criteria = Criteria(**{key: readers[key](field) for key, field in fields.items()})
@@ -101,16 +117,30 @@ def _value(name: str, entry: Entry, choices: dict[str, Choice]) -> Value:
     if not entry.is_mapping:
         return _constant(name, entry, choices)
     fields = entry.fields(("sampler_type", "sampler_parameters"))
-    kind, listed = fields["sampler_type"].one_of(_SAMPLER_KEYS), fields["sampler_parameters"]
-    given = listed.fields(_SAMPLER_KEYS[kind], ("seed",))  # draws come from the envs' own seed
+    kind, listed = fields["sampler_type"].one_of(_SAMPLER_DEFAULTS), fields["sampler_parameters"]
+    defaults = _SAMPLER_DEFAULTS[kind]
+    given = listed.fields((), (*defaults, "seed"))  # draws come from the envs' own seed
+
+    def number(key: str) -> float:
+        return given[key].number() if key in given else defaults[key]
+
     if kind == "constant":
-        return _constant(name, given["value"], choices)
+        if "value" not in given and name in choices:
+            raise listed.error("lacks the key 'value'")
+        return _constant(name, given["value"], choices) if "value" in given else defaults["value"]
     if kind == "uniform":
-        return Uniform(*_interval(given["min_value"], given["max_value"]))
+        low, high = number("min_value"), number("max_value")
+        if low > high and "min_value" in given:
+            raise given["min_value"].mismatch(f"at most max_value, which is {high:g}")
+        if low > high:
+            raise given["max_value"].mismatch(f"at least min_value, which is {low:g}")
+        return Uniform(low, high)
     if kind == "gaussian":
-        if given["st_dev"].number() < 0:
+        if number("st_dev") < 0:
             raise given["st_dev"].mismatch("0 or more")
-        return Normal(given["mean"].number(), given["st_dev"].number())
+        return Normal(number("mean"), number("st_dev"))
+    if "intervals" not in given:
+        return MultiUniform(defaults["intervals"])
     intervals = []
     for pair in given["intervals"].items():
         ends = pair.items()

@@ -71,6 +71,10 @@ class Entry:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
+    @property
+    def is_null(self) -> bool:
+        return self.node.tag == _STANDARD + "null"
+
     def mapping(self) -> dict[str, "Entry"]:
         """The values by key, with those that `<<` merges in."""
         return self._merged(MOST_DEPTH)
@@ -95,12 +99,15 @@ class Entry:
                 own[key.value] = self._child(value, f"{self.keys}.{key.value}" if self.keys else key.value)
         return merged | own
 
-    def fields(self, required: Collection[str], optional: Collection[str] = ()) -> dict[str, "Entry"]:
-        """A mapping that has these keys and no others."""
+    def fields(
+        self, required: Collection[str], optional: Collection[str] = (), nullable: Collection[str] = ()
+    ) -> dict[str, "Entry"]:
+        """A mapping that has these keys and no others. One of `nullable` counts as absent where it is null."""
         found, known = self.mapping(), [*required, *optional]
         for key, entry in found.items():
             if key not in known:
                 raise entry.error(f"is an unknown key; {suggestion(key, known)}")
+        found = {key: entry for key, entry in found.items() if not (key in nullable and entry.is_null)}
         for key in required:
             if key not in found:
                 raise self.error(f"lacks the key {key!r}")
