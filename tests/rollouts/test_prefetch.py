@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from support import run_python
 
 import widestep
 
@@ -89,3 +90,24 @@ def test_refusals():
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             widestep.prefetch(*arguments)
+
+
+def test_a_forked_child_is_refused_and_the_parent_goes_on():
+    script = """
+    import os, warnings, widestep
+    warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
+    source = widestep.Collector(widestep.make_vec("CartPole-v1", 4))
+    with widestep.prefetch({"pole": source}, steps=1, depth=1) as stream:
+        next(stream)
+        with source.stats._guard.in_turn():  # as the collector's thread may hold it
+            child = os.fork()
+            if not child:
+                source.stats.summary()
+        if child:
+            os.waitpid(child, 0)
+        try:
+            print(next(stream)[0])
+        except RuntimeError as error:
+            print("fork" in str(error))
+    """
+    assert run_python(script).split() == ["True", "pole"]

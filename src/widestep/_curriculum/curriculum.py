@@ -1,7 +1,6 @@
 """Moves physics parameters from lesson to lesson as the agent learns."""
 
 import os
-import threading
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -10,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from widestep._base.files import require_readable_version
+from widestep._base.guards import Guard
 from widestep._base.inputs import finite_array, finite_number
 from widestep._curriculum.lessons import Criteria, Lesson, Value, read_lessons
 from widestep._env.batch import batch_of, cut_episodes_short
@@ -42,7 +42,7 @@ class Curriculum:
         self._progress = 0.0
         self._since_change = 0  # episodes that have ended since any lesson began, or all envs were reset
         self._checked_task: str | None = None
-        self._lock = threading.Lock()
+        self._guard = Guard("curriculum")
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Self:
@@ -67,7 +67,7 @@ class Curriculum:
     @progress.setter
     def progress(self, progress: float) -> None:
         progress = _checked_progress(progress)
-        with self._lock:
+        with self._guard.in_turn():
             self._progress = max(self._progress, progress)
 
     def __repr__(self) -> str:
@@ -94,7 +94,7 @@ class Curriculum:
         ended = ended.reshape(-1)
         progress = _checked_progress(progress)
 
-        with self._lock:
+        with self._guard.in_turn():
             progress = max(self._progress, progress)
             # The first num_envs to end are no fair sample: they are the shortest, or began under the last lesson.
             fair = ended[max(0, bare.num_envs - self._since_change) :]
@@ -117,12 +117,12 @@ class Curriculum:
                 bare.set_params(**changes)
             if cut_short:
                 cut_episodes_short(bare)
-            self._standings, self._progress = standings, progress
-            self._since_change = 0 if changes else self._since_change + len(ended)
+            since_change = 0 if changes else self._since_change + len(ended)
+            self._standings, self._progress, self._since_change = standings, progress, since_change
             return bool(changes)
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
+        with self._guard.in_turn():
             return {
                 "version": _FORMAT_VERSION,
                 "plan": {name: [_stored(lesson) for lesson in lessons] for name, lessons in self._plan.items()},
@@ -142,7 +142,7 @@ def begin_lessons(curriculum: Curriculum, envs: gymnasium.vector.VectorEnv) -> N
     """Give the current lessons to envs that are about to be reset, all at once."""
     check_lessons(curriculum, envs)
     bare: Any = envs.unwrapped
-    with curriculum._lock:
+    with curriculum._guard.in_turn():
         bare.set_params(**curriculum.params)
         curriculum._since_change = 0
 

@@ -1,11 +1,16 @@
 """Collects in the background while the learner works."""
 
+import itertools
+import os
 import queue
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
+from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._rollouts.rollout import Rollout
 
@@ -32,37 +37,76 @@ def prefetch(
 
 @contextmanager
 def _running(collectors: dict[str, Any], steps: int, depth: int) -> Iterator[Iterator[tuple[str, Rollout]]]:
-    ready: queue.SimpleQueue[tuple[str, Rollout | BaseException]] = queue.SimpleQueue()
-    room = {name: threading.Semaphore(depth) for name in collectors}
-    stop = threading.Event()
-
-    def work(name: str) -> None:
-        try:
-            while room[name].acquire() and not stop.is_set():
-                ready.put((name, collectors[name].collect(steps)))
-        except BaseException as error:
-            error.add_note(f"raised by the collector {name!r}")
-            ready.put((name, error))
-
-    def stream() -> Iterator[tuple[str, Rollout]]:
-        while not stop.is_set():
-            try:
-                name, result = ready.get(timeout=_PATIENCE)
-            except queue.Empty:
-                continue
-            if isinstance(result, BaseException):
-                raise result
-            room[name].release()
-            yield name, result
-
-    threads = [threading.Thread(target=work, args=(name,), name=f"prefetch {name}", daemon=True) for name in collectors]
+    stream = _Stream(collectors, steps, depth)
+    threads = [
+        threading.Thread(target=stream.fill, args=(name,), name=f"prefetch {name}", daemon=True) for name in collectors
+    ]
     try:
         for thread in threads:
             thread.start()
-        yield stream()
+        yield stream
     finally:
-        stop.set()
-        for semaphore in room.values():
-            semaphore.release()
+        stream.close()
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join()
+
+
+@dataclass
+class _Result:
+    name: str
+    outcome: Rollout | BaseException
+    made_room: bool = False
+
+
+class _Stream(Iterator[tuple[str, Rollout]]):
+    """Ctrl-C would end a generator, and could leave a Semaphore or an Event locked. SimpleQueue is compiled."""
+
+    def __init__(self, collectors: dict[str, Any], steps: int, depth: int) -> None:
+        self._collectors, self._steps, self._depth = collectors, steps, depth
+        self._ready: deque[_Result] = deque()
+        self._arrivals: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._room: dict[str, queue.SimpleQueue[None]] = {name: queue.SimpleQueue() for name in collectors}
+        self._closed = False
+        self._process, self._guard = os.getpid(), Guard("stream")
+
+    def fill(self, name: str) -> None:
+        try:
+            for made in itertools.count():
+                if made >= self._depth:
+                    self._room[name].get()
+                if self._closed:
+                    return
+                self._add(_Result(name, self._collectors[name].collect(self._steps)))
+        except BaseException as error:
+            error.add_note(f"raised by the collector {name!r}")
+            self._add(_Result(name, error))
+
+    def _add(self, result: _Result) -> None:
+        self._ready.append(result)
+        if self._arrivals.empty():
+            self._arrivals.put(None)
+
+    def __next__(self) -> tuple[str, Rollout]:
+        if os.getpid() != self._process:
+            raise RuntimeError("this stream's threads stayed in the parent process: call prefetch anew after a fork")
+        with self._guard():
+            while not (self._ready or self._closed):
+                with suppress(queue.Empty):
+                    self._arrivals.get(timeout=_PATIENCE)
+            if self._closed:
+                raise StopIteration
+            # A result stays in the line until the last moment, so that Ctrl-C does not lose it.
+            result = self._ready[0]
+            if isinstance(result.outcome, BaseException):
+                self.close()
+                raise result.outcome
+            if not result.made_room:
+                result.made_room = True
+                self._room[result.name].put(None)
+            del self._ready[0]
+            return result.name, result.outcome
+
+    def close(self) -> None:
+        self._closed = True
+        for room in self._room.values():
+            room.put(None)

@@ -1,11 +1,11 @@
 """Running statistics of episodes, and of the user's own values."""
 
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
+from widestep._base.guards import Guard
 from widestep._base.inputs import real_array
 
 _REDUCTIONS = ("mean", "sum", "last")
@@ -16,11 +16,11 @@ class Stats:
     """What a collector has seen since `clear`, in constant memory. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._guard = Guard("collector's statistics")
         self.clear()
 
     def clear(self) -> None:
-        with self._lock:
+        with self._guard.in_turn():
             self._episodes = self._steps = self._length_sum = 0
             self._mean = self._squares = 0.0  # of the returns, and of their deviations
             self._min, self._max = math.inf, -math.inf
@@ -33,7 +33,7 @@ class Stats:
         if reduce not in _REDUCTIONS:
             raise ValueError(f"reduce is {reduce!r}, but must be 'mean', 'sum' or 'last'")
         values = real_array(value, name).astype(np.float64).ravel()
-        with self._lock:
+        with self._guard.in_turn():
             earlier, total, count = self._values.get(name, (reduce, 0.0, 0))
             if earlier != reduce:
                 raise ValueError(f"{name} is already combined by {earlier!r}, not {reduce!r}")
@@ -43,7 +43,7 @@ class Stats:
 
     def summary(self) -> dict[str, float]:
         """Counts of ended episodes and valid steps, figures of those episodes (NaN for none), and added values."""
-        with self._lock:
+        with self._guard.in_turn():
             count = self._episodes
             figures = [math.nan] * 5
             if count:
@@ -53,14 +53,15 @@ class Stats:
 
     def count_episodes(self, returns: np.ndarray, lengths: np.ndarray, steps: int) -> None:
         """For the collector: ended episodes, and a number of valid steps."""
-        with self._lock:
+        with self._guard.in_turn():
+            if len(returns):
+                # The pairwise update of Chan, Golub and LeVeque, which large means do not upset.
+                count, mean = len(returns), float(returns.mean())
+                total, shift = self._episodes + count, mean - self._mean
+                squares = float(np.square(returns - mean).sum()) + shift**2 * self._episodes * count / total
+                least, most = float(returns.min(initial=self._min)), float(returns.max(initial=self._max))
+                length_sum = self._length_sum + int(lengths.sum())
+                # No call comes between these, so Ctrl-C cannot either.
+                self._mean, self._squares = self._mean + shift * count / total, self._squares + squares
+                self._episodes, self._length_sum, self._min, self._max = total, length_sum, least, most
             self._steps += steps
-            if not len(returns):
-                return
-            # The pairwise update of Chan, Golub and LeVeque, which large means do not upset.
-            mean, total = float(returns.mean()), self._episodes + len(returns)
-            shift = mean - self._mean
-            self._squares += float(np.square(returns - mean).sum()) + shift**2 * self._episodes * len(returns) / total
-            self._mean += shift * len(returns) / total
-            self._episodes, self._length_sum = total, self._length_sum + int(lengths.sum())
-            self._min, self._max = float(returns.min(initial=self._min)), float(returns.max(initial=self._max))
