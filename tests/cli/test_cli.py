@@ -247,6 +247,9 @@ def test_a_window_needs_a_display(refuse, monkeypatch):
         ("play CartPole-v1 --policy pendulum.npz --video run.cast", "does not fit CartPole-v1"),
         ("play CartPole-v1 --video run.cast --window", "not allowed"),
         ("play CartPole-v1 --size 99999 99999", "too large"),
+        ("play CartPole-v1 --envs 100000000 --video x.mp4", "at most 8192"),
+        ("play CartPole-v1 --envs 100000000", "at most 8192"),
+        ("play CartPole-v1 --video x.mp4/", "names a folder"),
     ],
 )
 def test_a_mistake_is_one_line(refuse, line, words):

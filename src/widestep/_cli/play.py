@@ -17,7 +17,7 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._curriculum.lessons import read_lessons
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.evolution import make_limited, step_limit
+from widestep._learn.targets import make_limited, step_limit
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_steps import require_policy
