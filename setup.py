@@ -14,11 +14,14 @@ from setuptools.command.build_ext import build_ext
 SANITIZE = bool(os.environ.get("WIDESTEP_SANITIZE"))  # AddressSanitizer, UBSan and Cython's bounds checks
 GENERATED = Path("build/cython-checked" if SANITIZE else "build/cython")
 HEADERS = sorted(path.as_posix() for path in Path("cext/include").glob("*.h"))
+PLANAR_HEADERS = sorted(path.as_posix() for path in Path("cext/tasks/planar").glob("*.h"))
+INCLUDE_PATH = ["cext/engine", "cext/tasks/planar"]
 
 BACKENDS = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     BACKENDS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
     BACKENDS["avx512"] = [*BACKENDS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+EXACT = {"exact": ["-DWIDESTEP_EXACT"]}
 
 FLAGS = [
     "-std=c++17",
@@ -35,7 +38,7 @@ FLAGS = [
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
-FOUR_VECTORS = "-DWIDESTEP_PARTS=4"
+FOUR_VECTORS = "-DWIDESTEP_PARTS=4"  # side by side; the planar tasks, with far more to keep in registers, take two
 if SANITIZE:
     CHECKS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
     FLAGS += ["-O1", "-g1", *CHECKS]
@@ -55,7 +58,7 @@ def translate(source):
     """Run Cython on one .pyx file and return the path of the C++."""
     module = Extension(f"widestep._native.{source.stem}", [source.as_posix()], language="c++")
     (module,) = cythonize(
-        module, build_dir=str(GENERATED), include_path=["cext/engine"], compiler_directives=DIRECTIVES, quiet=True
+        module, build_dir=str(GENERATED), include_path=INCLUDE_PATH, compiler_directives=DIRECTIVES, quiet=True
     )
     return Path(module.sources[0])
 
@@ -64,7 +67,7 @@ def extension(name, source, flags=(), depends=()):
     return Extension(
         f"widestep._native.{name}",
         [source.as_posix()],
-        include_dirs=["cext/include", numpy.get_include()],
+        include_dirs=["cext/include", "cext/tasks", numpy.get_include()],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=LINK_FLAGS,
         depends=[*HEADERS, *depends],
@@ -72,7 +75,7 @@ def extension(name, source, flags=(), depends=()):
     )
 
 
-def variants(source, flags_by_variant):
+def variants(source, flags_by_variant, depends=()):
     """One module for each set of flags, named <source>_<variant>, all from one translation."""
     translated = translate(source)
     for variant, flags in flags_by_variant.items():
@@ -80,7 +83,7 @@ def variants(source, flags_by_variant):
         alias = translated.with_name(f"{name}.cpp")
         if not alias.exists():
             alias.write_text(f'#define PyInit_{source.stem} PyInit_{name}\n#include "{translated.name}"\n')
-        yield extension(name, alias, flags, [translated.as_posix()])
+        yield extension(name, alias, flags, [translated.as_posix(), *depends])
 
 
 def extensions():
@@ -90,8 +93,10 @@ def extensions():
         else:
             yield extension(source.stem, translate(source))
     for source in sorted(Path("cext/tasks").glob("*.pyx")):
-        wide = {backend: [*flags, FOUR_VECTORS] for backend, flags in BACKENDS.items()}
-        yield from variants(source, {**wide, "exact": ["-DWIDESTEP_EXACT"]})
+        if "planar/header.pxi" in source.read_text():
+            yield from variants(source, BACKENDS | EXACT, PLANAR_HEADERS)
+        else:
+            yield from variants(source, {name: [*flags, FOUR_VECTORS] for name, flags in BACKENDS.items()} | EXACT)
 
 
 class BuildExtensions(build_ext):
@@ -103,11 +108,16 @@ class BuildExtensions(build_ext):
             self.compiler.cc = "clang-cl"
             for module in self.extensions:
                 module.extra_compile_args = [f"/clang:{flag}" for flag in module.extra_compile_args]
-        elif b"Free Software Foundation" in subprocess.check_output([self.compiler.compiler_so[0], "--version"]):
+        elif self.compiles_with_gcc():
             for module in self.extensions:
                 if FOUR_VECTORS in module.extra_compile_args:  # interleave the four chains
                     module.extra_compile_args += ["-fschedule-insns", "-fsched-pressure"]
         super().build_extensions()
+
+    def compiles_with_gcc(self):
+        """Ask the command that compiles C++. It follows CXX, except in older setuptools, where it follows CC."""
+        command = getattr(self.compiler, "compiler_so_cxx", self.compiler.compiler_so)
+        return b"Free Software Foundation" in subprocess.check_output([*command, "--version"])
 
 
 setup(

@@ -48,7 +48,11 @@ cdef extern from "task.h" namespace "widestep" nogil:
     divisor as_divisor "widestep::divisor"(real)
 
     flag never()
+    flag negated(flag)
+    flag unless(flag veto, flag)
     bint any_lane(flag)
+    int lowest_lane(flag)
+    real zero_unless(flag, real)
     real where(flag, ...)
     real clip(real, ...)
     real minimum(real, ...)
@@ -78,6 +82,8 @@ cdef extern from "task.h" namespace "widestep" nogil:
         Random()
         Random(RandomStorage&, const Stream*, Pcg64*, const int32_t* steps, uint32_t purpose)
         real uniform(...)  # low, high
+        real normal()  # in exact mode, only once `numpy_normal` has been set
+        void within_disc(double radius, real& x, real& y)
 
         @staticmethod
         Random gathered(RandomStorage&, const Stream*, Pcg64*, const int32_t* envs, int count, uint32_t purpose)
@@ -85,7 +91,11 @@ cdef extern from "task.h" namespace "widestep" nogil:
         # The rest are for the engine: exact mode lacks them.
         void skip_to(uint32_t draw)
         real unit()
-        real normal()
+
+    void* numpy_normal
+
+    cdef struct NoFields:
+        pass
 
     cdef cppclass Scene:
         float* rows

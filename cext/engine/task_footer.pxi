@@ -1,60 +1,34 @@
-# Included at the end of every task: wraps its functions of lanes as the table of functions over a block.
+# Included at the end of a task: wraps its functions of lanes as the table of functions over a block.
+# The planar tasks have a footer of their own.
 
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy
-from streams cimport FOR_NOISE, FOR_START
-from table cimport ENDED, TABLE_VERSION, UNCACHED, Block, Field, Task
+from libc.string cimport memcmp
+from streams cimport FOR_NOISE
+from table cimport UNCACHED
 
-
-cdef extern from "task.h" namespace "widestep" nogil:
-    void broadcast_fields(...)
-    void load_fields(...)
-    void store_fields(...)
-    void store_transposed(...)
-    void gather_params(...)
-    void broadcast_params(...)
-    void prefetch "__builtin_prefetch"(...)
-    void prefetch_ahead(...)
-
-    cdef cppclass ParamRows[Struct]:
-        void point_at(const scalar* rows, const Py_ssize_t* offsets)
-        void load_into(Struct&, Py_ssize_t env)
+from array import array
 
 
-cdef int reset_block(Block* block, const int32_t* envs, Py_ssize_t count) noexcept nogil:
-    cdef Block b = block[0]
-    cdef Params p
-    cdef Options options
-    cdef State state, spilled
-    cdef Observation spilled_observations  # room for WIDTH rows
-    cdef RandomStorage storage
-    cdef Random random
-    cdef float* observations = <float*>b.observations
-    cdef Py_ssize_t first = 0, lane, lanes, env, k
-    cdef Py_ssize_t state_size = sizeof(State) // sizeof(real), size = sizeof(Observation) // sizeof(real)
+ctypedef NoFields Info
 
-    broadcast_fields(options, b.reset_options, 1)
-    while first < count:
-        gather_params(p, b.shared_params, <scalar*>b.param_rows, b.param_offsets, envs + first)
-        lanes = min(<Py_ssize_t>WIDTH, count - first)
-        for lane in range(lanes):  # stores that miss the cache wait in line, but these arrive while the draws are made
-            env = envs[first + lane]
-            for k in range(state_size):
-                prefetch(<scalar*>b.state + k * b.stride + env)
-            if b.observations:
-                prefetch(observations + env * size)
-        random = Random.gathered(storage, b.streams, b.generators, envs + first, <int>lanes, FOR_START)
-        state = reset(p, options, random)
-        store_fields(<scalar*>&spilled, WIDTH, state)
-        store_transposed(<float*>&spilled_observations, observe(state, p))
-        for lane in range(lanes):
-            env = envs[first + lane]
-            for k in range(state_size):
-                (<scalar*>b.state)[k * b.stride + env] = (<scalar*>&spilled)[k * WIDTH + lane]
-            if b.observations:
-                memcpy(observations + env * size, <float*>&spilled_observations + lane * size, size * sizeof(float))
-        first += WIDTH
-    return 1
+include "task_table.pxi"
+
+cdef bytes packed_defaults = array("d", vars(DEFINITION.defaults()).values()).tobytes()
+cdef const char* default_params = packed_defaults
+
+
+cdef inline Py_ssize_t info_size() noexcept nogil:
+    return 0
+
+
+cdef inline Py_ssize_t observation_size(const Block* b) noexcept nogil:
+    return sizeof(Observation) // sizeof(real)
+
+
+cdef inline void write_start_records(
+    float* observations, Py_ssize_t size, scalar* infos, State& state, Params& p
+) noexcept nogil:
+    if observations:
+        store_transposed(observations, observe(state, p))
 
 
 cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
@@ -87,79 +61,38 @@ cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
             store(<scalar*>b.rewards + i, outcome.reward)
             store_flags(b.terminated + i, outcome.terminated)
             if b.observations:
-                store_transposed(<float*>b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
+                store_transposed(<float*>b.observations + i * observation_size(NULL), observe(state, p))
         i += WIDTH
 
 
+cdef int check_finite(Block* b) noexcept nogil:
+    """Fail for the first running env whose state or reward is not finite. Their sum rules that out quickly."""
+    cdef const scalar* state = <scalar*>b.state
+    cdef const scalar* rewards = <scalar*>b.rewards
+    cdef Py_ssize_t i, k, state_size = sizeof(State) // sizeof(real)
+    cdef real total = real(0.0), part
+    for i from 0 <= i < b.count by WIDTH:
+        part = load(rewards + i)
+        for k in range(state_size):
+            part = part + load(state + k * b.stride + i)
+        total = total + part
+    if not any_lane(negated(total - total == 0.0)):
+        return 1
+    for i in range(b.count):
+        for k in range(state_size):
+            if not b.status[i] & ENDED and not (isfinite(rewards[i]) and isfinite(state[k * b.stride + i])):
+                return fail(b, i)
+    return 1
+
+
 cdef int step_block(Block* block) noexcept nogil:
+    cdef size_t param_bytes = sizeof(Params) // sizeof(real) * sizeof(double)
     # Two copies of the loop: with shared parameters, all that derives from them is computed once.
     if block.param_rows:
         step_lanes(block[0], False)
     else:
         step_lanes(block[0], True)
+    # With the default parameters no episode overflows, so those steps are spared the check.
+    if block.param_rows or memcmp(block.shared_params, default_params, param_bytes):
+        return check_finite(block)
     return 1
-
-
-cdef int observe_block(Block* b) noexcept nogil:
-    cdef Params p
-    cdef State state
-    cdef ParamRows[Params] param_rows
-    cdef Py_ssize_t i = 0
-    broadcast_fields(p, b.shared_params, 1)
-    param_rows.point_at(<scalar*>b.param_rows, b.param_offsets)
-    while i < b.count:
-        param_rows.load_into(p, i)
-        load_fields(state, <scalar*>b.state + i, b.stride)
-        store_transposed(<float*>b.observations + i * (sizeof(Observation) // sizeof(real)), observe(state, p))
-        i += WIDTH
-    return 1
-
-
-cdef int draw_env(Block* b, Py_ssize_t env, float* shapes) noexcept nogil:
-    cdef Params p
-    cdef State state
-    cdef Scene scene
-    scene.rows = shapes
-    scene.count = 0
-    broadcast_params(p, b.shared_params, <scalar*>b.param_rows + env, b.param_offsets)
-    broadcast_fields(state, <scalar*>b.state + env, b.stride)
-    draw(state, p, scene)
-    return 1
-
-
-cdef int count_shapes() noexcept:
-    cdef double zero = 0
-    cdef Params p
-    cdef State state
-    cdef Scene scene
-    scene.rows = NULL
-    scene.count = 0
-    broadcast_fields(p, &zero, 0)
-    broadcast_fields(state, &zero, 0)
-    draw(state, p, scene)
-    return scene.count
-
-
-cdef Task table = Task(
-    version=TABLE_VERSION,
-    size=sizeof(Task),
-    state=Field(sizeof(State) // sizeof(real), sizeof(scalar)),
-    actions=Field(sizeof(Action) // sizeof(real), sizeof(float)),
-    observations=Field(1, sizeof(Observation) // sizeof(real) * sizeof(float)),
-    action_masks=Field(0, 0),
-    info=Field(0, 0),
-    rewards=Field(1, sizeof(scalar)),
-    hidden_rows=0,
-    param_count=sizeof(Params) // sizeof(real),
-    option_count=sizeof(Options) // sizeof(real),
-    shape_count=count_shapes(),
-    step_cost=2,
-    steps_idle_lanes=True,
-    reset=reset_block,
-    step=step_block,
-    observe=observe_block,
-    complete=NULL,
-    draw=draw_env,
-)
-
-TABLE_ADDRESS = <size_t>&table

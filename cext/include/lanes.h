@@ -47,8 +47,13 @@ INLINE flag operator>(real x, real y) { return y < x; }
 INLINE flag operator>=(real x, real y) { return y <= x; }
 INLINE flag operator&(flag x, flag y) { return EACH_PART(flag, simd::both(x.part[k], y.part[k])); }
 INLINE flag operator|(flag x, flag y) { return EACH_PART(flag, simd::either(x.part[k], y.part[k])); }
+INLINE flag operator^(flag x, flag y) { return EACH_PART(flag, simd::differ(x.part[k], y.part[k])); }
 
+INLINE flag unless(flag veto, flag x) { return EACH_PART(flag, simd::unless(veto.part[k], x.part[k])); }
+INLINE real zero_unless(flag m, real x) { return EACH_PART(real, simd::zero_unless(m.part[k], x.part[k])); }
+INLINE real zero_if(flag m, real x) { return EACH_PART(real, simd::zero_if(m.part[k], x.part[k])); }
 INLINE flag never() { return EACH_PART(flag, simd::Mask{}); }
+INLINE flag negated(flag x) { return x ^ (real(0.0) == 0.0); }
 INLINE real where(flag m, real x, real y) { return EACH_PART(real, simd::select(m.part[k], x.part[k], y.part[k])); }
 INLINE real minimum(real x, real y) { return EACH_PART(real, simd::min(x.part[k], y.part[k])); }
 INLINE real maximum(real x, real y) { return EACH_PART(real, simd::max(x.part[k], y.part[k])); }
@@ -66,6 +71,8 @@ INLINE uint64_t lane_bits(flag x) {
     repeat<PARTS>([&](auto k) INLINED { bits |= uint64_t(simd::bits(x.part[k])) << k * simd::LANES; });
     return bits;
 }
+
+INLINE int lowest_lane(flag x) { return __builtin_ctzll(lane_bits(x)); }
 
 // Applies integer arithmetic to the bit patterns of x and y.
 template <class Operation>

@@ -31,8 +31,13 @@ INLINE flag operator==(real x, real y) { return x.value == y.value; }
 INLINE flag operator>(real x, real y) { return y < x; }
 INLINE flag operator>=(real x, real y) { return y <= x; }
 
+INLINE flag unless(flag veto, flag x) { return x && !veto; }
+INLINE real zero_unless(flag m, real x) { return m ? x : 0.0; }
+INLINE real zero_if(flag m, real x) { return m ? 0.0 : x; }
 INLINE flag never() { return false; }
 INLINE bool any_lane(flag x) { return x; }
+INLINE flag negated(flag x) { return !x; }
+INLINE int lowest_lane(flag) { return 0; }
 INLINE real where(flag m, real x, real y) { return m ? x : y; }
 INLINE real minimum(real x, real y) { return y < x ? y : x; }
 INLINE real maximum(real x, real y) { return y > x ? y : x; }

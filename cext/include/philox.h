@@ -25,7 +25,8 @@ class Philox {
 
 public:
     Philox() = default;
-    INLINE Philox(const Stream* streams, Words steps, uint32_t tag) {
+    template <class Tag>  // one number, or Words with one for each lane
+    INLINE Philox(const Stream* streams, Words steps, Tag tag) {
         using simd::shuffle, simd::Unzip;
         Words rows[4];
         repeat<4>([&](auto k) INLINED { rows[k] = simd::load<Words>(streams + k * simd::LANES / 4); });
@@ -127,6 +128,13 @@ public:
     INLINE real uniform(real low, real high) { return low + (high - low) * unit(); }
 
     INLINE real normal() { return normal_from(unit()); }
+
+    // Always two draws: with rejection, one lane's later draws would depend on the others' luck.
+    INLINE void within_disc(double radius, real& x, real& y) {
+        real distance = radius * sqrt(unit());
+        sincos(uniform(-PI, PI), y, x);
+        x = distance * x, y = distance * y;
+    }
 };
 
 }  // namespace widestep

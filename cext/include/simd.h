@@ -67,6 +67,7 @@ INLINE Vector shuffle(Vector a, Vector b) {
 
 // Each block below defines the same operations:
 //   min, max          give their second argument on a tie or a NaN, as x86 does
+//   unless            is its second mask, but false wherever the first is true
 //   multiply_add      is fused where the CPU can, so physics must not use it
 //   multiply_even     gives the 64-bit products of the even 32-bit lanes
 //   store_past_cache  needs an aligned address, and is a plain store on Arm
@@ -81,6 +82,10 @@ INLINE Mask equal(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_
 INLINE Mask less(Ints a, Ints b) { return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b); }
 INLINE Mask both(Mask a, Mask b) { return _kand_mask16(a, b); }
 INLINE Mask either(Mask a, Mask b) { return _kor_mask16(a, b); }
+INLINE Mask differ(Mask a, Mask b) { return _kxor_mask16(a, b); }
+INLINE Mask unless(Mask a, Mask b) { return _kandn_mask16(a, b); }
+INLINE Floats zero_unless(Mask m, Floats a) { return _mm512_maskz_mov_ps(m, a); }
+INLINE Floats zero_if(Mask m, Floats a) { return _mm512_mask_mov_ps(a, m, Floats{}); }
 INLINE Floats select(Mask m, Floats a, Floats b) { return _mm512_mask_blend_ps(m, b, a); }
 INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
@@ -105,6 +110,10 @@ INLINE Mask equal(Floats a, Floats b) { return a == b; }
 INLINE Mask less(Ints a, Ints b) { return a < b; }
 INLINE Mask both(Mask a, Mask b) { return a & b; }
 INLINE Mask either(Mask a, Mask b) { return a | b; }
+INLINE Mask differ(Mask a, Mask b) { return a ^ b; }
+INLINE Mask unless(Mask a, Mask b) { return ~a & b; }
+INLINE Floats zero_unless(Mask m, Floats a) { return (Floats)(m & (Ints)a); }
+INLINE Floats zero_if(Mask m, Floats a) { return (Floats)(~m & (Ints)a); }
 
 #if defined(__AVX2__)
 

@@ -16,14 +16,16 @@ enum Purpose : uint32_t { FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS };
 struct Pcg64 {
     uint64_t state_low, state_high, increment_low, increment_high;
 
-    double unit() {
+    double unit() { return double(next() >> 11) * 0x1p-53; }
+
+    uint64_t next() {
         using Wide = unsigned __int128;
         constexpr Wide MULTIPLIER = Wide(0x2360ed051fc65da4) << 64 | 0x4385df649fccf645;
         Wide state = (Wide(state_high) << 64 | state_low) * MULTIPLIER + (Wide(increment_high) << 64 | increment_low);
         state_low = uint64_t(state), state_high = uint64_t(state >> 64);
         uint64_t folded = state_high ^ state_low;
         unsigned turn = state_high >> 58;
-        return double((folded >> turn | folded << (-turn & 63)) >> 11) * 0x1p-53;
+        return folded >> turn | folded << (-turn & 63);
     }
 };
 

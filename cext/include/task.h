@@ -3,7 +3,16 @@
 
 #include <cstddef>
 
+namespace widestep {
+
+// NumPy's own random_standard_normal, which a task that draws normals in exact mode looks up as it is imported.
+inline void* numpy_normal;
+
+}  // namespace widestep
+
 #if defined(WIDESTEP_EXACT)
+#include <numpy/random/bitgen.h>
+
 #include "lanes_exact.h"
 #include "streams.h"
 
@@ -23,6 +32,18 @@ public:
         return Random(storage, nullptr, generators + *envs, nullptr, purpose);
     }
     INLINE real uniform(real low, real high) { return low + (high - low) * generator->unit(); }
+
+    INLINE real normal() {
+        auto next = [](void* pcg) { return static_cast<Pcg64*>(pcg)->next(); };
+        auto unit = [](void* pcg) { return static_cast<Pcg64*>(pcg)->unit(); };
+        bitgen_t bits = {generator, next, nullptr, unit, next};
+        return reinterpret_cast<double (*)(bitgen_t*)>(numpy_normal)(&bits);
+    }
+
+    INLINE void within_disc(double radius, real& x, real& y) {
+        do x = uniform(-radius, radius), y = uniform(-radius, radius);
+        while (sqrt(square(x) + square(y)) >= radius);
+    }
 };
 
 }  // namespace widestep
@@ -35,6 +56,8 @@ namespace widestep {
 // A task's State, Params, Action and so on are structs with only `real` fields. These move them to and from memory.
 template <class Struct>
 constexpr int FIELDS = sizeof(Struct) / sizeof(real);
+
+struct NoFields {};
 
 template <class Struct, class Source>
 INLINE void fill_fields(Struct& fields, Source source) {
@@ -61,6 +84,14 @@ INLINE void store_fields(scalar* rows, ptrdiff_t stride, const Struct& fields) {
 template <class Struct>
 INLINE void store_transposed(float* rows, const Struct& fields) {
     store_rows<FIELDS<Struct>>(rows, reinterpret_cast<const real*>(&fields));
+}
+
+// Writes WIDTH rows of the struct's last `count` fields. It is slower than store_transposed, and much less code.
+template <class Item, class Struct>
+INLINE void store_last_fields(Item* rows, ptrdiff_t count, const Struct& fields) {
+    const scalar* columns = reinterpret_cast<const scalar*>(&fields + 1) - count * WIDTH;
+    for (ptrdiff_t k = 0; k < count; k++)
+        repeat<WIDTH>([&](auto lane) INLINED { rows[lane * count + k] = Item(columns[k * WIDTH + lane]); });
 }
 
 INLINE real gather(const scalar* row, const int32_t* envs) {

@@ -3,4 +3,4 @@
 from widestep._tasks.definition import Definition
 
 DEFINITION: Definition
-TABLE_ADDRESS: int
+TABLE_ADDRESSES: dict[int, int]

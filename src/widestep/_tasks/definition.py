@@ -41,6 +41,16 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Keyword:
+    """An argument of `make_vec` that holds for all the envs, and cannot change later."""
+
+    name: str
+    default: Any
+    check: Callable[[Any, str], Any]  # takes what a user gave and the name, and returns it in a standard form
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
 class Definition:
     """`state`, `parameters` and `options` are in the order of the fields that the physics reads."""
 
@@ -52,6 +62,13 @@ class Definition:
     derived: Mapping[str, Formula] = field(default_factory=dict)
     frame_size: tuple[int, int] = (500, 500)
     fps: int = 30
+    start_info: tuple[str, ...] = ()  # the entries of `info` that `reset` and `step` both report
+    step_info: tuple[str, ...] = ()  # and those that only `step` does
+    hidden_state: int = 0  # how many more numbers the physics keeps after those of `state`
+    keywords: tuple[Keyword, ...] = ()
+    with_keywords: Callable[..., "Definition"] | None = None  # the definition for checked values of some of them
+    constants: tuple[float, ...] = ()  # what the physics reads of the keywords, after the parameters
+    refused: Mapping[str, str] = field(default_factory=dict)  # why not, for keywords that only Gymnasium takes
 
     def defaults(self) -> SimpleNamespace:
         """Each parameter's default as the physics sees it: a choice is its position, 0."""

@@ -56,6 +56,7 @@ def tasks_page() -> str:
 def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
     definition, defaults = task.definition, task.definition.defaults()
     observation_space, action_space = task.spaces(defaults, defaults)
+    keywords = {entry.name: entry for entry in definition.keywords}
     facts = {
         "Observations": _space(observation_space),
         "Actions": _space(action_space),
@@ -63,7 +64,10 @@ def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
         "Solved at a return of": "" if task.reward_threshold is None else f"{task.reward_threshold:g}",
         "State": ", ".join(definition.state),
         "Reset options": ", ".join(f"{option.name} = {option.default:g}" for option in definition.options) or "none",
-        "Derived": ", ".join(definition.derived),
+        "Derived": ", ".join(name for name in definition.derived if name not in keywords),
+        "Info from reset and step": ", ".join(definition.start_info),
+        "Info from step": ", ".join(definition.step_info),
+        **{f"Keyword {name}": f"{entry.meaning}; {entry.default} by default" for name, entry in keywords.items()},
     }
     return [(label, text) for label, text in facts.items() if text]
 
@@ -71,7 +75,9 @@ def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
 def _space(space: Box | Discrete) -> str:
     if isinstance(space, Discrete):
         return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
-    return "Box of " + ", ".join(f"[{low:g}, {high:g}]" for low, high in zip(space.low, space.high, strict=True))
+    bounds = [f"[{low:g}, {high:g}]" for low, high in zip(space.low, space.high, strict=True)]
+    alike = len(bounds) > 1 and len(set(bounds)) == 1
+    return "Box of " + (f"{len(bounds)} numbers, each in {bounds[0]}" if alike else ", ".join(bounds))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

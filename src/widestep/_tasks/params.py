@@ -43,12 +43,15 @@ def default_settings(task: RegisteredTask) -> Settings:
 def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any], num_envs: int) -> Settings:
     """New settings with all the changes, or an error."""
     entries = {entry.name: entry for entry in task.definition.parameters}
+    fixed = [entry.name for entry in task.definition.keywords]
     new = dict(settings)
     for name, given in changes.items():
+        if name in fixed:
+            raise TypeError(f"{name!r} cannot change once envs of {task.id} are made: give it to make_vec")
         if name in task.definition.derived:
             raise TypeError(f"{task.id} derives {name!r} from its other parameters: set those")
         if name not in entries:
-            raise TypeError(f"{task.id} has no parameter {name!r}; {suggestion(name, entries)}")
+            raise TypeError(f"{task.id} has no parameter {name!r}; {suggestion(name, [*entries, *fixed])}")
         entry = entries[name]
         if isinstance(entry, Parameter) and isinstance(given, Sampler):
             check_sampler(given, name, entry.low, entry.high)
@@ -119,8 +122,10 @@ def install(task: RegisteredTask, settings: Settings, engine: Engine) -> Setting
         for position, entry in enumerate(task.definition.parameters)
         if isinstance(entry, Parameter) and (sampler := settings[entry.name].sampler)
     ]
-    shared = np.array([0.0 if name in own else setting.value for name, setting in settings.items()], np.float64)
-    engine.set_params(shared, [own.index(name) if name in own else -1 for name in settings], rows, samplers)
+    constants = task.definition.constants
+    shared = [0.0 if name in own else setting.value for name, setting in settings.items()]
+    row_of = [own.index(name) if name in own else -1 for name in settings] + [-1] * len(constants)
+    engine.set_params(np.array([*shared, *constants], np.float64), row_of, rows, samplers)
     return installed
 
 

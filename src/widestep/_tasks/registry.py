@@ -1,9 +1,10 @@
 """The tasks that `make_vec` knows, here and in Gymnasium's registry."""
 
+import functools
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -97,14 +98,57 @@ class BuiltInTask(RegisteredTask):
     module: str  # in cext/tasks
     max_episode_steps: int
     reward_threshold: float | None
-    quick = True
+    quick: bool = True
+    chosen: tuple[tuple[str, Any], ...] = ()  # the keywords that are not at their defaults
 
     @property
     def definition(self) -> Definition:
-        return load_native(self.module, "baseline").DEFINITION
+        return _definition(self.module, self.chosen)
 
     def table_address(self, backend: str, exact: bool) -> int:
-        return load_native(self.module, "exact" if exact else backend).TABLE_ADDRESS
+        size = len(self.definition.observation_bounds(self.definition.defaults()))
+        return load_native(self.module, "exact" if exact else backend).TABLE_ADDRESSES[size]
+
+    def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:
+        rest, chosen = dict(keywords), []
+        for name, reason in self.definition.refused.items():
+            if name in rest:
+                raise TypeError(f"{self.id} does not take {name!r}: {reason}")
+        for entry in self.definition.keywords:
+            value = entry.check(rest.pop(entry.name, self.keywords.get(entry.name, entry.default)), entry.name)
+            if value != entry.default:
+                chosen.append((entry.name, value))
+        return self if tuple(chosen) == self.chosen else replace(self, chosen=tuple(chosen)), rest
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return dict(self.chosen)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {name: str(value) for name, value in self.chosen}
+
+    def fields(self, exact: bool) -> Fields:
+        fields, definition = super().fields(exact), self.definition
+        entries = [(name, fields.rewards.dtype) for name in (*definition.start_info, *definition.step_info)]
+        return replace(
+            fields,
+            state=replace(fields.state, shape=(len(definition.state) + definition.hidden_state,)),
+            hidden_rows=definition.hidden_state,
+            info=Field(np.dtype(entries)) if entries else None,
+            start_info=definition.start_info,
+        )
+
+    def failure(self, env: int, cause: int) -> Exception:
+        return FloatingPointError(
+            f"the physics of {self.id} overflowed in env {env}: its parameters, state or action are too extreme"
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _definition(module: str, chosen: tuple[tuple[str, Any], ...]) -> Definition:
+    plain: Definition = load_native(module, "baseline").DEFINITION
+    return plain.with_keywords(**dict(chosen)) if plain.with_keywords else plain
 
 
 BUILT_IN = (
@@ -114,6 +158,13 @@ BUILT_IN = (
     BuiltInTask("Acrobot-v1", "acrobot", 500, -100.0),
     BuiltInTask("MountainCar-v0", "mountain_car", 200, -110.0),
     BuiltInTask("MountainCarContinuous-v0", "mountain_car_continuous", 999, 90.0),
+    BuiltInTask("InvertedPendulum-v5", "inverted_pendulum", 1000, 950.0, quick=False),
+    BuiltInTask("InvertedDoublePendulum-v5", "inverted_double_pendulum", 1000, 9100.0, quick=False),
+    BuiltInTask("Reacher-v5", "reacher", 50, -3.75, quick=False),
+    BuiltInTask("Swimmer-v5", "swimmer", 1000, 360.0, quick=False),
+    BuiltInTask("Hopper-v5", "hopper", 1000, 3800.0, quick=False),
+    BuiltInTask("Walker2d-v5", "walker2d", 1000, None, quick=False),
+    BuiltInTask("HalfCheetah-v5", "half_cheetah", 1000, 4800.0, quick=False),
 )
 
 _tasks: dict[str, RegisteredTask] = {}

@@ -1,0 +1,84 @@
+// The equations of motion without the constraints: inertia, gravity, motors, springs, dampers and drag.
+#pragma once
+
+#include "articulated.h"
+#include "fluid.h"
+
+namespace widestep::planar {
+
+// The parameters that every planar task has.
+struct Physics {
+    real gravity, mass[BODY_COUNT], friction_scale, damping_scale, gear_scale;
+};
+
+struct Controls {
+    real values[MOTOR_COUNT];
+    INLINE real& operator[](int k) { return values[k]; }
+};
+
+// MuJoCo fixes such a body's part of the mass matrix when it compiles the model, so a later change of mass is ignored.
+constexpr bool is_lone_slider(int b) {
+    for (Body body : BODIES)
+        if (body.parent == b) return false;
+    return !can_move(b, TURN);
+}
+
+// What stays the same through one step of the env.
+struct Mechanism {
+    Vector gravity;
+    real mass[BODY_COUNT], moment[BODY_COUNT];  // the moment of inertia is about the body's origin
+    real friction_scale;
+    Joints damping, motor;
+    Drag drag[HAS_FLUID ? BODY_COUNT : 1];
+
+    INLINE Mechanism(const Physics& physics, const Controls& controls) {
+        gravity = {WORLD.sideways_gravity, WORLD.seen_from_above ? real(0.0) : -physics.gravity};
+        friction_scale = physics.friction_scale;
+        repeat<BODY_COUNT>([&](auto b) INLINED {
+            constexpr Solid solid = SOLIDS[b];
+            mass[b] = is_lone_slider(b) ? solid.mass : physics.mass[b];
+            moment[b] = solid.moment + mass[b] * squared_distance(solid.centre, {0, 0});
+            if constexpr (HAS_FLUID) drag[b] = drag_of(solid, mass[b]);
+        });
+        repeat<JOINT_COUNT>([&](auto j) INLINED {
+            constexpr int k = motors_before(j);
+            damping[j] = JOINTS[j].damping * physics.damping_scale;
+            motor[j] = 0.0;
+            if constexpr (JOINTS[j].gear != 0) {
+                real control = clip(controls.values[k], -WORLD.largest_control, WORLD.largest_control);
+                motor[j] = JOINTS[j].gear * physics.gear_scale * control;
+            }
+        });
+    }
+};
+
+OUT_OF_LINE void write_free_motion(
+    const Mechanism& mechanism, const Frames& frames, const Joints& qpos, const Joints& qvel,
+    Equations& __restrict equations
+) {
+    Vector felt[BODY_COUNT];  // gravity at each origin, less the origin's centripetal acceleration
+    repeat<BODY_COUNT>([&](auto index) INLINED {
+        constexpr int b = index, parent = BODIES[b].parent;
+        const Frame& frame = frames.of[b];
+        if constexpr (parent == GROUND) felt[b] = mechanism.gravity;
+        else felt[b] = felt[parent] + square(frames.of[parent].velocity.turn) * frame.arm;
+
+        real mass = mechanism.mass[b];
+        Vector centre = frame.rotated(SOLIDS[b].centre), first_moment = mass * centre;
+        Vector pull = mass * felt[b] + square(frame.velocity.turn) * first_moment;
+        Spatial force = {pull.x, pull.y, cross(first_moment, felt[b])};
+        if constexpr (HAS_FLUID) force = force + fluid_force(mechanism.drag[b], frame, centre);
+        equations.inertia[b] = {mass, 0.0, mass, -first_moment.y, first_moment.x, mechanism.moment[b]};
+        equations.force[b] = force;
+    });
+    repeat<JOINT_COUNT>([&](auto j) INLINED {
+        constexpr Joint joint = JOINTS[j];
+        real torque = mechanism.motor[j];
+        if constexpr (joint.damping != 0) torque = torque - mechanism.damping[j] * qvel[j];
+        if constexpr (joint.stiffness != 0) torque = torque - joint.stiffness * qpos[j];
+        equations.armature[j] = joint.armature;
+        equations.torque[j] = torque;
+    });
+}
+
+}  // namespace widestep::planar
