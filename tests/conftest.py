@@ -2,9 +2,9 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import CLASSIC_TASKS, PLANAR_TASKS
 
 import widestep
-from widestep._tasks.registry import BUILT_IN
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
@@ -14,7 +14,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=[task.id for task in BUILT_IN if task.id != "CartPole-v0"])
+# Of the slower planar tasks, Reacher stands for those with hidden state and Hopper for those with contacts.
+@pytest.fixture(params=[*CLASSIC_TASKS, "Reacher-v5", "Hopper-v5"])
 def task(request):
     return request.param
 
@@ -29,6 +30,18 @@ def mode(request):
     return request.param
 
 
+# Tests that take the `task` fixture, and the tasks that they leave out.
+LEFT_OUT = {
+    "test_attributes_read_as_on_sync_vector_env": PLANAR_TASKS,  # Gymnasium keeps theirs in MuJoCo's model and data
+    "test_results_do_not_depend_on_the_thread_count": ["Hopper-v5"],  # a million steps each
+}
+
+
+def is_left_out(item):
+    return any(task in item.name for task in LEFT_OUT.get(item.name.partition("[")[0], ()))
+
+
 def pytest_collection_modifyitems(items):
     """Ray's tests go last: a child forked after them, as by AsyncVectorEnv, can crash in Ray's native code."""
+    items[:] = [item for item in items if not is_left_out(item)]
     items.sort(key=lambda item: item.path.name.startswith("test_distributed"))

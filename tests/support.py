@@ -8,7 +8,11 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+from widestep._tasks.registry import BUILT_IN
+
 FIXTURES = Path(__file__).parent / "fixtures"
+PLANAR_TASKS = [task.id for task in BUILT_IN if task.id.endswith("-v5")]
+CLASSIC_TASKS = [task.id for task in BUILT_IN if task.id not in ("CartPole-v0", *PLANAR_TASKS)]
 
 
 def random_actions(envs, steps, seed=0):

@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
-from support import assert_same_bits, play, random_actions, sync_envs
+from support import CLASSIC_TASKS, assert_same_bits, play, random_actions, sync_envs
 
 import widestep
+
+
+@pytest.fixture(params=CLASSIC_TASKS)
+def task(request):
+    """The planar tasks meet MuJoCo in test_planar_*.py."""
+    return request.param
 
 
 def assert_same_observations(task, ours, theirs, first):

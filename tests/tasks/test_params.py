@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
+from support import PLANAR_TASKS
 
 import widestep
 from widestep import MultiUniform, Normal, Uniform
@@ -18,6 +19,7 @@ from widestep._tasks.describe import describe_task, tasks_page
 from widestep._tasks.registry import BUILT_IN, RegisteredTask, _tasks, find_task
 
 TASKS = [task.id for task in BUILT_IN]
+WITH_ATTRIBUTES = [task for task in TASKS if task not in PLANAR_TASKS]  # which Gymnasium's users set
 BACKENDS = widestep.available_backends()
 NONZERO = {"torque_noise_max": 0.3, "goal_velocity": 0.001}  # for those whose default is 0
 NEARER = {"goal_position": -0.4, "min_position": -0.65, "max_position": -0.33, "max_speed": 0.012}  # for the cars
@@ -80,7 +82,7 @@ def random_actions(envs, rng):
     space = envs.single_action_space
     if isinstance(space, Discrete):
         return rng.integers(space.n, size=envs.num_envs)
-    return rng.uniform(1.3 * space.low, 1.3 * space.high, (envs.num_envs, 1)).astype(np.float32)
+    return rng.uniform(1.3 * space.low, 1.3 * space.high, (envs.num_envs, *space.shape)).astype(np.float32)
 
 
 def run(envs, steps, seed=None):
@@ -108,14 +110,14 @@ def assert_same_episodes(ours, theirs, params, steps):
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
 
-@pytest.mark.parametrize("task_id", TASKS)
+@pytest.mark.parametrize("task_id", WITH_ATTRIBUTES)
 @pytest.mark.parametrize("shape", [(), (4,)], ids=["shared", "per env"])
 def test_exact_mode_with_every_parameter_changed_is_gymnasium_bit_for_bit(task_id, shape):
     params = all_changed(task_id, np.random.default_rng(2), shape)
     assert_same_episodes(widestep.make_vec(task_id, 4, exact=True, **params), oracle(task_id, 4, params), params, 230)
 
 
-@pytest.mark.parametrize("task_id", TASKS)
+@pytest.mark.parametrize("task_id", WITH_ATTRIBUTES)
 def test_defaults_are_gymnasiums(task_id):
     theirs, ours = gymnasium.make(task_id).unwrapped, widestep.make_vec(task_id, exact=True)
     names = [name for name in [*ours.params, *find_task(task_id).definition.derived] if hasattr(theirs, name)]
@@ -123,7 +125,7 @@ def test_defaults_are_gymnasiums(task_id):
     assert {name: ours.get_attr(name)[0] for name in names} == {name: getattr(theirs, name) for name in names}
 
 
-@pytest.mark.parametrize("task_id", TASKS)
+@pytest.mark.parametrize("task_id", WITH_ATTRIBUTES)
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_one_fast_step_with_every_parameter_changed_is_near_gymnasiums(task_id, backend):
     rng = np.random.default_rng(3)

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from scipy import stats
-from support import assert_same_bits, play, random_actions
+from support import CLASSIC_TASKS, assert_same_bits, play, random_actions
 
 import widestep
 
@@ -26,6 +26,12 @@ STATES = {  # a box to draw from, and the edges to combine
     "MountainCar-v0": VALLEY,
     "MountainCarContinuous-v0": VALLEY,
 }
+
+
+@pytest.fixture(params=CLASSIC_TASKS)
+def task(request):
+    """The planar tasks meet MuJoCo in test_planar_*.py."""
+    return request.param
 
 
 def both_steps(task, backend, states):
@@ -143,7 +149,10 @@ def test_start_distribution(task, options, ranges):
 def test_spaces_and_limits_are_gymnasiums(task):
     envs, theirs = widestep.make_vec(task, 3), gymnasium.make_vec(task, 3, vectorization_mode="sync")
     for name in ("single_observation_space", "single_action_space", "observation_space", "action_space"):
-        assert getattr(envs, name) == getattr(theirs, name)
+        expected = getattr(theirs, name)
+        if expected.dtype == np.float64:  # MuJoCo's observations
+            expected = gymnasium.spaces.Box(expected.low.astype(np.float32), expected.high.astype(np.float32))
+        assert getattr(envs, name) == expected
     np.testing.assert_array_equal(envs.single_observation_space.high, theirs.single_observation_space.high)
     assert isinstance(envs.observation_space, widestep.spaces.Box)
     assert envs.spec.max_episode_steps == theirs.spec.max_episode_steps
