@@ -55,7 +55,7 @@ def define(
 ) -> Definition:
     """A planar task's definition, with Gymnasium's keywords at their defaults."""
     no_effect = ", which has no effect here"
-    parameters = (
+    parameters: tuple[Parameter | Choice, ...] = (
         Parameter("gravity", 9.81, -100, 100, "m/s^2", "downward acceleration" + no_effect * seen_from_above),
         *(
             Parameter(f"{body}_mass", mass, 1e-4, 1e3, "kg", f"mass of the body {body}")
