@@ -40,5 +40,5 @@ def policy_for(envs, members=None, deterministic=False, seed=0):
     discrete = isinstance(space, gymnasium.spaces.Discrete)
     sizes = [envs.single_observation_space.shape[0], 9, space.n if discrete else space.shape[0]]
     layers = random_layers(sizes, members, seed)
-    log_std = None if discrete or deterministic else 0.5
+    log_std = None if discrete or (deterministic and sizes[-1] == 1) else 0.5
     return widestep.MLPPolicy(layers, log_std=log_std, deterministic=deterministic), layers

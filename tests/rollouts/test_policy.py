@@ -87,9 +87,9 @@ def test_from_torch_refuses_what_it_cannot_copy(torch):
     nn, linear = torch.nn, torch.nn.Linear(2, 2)
     for modules, words in [
         ([], "end with a Linear"),
-        ([linear, nn.Tanh()], "end with a Linear"),
-        ([linear, nn.GELU(), linear], "GELU"),
-        ([linear, nn.Tanh(), linear, nn.ReLU(), linear], "all Tanh or all ReLU"),
+        ([linear, nn.ReLU()], "end with a Linear"),
+        ([linear, nn.Mish(), linear], "Mish"),
+        ([linear, nn.Tanh(), linear, nn.ReLU(), linear], "one kind"),
         ([nn.LayerNorm(2)], "LayerNorm"),
     ]:
         with pytest.raises(ValueError, match=words):
@@ -157,7 +157,7 @@ W, B = np.zeros((2, 3)), np.zeros(2)
         ({"layers": [(W + np.nan, B)]}, r"W\[0, 0\] is nan"),
         ({"layers": [(W, [0, np.inf])]}, r"b\[1\] is inf"),
         ({"layers": [(W + 1e300, B)]}, "finite float32"),
-        ({"activation": "gelu"}, "gelu"),
+        ({"activation": "gleu"}, "gleu"),
         ({"log_std": [0, 0, 0]}, "log_std has shape"),
         ({"log_std": np.nan}, "log_std is nan"),
         ({"log_std": 100}, "at most 80"),

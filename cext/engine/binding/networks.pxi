@@ -1,7 +1,27 @@
-# A policy's weights, laid out for the kernels.
+# A policy's weights and spaces, laid out for the kernels.
 
 cdef enum:
     MOST_LANES = 32  # the WIDTH of the widest backend
+    MEMBERS_FOR_ROWS = 16  # with fewer, rows of members would be mostly padding
+
+NUMBER_DTYPES = {
+    np.dtype(np.bool_): UINT8, np.dtype(np.uint8): UINT8, np.dtype(np.int8): INT8,
+    np.dtype(np.uint16): UINT16, np.dtype(np.int16): INT16, np.dtype(np.uint32): UINT32, np.dtype(np.int32): INT32,
+    np.dtype(np.uint64): UINT64, np.dtype(np.int64): INT64,
+    np.dtype(np.float32): FLOAT32, np.dtype(np.float64): FLOAT64,
+}
+
+
+cdef overflow_error(Py_ssize_t env):
+    return ValueError(f"the policy's outputs for env {env} overflow float32, or its observation is not finite")
+
+
+cdef Py_ssize_t row_of_members(Py_ssize_t members) noexcept:
+    """A row wraps round, so that any run of lanes finds its own members side by side."""
+    cdef Py_ssize_t cache_lines = block_count(members + MOST_LANES - 1, 16)
+    if members < MEMBERS_FOR_ROWS:
+        return 0
+    return 16 * (cache_lines | 1 if cache_lines > 4 else cache_lines)  # an odd number spreads over the cache's sets
 
 
 @cython.final
@@ -12,79 +32,121 @@ cdef class PackedNetwork:
     cdef object arrays
     cdef readonly double cost  # a guess at the nanoseconds for one env
 
-    def __init__(self, layers, int activation, log_std, bint deterministic):
-        """`layers` lists float32 (W, b) of shapes (P, out, in) and (P, out)."""
-        cdef Py_ssize_t members = len(layers[0][0])
-        sizes = np.array([layers[0][0].shape[2]] + [bias.shape[1] for _, bias in layers], np.intp)
-        # A row of members wraps round, so that any run of lanes finds its own side by side. It is an odd number of
-        # cache lines, so that the rows spread over the cache's sets.
-        cdef Py_ssize_t row = 16 * (block_count(members + MOST_LANES, 16) | 1) if members > 1 else 1
-        weight_count = (sizes[:len(layers)] + 1) @ sizes[1:]
-        packed = rest = aligned_zeros((weight_count, row), np.float32)
-        for weight, bias in layers:
-            for part in (weight.T, bias.T):
-                count = part.size // members
-                rest[:count].reshape(*part.shape[:part.ndim - 1], row)[..., :members] = part
-                rest = rest[count:]
-        packed[:, members:] = packed[:, np.arange(members, row) % members]
-        std = np.exp(log_std.astype(np.float64)).astype(np.float32)
-        self.arrays = sizes, packed, log_std, std
-        self.cost = 5 + len(packed) * (0.03 if members == 1 else 0.1)
+    def __init__(
+        self, parameters, sizes, layer_norms, Py_ssize_t members, *, int activation, input_limit, bint deterministic,
+        bint outputs_log_std, bint squashes, double epsilon,
+    ):
+        """`parameters` lists arrays of (members or 1, ...) in Network's order. `input_limit` means it normalizes."""
+        cdef Py_ssize_t depth = len(layer_norms), row = row_of_members(members), start = 0, end
+        cdef Py_ssize_t count = sum([part[0].size for part in parameters])
+        packed = aligned_zeros((count, row) if row else (members, count), np.float32)
+        by_member = packed.T[:members] if row else packed
+        for part in parameters:
+            end = start + part[0].size
+            by_member[:, start:end].reshape(members, *part.shape[1:])[...] = part
+            start = end
+        for start in range(members, row, members):
+            end = min(start + members, row)
+            packed[:, start:end] = packed[:, :end - start]
+        sizes, layer_norms = np.array(sizes, np.intp), np.array(layer_norms, np.uint8)
+        self.arrays = sizes, layer_norms, packed
+        self.cost = 5 + count * (0.03 if members == 1 else 0.1)
         self.network = Network(
-            depth=len(layers),
-            sizes=<Py_ssize_t*>pointer(sizes, cnp.NPY_INTP, len(layers) + 1, False),
-            weights=<float*>pointer(packed, cnp.NPY_FLOAT32, weight_count * packed.shape[1], False),
+            depth=depth,
+            sizes=<Py_ssize_t*>pointer(sizes, cnp.NPY_INTP, depth + 1, False),
+            layer_norms=<uint8_t*>pointer(layer_norms, cnp.NPY_UINT8, depth, False),
+            parameters=<float*>cnp.PyArray_DATA(packed),
+            parameter_count=count,
             members=members,
-            member_row=row if members > 1 else 0,
+            member_row=row,
             activation=activation,
+            normalizes=input_limit is not None,
+            input_limit=input_limit or 0,
             deterministic=deterministic,
-            log_std=<float*>pointer(log_std, cnp.NPY_FLOAT32, sizes[len(layers)], False),
-            std=<float*>pointer(std, cnp.NPY_FLOAT32, sizes[len(layers)], False),
-            widest=sizes.max(),
+            outputs_log_std=outputs_log_std,
+            squashes=squashes,
+            epsilon=epsilon,
         )
 
 
 @cython.final
 cdef class BoundPolicy:
-    """A network, or None for chance, with the bounds of the actions and with room for one job's threads."""
+    """A network, or None for chance, in given spaces and with room for one job's threads."""
 
     cdef Actor actor
-    cdef object kept
-    cdef readonly object action_field
+    cdef list kept
+    cdef readonly object action_field  # what a rollout records
     cdef readonly double cost  # a guess at the nanoseconds for one env
     cdef int threads
 
-    def __init__(self, PackedNetwork packed, Py_ssize_t inputs, action_field, action_bounds, int threads):
-        """`action_field` describes what a rollout records: an int64 if actions are discrete, and else float32s."""
-        cdef Py_ssize_t size = action_field.size, widest = 0 if packed is None else packed.network.widest
-        cdef bint discrete = action_field.dtype == np.int64
-        bounds = np.array(action_bounds, np.float32)
-        if packed is not None:
-            outputs = int(bounds[1, 0] - bounds[0, 0]) + 1 if discrete else size
-            if packed.network.sizes[0] != inputs or packed.network.sizes[packed.network.depth] != outputs:
-                raise ValueError("the network does not fit the spaces")
-        room = aligned_zeros((threads, 2, widest, MOST_LANES), np.float32)
-        cdef float* low = <float*>pointer(bounds, cnp.NPY_FLOAT32, 2 * size, False)
-        self.kept, self.action_field, self.threads = (packed, bounds, room), action_field, threads
-        self.cost = 2 if packed is None else packed.cost
-        self.actor = Actor(NULL, discrete, size, low, low + size, <float*>cnp.PyArray_DATA(room))
+    def __init__(
+        self, PackedNetwork packed, parts, Py_ssize_t observation_bytes, components, action_field, int threads, *,
+        Py_ssize_t choice_count, bint binary, bint whole,
+    ):
+        """`parts` and `components` have a row for each InputPart and Component."""
+        cdef Py_ssize_t size = action_field.size
+        self.kept, self.action_field, self.threads = [packed, parts, components], action_field, threads
+        self.cost = 2 * size if packed is None else packed.cost
+        self.actor = Actor(
+            network=NULL,
+            observation_bytes=observation_bytes,
+            part_count=len(parts),
+            parts=<InputPart*>pointer(parts, cnp.NPY_INT64, len(parts) * sizeof(InputPart) // 8, False),
+            action_size=size,
+            components=<Component*>pointer(components, cnp.NPY_FLOAT64, size * sizeof(Component) // 8, False),
+            choice_count=choice_count,
+            binary=binary,
+            whole=whole,
+            recorded_dtype=NUMBER_DTYPES[action_field.dtype],
+            rooms=NULL,
+        )
         if packed is not None:
             self.actor.network = &packed.network
+            self.require_fit()
+            self.make_rooms()
+
+    cdef int require_fit(self) except -1:
+        cdef const Actor* a = &self.actor
+        cdef Py_ssize_t k, inputs = 0, outputs = a.choice_count if a.choice_count and not a.binary else a.action_size
+        for k in range(a.part_count):
+            inputs += a.parts[k].one_hot or a.parts[k].count
+        if inputs != a.network.sizes[0] or outputs << a.network.outputs_log_std != a.network.sizes[a.network.depth]:
+            raise ValueError("the network does not fit the spaces")
+        return 0
+
+    cdef int make_rooms(self) except -1:
+        cdef const Network* net = self.actor.network
+        cdef Py_ssize_t k, spare = 3  # for gather_rows
+        cdef Py_ssize_t inputs = net.sizes[0] + spare, widest = self.actor.choice_count + spare
+        for k in range(net.depth):
+            widest = max(widest, net.sizes[k + 1])
+        cdef Py_ssize_t rows = inputs + 2 * widest + self.actor.action_size
+        cdef cnp.ndarray floats = aligned_zeros((self.threads, rows, MOST_LANES), np.float32)
+        cdef cnp.ndarray structs = np.empty(self.threads * sizeof(Room), np.uint8)
+        cdef Room* rooms = <Room*>cnp.PyArray_DATA(structs)
+        for k in range(self.threads):
+            rooms[k].inputs = <float*>cnp.PyArray_DATA(floats) + k * rows * MOST_LANES
+            rooms[k].layers[0] = rooms[k].inputs + inputs * MOST_LANES
+            rooms[k].layers[1] = rooms[k].layers[0] + widest * MOST_LANES
+            rooms[k].actions = rooms[k].layers[1] + widest * MOST_LANES
+        self.kept += [floats, structs]
+        self.actor.rooms = rooms
+        return 0
 
     cdef inline bint wants_small_blocks(self) noexcept:
-        """A population's weights must fit the cache, and a step of a large network must not keep Ctrl-C waiting."""
-        return self.actor.network != NULL and (self.actor.network.members > 1 or self.cost > 10_000)
+        """A population's rows must fit the cache, and a step of a large network must not keep Ctrl-C waiting."""
+        return self.actor.network != NULL and (self.actor.network.member_row != 0 or self.cost > 10_000)
 
     cdef const Actor* actor_for(self, Py_ssize_t observation_bytes, Py_ssize_t action_size, int threads) except NULL:
         if threads > self.threads or action_size != self.actor.action_size or (
-            self.actor.network and observation_bytes != self.actor.network.sizes[0] * <Py_ssize_t>sizeof(float)
+            self.actor.network and observation_bytes != self.actor.observation_bytes
         ):
             raise ValueError("the policy does not fit the envs")
         return &self.actor
 
-    def act(self, size_t kernels, observations, uint64_t key, uint64_t call):
-        """Return the network's actions and log-probabilities. Each `call` number has draws of its own."""
-        cdef Py_ssize_t count = len(observations)
+    def act(self, size_t kernels, observations, action_masks, uint64_t key, uint64_t call):
+        """The network's actions and log-probabilities for rows of floats. Each `call` number has draws of its own."""
+        cdef Py_ssize_t count = len(observations), inputs = self.actor.network.sizes[0]
         cdef Watch watch
         actions = np.empty((count, *self.action_field.shape), self.action_field.dtype)
         log_probs = np.empty(count, np.float32)
@@ -93,13 +155,16 @@ cdef class BoundPolicy:
             Job(NULL, &watch, GROUP, 0),
             Acting(
                 count=count,
-                actor=&self.actor,
+                actor=self.actor_for(inputs * sizeof(float), self.actor.action_size, self.threads),
                 stream=Stream(<uint32_t>key, <uint32_t>(key >> 32) + <uint32_t>(call >> 32), 0, <uint32_t>call),
-                observations=<float*>pointer(observations, cnp.NPY_FLOAT32, count * self.actor.network.sizes[0], False),
+                observations=<float*>pointer(observations, cnp.NPY_FLOAT32, count * inputs, False),
+                action_masks=<uint8_t*>pointer(action_masks, cnp.NPY_BOOL, count * self.actor.choice_count, False),
                 actions=cnp.PyArray_DATA(actions),
                 log_probs=<float*>cnp.PyArray_DATA(log_probs),
                 chosen=<float*>cnp.PyArray_DATA(chosen),
             ),
         )
         run((<const Kernels*>kernels).act, &a.job, block_count(count, GROUP), self.threads, self.cost * count)
+        if watch.fault >= 0:
+            raise overflow_error(watch.fault)
         return actions, log_probs

@@ -1,151 +1,111 @@
 # Chooses actions for a block, by a network or at random, and leaves them in the block's rows of actions.
 
-cdef const float* forward(
-    const Actor* actor, const float* observations, Py_ssize_t lanes, Py_ssize_t member, int slot
-) noexcept nogil:
-    """Run up to WIDTH observations through the network, the first on `member`. Return a row of lanes an output."""
-    cdef const Network* net = actor.network
-    cdef float* inputs = actor.activations + 2 * slot * net.widest * WIDTH
-    cdef float* outputs = inputs + net.widest * WIDTH
-    cdef Layer layer = Layer(net.weights + member, 0, net.sizes[0], net.member_row, LINEAR)
-    cdef Py_ssize_t k, lane, size = net.sizes[0]
-
-    for k in range(size):
-        store(inputs + k * WIDTH, real(0.0))
-        for lane in range(lanes):
-            inputs[k * WIDTH + lane] = observations[lane * size + k]
-    for k in range(net.depth):
-        layer.inputs, layer.outputs = net.sizes[k], net.sizes[k + 1]
-        layer.activation = net.activation if k + 1 < net.depth else LINEAR
-        dense(layer, inputs, outputs, lanes)
-        layer.weights += (layer.inputs + 1) * layer.outputs * max(net.member_row, 1)
-        inputs, outputs = outputs, inputs
-    return inputs
+from libc.math cimport INFINITY, log1p
+from libc.stdint cimport int8_t, int16_t, uint16_t
 
 
-cdef inline real most_likely(const float* logits, Py_ssize_t count, real& best) noexcept nogil:
-    cdef real choice = real(0.0), logit
-    cdef Py_ssize_t k
-    (&best)[0] = load(logits)
-    for k in range(1, count):
-        logit = load(logits + k * WIDTH)
-        choice = where(logit > best, <double>k, choice)
-        (&best)[0] = maximum(logit, best)
-    return choice
+cdef extern from "<cmath>" nogil:
+    double log_of "std::log"(double)
+
+include "policy/forward.pxi"
+include "policy/choices.pxi"
+include "policy/gaussians.pxi"
+include "policy/chance.pxi"
+include "policy/exporting.pxi"
 
 
-cdef inline real choose_category(const Network* net, const float* logits, Random& random, float* action) noexcept nogil:
-    """Write the index of the choice, and return its log-probability."""
-    cdef Py_ssize_t k, count = net.sizes[net.depth]
-    cdef real best, logit, threshold, total = real(0.0), passed = real(0.0)
-    cdef real choice = most_likely(logits, count, best)
-    cdef real chosen_logit = real(0.0)
-    cdef flag here
-    if net.deterministic:
-        store(action, choice)
-        return chosen_logit
-    for k in range(count):
-        total = total + exp(load(logits + k * WIDTH) - best)
-    threshold = random.unit() * total
-    for k in range(count):
-        logit = load(logits + k * WIDTH) - best
-        here = (passed <= threshold) & (logit > -80.0)  # never one that is as good as impossible
-        choice = where(here, <double>k, choice)
-        chosen_logit = where(here, logit, chosen_logit)
-        passed = passed + exp(logit)
-    store(action, choice)
-    return chosen_logit - log(total)
+cdef inline void note_overflows(Block* b, const Lanes* lanes, uint64_t overflows) noexcept nogil:
+    """Keep the first such env. One that has ended may show anything, and its action is ignored."""
+    cdef Py_ssize_t lane, env
+    for lane in range(lanes.count if overflows else 0):
+        env = lanes.first + lane * lanes.step
+        if overflows >> lane & 1 and not (b.status and b.status[env] & ENDED):
+            b.failed_env = min(b.failed_env, env)
 
 
-cdef inline real choose_gaussian(
-    const Network* net, const float* means, Random& random, float* actions, Py_ssize_t stride
-) noexcept nogil:
-    cdef real noise, log_prob = real(0.0)
-    cdef Py_ssize_t k
-    for k in range(net.sizes[net.depth]):
-        if net.deterministic:
-            store(actions + k * stride, load(means + k * WIDTH))
-            continue
-        noise = random.normal()
-        store(actions + k * stride, load(means + k * WIDTH) + noise * net.std[k])
-        log_prob = log_prob - 0.5 * square(noise) - (net.log_std[k] + 0.9189385332046727)  # log(2 pi) / 2
-    return log_prob
-
-
-cdef void choose_by_network(
-    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, int slot
+cdef void choose_for_lanes(
+    const Actor* actor, Block* b, const Lanes* lanes, const Stream* streams, const int32_t* steps, float* log_probs,
+    const Room* room,
 ) noexcept nogil:
     cdef const Network* net = actor.network
-    cdef const float* observations = <const float*>b.observations
     cdef RandomStorage storage
-    cdef Random random
-    cdef const float* outputs
-    cdef Py_ssize_t i, lanes
-    for i from 0 <= i < b.count by WIDTH:
-        lanes = min(<Py_ssize_t>WIDTH, b.count - i)
-        outputs = forward(actor, observations + i * net.sizes[0], lanes, (first_index + i) % net.members, slot)
-        random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
-        if actor.discrete:
-            store(log_probs + i, choose_category(net, outputs, random, b.actions + i))
-            store(b.actions + i, load(b.actions + i) + <double>actor.low[0])
-        else:
-            store(log_probs + i, choose_gaussian(net, outputs, random, b.actions + i, b.stride))
+    cdef Random random = Random(storage, streams, NULL, steps, FOR_ACTIONS)
+    cdef float* spare = room.layers[1]
+    cdef real log_prob
 
+    read_inputs(actor, b, lanes, room.inputs)
+    cdef float* outputs = forward(net, lanes, room)
+    note_overflows(b, lanes, clear_overflows(net, outputs))
+    if actor.binary:
+        pair_logits(outputs, actor.action_size, spare)
+        outputs, spare = spare, outputs
+    if lanes.masks:
+        mask_logits(actor, b, lanes, outputs, spare)
 
-cdef void choose_at_random(const Actor* actor, Block* b) noexcept nogil:
-    cdef RandomStorage storage
-    cdef Random random
-    cdef real action
-    cdef double low, high
-    cdef Py_ssize_t i, k
-    for i from 0 <= i < b.count by WIDTH:
-        random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
-        for k in range(actor.action_size):
-            low, high = actor.low[k], actor.high[k]
-            if actor.discrete:
-                action = low + round_down(random.unit() * (high - low + 1))
-            elif high - low < 3e38:
-                action = random.uniform(low, high)
-            elif low > -1e38:
-                action = low - log(1.0 - random.unit())
-            elif high < 1e38:
-                action = high + log(1.0 - random.unit())
-            else:
-                action = random.normal()
-            store(b.actions + k * b.stride + i, clip(action, low, high))
-
-
-cdef inline void choose_actions(
-    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, int slot
-) noexcept nogil:
-    """From the block's observations, masks, streams and steps. `first_index` picks a population's members."""
-    if actor.network:
-        choose_by_network(actor, b, first_index, log_probs, slot)
+    if actor.choice_count:
+        log_prob = draw_choices(actor, lanes, outputs, random)
     else:
+        log_prob = draw_gaussians(actor, lanes, outputs, random)
+    if net.epsilon:
+        random.skip_to(FIRST_EXPLORING_DRAW)
+        if actor.choice_count:
+            log_prob = explore_choices(actor, lanes, outputs, random)
+        else:
+            log_prob = explore_box(actor, lanes, outputs, random, log_prob)
+    store(log_probs, log_prob)
+
+
+cdef void choose_member_by_member(
+    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, const Room* room
+) noexcept nogil:
+    """Each member of a small population takes its own envs, which lie `members` apart, as a single network would."""
+    cdef const Network* net = actor.network
+    cdef Stream[WIDTH] streams
+    cdef int32_t[WIDTH] steps
+    cdef float[WIDTH] own_log_probs
+    cdef Lanes lanes
+    cdef Py_ssize_t k, lane, env, start, first, apart = net.members * WIDTH
+    for start in range(min(net.members, b.count)):
+        for first from start <= first < b.count by apart:
+            lanes = lanes_from(actor, b, first, net.members)
+            lanes.parameters = net.parameters + (first_index + start) % net.members * net.parameter_count
+            lanes.actions, lanes.stride = room.actions, WIDTH
+            for lane in range(WIDTH):
+                env = first + min(lane, lanes.count - 1) * lanes.step
+                streams[lane], steps[lane] = b.streams[env], b.steps[env]
+            choose_for_lanes(actor, b, &lanes, streams, steps, own_log_probs, room)
+            for lane in range(lanes.count):
+                env = first + lane * lanes.step
+                log_probs[env] = own_log_probs[lane]
+                for k in range(actor.action_size):
+                    b.actions[k * b.stride + env] = room.actions[k * WIDTH + lane]
+
+
+cdef bint choose_actions(
+    const Actor* actor, Block* b, Py_ssize_t first_index, float* log_probs, int slot
+) noexcept nogil:
+    """From the block's observations, masks, streams and steps. `first_index` picks a population's members.
+
+    False, with the block's failure set, if the network's sums overflow for a running env.
+    """
+    cdef const Network* net = actor.network
+    cdef Lanes lanes
+    cdef Py_ssize_t i
+    if not net:
         choose_at_random(actor, b)
-
-
-cdef void clip_actions(const Actor* actor, Block* b) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef float* row
-    if actor.discrete:
-        return
-    for k in range(actor.action_size):
-        row = b.actions + k * b.stride
+        return True
+    b.failed_env, b.failure_cause = b.count, POLICY_OVERFLOWED
+    if net.members > 1 and not net.member_row:
+        choose_member_by_member(actor, b, first_index, log_probs, actor.rooms + slot)
+    else:
         for i from 0 <= i < b.count by WIDTH:
-            store(row + i, clip(load(row + i), actor.low[k], actor.high[k]))
-
-
-cdef void export_actions(const Actor* actor, const Block* b, void* to, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t i, k, count = b.count, size = actor.action_size
-    cdef const float* actions = b.actions
-    if actor.discrete:
-        for i in range(count):
-            (<int64_t*>to)[row + i] = <int32_t>actions[i]
-        return
-    for k in range(size):
-        for i in range(count):
-            (<float*>to)[(row + i) * size + k] = actions[k * b.stride + i]
+            lanes = lanes_from(actor, b, i, 1)
+            lanes.parameters = net.parameters + ((first_index + i) % net.members if net.member_row else 0)
+            choose_for_lanes(actor, b, &lanes, b.streams + i, b.steps + i, log_probs + i, actor.rooms + slot)
+    if b.failed_env < b.count:
+        return False
+    b.failed_env = b.failure_cause = 0
+    return True
 
 
 cdef void act_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
@@ -166,8 +126,11 @@ cdef void act_kernel(const void* argument, Py_ssize_t item, int slot) noexcept n
     b.count, b.stride = min(<Py_ssize_t>GROUP, a.count - first), GROUP
     b.streams = streams
     b.steps = steps
-    b.observations = <float*>a.observations + first * a.actor.network.sizes[0]
+    b.status = NULL
+    b.observations = offset(a.observations, first, a.actor.observation_bytes)
+    b.action_masks = <uint8_t*>a.action_masks + first * a.actor.choice_count if a.action_masks else NULL
     b.actions = a.chosen + slot * a.actor.action_size * GROUP
-    choose_by_network(a.actor, &b, first, log_probs, slot)
+    if not choose_actions(a.actor, &b, first, log_probs, slot):
+        report_failure(&job.job, &b, first)
     export_actions(a.actor, &b, a.actions, first)
     copy_rows(a.log_probs, first, log_probs, b.count, sizeof(float))

@@ -1,24 +1,45 @@
 """A multilayer perceptron that runs inside the kernels."""
 
-import itertools
-import math
-from collections.abc import Iterable
+import copy
+import copyreg
+import dataclasses
+import threading
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space
-from gymnasium.spaces import Box, Discrete
+from gymnasium import Space, spaces
 
-from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import Arrays, Stored
-from widestep._base.inputs import boolean, finite_array, first_entry, whole_number
-from widestep._base.threads import choose_threads
+from widestep._base.inputs import whole_number
+from widestep._base.paths import FilePath
 from widestep._env.seeding import checked_seed, philox_key
-from widestep._native.engine import GROUP_SIZE, BoundPolicy, PackedNetwork
-from widestep._tasks.fields import Field, action_bounds
+from widestep._native.engine import BoundPolicy
+from widestep._rollouts.mlp import running
+from widestep._rollouts.mlp.actions import Actions
+from widestep._rollouts.mlp.arguments import checked_network
+from widestep._rollouts.mlp.network import Network
+from widestep._rollouts.mlp.storage import FORMAT_VERSION, network_from_parts, network_parts
+from widestep._tasks.fields import Field
 
-_ACTIVATIONS = {"tanh": 1, "relu": 2}  # as in dense.h
-_LARGEST_LOG_STD = 80.0  # exp of more is no float32
+_counting = threading.Lock()  # of direct calls, so that each has draws of its own
+
+
+class _Copied(property):
+    """Read-only, but for a subclass that keeps an attribute of the same name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, policy: Any, owner: type | None = None) -> Any:
+        own = {} if policy is None else vars(policy)
+        return own[self._name] if self._name in own else super().__get__(policy, owner)
+
+    def __set__(self, policy: Any, value: Any) -> None:
+        if type(policy) is MLPPolicy:
+            raise AttributeError(f"an MLPPolicy never changes: make a new one with other {self._name}")
+        vars(policy)[self._name] = value
 
 
 class MLPPolicy(Stored):
@@ -27,14 +48,20 @@ class MLPPolicy(Stored):
     Args:
         layers: (W, b) for each layer. W is (out, in) as in PyTorch, or (P, out, in) with b (P, out) for a
             population, of which env i uses member i % P.
-        activation: "tanh" or "relu", after every layer but the last.
-        log_std: Makes the outputs the means of a diagonal Gaussian. Without it they are a categorical's logits.
+        activation: "tanh", "relu", "elu", "silu" or "gelu", after every layer but the last.
+        log_std: Makes the outputs the means of a diagonal Gaussian; without it they are logits. A number, (out,),
+            (P, out), or "outputs" for the second half of the outputs.
         deterministic: Take the largest logit, or the mean. Continuous actions then need no `log_std`.
         seed: For direct calls. `Collector` and `evaluate` draw from their own seeds.
+        action_space: Direct calls then give members of it.
+        normalize: (mean, std) or (mean, std, clip), applied to the flattened observations first.
+        layer_norm: A (weight, bias), or None, for each hidden layer, applied before its activation.
+        epsilon: The chance of a uniformly random action.
+        squash: Take the tanh of each draw, scaled to `action_space` if there is one.
     """
 
     _KIND = "policy"
-    _FORMAT_VERSION = 1
+    _FORMAT_VERSION = FORMAT_VERSION
 
     def __init__(
         self,
@@ -43,166 +70,192 @@ class MLPPolicy(Stored):
         log_std: Any = None,
         deterministic: bool = False,
         seed: int | None = None,
+        *,
+        action_space: Space | None = None,
+        normalize: Sequence[Any] | None = None,
+        layer_norm: Iterable[tuple[Any, Any] | None] | None = None,
+        epsilon: float = 0.0,
+        squash: bool = False,
     ) -> None:
-        if not isinstance(activation, str) or activation not in _ACTIVATIONS:
-            raise ValueError(f"activation is {activation!r}, but must be 'tanh' or 'relu'")
-        self._layers = _checked_layers(layers)
-        self._inputs, self._outputs = self._layers[0][0].shape[-1], self._layers[-1][0].shape[-2]
-        self._activation, self._deterministic = activation, boolean(deterministic, "deterministic")
-        self._log_std = None if log_std is None else _checked_log_std(log_std, self._outputs)
-        self._key, self._calls = philox_key(checked_seed(seed)), 0
-        self._network = PackedNetwork(
-            [(weight.reshape(-1, *weight.shape[-2:]), np.atleast_2d(bias)) for weight, bias in self._layers],
-            _ACTIVATIONS[activation],
-            np.zeros(self._outputs, np.float32) if self._log_std is None else self._log_std,
-            self._deterministic,
+        self._network = checked_network(
+            layers,
+            activation,
+            log_std,
+            deterministic,
+            action_space=action_space,
+            normalize=normalize,
+            layer_norm=layer_norm,
+            epsilon=epsilon,
+            squash=squash,
         )
+        self._key, self._calls = philox_key(checked_seed(seed)), 0
 
     @classmethod
     def from_torch(cls, sequential: Any, **keywords: Any) -> Self:
-        """Copy a `torch.nn.Sequential` of Linear layers with all Tanh or all ReLU between them."""
-        import torch
+        """Copy a `torch.nn.Sequential` of Linear layers, LayerNorms and one kind of activation.
 
-        if not isinstance(sequential, torch.nn.Sequential | torch.nn.Linear):
-            raise TypeError(f"from_torch takes a torch.nn.Sequential, not {type(sequential).__name__}")
-        modules = list(_flattened(sequential, torch.nn))
-        names = {torch.nn.Tanh: "tanh", torch.nn.ReLU: "relu"}
-        for index, module in enumerate(modules):
-            if index % 2 == 0 and not isinstance(module, torch.nn.Linear):
-                raise ValueError(f"module {index} is {type(module).__name__}, but must be Linear")
-            if index % 2 and (type(module) not in names or type(module) is not type(modules[1])):
-                raise ValueError(
-                    f"module {index} is {type(module).__name__}, but activations must be all Tanh or all ReLU"
-                )
-        if len(modules) % 2 == 0:
-            raise ValueError("the network must end with a Linear layer")
-        if len(modules) > 1 and keywords.setdefault("activation", names[type(modules[1])]) != names[type(modules[1])]:
-            raise ValueError(
-                f"activation is {keywords['activation']!r}, but the network has {type(modules[1]).__name__}"
-            )
-        if isinstance(keywords.get("log_std"), torch.Tensor):
-            keywords["log_std"] = keywords["log_std"].cpu()
-        layers = [
-            (linear.weight.cpu(), np.zeros(linear.out_features) if linear.bias is None else linear.bias.cpu())
-            for linear in modules[::2]
-        ]
-        return cls(layers, **keywords)
+        A final Tanh means `squash=True`.
+        """
+        from widestep._rollouts.mlp.from_torch import arguments_from_torch
 
-    def __call__(self, observations: Any) -> np.ndarray:
-        """Actions for (N, in) observations: (N,) indices, or (N, out) floats with a `log_std` or a single output."""
-        discrete = self._log_std is None and (self._outputs > 1 or not self._deterministic)
-        if discrete and self._outputs == 1:
-            raise ValueError("a policy with one output needs log_std or deterministic=True")
-        space = Discrete(self._outputs) if discrete else Box(-np.inf, np.inf, (self._outputs,))
-        actions, _ = act(self, observations, space, self._key, self._calls)
-        self._calls += 1
-        return actions
+        arguments = arguments_from_torch(sequential, keywords)
+        return cls(arguments.pop("layers"), **arguments)
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` from a batch of raw observations to the deterministic actions."""
+        from widestep._rollouts.mlp.to_torch import torch_module
+
+        return torch_module(self._network)
+
+    @_Copied
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A copy of each layer's (W, b)."""
+        return [(weight.copy(), bias.copy()) for weight, bias in self._network.layers]
+
+    @_Copied
+    def log_std(self) -> np.ndarray | str | None:
+        """A copy of its (out,) or (P, out) numbers, "outputs", or None."""
+        return copy.copy(self._network.log_std)
+
+    def __call__(self, observations: Any, action_mask: Any = None) -> np.ndarray:
+        """Actions for a batch of observations. `action_mask` is (N, choices), and true where one is allowed.
+
+        Without an `action_space` they are (N,) indices, or (N, out) floats if there is a `log_std`, a squash or a
+        single output.
+        """
+        network, actions = self._network, self._network.direct_actions
+        network.require_range_to_explore(actions)
+        rows = running.input_rows(network, observations)
+        if action_mask is not None:
+            action_mask = actions.checked_mask(action_mask, len(rows))
+            actions.require_choices(action_mask)
+        with _counting:
+            call, self._calls = self._calls, (self._calls + 1) % 2**64
+        chosen, _ = running.act_on_rows(network, actions, rows, action_mask, self._key, call)
+        return chosen if network.actions is None else actions.members(chosen)
+
+    def __getitem__(self, index: int) -> Self:
+        """One member of a population."""
+        members = self._network.population
+        if members is None:
+            raise TypeError("this policy is a single network, and not a population")
+        if not -members <= (index := whole_number(index, "a member's index", -(2**63))) < members:
+            raise IndexError(f"there is no member {index} in a population of {members}")
+        member = self.__new__(type(self)) if _is_plain(self) else copy.copy(self)
+        member._network, member._key, member._calls = self._network.select(index), self._key, self._calls
+        return member
 
     def __repr__(self) -> str:
-        sizes = "-".join(map(str, [self._inputs, *(bias.shape[-1] for _, bias in self._layers)]))
-        population = f", population={len(self._layers[0][0])}" if self._layers[0][0].ndim == 3 else ""
-        return f"MLPPolicy({sizes}, {self._activation}{population})"
+        population = f", population={self._network.population}" if self._network.population else ""
+        return f"MLPPolicy({'-'.join(map(str, self._network.sizes))}, {self._network.activation}{population})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if _is_plain(self):
+            return super().__reduce__()
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+
+    def save(self, path: FilePath) -> None:
+        """Write a file that `widestep.load` reads as a plain MLPPolicy. An old one is replaced whole or not at all."""
+        if type(self).__call__ is not MLPPolicy.__call__:
+            message = (
+                f"the file will load as a plain MLPPolicy, without {type(self).__name__}'s __call__; pickle keeps it"
+            )
+            warnings.warn(message, stacklevel=2)
+        super().save(path)
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
-        header = {
-            "depth": len(self._layers),
-            "activation": self._activation,
-            "deterministic": self._deterministic,
-            "gaussian": self._log_std is not None,
-            "key": self._key,
-            "calls": self._calls,
-        }
-        arrays = {} if self._log_std is None else {"log_std": self._log_std}
-        for index, (weight, bias) in enumerate(self._layers):
-            arrays |= {f"weight.{index}": weight, f"bias.{index}": bias}
-        return header, arrays
+        header, arrays = network_parts(self._network)
+        return header | {"key": self._key, "calls": self._calls}, arrays
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        layers = [(arrays[f"weight.{index}"], arrays[f"bias.{index}"]) for index in range(header["depth"])]
-        log_std = arrays["log_std"] if header["gaussian"] else None
-        policy = cls(layers, header["activation"], log_std, header["deterministic"])
+        policy = cls.__new__(cls)
+        policy._network = network_from_parts(header, arrays)
         policy._key, policy._calls = (whole_number(header[name], name, 0, 2**64 - 1) for name in ("key", "calls"))
         return policy
 
 
+def _is_plain(policy: MLPPolicy) -> bool:
+    """Whether a file would hold all of it."""
+    return type(policy) is MLPPolicy and vars(policy).keys() == {"_network", "_key", "_calls"}
+
+
+def network_of(policy: MLPPolicy) -> Network:
+    return policy._network
+
+
+def policy_around(network: Network, seed: int | None = None) -> MLPPolicy:
+    policy = MLPPolicy.__new__(MLPPolicy)
+    policy._network, policy._key, policy._calls = network, philox_key(seed), 0
+    return policy
+
+
+def with_observation_space(policy: MLPPolicy, observation_space: Space) -> MLPPolicy:
+    """The same policy, whose direct calls and `to_torch` also take members of a space that they must flatten."""
+    running.require_inputs(policy._network, observation_space)
+    if isinstance(observation_space, spaces.Box | spaces.MultiBinary):  # which they take as it is
+        return policy
+    told = policy_around(dataclasses.replace(policy._network, observation_space=observation_space))
+    told._key, told._calls = policy._key, policy._calls
+    return told
+
+
 def require_fit(policy: MLPPolicy, observation_space: Space, action_space: Space) -> None:
     """Raise unless the policy can act in an env with these single spaces."""
-    if observation_space.shape != (policy._inputs,):
-        raise ValueError(f"the policy takes {policy._inputs} inputs, but observations are {observation_space}")
-    if isinstance(action_space, Discrete):
-        if policy._log_std is not None:
-            raise ValueError(f"the policy has a log_std, but actions are {action_space}")
-        needed = int(action_space.n)
-    elif isinstance(action_space, Box) and len(action_space.shape) == 1:
-        if policy._log_std is None and not policy._deterministic:
-            raise ValueError("continuous actions need a policy with log_std or deterministic=True")
-        needed = action_space.shape[0]
-    else:
-        raise ValueError(f"an MLPPolicy gives Discrete or flat Box actions, not {action_space}")
-    if needed != policy._outputs:
-        raise ValueError(f"the policy has {policy._outputs} outputs, but {action_space} needs {needed}")
+    actions = Actions.of(action_space)
+    running.require_inputs(policy._network, observation_space)
+    policy._network.require_fit(actions)
+    policy._network.require_range_to_explore(actions)
 
 
 def gives_log_probs(policy: MLPPolicy | None) -> bool:
-    return policy is not None and not policy._deterministic
+    return policy is not None and (not policy._network.deterministic or policy._network.epsilon > 0)
 
 
-def arguments_of(policy: MLPPolicy) -> tuple[Any, ...]:
-    """Those that make it again, but for its seed."""
-    return policy._layers, policy._activation, policy._log_std, policy._deterministic
+def recorded_actions(action_space: Space, policy: MLPPolicy | None = None) -> Field:
+    """How the kernels give this policy's actions in this space. None acts at random."""
+    return running.recorded_field(Actions.of(action_space), at_random=policy is None)
 
 
-def recorded_actions(action_space: Space) -> Field:
-    """How the kernels give the actions of this space."""
-    return Field(np.dtype(np.int64 if isinstance(action_space, Discrete) else np.float32), action_space.shape or ())
-
-
-def bind_policy(policy: MLPPolicy | None, observation_space: Any, action_space: Space, threads: int) -> BoundPolicy:
+def bind_policy(policy: MLPPolicy | None, observation_space: Space, action_space: Space, threads: int) -> BoundPolicy:
     """For one job in the kernels, in these single spaces. None acts at random."""
     network = None if policy is None else policy._network
-    inputs = math.prod(observation_space.shape or ())
-    return BoundPolicy(network, inputs, recorded_actions(action_space), action_bounds(action_space), threads)
+    return running.bind(network, observation_space, Actions.of(action_space), threads)
 
 
-def act(policy: MLPPolicy, observations: Any, action_space: Space, key: int, call: int) -> tuple[Any, np.ndarray]:
-    """Actions, before any clipping, and their log-probabilities. Each key and call number has draws of its own."""
-    rows = finite_array(observations, "observations", np.float32, copy=False)
-    if rows.ndim != 2 or rows.shape[1] != policy._inputs:
-        raise ValueError(f"observations has shape {rows.shape}, but the policy takes (N, {policy._inputs})")
-    threads = choose_threads() if len(rows) > GROUP_SIZE else 1
-    field, bounds = recorded_actions(action_space), action_bounds(action_space)
-    bound = BoundPolicy(policy._network, policy._inputs, field, bounds, threads)
-    return bound.act(load_native("kernels", choose_backend()).TABLE_ADDRESS, rows, key, call)
+def act(
+    policy: MLPPolicy,
+    observations: Any,
+    action_space: Space,
+    key: int,
+    call: int,
+    *,
+    observation_space: Space | None = None,
+    action_mask: Any = None,
+    ended: Any = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Actions as a rollout records them, and their log-probabilities. Each key and call number has its own draws.
+
+    A row of the mask may allow nothing only where `ended`, a bool or one for each env, is true.
+    """
+    network, actions = policy._network, Actions.of(action_space)
+    rows = running.input_rows(network, observations, observation_space)
+    mask = None if action_mask is None or actions.is_box else actions.checked_mask(action_mask, len(rows))
+    if mask is not None:
+        actions.require_choices(mask, ended)
+    return running.act_on_rows(network, actions, rows, mask, key, call)
 
 
-def _flattened(module: Any, nn: Any) -> Iterable[Any]:
-    if isinstance(module, nn.Sequential):
-        return itertools.chain.from_iterable(_flattened(child, nn) for child in module)
-    return [] if isinstance(module, nn.Identity) else [module]
+def choose_among_allowed(
+    action_space: Space, action_mask: Any, key: int, call: int, *, ended: Any = True
+) -> np.ndarray:
+    """Uniformly random actions under a mask, for envs that Python steps."""
+    outputs = Actions.of(action_space).outputs
+    indifferent, nothing = MLPPolicy([(np.zeros((outputs, 1)), np.zeros(outputs))]), np.zeros((len(action_mask), 1))
+    return act(indifferent, nothing, action_space, key, call, action_mask=action_mask, ended=ended)[0]
 
 
-def _checked_layers(layers: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    try:
-        pairs = [(weight, bias) for weight, bias in layers]
-    except (TypeError, ValueError):
-        raise TypeError("layers must be a list of (W, b) pairs") from None
-    if not pairs:
-        raise ValueError("layers is empty, but a policy needs at least one")
-    checked: list[tuple[np.ndarray, np.ndarray]] = []
-    for index, (weight, bias) in enumerate(pairs):
-        name = f"layer {index}'s W"
-        weight = finite_array(weight, name, np.float32)
-        if weight.ndim not in (2, 3) or not weight.size:
-            raise ValueError(f"{name} has shape {weight.shape}, but must have (out, in) or (P, out, in)")
-        if checked and (*weight.shape[:-2], weight.shape[-1]) != checked[-1][1].shape:
-            raise ValueError(f"{name} has shape {weight.shape}, which cannot follow {checked[-1][0].shape}")
-        checked.append((weight, finite_array(bias, f"layer {index}'s b", np.float32, shapes=[weight.shape[:-1]])))
-    return checked
-
-
-def _checked_log_std(log_std: Any, outputs: int) -> np.ndarray:
-    values = finite_array(log_std, "log_std", np.float32, shapes=[(), (outputs,), (1, outputs)])
-    if (too_large := values > _LARGEST_LOG_STD).any():
-        raise ValueError(f"{first_entry('log_std', values, too_large)}, but can be at most {_LARGEST_LOG_STD:g}")
-    return np.broadcast_to(values.reshape(-1), (outputs,)).copy()
+def taken_actions(policy: MLPPolicy, action_space: Space, recorded: np.ndarray) -> np.ndarray:
+    """What the envs get for the actions that `act` gave: members of their space, and within the policy's own."""
+    own = policy._network.actions
+    return Actions.of(action_space).members(recorded if own is None else own.members(recorded))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import ray
 
-from widestep._rollouts.policy import MLPPolicy, arguments_of
+from widestep._rollouts.mlp.network import Network
+from widestep._rollouts.policy import MLPPolicy, network_of, policy_around
 from widestep._rollouts.python_steps import Policy
 from widestep.distributed._cluster import pickled
 
@@ -31,10 +32,10 @@ class SentPolicy:
             return None
         if not self.is_native:
             return pickle.loads(ray.get(self.stored))
-        layers, *settings = ray.get(self.stored)
-        if self.own_members and (shift := first_index % len(layers[0][0])):  # env i takes member i % P
-            layers = [(np.roll(weight, shift, 0), np.roll(bias, shift, 0)) for weight, bias in layers]
-        return MLPPolicy(layers, *settings)
+        network = ray.get(self.stored)
+        if self.own_members and (shift := first_index % network.population):  # env i takes member i % P
+            network = network.select(np.roll(np.arange(network.population), shift))
+        return policy_around(network)
 
 
 def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
@@ -47,14 +48,12 @@ def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
             raise TypeError(f"the policy cannot be pickled for the workers: {error}") from error
         return [SentPolicy(ray.put(data), len(data), is_native=False)] * len(shards)
 
-    all_layers, *settings = arguments_of(policy)
+    network = network_of(policy)
+    if network.population and network.population >= shards[-1].stop:
+        return [_send_network(network.select(shard), own_members=True) for shard in shards]
+    return [_send_network(network, own_members=False)] * len(shards)
 
-    def send(members: slice, own_members: bool) -> SentPolicy:
-        layers = [(weight[members], bias[members]) for weight, bias in all_layers]
-        stored = ray.put((layers, *settings))
-        return SentPolicy(stored, sum(weight.nbytes + bias.nbytes for weight, bias in layers), own_members=own_members)
 
-    first_weight = all_layers[0][0]
-    if first_weight.ndim == 3 and len(first_weight) >= shards[-1].stop:
-        return [send(shard, True) for shard in shards]
-    return [send(slice(None), False)] * len(shards)
+def _send_network(network: Network, *, own_members: bool) -> SentPolicy:
+    size = sum(weight.nbytes + bias.nbytes for weight, bias in network.layers)
+    return SentPolicy(ray.put(network), size, own_members=own_members)

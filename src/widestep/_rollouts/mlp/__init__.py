@@ -1,0 +1,1 @@
+"""What is behind `MLPPolicy`: its checked weights, the spaces that it acts in, its files, and PyTorch."""
