@@ -24,7 +24,7 @@ def test_arrays_are_refused_just_when_they_overlap(pieces):
         require_separate(out)
 
 
-@pytest.mark.parametrize("policy", [None], ids=["kernel"])
+@pytest.mark.parametrize("policy", [None, lambda _: [1] * 4], ids=["kernel", "python"])
 @pytest.mark.parametrize(("one", "other"), [("truncated", "terminated"), ("next_observations", "observations")])
 def test_collect_refuses_an_overlapping_out_and_moves_nothing(policy, one, other):
     envs = widestep.make_vec("CartPole-v1", 4)
@@ -49,3 +49,15 @@ def test_simulate_refuses_an_overlapping_out():
     result = envs.simulate(actions)
     with pytest.raises(ValueError, match=r"out\.lengths and out\.returns share memory"):
         envs.simulate(actions, out=replace(result, lengths=result.returns.view(np.int64)))
+
+
+def test_simulate_reads_inputs_that_lie_in_its_out_as_they_were():
+    envs, rng = widestep.make_vec("Pendulum-v1", 3000), np.random.default_rng(0)
+    envs.reset(seed=0)
+    out = envs.simulate(np.zeros((5, 3000, 1)), record=["rewards"])
+    memory = rng.uniform(-1, 1, 24_000).astype(np.float32)  # each output lies ahead of an input that is yet to be read
+    actions, out.rewards = memory[:15_000].reshape(5, -1, 1), memory[3000:18_000].reshape(5, -1)
+    other = rng.uniform(-1, 1, (4500, 2)).astype(np.float32)
+    state, out.final_state = other[:3000], other[1500:]
+    expected = envs.simulate(actions.copy(), state=state.copy(), record=["rewards"])
+    np.testing.assert_equal(vars(envs.simulate(actions, state=state, record=["rewards"], out=out)), vars(expected))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from widestep._base.errors import suggestion
-from widestep._base.inputs import Layout, output_arrays, whole_number
+from widestep._base.inputs import Layout, apart_from, output_arrays, whole_number
 from widestep._env import drawing
 from widestep._env.batch import Batch
 from widestep._native import engine
@@ -55,8 +55,6 @@ def simulate(batch: Batch, actions: Any, state: Any, stride: Any, record: Any, s
         batch.require_started()
     else:
         state = batch.checked_state(state)
-        if state.shape == visible.shape:  # it may be a row of `out`, which would be overwritten while in use
-            state = state.copy()
     actions = batch.action_rules.sequences(actions, count)
 
     layouts: dict[str, Layout | None] = {  # in the order of Simulation's fields, and of the engine's arguments
@@ -67,6 +65,8 @@ def simulate(batch: Batch, actions: Any, state: Any, stride: Any, record: Any, s
         **(_frame_layouts(batch, wanted, len(actions) // stride, size) if wanted else _NO_FRAMES),
     }
     arrays = output_arrays(layouts, out, "what this call of simulate records").values()
+    if out is not None:
+        actions, state = apart_from(actions, arrays), None if state is None else apart_from(state, arrays)
     drawing.require_drawable_size(*size)
     batch.ensure_seeded()
     engine.simulate(batch.engine, actions, state, stride, *arrays)

@@ -1,10 +1,10 @@
 """Collects rollouts for a learner, and keeps their statistics and its curriculum up to date."""
 
-import threading
 from typing import Any
 
 import gymnasium
 
+from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import checked_seeds
@@ -45,7 +45,7 @@ class Collector:
         self.timers = Timers()
         self._envs, self._curriculum = envs, curriculum
         self._versioned_policy = policy, 0
-        self._collecting = threading.Lock()
+        self._guard = Guard("collector")
         self._gatherer = Gatherer(envs, seeds)
 
     def set_policy(self, policy: Policy) -> None:
@@ -61,13 +61,8 @@ class Collector:
         steps = whole_number(steps, "steps", 1)
         if not isinstance(out, Rollout | None):
             raise TypeError(f"out must be an earlier rollout, not {type(out).__name__}")
-        if not self._collecting.acquire(blocking=False):
-            raise RuntimeError("this collector is in use by another thread")
-        try:
-            with self.timers("collect"):
-                return self._collect(steps, out)
-        finally:
-            self._collecting.release()
+        with self._guard(), self.timers("collect"):
+            return self._collect(steps, out)
 
     def _collect(self, steps: int, out: Rollout | None) -> Rollout:
         policy, version = self._versioned_policy

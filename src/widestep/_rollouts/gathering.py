@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from widestep._base.inputs import require_fillable
+from widestep._base.inputs import require_fillable, require_separate
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._env.batch import Batch
@@ -136,7 +136,9 @@ def _with_rewards_of(out: Rollout, step: dict[str, Any]) -> dict[str, Any]:
 
 def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[str, Any]:
     if out is not None:
-        return {name: _rows_like(tree, steps, getattr(out, name), name) for name, tree in step.items()}
+        arrays = {name: _rows_like(tree, steps, getattr(out, name), name) for name, tree in step.items()}
+        require_separate(arrays)
+        return arrays
     require_memory(steps * sum(array.nbytes for array in leaves(step)), f"a rollout of {steps} steps")
     return map_tree(lambda row: np.empty((steps, *row.shape), row.dtype), step)
 
