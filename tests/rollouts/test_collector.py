@@ -304,8 +304,10 @@ def test_a_bad_answer_is_an_error_and_new_episodes_follow(answer, words):
 def test_a_network_that_overflows_cannot_poison_the_envs(engine, task, inputs, outputs):
     huge = [(np.zeros((2, inputs)), [1e30] * 2), (1e30 * np.eye(2), [0, 0]), ([[1, -1]] * outputs, [0] * outputs)]
     envs, policy = widestep.make_vec(task, 3, **engine), widestep.MLPPolicy(huge, "relu", deterministic=True)
-    assert np.isfinite(Collector(envs, policy).collect(5).next_observations).all()
-    assert np.isfinite(widestep.evaluate(envs, policy)).all()
+    for run in (lambda: Collector(envs, policy).collect(5), lambda: widestep.evaluate(envs, policy)):
+        with pytest.raises(ValueError, match="env 0 overflow"):
+            run()
+    assert np.isfinite(envs.get_state()).all()
 
 
 def test_spaces_without_a_fixed_shape_are_refused():

@@ -144,6 +144,8 @@ cdef class Envs:
 
     cdef inline int raise_failure(self) except -1:
         if self.watch.fault >= 0:
+            if self.watch.cause == POLICY_OVERFLOWED:
+                raise overflow_error(self.batch.first_index + self.watch.fault)
             raise self.rules.failure(self.batch.first_index + self.watch.fault, self.watch.cause)
         return 0
 

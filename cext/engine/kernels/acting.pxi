@@ -10,8 +10,10 @@ cdef inline Block view_for_actor(const Task* task, const Block* b, const Scratch
 
 cdef void hand_over_actions(const Task* task, const Actor* actor, Block* view, Block* b) noexcept nogil:
     cdef Py_ssize_t i, k
+    cdef double origin
     clip_actions(actor, view)
     if view.actions != b.actions:
         for k in range(task.actions.rows):
+            origin = actor.components[k].origin
             for i in range(b.count):
-                (<double*>b.actions)[k * b.stride + i] = view.actions[k * view.stride + i]
+                (<double*>b.actions)[k * b.stride + i] = view.actions[k * view.stride + i] + origin

@@ -35,7 +35,9 @@ cdef bint collect_block(const CollectJob* c, Block* b, Py_ssize_t first, int slo
         copy_records(task, c.before, row, &view)
         mark_running(b, c.valid + row)
         count_steps(b, c.episode_steps + row)
-        choose_actions(c.actor, &view, batch.first_index + first, scratch.log_probs, slot)
+        if not choose_actions(c.actor, &view, batch.first_index + first, scratch.log_probs, slot):
+            b.failed_env, b.failure_cause = view.failed_env, view.failure_cause
+            return False
         export_actions(c.actor, &view, c.actions, row)
         copy_rows(c.log_probs, row, scratch.log_probs, b.count, sizeof(float))
         hand_over_actions(task, c.actor, &view, b)

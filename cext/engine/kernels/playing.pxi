@@ -117,7 +117,9 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         records = p.valid != NULL and until_frame == 0
 
         if running and not p.actions.data:
-            choose_actions(p.actor, &view, batch.first_index + first, scratch.log_probs, slot)
+            if not choose_actions(p.actor, &view, batch.first_index + first, scratch.log_probs, slot):
+                report_failure(&p.job, &view, first)
+                return
             hand_over_actions(batch.task, p.actor, &view, &b)
         elif running and not take_actions(batch, p.actions, step * total + first, &b, 0, b.count):
             for i in range(b.count):

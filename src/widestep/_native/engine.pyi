@@ -78,16 +78,41 @@ class Engine:
     def step_wait(self, timeout: float) -> _Step | None: ...
     def close(self, timeout: float) -> None: ...
 
+NUMBER_DTYPES: dict[np.dtype, int]
+
 class PackedNetwork:
     def __init__(
-        self, layers: Sequence[tuple[np.ndarray, np.ndarray]], activation: int, log_std: np.ndarray, deterministic: bool
+        self,
+        parameters: Sequence[np.ndarray],
+        sizes: Sequence[int],
+        layer_norms: Sequence[bool],
+        members: int,
+        *,
+        activation: int,
+        input_limit: float | None,
+        deterministic: bool,
+        outputs_log_std: bool,
+        squashes: bool,
+        epsilon: float,
     ) -> None: ...
 
 class BoundPolicy:
     def __init__(
-        self, packed: PackedNetwork | None, inputs: int, action_field: Any, action_bounds: np.ndarray, threads: int
+        self,
+        packed: PackedNetwork | None,
+        parts: np.ndarray,
+        observation_bytes: int,
+        components: np.ndarray,
+        action_field: Any,
+        threads: int,
+        *,
+        choice_count: int,
+        binary: bool,
+        whole: bool,
     ) -> None: ...
-    def act(self, kernels: int, observations: np.ndarray, key: int, call: int) -> tuple[np.ndarray, np.ndarray]: ...
+    def act(
+        self, kernels: int, observations: np.ndarray, action_masks: np.ndarray | None, key: int, call: int
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 def simulate(
     envs: Engine, actions: np.ndarray, start: np.ndarray | None, stride: int, **outputs: np.ndarray | None

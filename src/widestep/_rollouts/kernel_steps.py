@@ -30,7 +30,7 @@ def runs_in_kernel(policy: Any) -> TypeGuard[MLPPolicy | None]:
 def _rollout_fields(batch: Batch, policy: MLPPolicy | None) -> dict[str, Field | None]:
     return {
         "observations": batch.fields.observations,
-        "actions": recorded_actions(batch.action_space),
+        "actions": recorded_actions(batch.action_space, policy),
         "log_probs": Field(np.dtype(np.float32)) if gives_log_probs(policy) else None,
         "rewards": batch.fields.rewards,
         "next_observations": batch.fields.observations,

@@ -15,7 +15,7 @@ from widestep._base.trees import leaves, map_tree
 from widestep._env.any_env import autoreset_mode_of, put_final_observations
 from widestep._env.batch import batch_of
 from widestep._env.seeding import Seeds, philox_key
-from widestep._rollouts.policy import MLPPolicy, act, gives_log_probs, require_fit
+from widestep._rollouts.policy import MLPPolicy, act, choose_among_allowed, gives_log_probs, require_fit, taken_actions
 from widestep._rollouts.timers import Timers
 from widestep._tasks.fields import mask_size, parts_by_name
 
@@ -94,6 +94,8 @@ class PythonStepper:
         """A value of (N, ...) for each field of a rollout that is known before the envs move."""
         with timers("policy"):
             actions, extras = self._act(policy, map_tree(np.array, self.observations))  # a copy, for it to change
+        space = self._envs.single_action_space
+        self._taken = taken_actions(policy, space, actions) if type(policy) is MLPPolicy else _within(space, actions)
         if self._info is not None and "info" in extras:
             raise ValueError("the policy's extras cannot have the key 'info', under which a rollout keeps the task's")
         log_probs = extras.pop("log_probs", None)
@@ -122,9 +124,7 @@ class PythonStepper:
     def step(self, decision: dict[str, Any], timers: Timers) -> dict[str, Any]:
         """Take the decision's actions, and return it with the fields that the step gives."""
         with timers("step"):
-            successors, rewards, terminated, truncated, info = self._envs.step(
-                _within(self._envs.single_action_space, decision["actions"])
-            )
+            successors, rewards, terminated, truncated, info = self._envs.step(self._taken)
         step = map_tree(np.array, {"next_observations": successors, "rewards": rewards})
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
         self._reward_dtype = step["rewards"].dtype
@@ -139,13 +139,25 @@ class PythonStepper:
 
     def _act(self, policy: Policy, observations: Any) -> tuple[Any, dict[str, Any]]:
         space, count = self._envs.single_action_space, self._envs.num_envs
+        key, ended = philox_key(self._seed), self._awaits_reset
+        if policy is None and self._masks is not None:
+            return choose_among_allowed(space, self._masks, key, next(self._calls), ended=ended), {}
         if policy is None:
             if self._sampled is None:
                 self._sampled = copy.deepcopy(self._envs.action_space)
                 self._sampled.seed(self._seed)
             return self._sampled.sample(), {}
         if type(policy) is MLPPolicy:
-            actions, log_probs = act(policy, observations, space, philox_key(self._seed), next(self._calls))
+            actions, log_probs = act(
+                policy,
+                observations,
+                space,
+                key,
+                next(self._calls),
+                observation_space=self._envs.single_observation_space,
+                action_mask=self._masks,
+                ended=ended,
+            )
             return actions, {"log_probs": log_probs} if gives_log_probs(policy) else {}
 
         result = policy(observations)
