@@ -1,19 +1,12 @@
 # Included at the end of a task: wraps its functions of lanes as the table of functions over a block.
 # The planar tasks have a footer of their own.
 
-from libc.string cimport memcmp
 from streams cimport FOR_NOISE
 from table cimport UNCACHED
-
-from array import array
-
 
 ctypedef NoFields Info
 
 include "task_table.pxi"
-
-cdef bytes packed_defaults = array("d", vars(DEFINITION.defaults()).values()).tobytes()
-cdef const char* default_params = packed_defaults
 
 
 cdef inline Py_ssize_t info_size() noexcept nogil:
@@ -65,6 +58,11 @@ cdef inline void step_lanes(Block b, bint shared) noexcept nogil:
         i += WIDTH
 
 
+cdef inline bint may_overflow(const Block* b) noexcept nogil:
+    """Whether any parameter is far from its default. `BuiltInTask.constants` puts the answer after them."""
+    return b.shared_params[sizeof(Params) // sizeof(real)] != 0
+
+
 cdef int check_finite(Block* b) noexcept nogil:
     """Fail for the first running env whose state or reward is not finite. Their sum rules that out quickly."""
     cdef const scalar* state = <scalar*>b.state
@@ -86,13 +84,9 @@ cdef int check_finite(Block* b) noexcept nogil:
 
 
 cdef int step_block(Block* block) noexcept nogil:
-    cdef size_t param_bytes = sizeof(Params) // sizeof(real) * sizeof(double)
     # Two copies of the loop: with shared parameters, all that derives from them is computed once.
     if block.param_rows:
         step_lanes(block[0], False)
     else:
         step_lanes(block[0], True)
-    # With the default parameters no episode overflows, so those steps are spared the check.
-    if block.param_rows or memcmp(block.shared_params, default_params, param_bytes):
-        return check_finite(block)
-    return 1
+    return not may_overflow(block) or check_finite(block)

@@ -37,6 +37,15 @@ def test_parameters_at_the_ends_of_their_ranges(task, exact):
         assert failing_env(widestep.make_vec(task, 3, exact=exact, params=params), 25) in (None, 0, 1, 2)
 
 
+@both_modes
+@pytest.mark.parametrize("task", CLASSIC_TASKS)
+def test_parameters_near_enough_to_their_defaults_to_go_unchecked(task, exact):
+    rng, defaults = np.random.default_rng(0), widestep.make_vec(task, exact=True).params
+    entries = [entry for entry in find_task(task).definition.parameters if isinstance(entry, Parameter)]
+    params = {entry.name: defaults[entry.name] * rng.choice([0.501, 1.499], 1000) for entry in entries}
+    assert failing_env(widestep.make_vec(task, 1000, exact=exact, params=params), 200) is None
+
+
 def test_only_the_env_at_fault_is_named(backend):
     wild, defaults = np.arange(1500) == 1234, widestep.make_vec("Acrobot-v1").params
     params = {name: np.where(wild, value, defaults[name]) for name, value in WILD_ACROBOT.items()}

@@ -134,3 +134,47 @@ def test_bad_keywords(keywords, error, words):
 def test_a_keyword_cannot_change_later():
     with pytest.raises(TypeError, match="'frame_skip' cannot change"):
         widestep.make_vec("Hopper-v5").set_params(frame_skip=2)
+
+
+# Found among a million steps of tumbling. Without the solver's safeguard, they are wrong by 2 to 10%.
+CYCLING = [
+    (
+        [0.6943321, 0.2062056, 0.41647273, -1.1888244, -0.4847343, -0.42318985, -1.2932317, -1.6109939, -1.3420306],
+        [4.1702976, -1.023587, 19.746626, 22.898924, 5.9712076, -63.98985, 16.490349, 3.3409514, 2.8822494],
+        [1, 1, -1, 1, -1, -1],
+    ),
+    (
+        [-0.53257, 0.04088717, 1.5550065, -1.40504, -2.12491, 0.8885045, -0.4987839, -2.2290912, 0.4506915],
+        [0.054045327, -0.055755243, 1.4888476, 13.330168, -4.6659675, 22.165375, 15.061886, 8.358336, -56.979614],
+        [1, 1, -1, -1, 1, 1],
+    ),
+    (
+        [-0.71869826, 0.038492378, 1.621462, -2.7571974, -0.6124664, 0.8769039, -2.4783726, 0.095006146, -0.852573],
+        [-0.072593324, 0.43675387, -0.5361906, 2.5077176, -5.6868725, -1.3330245, -0.63780105, -2.0428514, -40.18437],
+        [1, -1, -1, -1, -1, -1],
+    ),
+]
+
+
+@pytest.mark.parametrize(("qpos", "qvel", "action"), CYCLING)
+def test_the_solver_converges_where_newtons_method_cycles(qpos, qvel, action, backend):
+    ours, theirs = widestep.make_vec("Walker2d-v5", backend=backend), gymnasium.make("Walker2d-v5").unwrapped
+    ours.reset(), theirs.reset()
+    ours.set_state(qpos + qvel), theirs.set_state(np.array(qpos), np.array(qvel))
+    ours.step([action]), theirs.step(action)
+    np.testing.assert_allclose(ours.get_state()[0], theirs.state_vector(), rtol=2e-5, atol=2e-5)
+
+
+@every_task
+def test_the_picture_shows_the_body_wherever_it_has_gone(task):
+    envs = widestep.make_vec(task, 4)
+    envs.reset(seed=0)
+    state = np.tile(envs.get_state()[0], (4, 1))
+    roams = "x_position" in envs.reset()[1]
+    state[:, 0] = np.array([0, 0.25, 0.5, 1000 if roams else 0.75])
+    envs.set_state(state)
+    frames = envs.render_batch((96, 96))
+    bodies = (frames == (0x26, 0x34, 0x45)).all(axis=-1)
+    assert bodies.any(axis=(1, 2)).all()
+    assert len({frame.tobytes() for frame in frames[:3]}) == 3  # if the camera follows, by the marks
+    assert (bodies == bodies[0]).all() == roams

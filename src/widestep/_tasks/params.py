@@ -122,7 +122,7 @@ def install(task: RegisteredTask, settings: Settings, engine: Engine) -> Setting
         for position, entry in enumerate(task.definition.parameters)
         if isinstance(entry, Parameter) and (sampler := settings[entry.name].sampler)
     ]
-    constants = task.definition.constants
+    constants = task.constants(*extremes(settings))
     shared = [0.0 if name in own else setting.value for name, setting in settings.items()]
     row_of = [own.index(name) if name in own else -1 for name in settings] + [-1] * len(constants)
     engine.set_params(np.array([*shared, *constants], np.float64), row_of, rows, samplers)

@@ -70,6 +70,10 @@ class RegisteredTask(ABC):
         """What a user gives as the state, as a contiguous array of the field, for each env or once for all."""
         return finite_array(state, "state", field.dtype, shapes=[(num_envs, *field.shape), field.shape], copy=False)
 
+    def constants(self, lowest: Any, highest: Any) -> tuple[float, ...]:
+        """What the physics reads after the parameters, when those are all from `lowest` to `highest`."""
+        return ()
+
     def failure(self, env: int, cause: int) -> Exception:
         """The exception for a function of the table that failed."""
         return RuntimeError(f"{self.id} failed in env {env}")
@@ -138,6 +142,15 @@ class BuiltInTask(RegisteredTask):
             info=Field(np.dtype(entries)) if entries else None,
             start_info=definition.start_info,
         )
+
+    def constants(self, lowest: Any, highest: Any) -> tuple[float, ...]:
+        # No classic task can overflow within half of each default, so there its steps are spared the check.
+        may_overflow = any(
+            abs(getattr(end, name) - default) > abs(default) / 2
+            for name, default in vars(self.definition.defaults()).items()
+            for end in (lowest, highest)
+        )
+        return (*self.definition.constants, may_overflow)
 
     def failure(self, env: int, cause: int) -> Exception:
         return FloatingPointError(
