@@ -88,7 +88,7 @@ def variants(source, flags_by_variant, depends=()):
 
 def extensions():
     for source in sorted(Path("cext/engine").glob("*.pyx")):
-        if source.stem in ("kernels", "box", "learner"):
+        if source.stem in ("kernels", "box", "learner", "stages"):
             yield from variants(source, BACKENDS)
         else:
             yield extension(source.stem, translate(source))
