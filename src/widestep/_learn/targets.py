@@ -73,8 +73,9 @@ def require_trials(envs: gymnasium.vector.VectorEnv) -> None:
 
 def resized(batch: Batch, count: int) -> VectorEnv:
     """Where parameters differ between envs, it takes those of envs spread evenly over the batch."""
-    changes = {"num_envs": count, "max_episode_steps": batch.step_limit or FALLBACK_STEP_LIMIT}
-    envs = VectorEnv(**batch.arguments | changes | {"id": batch.registered_task}, params=batch.task.keywords)
+    limit = batch.step_limit or FALLBACK_STEP_LIMIT
+    changes: dict[str, Any] = {"id": batch.registered_task, "num_envs": count, "max_episode_steps": limit}
+    envs = make_vec(**batch.arguments | changes, params=batch.task.keywords)
     chosen = np.arange(count) * batch.count // count
     with batch.lock:
         settings = {

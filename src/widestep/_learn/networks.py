@@ -1,0 +1,134 @@
+"""The actor, the critic and Adam's state, over the compiled learner."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from widestep._base.backends import choose_backend, load_native
+from widestep._base.files import Arrays, require_layout
+from widestep._base.memory import require_memory
+from widestep._learn.actions import ActionCoding
+from widestep._learn.settings import ACTIVATIONS, Settings
+from widestep._native import engine
+
+FIGURES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")  # as in learner_jobs.pxd
+_STATE_ROWS = ("weights", "first_moments", "second_moments")
+_LARGEST_LOG_STD = 40.0  # beyond it, either way, a variance is no float32
+
+Layers = list[tuple[np.ndarray, np.ndarray]]
+
+
+class InputScaling(NamedTuple):
+    """Networks see `clip((observation - mean) * scale, -limit, limit)`."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    limit: float
+
+
+class Samples(NamedTuple):
+    """A row for each step of each env. All are float32 but the masks."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    masks: np.ndarray | None
+    log_probs: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
+
+
+class ActorCritic:
+    """Two separate networks. `actor`, `critic` and `log_std` are views of the live weights, laid out as in PyTorch."""
+
+    def __init__(self, inputs: int, coding: ActionCoding, settings: Settings, threads: int) -> None:
+        sizes, outputs = [inputs, *settings.hidden], int(coding.choices.sum())
+        self._settings = settings
+        self._shapes = [
+            (fan_out, fan_in) for last in (outputs, 1) for fan_in, fan_out in itertools.pairwise([*sizes, last])
+        ]
+        self._log_stds = outputs if coding.distribution == "gaussian" else 0
+        vectors = 5 + engine.most_gradient_groups(settings.batch_size)
+        require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
+        self._learner = engine.Learner(
+            load_native("learner", choose_backend()).TABLE_ADDRESS,
+            sizes,
+            ACTIVATIONS.index(settings.activation) + 1,
+            engine.DISTRIBUTIONS[coding.distribution],
+            coding.choices,
+            settings.batch_size,
+            threads,
+        )
+        *weights, self.log_std = self._views(self._learner.state[0]).values()
+        layers: Layers = list(zip(weights[::2], weights[1::2], strict=True))
+        self.actor, self.critic = layers[: len(sizes)], layers[len(sizes) :]
+
+    def initialize(self, rng: np.random.Generator) -> None:
+        """Orthogonal weights with the gains that Stable-Baselines3 uses. The first policy is nearly uniform."""
+        for layers, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
+            for index, (weight, _) in enumerate(layers, 1):
+                q, r = np.linalg.qr(rng.standard_normal((max(weight.shape), min(weight.shape))))
+                q *= np.sign(np.diagonal(r)) * (last_gain if index == len(layers) else math.sqrt(2))
+                weight[...] = q if q.shape == weight.shape else q.T
+        self.log_std[...] = self._settings.log_std_init
+
+    def values(self, observations: np.ndarray, scaling: InputScaling) -> np.ndarray:
+        return self._learner.values(observations, tuple(scaling))
+
+    def train(self, samples: Samples, scaling: InputScaling, orders: np.ndarray, rate: float) -> dict[str, float]:
+        """An epoch for each row of `orders`, which lists samples. If it raises, the networks are as they were."""
+        learner, settings = self._learner, self._settings
+        earlier_state, earlier_steps = learner.state.copy(), learner.steps
+        try:
+            figures = learner.train(
+                samples.observations,
+                tuple(scaling),
+                *samples[1:],
+                orders,
+                learning_rate=rate,
+                clip_range=settings.clip_range,
+                ent_coef=settings.ent_coef,
+                vf_coef=settings.vf_coef,
+                max_grad_norm=settings.max_grad_norm,
+            )
+            if figures is None or not np.isfinite(figures).all():
+                raise FloatingPointError("a loss or its gradient is not finite")
+            self._require_sound()
+        except BaseException:
+            learner.state[...], learner.steps = earlier_state, earlier_steps
+            raise
+        return dict(zip(FIGURES, figures.tolist(), strict=True))
+
+    def _require_sound(self) -> None:
+        with np.errstate(over="ignore"):
+            if not np.isfinite(np.square(self._learner.state[0])).all():
+                raise FloatingPointError("a weight has overflowed")
+        if self._log_stds and np.abs(self.log_std).max() > _LARGEST_LOG_STD:
+            raise FloatingPointError(f"log_std has reached {self.log_std[np.abs(self.log_std).argmax()]:.3g}")
+
+    def _views(self, vector: np.ndarray) -> Arrays:
+        """The parts of a vector of parameters, without the padding, which depends on the backend."""
+        views: Arrays = {}
+        depth = len(self._shapes) // 2
+        *layout, (log_std_start, _, _) = self._learner.layout
+        for index, ((start, rows, width), (outputs, inputs)) in enumerate(zip(layout, self._shapes, strict=True)):
+            matrix = vector[start : start + (rows + 1) * width].reshape(rows + 1, width)
+            name = f"{'actor' if index < depth else 'critic'}.{index % depth}"
+            views |= {f"{name}.weight": matrix[:inputs, :outputs].T, f"{name}.bias": matrix[rows, :outputs]}
+        return views | {"log_std": vector[log_std_start : log_std_start + self._log_stds]}
+
+    def _state_views(self) -> Arrays:
+        rows = zip(_STATE_ROWS, self._learner.state, strict=True)
+        return {f"{row}.{name}": view for row, vector in rows for name, view in self._views(vector).items()}
+
+    def state(self) -> Arrays:
+        arrays = {name: view.copy() for name, view in self._state_views().items()}
+        return arrays | {"adam_steps": np.array(self._learner.steps, np.int64)}
+
+    def restore(self, arrays: Arrays) -> None:
+        for name, view in self._state_views().items():
+            view[...] = require_layout(arrays, name, view.shape, np.float32)
+        self._learner.steps = int(require_layout(arrays, "adam_steps", (), np.int64))
+        if self._learner.steps < 0 or not np.isfinite(self._learner.state).all() or self._learner.state[2].min() < 0:
+            raise ValueError("its weights or their moments are impossible")
