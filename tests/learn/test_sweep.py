@@ -1,0 +1,120 @@
+"""Sweeps on threads, and their statistics."""
+
+import math
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import widestep
+from widestep._learn.study import estimate
+
+SMALL = {"num_envs": 16, "n_steps": 16, "hidden": (8,)}
+
+
+def timeless(study):
+    return [
+        [{key: value for key, value in row.items() if key != "time"} for row in rows]
+        for rows in (study.runs, study.curves)
+    ]
+
+
+@pytest.fixture(scope="module")
+def study():
+    grid = {"learning_rate": np.array([1e30, 0.0, 0.01]), "force_mag": [10.0, 0.001]}
+    return widestep.sweep("CartPole-v1", 8000, seeds=range(4), grid=grid, **SMALL)
+
+
+def test_each_run_is_the_agent_of_its_seed_and_point(study):
+    assert list(study.runs[0]) == ["learning_rate", "force_mag", "seed", "return", "timesteps", "time", "diverged"]
+    assert len(study.runs) == len(study.curves) == 24
+    run, curve = study.runs[-1], study.curves[-1]
+    assert (run["learning_rate"], run["force_mag"], run["seed"], run["timesteps"]) == (0.01, 0.001, 3, 8192)
+    envs = widestep.make_vec("CartPole-v1", 16, autoreset_mode="SameStep", force_mag=0.001)
+    alone = widestep.PPO(envs, seed=3, learning_rate=0.01, **SMALL).learn(8000)
+    np.testing.assert_equal(curve | {"time": 0}, alone.history | {"time": 0})
+
+
+def test_a_run_that_diverges_ends_no_other(study):
+    assert [row["diverged"] for row in study.summary()] == [4, 4, 0, 0, 0, 0]
+    assert study.best == {"learning_rate": 0.01, "force_mag": 10.0}
+
+
+def test_the_summary_has_each_points_interquartile_mean(study):
+    for index, row in enumerate(study.summary()):
+        returns = [run["return"] for run in study.runs[4 * index : 4 * index + 4]]
+        assert row["iqm"] == pytest.approx(stats.trim_mean(returns, 0.25))
+        assert min(returns) <= row["low"] <= row["iqm"] <= row["high"] <= max(returns)
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
+def test_the_interquartile_mean_is_scipys(scores):
+    assert estimate(np.array([*scores, math.nan]))[0] == pytest.approx(stats.trim_mean(scores, 0.25), abs=1e-6)
+
+
+def test_the_interval_is_scipys():
+    scores = np.random.default_rng(0).exponential(size=40)
+    theirs = stats.bootstrap([scores], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=1)
+    assert estimate(scores)[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.04)
+
+
+def test_threads_change_no_result():
+    one, two = (
+        widestep.sweep("Pendulum-v1", 4000, seeds=[3, 1, 2], num_threads=threads, **SMALL) for threads in (1, 2)
+    )
+    np.testing.assert_equal(timeless(one), timeless(two))
+    assert [run["seed"] for run in one.runs] == [3, 1, 2]
+    assert one.best == {}
+
+
+def test_a_study_is_saved_whole(study, tmp_path):
+    study.save(tmp_path / "study.npz")
+    loaded = widestep.load(tmp_path / "study.npz")
+    np.testing.assert_equal((loaded.runs, loaded.curves, loaded.summary()), (study.runs, study.curves, study.summary()))
+
+
+def test_the_plot_has_a_curve_for_each_point(study, tmp_path):
+    pytest.importorskip("matplotlib")
+    study.plot(tmp_path / "curves.svg")
+    drawing = (tmp_path / "curves.svg").read_text()
+    assert drawing.count("force_mag=") == 6
+    assert "learning_rate=0.01, force_mag=0.001" in drawing
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"seeds": 10}, "seeds"),
+        ({"seeds": []}, "seeds"),
+        ({"seeds": [1, 1]}, "seeds"),
+        ({"seed": 1}, "seeds, not seed"),
+        ({"grid": [1]}, "grid"),
+        ({"grid": {"gamma": 0.9}}, "gamma"),
+        ({"grid": {"gamma": []}}, "gamma"),
+        ({"grid": {"gamma": [0.9, 0.9]}}, "gamma"),
+        ({"grid": {"gamma": [0.9, 2]}}, "gamma is 2"),
+        ({"grid": {"length": [0.5, -1]}}, "length"),
+        ({"grid": {"lenght": [0.5]}}, "did you mean 'length'"),
+        ({"grid": {"learning_rat": [0.5]}}, "did you mean 'learning_rate'"),
+        ({"grid": {"gamma": [0.9]}, "gamma": 0.9}, "also a keyword"),
+        ({"num_workers": 0}, "num_workers"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_run(keywords, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        widestep.sweep("CartPole-v1", 10**12, **keywords)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_stops_every_run():
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        widestep.sweep("CartPole-v1", 10**12, **SMALL)
+    signal.signal(signal.SIGINT, handler)
+    assert not [thread for thread in threading.enumerate() if "sweep" in thread.name]
