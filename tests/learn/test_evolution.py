@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import widestep
-from widestep._learn.evolution import evolve, target_return
+from widestep._learn.evolution import evolve
+from widestep._learn.targets import target_return
 
 TARGETS = {
     "CartPole-v1": 475,
@@ -25,7 +26,7 @@ environment_parameters:
 
 
 def weights(champion):
-    return np.concatenate([array.ravel() for layer in champion.policy._layers for array in layer])
+    return np.concatenate([array.ravel() for layer in champion.policy.layers for array in layer])
 
 
 def curriculum_from(tmp_path, text):

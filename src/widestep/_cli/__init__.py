@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import widestep
-from widestep._cli import bench, info, play, train
+from widestep._cli import bench, info, play, sweep, train
 
-_COMMANDS = {"info": info, "bench": bench, "train": train, "play": play}
-_MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError)  # what the library raises for bad input
+_COMMANDS = {"info": info, "bench": bench, "train": train, "sweep": sweep, "play": play}
+_MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError)  # for bad input
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # the last two as a shell reports SIGINT and SIGPIPE
 
 
@@ -21,6 +21,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    for name in ("stdout", "stderr"):  # as after >&-. This also keeps a file that we open from getting their number.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         arguments = _parser().parse_args(argv)
         arguments.run(arguments)
@@ -28,12 +31,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        _abandon_stdout()
         return _PIPE_CLOSED
     except _MISTAKES as error:
         print(f"widestep: error: {_one_line(error)}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:  # a full disk
+            _abandon_stdout()
         return _MISTAKE
     return 0
+
+
+def _abandon_stdout() -> None:
+    """Or the flush at exit would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,115 +1,117 @@
-"""Train a small policy with an evolution strategy."""
+"""Train a policy, with PPO or an evolution strategy."""
 
 import argparse
-import io
+import math
 import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
-from widestep._base.errors import import_extra
-from widestep._base.paths import writable_target
-from widestep._cli import play
-from widestep._cli.arguments import TASK_HELP, at_least, task_id
+from widestep._cli import play, trainers
+from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
+from widestep._cli.assignments import assignment, by_name
+from widestep._cli.outputs import check_outputs
 from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_counts
+from widestep._env.vector import VectorEnv
 from widestep._learn import evolution
+from widestep._learn.plots import new_axes, save_plot
+from widestep._learn.runs import Run
+from widestep._learn.targets import TEST_EPISODES, target_return
+from widestep._learn.tuned import recipe
 from widestep._rollouts.evaluate import evaluate
+from widestep._tasks.registry import find_task
 from widestep._video.recorder import VideoRecorder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help=TASK_HELP)
-    parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="parameters and lessons, as for ML-Agents")
-    parser.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="decides the whole run (default: 0)")
-    parser.add_argument(
-        "--generations",
-        type=at_least(1),
-        default=evolution.GENERATIONS,
-        metavar="N",
-        help="the most to run (default: %(default)s)",
-    )
-    parser.add_argument("--out", type=Path, metavar="policy.npz", help="save the policy")
-    parser.add_argument("--plot", type=Path, metavar="curve.png", help="save the learning curve")
-    parser.add_argument("--video", type=Path, metavar="out.mp4", help="record the policy, as .mp4, .gif or .cast")
+    add = parser.add_argument
+    add("task", metavar="TASK", help=TASK_HELP)
+    add("--algo", choices=("ppo", "es"), help="PPO or an evolution strategy (default: the task's own)")
+    add("--set", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="a setting or a parameter")
+    add("--config", type=Path, metavar="FILE.yaml", help="parameters and lessons, as for ML-Agents")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="decides the whole run (default: 0)")
+    add("--target", type=float, metavar="RETURN", help="stop at this mean return; inf never does (default: the task's)")
+    add("--steps", type=at_least(1), metavar="N", help="the most env steps for PPO (default: the task's own)")
+    add("--generations", type=at_least(1), metavar="N", help=f"the most for es (default: {evolution.GENERATIONS})")
+    add("--checkpoint", type=output_path, metavar="agent.npz", help="save PPO's whole state as it goes")
+    add("--resume", type=Path, metavar="agent.npz", help="go on from a checkpoint, and keep it up to date")
+    add("--out", type=output_path, metavar="policy.npz", help="save the policy")
+    add("--plot", type=output_path, metavar="curve.png", help="save the learning curve")
+    add("--video", type=output_path, metavar="out.mp4", help="record the policy, as .mp4, .gif or .cast")
 
 
 def run(arguments: argparse.Namespace) -> None:
     task = task_id(arguments.task)
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
-    _check_before_training(task, curriculum, arguments)
+    plan = Run(find_task(task), by_name(arguments.set, "--set"), arguments.seed, curriculum)
+    target, envs = _target(task, arguments.target), plan.make_envs()
+    algorithm = _algorithm(plan, envs, arguments)
+    _check_before_training(envs, curriculum, arguments)
 
     start = time.perf_counter()
-    champion, scores = _evolve_with_bar(task, curriculum, arguments)
-    print(f"Trained {task} in {time.perf_counter() - start:.2f} s (generations: {len(scores)}).")
+    trained = (trainers.by_ppo if algorithm == "ppo" else trainers.by_evolution)(plan, target, arguments)
+    print(f"Trained {task} in {time.perf_counter() - start:.2f} s ({trained.effort}).")
     if arguments.out:
-        champion.policy.save(arguments.out)
+        trained.policy.save(arguments.out)
         print(f"Saved the policy to {arguments.out}.")
 
-    params, target = curriculum.params if curriculum else None, evolution.target_return(task)
-    if curriculum:
-        for name, count in lesson_counts(curriculum).items():
+    if trained.curriculum:
+        for name, count in lesson_counts(trained.curriculum).items():
             if count > 1:
-                print(f"{name} reached lesson {curriculum.lessons[name] + 1} of {count}.")
+                print(f"{name} reached lesson {trained.curriculum.lessons[name] + 1} of {count}.")
     # Training draws its seeds at random from 2**62, so it has not met this one's episodes.
-    test_envs = evolution.make_limited(task, evolution.TEST_EPISODES, params=params)
-    score = evaluate(test_envs, champion.policy, arguments.seed).mean()
+    score = evaluate(trained.make_envs(TEST_EPISODES), trained.policy, arguments.seed).mean()
     verdict = "" if target is None else f" ({'solved' if score >= target else 'not solved'}: the target is {target:g})"
-    print(f"Mean return over {test_envs.num_envs} fresh episodes: {score:.1f}{verdict}")
+    print(f"Mean return over {TEST_EPISODES} fresh episodes: {score:.1f}{verdict}")
 
     if arguments.plot:
-        _curve(task, scores, target).savefig(arguments.plot, format=_plot_format(arguments.plot))
+        save_plot(_curve(task, trained, target), arguments.plot)
         print(f"Saved the learning curve to {arguments.plot}.")
     if arguments.video:
-        envs = evolution.make_limited(task, play.ENVS, params=params)
-        play.record(envs, champion.policy, arguments.video, seed=arguments.seed)
+        play.record(trained.make_envs(play.ENVS), trained.policy, arguments.video, seed=arguments.seed)
 
 
-def _check_before_training(task: str, curriculum: Curriculum | None, arguments: argparse.Namespace) -> None:
-    envs = evolution.make_limited(task, play.ENVS)
+def _target(task: str, given: float | None) -> float | None:
+    if given is not None and not given > -math.inf:
+        raise ValueError(f"--target is {given}, but must be a return, or inf for none")
+    return target_return(task) if given is None else None if given == math.inf else given
+
+
+def _algorithm(plan: Run, envs: VectorEnv, arguments: argparse.Namespace) -> str:
+    """An option that only one algorithm takes chooses it."""
+    for_ppo = [f"--{name}" for name in ("steps", "checkpoint", "resume") if getattr(arguments, name)]
+    for_ppo += [f"--set {name}" for name in plan.settings]
+    usual = recipe(plan.task.id).algorithm if evolution.suits(envs) else "ppo"
+    algorithm = arguments.algo or ("es" if arguments.generations else "ppo" if for_ppo else usual)
+    if algorithm == "es" and for_ppo:
+        raise ValueError(f"{for_ppo[0]} is for --algo ppo, not for the evolution strategy")
+    if algorithm == "ppo" and arguments.generations:
+        raise ValueError("--generations is for --algo es; PPO takes --steps")
+    return algorithm
+
+
+def _check_before_training(envs: VectorEnv, curriculum: Curriculum | None, arguments: argparse.Namespace) -> None:
+    if arguments.resume and (arguments.set or arguments.config):
+        raise ValueError("--resume takes no --set or --config: the checkpoint holds them")
     if curriculum:
         check_lessons(curriculum, envs)
-    outputs = [path for path in (arguments.out, arguments.plot, arguments.video) if path]
-    for path in outputs:
-        writable_target(path)
-    paths = [path.resolve() for path in (*outputs, arguments.config) if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError("--config, --out, --plot and --video must name different files")
-    if arguments.plot:
-        _curve(task, [], None).savefig(io.BytesIO(), format=_plot_format(arguments.plot))
+        if both := [name for name, _ in arguments.set if name in curriculum.params]:
+            raise ValueError(f"--set and --config both give {both[0]}")
+    checkpoint = arguments.checkpoint or arguments.resume
+    written = {"--checkpoint": checkpoint, "--out": arguments.out, "--plot": arguments.plot, "--video": arguments.video}
+    check_outputs(
+        written,
+        {"--config": arguments.config, "--resume": None if arguments.resume == checkpoint else arguments.resume},
+    )
     if arguments.video:
         VideoRecorder(envs, arguments.video, step_trigger=lambda _: False)  # makes its checks, and writes nothing
 
 
-def _evolve_with_bar(
-    task: str, curriculum: Curriculum | None, arguments: argparse.Namespace
-) -> tuple[evolution.Champion, list[float]]:
-    scores = []
-    with tqdm(desc=task, total=arguments.generations, unit="gen", leave=False, disable=None) as bar:
-
-        def note(champion: evolution.Champion) -> None:
-            scores.append(champion.score)
-            bar.set_postfix_str(f"return {champion.score:.1f}", refresh=False)
-            bar.update()
-
-        best = evolution.evolve(
-            task, arguments.seed, generations=arguments.generations, curriculum=curriculum, on_generation=note
-        )
-    return best, scores
-
-
-def _plot_format(path: Path) -> str:
-    return path.suffix[1:] or "png"
-
-
-def _curve(task: str, scores: list[float], target: float | None) -> Any:
-    figure = import_extra("matplotlib.figure", "plot", "--plot").Figure(figsize=(6, 3.5), dpi=150, layout="tight")
-    axes = figure.subplots()
-    axes.plot(np.arange(1, len(scores) + 1), scores, marker=".", label="best member")
+def _curve(task: str, trained: trainers.Trained, target: float | None) -> Any:
+    axes = new_axes("--plot")
+    axes.plot(*trained.curve, marker=".", label=trained.labels[1])
     if target is not None:
         axes.axhline(target, color="grey", linestyle="--", label="target")
-    axes.set(title=task, xlabel="Generation", ylabel="Mean return")
+    axes.set(title=task, xlabel=trained.labels[0], ylabel="Mean return")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.legend()
-    return figure
+    return axes

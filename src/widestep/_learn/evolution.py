@@ -1,20 +1,20 @@
 """An evolution strategy for a small network: keep the best members, mutate them, and repeat."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from widestep._base.inputs import whole_number
-from widestep._curriculum.curriculum import Curriculum, lesson_counts
-from widestep._env.vector import VectorEnv, make_vec
+from widestep._curriculum.curriculum import Curriculum
+from widestep._env.vector import VectorEnv
+from widestep._learn.targets import in_last_lessons, make_limited, surely_reaches, target_return
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.evaluate import evaluate
 from widestep._rollouts.policy import MLPPolicy
-from widestep._tasks.registry import find_task
 
 GENERATIONS = 200
 POPULATION = 256
@@ -23,10 +23,6 @@ EPISODES = 8  # for each member in a generation
 HIDDEN = 8
 SMALLEST_MUTATION, LARGEST_MUTATION = 0.2, 2.0  # small ones polish, and large ones escape local optima
 VALIDATION_EPISODES = 256
-TEST_EPISODES = 100  # a task is solved when the mean return of this many episodes reaches its target
-FALLBACK_STEP_LIMIT = 1000
-
-_CUSTOMARY_TARGETS = {"Pendulum-v1": -200.0}  # Gymnasium gives it no threshold
 
 
 @dataclass(frozen=True)
@@ -38,20 +34,11 @@ class Champion:
     generation: int  # from 1
 
 
-def target_return(task_id: str) -> float | None:
-    """The mean return at which a task counts as solved, if it has one."""
-    task = find_task(task_id)
-    return _CUSTOMARY_TARGETS.get(task.id) if task.reward_threshold is None else task.reward_threshold
-
-
-def step_limit(task_id: str) -> int:
-    """The task's own limit, or one that makes its episodes end."""
-    return find_task(task_id).max_episode_steps or FALLBACK_STEP_LIMIT
-
-
-def make_limited(task_id: str, num_envs: int, **keywords: Any) -> VectorEnv:
-    """`make_vec`, with a step limit even for a task that has none."""
-    return make_vec(task_id, num_envs, max_episode_steps=step_limit(task_id), **keywords)
+def suits(envs: VectorEnv) -> bool:
+    """Whether the strategy's network can act in these envs."""
+    observations, actions = envs.single_observation_space, envs.single_action_space
+    flat = [isinstance(space, Box) and len(space.shape) == 1 for space in (observations, actions)]
+    return flat[0] and (flat[1] or isinstance(actions, Discrete))
 
 
 def evolve(
@@ -62,13 +49,22 @@ def evolve(
     curriculum: Curriculum | None = None,
     num_threads: int | None = None,
     on_generation: Callable[[Champion], object] | None = None,
+    target: float | None = None,
+    keywords: Mapping[str, Any] | None = None,
 ) -> Champion:
-    """Return the first champion that solves the task, in the last lessons of any curriculum, or else the best one."""
+    """Return the first champion that solves the task, in the last lessons of any curriculum, or else the best one.
+
+    `target` stands in for the task's own, and `keywords` are for `make_vec`.
+    """
     rng = np.random.default_rng(whole_number(seed, "seed", 0))
     generations = whole_number(generations, "generations", 1)
-    target, params = target_return(task_id), curriculum.params if curriculum else None
-    envs = make_limited(task_id, POPULATION * EPISODES, num_threads=num_threads, params=params)
-    validation_envs = make_limited(task_id, VALIDATION_EPISODES, num_threads=num_threads, params=params)
+    target = target_return(task_id) if target is None else target
+    keywords = {**(keywords or {}), **(curriculum.params if curriculum else {})}
+    envs = make_limited(task_id, POPULATION * EPISODES, num_threads=num_threads, **keywords)
+    validation_envs = make_limited(task_id, VALIDATION_EPISODES, num_threads=num_threads, **keywords)
+    if not suits(envs):
+        needed = "flat Box observations, and Discrete or flat Box actions"
+        raise ValueError(f"the evolution strategy needs {needed}, unlike those of {task_id}: use PPO")
     genome = _Genome(validation_envs, int(rng.integers(2**62)))
     population = rng.normal(size=(POPULATION, genome.size))
     champions: list[Champion] = []  # of the current lessons
@@ -86,7 +82,7 @@ def evolve(
         champions.append(Champion(policy, float(returns.mean()), generation))
         if on_generation:
             on_generation(champions[-1])
-        if _surely_reaches(returns, target) and (curriculum is None or _in_last_lessons(curriculum)):
+        if surely_reaches(returns, target) and in_last_lessons(curriculum):
             return champions[-1]
         progress = generation / generations
         if curriculum and progress < 1 and curriculum.update(validation_envs, returns, progress):
@@ -102,19 +98,11 @@ def _offspring(elites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([elites, parents + sizes * rng.normal(size=parents.shape)])
 
 
-def _surely_reaches(returns: np.ndarray, target: float | None) -> bool:
-    """With three standard errors to spare, so that a test on fresh episodes passes too."""
-    return target is not None and bool(returns.mean() - 3 * returns.std() / math.sqrt(TEST_EPISODES) >= target)
-
-
-def _in_last_lessons(curriculum: Curriculum) -> bool:
-    return all(curriculum.lessons[name] == count - 1 for name, count in lesson_counts(curriculum).items())
-
-
 class _Genome:
     """Turns vectors of numbers near 1 in size into networks that suit the task's units."""
 
     def __init__(self, envs: VectorEnv, seed: int) -> None:
+        self._envs = envs
         seen = Collector(envs, seed=seed).collect(32).observations
         rows = np.ascontiguousarray(seen.reshape(-1, seen.shape[-1]).T, np.float64)
         self._input_mean, spread = rows.mean(axis=1), rows.std(axis=1)
@@ -135,4 +123,4 @@ class _Genome:
         second = second * self._output_scale[:, None]
         hidden_layer = weight, 0.5 * first[..., 0] - weight @ self._input_mean
         output_layer = second[..., 1:], 0.5 * second[..., 0] + self._output_middle
-        return MLPPolicy([hidden_layer, output_layer], deterministic=True)
+        return MLPPolicy([hidden_layer, output_layer], deterministic=True, action_space=self._envs.single_action_space)
