@@ -1,9 +1,9 @@
-"""A small task of a user's own, for tests to vary."""
+"""Small tasks of a user's own, for tests to vary: `slider` has a tuple for its state, and the others are typed."""
 
 import itertools
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 import widestep
 from widestep._tasks.registry import remove_task
@@ -44,3 +44,129 @@ def forget_tasks_afterwards():
     yield
     for id in set(widestep.task_ids()) - set(known):
         remove_task(id)
+
+
+# A walk on a 4x4 grid: Discrete observations and actions, a mask that forbids leaving it, info and a picture.
+MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
+
+
+def _walk_reset(s, p, rng):
+    s.row, s.column = rng.integers(3), rng.integers(3)
+
+
+def _walk_step(s, action, p, rng):
+    down, right = MOVES[action]
+    s.bumps += not (0 <= s.row + down < 4 and 0 <= s.column + right < 4)
+    s.row, s.column = min(max(s.row + down, 0), 3), min(max(s.column + right, 0), 3)
+    arrived = s.row == 3 and s.column == 3
+    return p.prize if arrived else -1.0, arrived
+
+
+def _walk_observe(s, p, out):
+    out[0] = 4 * s.row + s.column
+
+
+def _walk_mask(s, p, out):
+    out[:] = s.column < 3, s.row < 3, s.column > 0, s.row > 0
+
+
+def _walk_draw(s, p):
+    return ((0, s.column / 2 - 0.75, 0.75 - s.row / 2, 0, 0.5, 0.5, 1, 0, 0),)
+
+
+def walk(**changes):
+    """info["bumps"] counts the masked actions that were taken."""
+    fields = {
+        "id": f"Walk{next(_numbers)}-v0",
+        "state": {"row": int, "column": np.uint8, "bumps": np.int32},
+        "params": {"prize": 10},
+        "reset": _walk_reset,
+        "step": _walk_step,
+        "observe": _walk_observe,
+        "action_mask": _walk_mask,
+        "draw": _walk_draw,
+        "info": ("bumps",),
+        "observation_space": Discrete(16),
+        "action_space": Discrete(4),
+        "max_episode_steps": 12,
+    }
+    return widestep.Task(**fields | changes)
+
+
+# A shop with two products: Dict observations, MultiDiscrete actions with a mask, a table, and its own truncation.
+def _shop_reset(s, p, rng):
+    s.stock[:] = 2
+    s.cash = 18_000_000
+
+
+def _shop_step(s, action, p, rng):
+    s.stock += action
+    s.overflows += s.stock.max() > 5
+    earned = -p.cost * action.sum()
+    for k in range(2):
+        sold = min(s.stock[k], rng.poisson(1.0))
+        s.stock[k] = min(s.stock[k] - sold, 5)
+        earned += sold * p.prices[s.day, k]
+    s.cash += earned
+    s.day += 1
+    return earned, False, s.day == len(p.prices)
+
+
+def _shop_observe(s, p, out):
+    out["stock"][:] = s.stock
+    out["weekday"][0] = s.day % 7
+    out["prices"][:] = p.prices[s.day % len(p.prices)]
+
+
+def _shop_mask(s, p, out):
+    for order in range(3):
+        out[order] = s.stock[0] + order <= 5
+    for order in range(4):
+        out[3 + order] = s.stock[1] + order <= 5
+
+
+def shop(**changes):
+    """info["overflows"] counts the masked actions that were taken."""
+    fields = {
+        "id": f"Shop{next(_numbers)}-v0",
+        "state": {"cash": float, "day": int, "stock": (np.int32, 2), "overflows": np.int16},
+        "params": {"cost": 0.5},
+        "tables": {"prices": 1 + np.arange(20.0).reshape(10, 2) / 8},
+        "reset": _shop_reset,
+        "step": _shop_step,
+        "observe": _shop_observe,
+        "action_mask": _shop_mask,
+        "info": ("cash", "stock", "overflows"),
+        "observation_space": Dict(stock=Box(0, 5, (2,), np.uint8), weekday=Discrete(7), prices=Box(0, 100, (2,))),
+        "action_space": MultiDiscrete([3, 4]),
+    }
+    return widestep.Task(**fields | changes)
+
+
+# A dot on a screen: an image of uint8 for its observations, and a Box of float64 for its actions.
+def _dot_reset(s, p, rng):
+    s.place[:] = rng.uniform(0, 5, 2)
+
+
+def _dot_step(s, action, p, rng):
+    for k in range(2):
+        s.place[k] = min(max(s.place[k] + action[k], 0), 5)
+    return -s.place[0] - s.place[1], False
+
+
+def _dot_observe(s, p, out):
+    out[int(s.place[0]), int(s.place[1])] = 255
+
+
+def dot(**changes):
+    fields = {
+        "id": f"Dot{next(_numbers)}-v0",
+        "state": {"place": (float, 2)},
+        "reset": _dot_reset,
+        "step": _dot_step,
+        "observe": _dot_observe,
+        "observation_space": Box(0, 255, (6, 6, 3), np.uint8),
+        "action_space": Box(-1, 1, (2,), np.float64),
+        "max_episode_steps": 8,
+    }
+    return widestep.Task(**fields | changes)

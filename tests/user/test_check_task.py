@@ -38,7 +38,10 @@ def test_a_sound_task_passes_and_stays_unregistered():
         ),
         ({"reset": lambda p, rng: (1e39, 0)}, "reset gives x = inf"),
         ({"reset": lambda p, rng: (random.random(), 0)}, "reset is not deterministic"),
-        ({"step": lambda s, a, p, rng: (s, (a + 3) ** 41, False)}, "gives reward = .* when compiled, but .* as plain"),
+        (
+            {"step": lambda s, a, p, rng: (s, (a + 3) * 2**61 * 5, False)},
+            "gives reward = .* when compiled, but .* as plain",
+        ),
         ({"observe": lambda s, p: (math.sqrt(s[0]) > 0, 0)}, "observe.* raises ValueError.* as plain Python"),
         ({"draw": lambda s, p: ((0, 0, 0, 0, 1, 1, 255, 0, 0),)}, "draw.*colours from 0 to 1"),
     ],

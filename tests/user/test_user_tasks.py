@@ -66,7 +66,7 @@ def test_threads_change_nothing(cartpole):
 
 @pytest.mark.skipif("avx2" not in widestep.available_backends(), reason="needs masked stores")
 def test_a_simple_step_is_vectorised(cartpole):
-    assert re.search(r"fdiv <\d+ x double>", find_task(cartpole).table.library.get_llvm_str())
+    assert re.search(r"fdiv <\d+ x double>", find_task(cartpole).program.library.get_llvm_str())
 
 
 def test_exact_mode_drawing_and_a_second_registration_are_refused(cartpole):
@@ -249,7 +249,7 @@ def countdown(state, p):
         ({"step": lambda s, a, p, rng: (s, s, False)}, ValueError, "the reward is of type tuple"),
         ({"draw": lambda s, p: ((0, 1),)}, ValueError, "draw returns, a shape has 2 values"),
         ({"reset": lambda p, rng: (p.dtt, 0)}, TypeError, "reset cannot be compiled.*'dtt'; did you mean 'dt'"),
-        ({"reset": lambda p, rng: (rng.beta(1, 1), 0)}, TypeError, "rng has no method 'beta'"),
+        ({"reset": lambda p, rng: (rng.zipf(2), 0)}, TypeError, "rng has no method 'zipf'"),
         ({"reset": lambda p, rng: open("file")}, TypeError, "reset cannot be compiled.*open"),  # noqa: SIM115
         ({"observe": countdown}, TypeError, r"observe \(countdown\) cannot be compiled.*recursive"),
         ({"step": lambda state, action: 0}, TypeError, r"called as step\(state, action, p, rng\)"),

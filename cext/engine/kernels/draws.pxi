@@ -1,9 +1,19 @@
-# The random streams, for users' tasks, which are compiled elsewhere. A draw is given as a unit and as a normal.
+# For users' tasks, which are compiled elsewhere: the random streams, and whether to stop.
+
+cdef extern from "draws.h" namespace "widestep" nogil:
+    enum: RUN
+    void draw_run(const Stream* stream, int32_t step, uint32_t purpose, uint32_t first, bint normal, float* to)
+    const void* current_block
+
 
 cdef void draw_rows(
-    const Stream* streams, const int32_t* steps, const int32_t* envs, Py_ssize_t count, Py_ssize_t draws, float* rows
+    const Stream* streams, const int32_t* steps, const int32_t* envs, Py_ssize_t count, Py_ssize_t draws,
+    uint64_t normals, float* rows,
 ) noexcept nogil:
-    """Fill (draws, 2, GROUP) rows, for at most GROUP envs: the starts of those listed, or else noise for the first."""
+    """Fill (draws, 2, GROUP) rows, for at most GROUP envs: the starts of those listed, or else noise for the first.
+
+    Each draw is given as a unit, and those with a bit in `normals` as a normal too.
+    """
     cdef RandomStorage storage
     cdef Random random
     cdef real unit
@@ -16,23 +26,32 @@ cdef void draw_rows(
         for k in range(draws):
             unit = random.unit()
             store(rows + 2 * k * GROUP + first, unit)
-            store(rows + (2 * k + 1) * GROUP + first, normal_from(unit))
+            if normals >> k & 1:
+                store(rows + (2 * k + 1) * GROUP + first, normal_from(unit))
 
 
-cdef float draw_one(const Stream* stream, int32_t step, bint at_start, uint32_t draw, bint normal) noexcept nogil:
-    cdef Stream[WIDTH] streams
-    cdef int32_t[WIDTH] steps
-    cdef RandomStorage storage
-    cdef Random random
-    cdef int lane
-    for lane in range(WIDTH):
-        streams[lane], steps[lane] = stream[0], step
-    random = Random(storage, streams, NULL, steps, FOR_START if at_start else FOR_NOISE)
-    random.skip_to(draw)
-    if normal:
-        return <float>first_lane(random.normal())
-    return <float>first_lane(random.unit())
+cdef void draw_later(
+    const Stream* stream, int32_t step, bint at_start, uint32_t first, bint normal, float* to
+) noexcept nogil:
+    draw_run(stream, step, FOR_START if at_start else FOR_NOISE, first, normal, to)
 
 
-DRAW_ROWS_ADDRESS = <size_t>&draw_rows
-DRAW_ONE_ADDRESS = <size_t>&draw_one
+cdef void enter_block(const Block* b) noexcept nogil:
+    global current_block
+    current_block = b
+
+
+cdef int poll_block() noexcept nogil:
+    cdef const Block* b = <const Block*>current_block
+    cdef int stop = should_stop(b)
+    enter_block(b)  # a signal's handler may have stepped other envs
+    return stop
+
+
+DRAWS_IN_A_RUN = <int>RUN
+USER_FUNCTIONS = {
+    "draw_rows": <size_t>&draw_rows,
+    "draw_later": <size_t>&draw_later,
+    "enter_block": <size_t>&enter_block,
+    "poll_block": <size_t>&poll_block,
+}

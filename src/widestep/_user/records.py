@@ -5,39 +5,29 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Discrete
-
 from widestep._base.errors import import_extra
 from widestep._base.files import require_readable_version
-from widestep.spaces import Box
+from widestep._user.spaces import space_from, space_record
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _SPACES = ("observation_space", "action_space")
+_ADDED_IN_2: dict[str, Any] = {"fields": None, "tables": [], "info": (), "reward_threshold": None}
 
 
 def description(task: Any) -> dict[str, Any]:
     """All of a task but its functions."""
     return {
         "id": task.id,
-        "state": task.state,
+        "state": tuple(task.state),
+        "fields": list(task.state.items()) if isinstance(task.state, Mapping) else None,
         "params": list(task.params.items()),
         "ranges": dict(task.ranges or {}),
+        "tables": list(task.tables.items()),
+        "info": task.info,
         "max_episode_steps": task.max_episode_steps,
-        **{name: _space_record(getattr(task, name)) for name in _SPACES},
+        "reward_threshold": task.reward_threshold,
+        **{name: space_record(getattr(task, name)) for name in _SPACES},
     }
-
-
-def _space_record(space: Any) -> dict[str, Any]:
-    if isinstance(space, Discrete):
-        return {"n": int(space.n), "start": int(space.start)}
-    return {"low": space.low.tolist(), "high": space.high.tolist()}
-
-
-def _space(record: dict[str, Any]) -> Box | Discrete:
-    if "n" in record:
-        return Discrete(record["n"], start=record["start"])
-    return Box(np.array(record["low"], np.float32), np.array(record["high"], np.float32))
 
 
 def task_record(task: Any, functions: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,12 +48,16 @@ def task_arguments(record: dict[str, Any]) -> dict[str, Any]:
             f"{record['id']} was pickled with bytecode for {record['bytecode']}, which {sys.implementation.cache_tag} "
             "cannot run; functions from an importable module are pickled by name, and load in any version"
         )
+    record = _ADDED_IN_2 | record
     return {
         "id": record["id"],
-        "state": record["state"],
+        "state": dict(record["fields"]) if record["fields"] else record["state"],
+        "tables": dict(record["tables"]),
+        "info": record["info"],
+        "reward_threshold": record["reward_threshold"],
         "params": dict(record["params"]),
         "ranges": record["ranges"] or None,
         "max_episode_steps": record["max_episode_steps"],
-        **{name: _space(record[name]) for name in _SPACES},
+        **{name: space_from(record[name]) for name in _SPACES},
         **pickle.loads(record["functions"]),
     }

@@ -2,12 +2,15 @@
 
 import contextlib
 import dis
+import linecache
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+
+from widestep._user.tables import digest
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba"}
 
@@ -19,6 +22,12 @@ def plain_function(value: Any) -> Any:
 
 def is_users_function(value: Any) -> bool:
     return isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in _LIBRARIES
+
+
+def place(file: str, line: int | None) -> str:
+    """The end of a message, which shows a line of the user's as a traceback does."""
+    source = linecache.getline(file, line or 0).strip()
+    return f'\n  File "{file}", line {line}' + (f"\n    {source}" if source else "")
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -49,6 +58,24 @@ def closure_read(function: FunctionType) -> dict[str, Any]:
     return values
 
 
+def values_used(function: FunctionType) -> Iterator[tuple[Any, str]]:
+    """Each use of a global, of a variable of the closure, or of a module's attribute, with its `place`."""
+    names = globals_read(function) | closure_read(function)
+    for code in _codes(function.__code__):
+        value: Any = None
+        for step in dis.get_instructions(code):
+            if step.opname == "EXTENDED_ARG":
+                continue
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                value = plain_function(names.get(step.argval))
+            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+                value = plain_function(attributes_read(function, value).get(step.argval))
+            else:
+                value = None
+            if value is not None:
+                yield value, place(code.co_filename, step.positions and step.positions.lineno)
+
+
 def fingerprint(value: Any, reader: FunctionType | None = None, within: tuple[int, ...] = ()) -> Any:
     """Equal for two functions with the same code and constants, in whatever file or process they were defined."""
     value = plain_function(value)
@@ -69,7 +96,7 @@ def fingerprint(value: Any, reader: FunctionType | None = None, within: tuple[in
     if isinstance(value, tuple | list):
         return tuple(map(of, value))
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
+        return str(value.dtype), repr(value) if value.dtype.hasobject else digest(value)
     if isinstance(value, frozenset):
         return value
     return getattr(value, "__name__", None) or repr(value)

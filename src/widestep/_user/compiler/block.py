@@ -1,81 +1,120 @@
 """Reads the engine's Block in IR."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from gymnasium.spaces import Discrete
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._native.engine import BLOCK_OFFSETS, GROUP_SIZE, STREAM_WORDS
-from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, read
-from widestep._user.task import Task
+from widestep._native.engine import BLOCK_OFFSETS, GROUP_SIZE, STATUS_ENDED, STREAM_WORDS
+from widestep._tasks.fields import Fields
+from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, is_set, read
 
-_ITEMS = {
-    "state": FLOAT,
-    "actions": FLOAT,
-    "shared_params": DOUBLE,
-    "param_rows": FLOAT,
-    "param_offsets": INT64,
-    "steps": INT32,
-    "status": BYTE,
-    "streams": INT32,
-    "observations": FLOAT,
-    "rewards": FLOAT,
-    "terminated": BYTE,
-}
+Rows = Mapping[str, list[Any]]  # pointers and values by name, for consecutive envs
+
+RECORDS = ("observations", "action_masks", "info")
 
 
-def action_size(task: Task) -> int:
-    return 1 if isinstance(task.action_space, Discrete) else task.action_space.shape[0]
+def _items(fields: Fields) -> dict[str, tuple[Any, int]]:
+    """For each array of the block, the type of its items, and how many of them an env has in a row."""
+    return {
+        "state": (BYTE, fields.state.nbytes) if fields.state.dtype.names else (FLOAT, 1),
+        "actions": (DOUBLE if fields.actions.dtype == np.float64 else FLOAT, 1),
+        "steps": (INT32, 1),
+        "status": (BYTE, 1),
+        "streams": (INT32, STREAM_WORDS),
+        "rewards": (FLOAT, 1),
+        "terminated": (BYTE, 1),
+        **{name: (BYTE, field.nbytes) for name, field in zip(RECORDS, fields.records, strict=True) if field},
+    }
+
+
+@dataclass
+class Lane:
+    """One of the envs that `rows` point to."""
+
+    builder: Any
+    fields: Fields
+    rows: Rows
+    index: Any
+
+    def address(self, name: str, row: int = 0) -> Any:
+        width = _items(self.fields)[name][1]
+        return at(self.builder, self.rows[name][row], self.builder.mul(self.index, INT64(width)))
+
+    def read(self, name: str, row: int = 0) -> Any:
+        return self.builder.load(self.address(name, row))
+
+    def write(self, name: str, value: Any, row: int = 0) -> None:
+        self.builder.store(value, self.address(name, row))
+
+    def wants(self, record: str) -> Any:
+        return self.rows[f"wants {record}"][0]
+
+    def has_ended(self) -> Any:
+        return is_set(self.builder, self.builder.and_(self.read("status"), BYTE(STATUS_ENDED)))
+
+    def params(self) -> list[Any]:
+        """A parameter is the sum of a shared value and an entry of a row, and one of the two is always -0.0, which
+        changes nothing. So one loop, with no branch, serves any mixture. Without rows, LLVM hoists what it can."""
+        builder, values = self.builder, self.rows["shared"]
+        if "params" in self.rows:
+            own = (read(builder, row, self.index) for row in self.rows["params"])
+            values = [builder.fadd(*pair) for pair in zip(own, values, strict=True)]
+        return [builder.fpext(value, DOUBLE) for value in values]
 
 
 class BlockReader:
-    """Its methods give pointers to the rows of up to GROUP envs, from the block's env `first` on."""
+    def __init__(self, fields: Fields, param_count: int, builder: Any, block: Any) -> None:
+        self._fields, self._builder, self._block = fields, builder, block
+        self._arrays = {name: self._load(name, item.as_pointer()) for name, (item, _) in _items(fields).items()}
+        self.count, self._stride = self._load("count", INT64), self._load("stride", INT64)
+        self._param_rows = self._load("param_rows", FLOAT.as_pointer())
+        self.shares_all_params = cgutils.is_null(builder, self._param_rows)
+        self.wants_observations = cgutils.is_not_null(builder, self._arrays["observations"])
 
-    def __init__(self, task: Task, builder: Any, block: Any) -> None:
-        self._task, self._builder, self._block = task, builder, block
-        self._fields = {name: builder.load(self._address(name)) for name in ("count", "stride", *_ITEMS)}
-        self.count = self._fields["count"]
-        self.wants_observations = cgutils.is_not_null(builder, self._fields["observations"])
-
-        # A parameter is the sum of a shared value and an entry of a row, and one of the two is always -0.0, which
-        # changes nothing. So a single loop, with no branch, serves shared parameters and each env's own.
         zeros = ir.ArrayType(FLOAT, GROUP_SIZE)([-0.0] * GROUP_SIZE)
         self._zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", zeros), FLOAT.as_pointer())
-        self._offsets = [read(builder, self._fields["param_offsets"], k) for k in range(len(task.params))]
+        offsets, shared = (
+            self._load("param_offsets", INT64.as_pointer()),
+            self._load("shared_params", DOUBLE.as_pointer()),
+        )
+        self._offsets = [read(builder, offsets, k) for k in range(param_count)]
         self._is_shared = [builder.icmp_signed("<", offset, INT64(0)) for offset in self._offsets]
-        self.shared_params = [
-            builder.select(
-                is_shared, builder.fptrunc(read(builder, self._fields["shared_params"], k), FLOAT), FLOAT(-0.0)
-            )
+        self._shared = [
+            builder.select(is_shared, builder.fptrunc(read(builder, shared, k), FLOAT), FLOAT(-0.0))
             for k, is_shared in enumerate(self._is_shared)
         ]
 
-    def _address(self, name: str) -> Any:
-        kind = _ITEMS[name].as_pointer() if name in _ITEMS else INT64
+    def _address(self, name: str, kind: Any) -> Any:
         return self._builder.bitcast(at(self._builder, self._block, BLOCK_OFFSETS[name]), kind.as_pointer())
 
-    def row(self, name: str, first: Any) -> Any:
-        width = {"streams": STREAM_WORDS, "observations": self._task.observation_space.shape[0]}.get(name, 1)
-        return at(self._builder, self._fields[name], self._builder.mul(first, INT64(width)))
+    def _load(self, name: str, kind: Any) -> Any:
+        return self._builder.load(self._address(name, kind))
 
-    def rows(self, name: str, first: Any) -> list[Any]:
-        """Of the state or the actions."""
-        count = len(self._task.state) if name == "state" else action_size(self._task)
-        start, stride = self.row(name, first), self._fields["stride"]
-        return [at(self._builder, start, self._builder.mul(stride, INT64(k))) for k in range(count)]
-
-    def param_rows(self, first: Any) -> list[Any]:
-        builder, start = self._builder, self.row("param_rows", first)
-        return [
-            builder.select(is_shared, self._zeros, at(builder, start, offset))
+    def rows(self, first: Any) -> dict[str, list[Any]]:
+        """Of up to GROUP envs, from the block's env `first` on."""
+        builder, counts = self._builder, {"state": self._fields.state.rows, "actions": self._fields.actions.rows}
+        rows = {"shared": self._shared, "stride": [self._stride]}
+        for name, (_, width) in _items(self._fields).items():
+            start = builder.gep(self._arrays[name], [builder.mul(first, INT64(width))])
+            count = 1 if name == "actions" and self._fields.state.dtype.names else counts.get(name, 1)
+            rows[name] = [builder.gep(start, [builder.mul(self._stride, INT64(k))]) for k in range(count)]
+            if name in RECORDS:
+                rows[f"wants {name}"] = [cgutils.is_not_null(builder, self._arrays[name])]
+        start = builder.gep(self._param_rows, [first])
+        rows["params"] = [
+            builder.select(is_shared, self._zeros, builder.gep(start, [offset]))
             for is_shared, offset in zip(self._is_shared, self._offsets, strict=True)
         ]
+        return rows
 
     def fail_if(self, cause: Any, env: Any) -> None:
         """Unless the cause is 0, record the failure and return from the table's function."""
         builder = self._builder
-        with builder.if_then(builder.icmp_unsigned("!=", cause, INT64(0)), likely=False):
-            builder.store(env, self._address("failed_env"))
-            builder.store(cause, self._address("failure_cause"))
+        with builder.if_then(is_set(builder, cause), likely=False):
+            builder.store(env, self._address("failed_env", INT64))
+            builder.store(cause, self._address("failure_cause", INT64))
             builder.ret(INT32(0))

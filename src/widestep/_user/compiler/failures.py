@@ -1,8 +1,10 @@
 """Carries an exception out of compiled code without the GIL.
 
-A failure's cause is the address of Numba's record of the exception, with the function's role in its low bits.
+A failure's cause is the address of Numba's record of the exception, with the function's role in its low bits. For
+a fault that our own loops find, a small number stands in for the address.
 """
 
+import enum
 from typing import Any
 
 from numba import njit, types
@@ -10,10 +12,26 @@ from numba.core import callconv
 from numba.extending import intrinsic
 
 from widestep._user.compiler.code import INT64
-from widestep._user.task import ARGUMENTS, Task, title
+from widestep._user.task import ROLES, Task, title
 
-_ROLES = (None, *ARGUMENTS)  # so that no cause is 0
+_ROLES = (None, *ROLES)  # so that no cause is 0
 _ALIGNMENT = 8  # of the record, which holds pointers
+
+
+class Fault(enum.Enum):
+    STOPPED = "it was interrupted"
+    NAN_REWARD = "the reward is NaN"
+    NAN_OBSERVATION = "the observation has a NaN"
+    OUTSIDE_SPACE = "a Discrete or MultiDiscrete observation is outside observation_space"
+    EMPTY_MASK = "the mask allows no action, though the episode goes on; allow one, or have step terminate"
+    EMPTY_COMPONENT = "the mask allows no choice for a component of the action; allow one, or have step terminate"
+
+
+_FAULTS = (None, *Fault)
+
+
+def fault_cause(fault: Fault, role: str) -> Any:
+    return INT64(_FAULTS.index(fault) * _ALIGNMENT + _ROLES.index(role))
 
 
 def cause_of(builder: Any, status: Any, role: str) -> Any:
@@ -45,6 +63,8 @@ def _raise_recorded(record: int) -> None:
 def exception_for(task: Task, env: int, cause: int) -> Exception:
     role = cause % _ALIGNMENT
     place = f"{title(task, str(_ROLES[role]))} failed in env {env}"
+    if 0 < cause // _ALIGNMENT < len(_FAULTS):
+        return ValueError(f"{place}: {list(Fault)[cause // _ALIGNMENT - 1].value}")
     try:
         _raise_recorded(cause - role)
     except Exception as original:

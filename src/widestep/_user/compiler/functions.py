@@ -2,24 +2,33 @@
 
 import builtins
 import contextlib
+import dis
 import numbers
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
-from gymnasium.spaces import Discrete
-from numba import types
 
-from widestep._base.errors import suggestion
-from widestep._user.compiler.rng import RNG
-from widestep._user.compiler.substitutes import INLINED, SUBSTITUTES
-from widestep._user.plain import params_class
-from widestep._user.references import attributes_read, closure_read, globals_read, is_users_function, plain_function
-from widestep._user.task import ARGUMENTS, Task, functions_of, title
+from widestep._user.compiler import UnknownNumba
+from widestep._user.compiler.code import INLINED, Refusal
+from widestep._user.compiler.messages import explain, fault_of_ours
+from widestep._user.compiler.pipeline import Pipeline
+from widestep._user.compiler.substitutes import SUBSTITUTES
+from widestep._user.references import (
+    attributes_read,
+    closure_read,
+    globals_read,
+    is_users_function,
+    plain_function,
+    values_used,
+)
+from widestep._user.task import Task, functions_of, title
 
+_UNCHECKED = (np.lib.stride_tricks.as_strided, numba.carray, numba.farray)
+_COMPILED_ELSEWHERE = ("_Intrinsic", "JitClassType", "GUFunc")  # by the names of their classes
+_SETTINGS = {"BOUNDSCHECK": 1, "FULL_TRACEBACKS": 0, "DEBUGINFO_DEFAULT": 0, "JIT_COVERAGE": 0, "LOOP_VECTORIZE": 1}
 _PRINT = print
 
 
@@ -33,24 +42,53 @@ def _print_that_numba_knows() -> Iterator[None]:
         builtins.print = current
 
 
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """In place of what NUMBA_BOUNDSCHECK and its kin ask of the user's other code. Hold the compiler's lock."""
+    numba.config.reload_config()
+    earlier = {name: value for name, value in vars(numba.config).items() if name in _SETTINGS}
+    vars(numba.config).update(_SETTINGS)
+    try:
+        yield
+    finally:
+        vars(numba.config).update(earlier)
+
+
+def _is_unchecked(value: Any) -> bool:
+    """Whether it can read memory with no check that we could add."""
+    if type(value).__module__.startswith("numba.") and type(value).__name__ in ("DUFunc", "CFunc"):
+        inner = getattr(value, "__wrapped__", None)
+        steps = dis.get_instructions(inner) if inner else ()
+        return any("SUBSCR" in step.opname or step.argrepr == "[]" for step in steps)
+    return any(value is other for other in _UNCHECKED) or type(value).__name__ in _COMPILED_ELSEWHERE
+
+
 class Copier:
     """Makes Numba dispatchers whose globals and closures hold only what Numba can use."""
 
     def __init__(self) -> None:
         self._dispatchers: dict[FunctionType, Any] = {}
 
+    @property
+    def files(self) -> set[str]:
+        return {function.__code__.co_filename for function in self._dispatchers}
+
     def dispatcher(self, function: FunctionType) -> Any:
         if function not in self._dispatchers:
             self._dispatchers[function] = None
-            self._dispatchers[function] = numba.njit(self._copy(function), boundscheck=True, **INLINED)
+            self._dispatchers[function] = numba.njit(self._copy(function), pipeline_class=Pipeline, **INLINED)
         if self._dispatchers[function] is None:  # compiled code has no guard against overflowing the stack
-            raise TypeError(f"{function.__name__} is recursive; write it as a loop")
+            raise Refusal(f"{function.__name__} is recursive; write it as a loop")
         return self._dispatchers[function]
 
     def _copy(self, function: FunctionType) -> FunctionType:
         code, closure = function.__code__, closure_read(function)
         if unset := [name for name in code.co_freevars if name not in closure]:
-            raise TypeError(f"{function.__name__} uses {unset[0]}, which has no value yet")
+            raise Refusal(f"{function.__name__} uses {unset[0]}, which has no value yet")
+        for value, where in values_used(function):
+            if _is_unchecked(value):
+                name = getattr(value, "__name__", value)
+                raise Refusal(f"nothing can check the indices within {name}; write it as a plain function{where}")
         namespace = {name: self._usable(value, function) for name, value in globals_read(function).items()}
         cells = tuple(CellType(self._usable(value, function)) for value in closure.values())
         defaults = tuple(self._usable(value, function) for value in function.__defaults__ or ())
@@ -83,39 +121,21 @@ class Copier:
         return is_users_function(value) and self._dispatchers.get(value, True) is None
 
 
-def compile_functions(task: Task) -> dict[str, Any]:
-    """Numba's compile result for each function, by role."""
+def compile_functions(task: Task, kinds: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    """Numba's compile result for each function, by role, given the types of its arguments."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError(f"{task.id} cannot be compiled while NUMBA_DISABLE_JIT is set")
-    space = task.action_space
-    kinds = {
-        "state": types.UniTuple(types.float64, len(task.state)),
-        "action": types.int64 if isinstance(space, Discrete) else types.UniTuple(types.float64, space.shape[0]),
-        "p": types.BaseTuple.from_types([types.float64] * len(task.params), params_class(task)),
-        "rng": RNG,
-    }
     copier, compiled = Copier(), {}
     for role, function in functions_of(task).items():
         try:
             dispatcher = copier.dispatcher(function)
-            _, arguments = dispatcher.fold_argument_types(tuple(kinds[name] for name in ARGUMENTS[role]), {})
+            _, arguments = dispatcher.fold_argument_types(tuple(kinds[role]), {})
             with _print_that_numba_knows():
                 dispatcher.compile(tuple(arguments))
         except Exception as error:  # Numba reports unsupported code with exceptions of many types
-            raise TypeError(f"{title(task, role)} cannot be compiled: {_cause(task, error)}") from None
+            if fault := fault_of_ours(error):
+                raise UnknownNumba(fault) from error
+            cause = explain(task, error, copier.files)
+            raise TypeError(f"{title(task, role)} cannot be compiled: {cause}") from None
         compiled[role] = dispatcher.overloads[tuple(arguments)]
     return compiled
-
-
-def _cause(task: Task, error: Exception) -> str:
-    """Numba's message, which quotes the user's line, without its colours and its account of its own passes."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    text = re.sub(r"(?m)^\s*(Failed in nopython mode pipeline|During: Pass ).*\n?", "", text).strip()
-    if unknown := re.match(r"Unknown attribute '(\w+)' of type (Params|rng)\b.*", text):
-        name, is_rng = unknown[1], unknown[2] == "rng"
-        owner, choices = ("rng has no method", RNG.methods) if is_rng else ("there is no parameter", task.params)
-        return f"{owner} {name!r}; {suggestion(name, choices)}{text[unknown.end() :]}"
-    if re.match(r"No implementation of function .*<built-in function .*\s+>>> \w+\(.*UniTuple\(float64", text):
-        where = text[text.rfind('\nFile "') :] if '\nFile "' in text else ""
-        return f"a tuple, such as the state or a Box action, cannot be changed or used as a number or an array{where}"
-    return text or type(error).__name__

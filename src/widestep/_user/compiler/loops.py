@@ -1,163 +1,172 @@
 """The table's four functions over a block, in IR: what task_footer.pxi is to a built-in task.
 
-`step` and `observe` are shaped for LLVM's vectoriser. Their inner loops have no early exit, as a failure is only noted
-and looked for afterwards, and they get their rows as arguments that are promised not to overlap.
+For a task that is `quick`, `step` and `observe` are shaped for LLVM's vectoriser. Their inner loops have no early exit,
+as a failure is only noted and looked for afterwards, and they get their rows as arguments that are promised not to
+overlap. For other tasks the same loops leave at the first failure, and ask every few envs whether to stop.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gymnasium.spaces import Discrete
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._native.engine import GROUP_SIZE, STATUS_ENDED, STREAM_WORDS
-from widestep._user.compiler.block import BlockReader
-from widestep._user.compiler.calls import Call
-from widestep._user.compiler.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, on_stack, read
-from widestep._user.compiler.rng import MOST_AHEAD, draw_ahead, new_rng
-from widestep._user.plain import Trial
+from widestep._native.engine import GROUP_SIZE
+from widestep._user.compiler.block import BlockReader, Lane, Rows
+from widestep._user.compiler.code import (
+    BIT,
+    BYTE,
+    FLOAT,
+    INT32,
+    INT64,
+    VOID,
+    at,
+    call_kernel,
+    is_set,
+    on_stack,
+    read,
+    should_stop,
+)
+from widestep._user.compiler.failures import Fault, fault_cause
+from widestep._user.compiler.forms import Form, unless_failed
+from widestep._user.compiler.rng import draw_ahead, new_rng
+from widestep._user.layout import fields_of
 from widestep._user.task import Task
+from widestep._user.trial import Trial
 
-Rows = Mapping[str, list[Any]]
+# What each function takes after the block. Last comes the address and the length of each of the user's tables.
+ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
 
-_MOST_UNROLLED = 64  # values; a longer copy would be slow to compile, and would not be vectorised across envs
+_ENVS_BETWEEN_POLLS = 4
 
 
 class Loops:
-    """Adds a function named `prefix + role` to the module for each of the calls."""
+    """Adds a function named `prefix + role` to the module for each of `roles`."""
 
-    def __init__(self, task: Task, trial: Trial, module: Any, calls: Mapping[str, Call], prefix: str) -> None:
-        self._task, self._module, self._calls, self._prefix = task, module, calls, prefix
-        self._reset_draws, self._step_draws = min(trial.reset_draws, MOST_AHEAD), min(trial.step_draws, MOST_AHEAD)
-        self._observation_size = task.observation_space.shape[0]
+    def __init__(self, task: Task, form: Form, trial: Trial, quick: bool, module: Any, prefix: str) -> None:
+        self._task, self._form, self._trial, self._quick = task, form, trial, quick
+        self._fields, self._module, self._prefix = fields_of(task), module, prefix
+        self.roles: list[str] = []
         self._emit_reset()
         self._emit_step()
-        self._emit_observe()
-        if "draw" in calls:
-            self._emit_draw()
+        with self._entry("observe") as (builder, block), _groups(builder, block.count) as (first, lanes):
+            self._over_lanes(builder, block, first, lanes, self._show_lane, self._observed(self._rows(block, first)))
+        if task.draw is not None:
+            with self._entry("draw") as (builder, block, env, shapes):
+                block.fail_if(form.draw(Lane(builder, self._fields, self._rows(block, env), INT64(0)), shapes), env)
 
     @contextlib.contextmanager
-    def _entry(self, role: str, *kinds: Any) -> Iterator[tuple[Any, ...]]:
-        function = ir.Function(self._module, ir.FunctionType(INT32, [BYTE.as_pointer(), *kinds]), self._prefix + role)
-        builder = ir.IRBuilder(function.append_basic_block())
-        yield builder, BlockReader(self._task, builder, function.args[0]), *function.args[1:]
+    def _entry(self, role: str) -> Iterator[tuple[Any, ...]]:
+        kind = ir.FunctionType(INT32, [BYTE.as_pointer(), *ARGUMENTS[role], INT64.as_pointer()])
+        function = ir.Function(self._module, kind, self._prefix + role)
+        builder, (block, *arguments, tables) = ir.IRBuilder(function.append_basic_block()), function.args
+        if not self._quick:
+            call_kernel(builder, "enter_block", VOID, [block])
+        self._tables = [read(builder, tables, k) for k in range(2 * len(self._task.tables))]
+        yield builder, BlockReader(self._fields, len(self._task.params), builder, block), *arguments
         builder.ret(INT32(1))
+        self.roles.append(role)
+
+    def _rows(self, block: BlockReader, first: Any) -> dict[str, list[Any]]:
+        return block.rows(first) | {"tables": self._tables}
+
+    def _observed(self, rows: Rows) -> Rows:
+        """With what a quick task's loops may take for granted."""
+        return {**rows, "wants observations": [BIT(1)]} if self._quick else rows
 
     def _emit_reset(self) -> None:
-        with (
-            self._entry("reset", INT32.as_pointer(), INT64) as (builder, block, envs, count),
-            _groups(builder, count) as (first, lanes),
-        ):
-            listed, streams, steps = at(builder, envs, first), *(block.row(n, INT64(0)) for n in ("streams", "steps"))
-            ahead = draw_ahead(builder, self._reset_draws, streams, steps, listed, lanes)
+        draws = self._trial.reset_draws
+        with self._entry("reset") as (builder, block, envs, count), _groups(builder, count) as (first, lanes):
+            listed, start = at(builder, envs, first), block.rows(INT64(0))
+            ahead = draw_ahead(builder, draws, start["streams"][0], start["steps"][0], listed, lanes)
             with cgutils.for_range(builder, lanes) as loop:
                 env = builder.sext(read(builder, listed, loop.index), INT64)
-                rows, column = _env_rows(block, env), at(builder, ahead, loop.index)
-                rng = new_rng(builder, column, self._reset_draws, block.row("streams", env), None)
-                state, cause = self._calls["reset"](builder, _params(builder, rows, INT64(0)), rng)
-                block.fail_if(cause, env)
-                _scatter(builder, state, rows["state"], INT64(0))
-                with builder.if_then(block.wants_observations):
-                    block.fail_if(self._observe_into(builder, rows, INT64(0), block.row("observations", env)), env)
+                lane = Lane(builder, self._fields, self._rows(block, env), INT64(0))
+                rng = new_rng(builder, at(builder, ahead, loop.index), draws, lane.address("streams"), None)
+                block.fail_if(self._form.reset(lane, rng), env)
+                block.fail_if(self._or_stopped(builder, self._form.show(lane, BIT(0)), loop.index), env)
 
     def _emit_step(self) -> None:
         with self._entry("step") as (builder, block), _groups(builder, block.count) as (first, lanes):
-            rows = _env_rows(block, first) | {"actions": block.rows("actions", first)}
-            rows |= {name: [block.row(name, first)] for name in ("status", "steps", "streams", "rewards", "terminated")}
-            rows["ahead"] = [draw_ahead(builder, self._step_draws, rows["streams"][0], rows["steps"][0], None, lanes)]
-            self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
-            with builder.if_then(block.wants_observations):
-                self._observe_group(builder, block, first, lanes, excused=STATUS_ENDED)
+            rows = self._rows(block, first)
+            streams, steps = rows["streams"][0], rows["steps"][0]
+            rows["ahead"] = [draw_ahead(builder, self._trial.step_draws, streams, steps, None, lanes)]
+            if self._quick:
+                self._step_quickly(builder, block, first, lanes, rows)
+            else:
+                self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
 
-    def _emit_observe(self) -> None:
-        with self._entry("observe") as (builder, block), _groups(builder, block.count) as (first, lanes):
-            self._observe_group(builder, block, first, lanes, excused=0)
+    def _step_quickly(self, builder: Any, block: BlockReader, first: Any, lanes: Any, rows: Rows) -> None:
+        """A loop for each case, as the vectoriser does badly with a condition that holds for all lanes or none."""
+        for shared in (True, False) if self._task.params else (True,):
+            for observed in (True, False):
+                is_case = builder.and_(
+                    builder.icmp_unsigned("==", block.shares_all_params, BIT(shared)),
+                    builder.icmp_unsigned("==", block.wants_observations, BIT(observed)),
+                )
+                own = {name: values for name, values in rows.items() if name != "params" or not shared}
+                own["wants observations"] = [BIT(observed)]
+                with builder.if_then(is_case):
+                    self._over_lanes(builder, block, first, lanes, self._step_lane, own)
 
-    def _emit_draw(self) -> None:
-        with self._entry("draw", INT64, FLOAT.as_pointer()) as (builder, block, env, shapes):
-            rows, call = _env_rows(block, env), self._calls["draw"]
-            picture, cause = call(builder, _gather(builder, rows["state"], INT64(0)), _params(builder, rows, INT64(0)))
-            block.fail_if(cause, env)
-            cgutils.memcpy(builder, shapes, picture, INT64(call.size))
+    def _step_lane(self, lane: Lane) -> Any:
+        """What an env shows after it has ended is never used, so neither does its failure count."""
+        builder, had_ended = lane.builder, lane.has_ended()
+        column = at(builder, lane.rows["ahead"][0], lane.index)
+        rng = new_rng(builder, column, self._trial.step_draws, lane.address("streams"), lane.read("steps"))
+        cause = self._form.step(lane, rng)
 
-    def _step_lane(self, builder: Any, rows: Rows, lane: Any) -> Any:
-        """An env that has ended is left alone: its state may be one that the user's function cannot handle."""
-        cause, reward, terminated = (cgutils.alloca_once_value(builder, kind(0)) for kind in (INT64, FLOAT, FLOAT))
-        state, p = _gather(builder, rows["state"], lane), _params(builder, rows, lane)
-        action = self._action(builder, _gather(builder, rows["actions"], lane))
-        stream = at(builder, rows["streams"][0], builder.mul(lane, INT64(STREAM_WORDS)))
-        column, steps = at(builder, rows["ahead"][0], lane), read(builder, rows["steps"][0], lane)
-        with builder.if_then(builder.not_(_has_status(builder, rows, lane, BYTE(STATUS_ENDED)))):
-            rng = new_rng(builder, column, self._step_draws, stream, steps)
-            result, failure = self._calls["step"](builder, state, action, p, rng)
-            _scatter(builder, result, rows["state"], lane)
-            builder.store(read(builder, result, len(state)), reward)
-            builder.store(read(builder, result, len(state) + 1), terminated)
-            builder.store(failure, cause)
-        builder.store(builder.load(reward), at(builder, rows["rewards"][0], lane))
-        flag = builder.fcmp_ordered("!=", builder.load(terminated), FLOAT(0))
-        builder.store(builder.zext(flag, BYTE), at(builder, rows["terminated"][0], lane))
-        return builder.load(cause)
+        def show() -> Any:
+            is_over = builder.or_(had_ended, is_set(builder, lane.read("terminated")))
+            return builder.select(had_ended, INT64(0), self._form.show(lane, is_over))
 
-    def _action(self, builder: Any, values: list[Any]) -> Any:
-        space = self._task.action_space
-        if isinstance(space, Discrete):
-            return builder.sext(builder.fptosi(values[0], INT32), INT64)  # before AVX-512, no vector converts to int64
-        clipped = []
-        for value, low, high in zip(values, space.low.tolist(), space.high.tolist(), strict=True):
-            raised = builder.select(builder.fcmp_ordered("<", value, DOUBLE(low)), DOUBLE(low), value)
-            clipped.append(builder.select(builder.fcmp_ordered(">", raised, DOUBLE(high)), DOUBLE(high), raised))
-        return clipped
+        if self._quick:  # whose state stays as it was if its step fails
+            return builder.select(is_set(builder, cause), cause, show())
+        return unless_failed(builder, cause, BIT(1), show)
 
-    def _observe_group(self, builder: Any, block: BlockReader, first: Any, lanes: Any, excused: int) -> None:
-        """Failures do not count in envs whose status has any of the `excused` bits."""
-        rows = _env_rows(block, first) | {name: [block.row(name, first)] for name in ("status", "observations")}
-        self._over_lanes(builder, block, first, lanes, self._observe_lane, rows | {"excused": [BYTE(excused)]})
+    def _show_lane(self, lane: Lane) -> Any:
+        return self._form.show(lane, lane.has_ended())
 
-    def _observe_lane(self, builder: Any, rows: Rows, lane: Any) -> Any:
-        out = at(builder, rows["observations"][0], builder.mul(lane, INT64(self._observation_size)))
-        cause = self._observe_into(builder, rows, lane, out)
-        return builder.select(_has_status(builder, rows, lane, rows["excused"][0]), INT64(0), cause)
-
-    def _observe_into(self, builder: Any, rows: Rows, lane: Any, out: Any) -> Any:
-        state, p = _gather(builder, rows["state"], lane), _params(builder, rows, lane)
-        observation, cause = self._calls["observe"](builder, state, p)
-        if self._observation_size > _MOST_UNROLLED:
-            cgutils.memcpy(builder, out, observation, INT64(self._observation_size))
+    def _or_stopped(self, builder: Any, cause: Any, index: Any) -> Any:
+        if self._quick:
             return cause
-        for k in range(self._observation_size):
-            builder.store(read(builder, observation, k), at(builder, out, k))
-        return cause
+        is_due = builder.not_(is_set(builder, builder.urem(index, INT64(_ENVS_BETWEEN_POLLS))))
+        stopped = fault_cause(Fault.STOPPED, "step")
+        return unless_failed(builder, cause, is_due, lambda: builder.select(should_stop(builder), stopped, INT64(0)))
 
     def _over_lanes(
-        self, builder: Any, block: BlockReader, first: Any, lanes: Any, body: Callable[..., Any], rows: Rows
+        self, builder: Any, block: BlockReader, first: Any, lanes: Any, body: Callable[[Lane], Any], rows: Rows
     ) -> None:
         """Run `body`, which gives a cause, for each of a group's envs. Then fail for the first cause that is not 0."""
         causes = on_stack(builder, INT64, GROUP_SIZE)
         arguments = [lanes, causes, *(value for values in rows.values() for value in values)]
-        function = self._module.globals.get(body.__name__) or self._lane_loop(body, rows, arguments)
-        with builder.if_then(builder.icmp_unsigned("!=", builder.call(function, arguments), INT64(0)), likely=False):  # noqa: SIM117
-            with cgutils.for_range(builder, lanes) as loop:
-                block.fail_if(read(builder, causes, loop.index), builder.add(first, loop.index))
+        failed = builder.call(self._lane_loop(body, rows, arguments), arguments)
+        with builder.if_then(is_set(builder, failed), likely=False), cgutils.for_range(builder, lanes) as loop:
+            block.fail_if(read(builder, causes, loop.index), builder.add(first, loop.index))
 
-    def _lane_loop(self, body: Callable[..., Any], rows: Rows, arguments: list[Any]) -> Any:
-        function = ir.Function(self._module, ir.FunctionType(INT64, [value.type for value in arguments]), body.__name__)
+    def _lane_loop(self, body: Callable[[Lane], Any], rows: Rows, arguments: list[Any]) -> Any:
+        kind = ir.FunctionType(INT64, [value.type for value in arguments])
+        function = ir.Function(self._module, kind, self._module.get_unique_name(body.__name__))
         function.linkage = "internal"
         function.attributes.add("noinline")
         for argument in function.args:
             if isinstance(argument.type, ir.PointerType):
                 argument.add_attribute("noalias")
-        lanes, causes, *rest = function.args
-        own_rows = {name: [rest.pop(0) for _ in values] for name, values in rows.items()}
+        own = (
+            given if isinstance(given, ir.Constant) else a for given, a in zip(arguments, function.args, strict=True)
+        )
+        lanes, causes = next(own), next(own)
+        own_rows = {name: [next(own) for _ in values] for name, values in rows.items()}
 
         builder = ir.IRBuilder(function.append_basic_block())
         any_cause = cgutils.alloca_once_value(builder, INT64(0))
         with cgutils.for_range(builder, lanes) as loop:
-            cause = body(builder, own_rows, loop.index)
+            cause = self._or_stopped(builder, body(Lane(builder, self._fields, own_rows, loop.index)), loop.index)
             builder.store(cause, at(builder, causes, loop.index))
             builder.store(builder.or_(builder.load(any_cause), cause), any_cause)
+            with builder.if_then(BIT(0) if self._quick else is_set(builder, cause), likely=False):
+                builder.ret(cause)
         builder.ret(builder.load(any_cause))
         return function
 
@@ -168,25 +177,3 @@ def _groups(builder: Any, count: Any) -> Iterator[tuple[Any, Any]]:
     with cgutils.for_range_slice(builder, INT64(0), count, INT64(GROUP_SIZE)) as (first, _):
         left = builder.sub(count, first)
         yield first, builder.select(builder.icmp_signed("<", left, INT64(GROUP_SIZE)), left, INT64(GROUP_SIZE))
-
-
-def _env_rows(block: BlockReader, first: Any) -> dict[str, list[Any]]:
-    return {"state": block.rows("state", first), "params": block.param_rows(first), "shared": block.shared_params}
-
-
-def _gather(builder: Any, rows: list[Any], lane: Any) -> list[Any]:
-    return [builder.fpext(read(builder, row, lane), DOUBLE) for row in rows]
-
-
-def _scatter(builder: Any, values: Any, rows: list[Any], lane: Any) -> None:
-    for k, row in enumerate(rows):
-        builder.store(read(builder, values, k), at(builder, row, lane))
-
-
-def _params(builder: Any, rows: Rows, lane: Any) -> list[Any]:
-    pairs = zip(rows["params"], rows["shared"], strict=True)
-    return [builder.fpext(builder.fadd(read(builder, row, lane), shared), DOUBLE) for row, shared in pairs]
-
-
-def _has_status(builder: Any, rows: Rows, lane: Any, bits: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.and_(read(builder, rows["status"][0], lane), bits), BYTE(0))

@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit, types
 from numba.extending import overload
 
-INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+from widestep._user.compiler import algebra
+from widestep._user.compiler.code import CALLED, INLINED, REALS
 
 _ROUNDER = 1.5 * 2.0**52  # adding this rounds to a whole number, which is then in the low bits of the sum
 _QUARTER_TURN_HIGH = round(math.pi / 2 * 2**24) / 2**24  # short, so that its multiples are exact
@@ -37,7 +38,7 @@ def _sine(x: float, quarter_turns: int) -> float:
 
 
 def _is_real(kind: Any) -> bool:
-    return isinstance(kind, types.Float | types.Integer | types.Boolean)
+    return isinstance(kind, REALS)
 
 
 def sin(x: Any) -> Any:
@@ -51,6 +52,44 @@ def cos(x: Any) -> Any:
 def clip(a: Any, a_min: Any, a_max: Any) -> Any:
     """Numba's own `np.clip` takes only arrays."""
     return np.clip(a, a_min, a_max)
+
+
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    """Numba's own takes no axis."""
+    return np.roll(a, shift, axis)
+
+
+def as_float(x: Any) -> Any:
+    """The base of a power whose exponent is written with a minus sign."""
+    return x * 1.0
+
+
+@overload(as_float, jit_options=INLINED, strict=False)
+def _compiled_as_float(x: Any) -> Any:
+    return as_float if isinstance(getattr(x, "dtype", x), types.Integer | types.Boolean) else lambda x: x
+
+
+@overload(roll, jit_options=CALLED, strict=False)
+def _compiled_roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    def along_axis(a: Any, shift: Any, axis: Any = None) -> Any:
+        source = np.ascontiguousarray(a)
+        span = step = source.size  # of the elements that turn together, and of one place
+        if axis is None:
+            step = 1
+        else:
+            if not -source.ndim <= axis < source.ndim:
+                raise ValueError("the axis of np.roll is out of bounds")
+            for k in range(axis % source.ndim + 1):
+                span, step = step, step // max(source.shape[k], 1)
+        rolled = np.empty_like(source)
+        if source.size:
+            before, after, moved = source.ravel(), rolled.ravel(), shift % (span // step) * step
+            for start in range(0, source.size, span):
+                for k in range(span):
+                    after[start + k] = before[start + k - moved + (span if k < moved else 0)]
+        return rolled
+
+    return along_axis if isinstance(shift, types.Integer) else None
 
 
 @overload(sin, jit_options=INLINED, strict=False)
@@ -74,4 +113,19 @@ def _compiled_clip(a: Any, a_min: Any, a_max: Any) -> Any:
     return lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)
 
 
-SUBSTITUTES = {id(math.sin): sin, id(np.sin): sin, id(math.cos): cos, id(np.cos): cos, id(np.clip): clip}
+_PAIRS: list[tuple[Any, Any]] = [
+    (math.sin, sin),
+    (np.sin, sin),
+    (math.cos, cos),
+    (np.cos, cos),
+    (np.clip, clip),
+    (np.roll, roll),
+    (np.dot, algebra.matmul),
+    (np.matmul, algebra.matmul),
+    (np.linalg.norm, algebra.norm),
+    (np.linalg.solve, algebra.solve),
+    (np.linalg.inv, algebra.inv),
+    (np.empty, np.zeros),  # stray memory would make episodes differ from run to run
+    (np.empty_like, np.zeros_like),
+]
+SUBSTITUTES = {id(original): substitute for original, substitute in _PAIRS}

@@ -1,0 +1,105 @@
+"""Numba's passes as they run on users' functions, with a few rewrites before types are known."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import ir
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.core.typed_passes import NativeLowering
+from numba.core.untyped_passes import InlineClosureLikes
+
+from widestep._user.compiler.algebra import matmul
+from widestep._user.compiler.lowering import CheckedLower
+from widestep._user.compiler.substitutes import as_float
+
+_JOINERS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")  # Numba's take only tuples
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Rewrites(FunctionPass):
+    _name = "widestep_rewrites"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        for block in function.blocks.values():
+            for step in list(block.find_insts(ir.Assign)):
+                if isinstance(step.value, ir.Expr):
+                    _Rewriter(function, block, step).rewrite()
+        function._definitions = build_definitions(function.blocks)
+        return True
+
+
+class _Rewriter:
+    def __init__(self, function: Any, block: Any, step: Any) -> None:
+        self._function, self._block, self._step = function, block, step
+
+    def rewrite(self) -> None:
+        expr = self._step.value
+        if expr.op == "binop" and expr.fn is operator.matmul:
+            self._step.value = self._call(matmul, expr.lhs, expr.rhs)
+        elif expr.op == "binop" and expr.fn is operator.pow and self._is_negative(expr.rhs):
+            expr.lhs = self._variable(self._call(as_float, expr.lhs))
+        elif expr.op == "call" and len(expr.args) == 2 and self._callee(expr) == "pow":
+            if self._is_negative(expr.args[1]):
+                expr.args = [self._variable(self._call(as_float, expr.args[0])), expr.args[1]]
+        elif expr.op == "call" and expr.args and self._callee(expr) in _JOINERS:
+            self._join_a_tuple(expr)
+
+    def _join_a_tuple(self, call: Any) -> None:
+        if self._is_written_out(call.args[0]):
+            parts = self._definition(call.args[0])
+            items = [self._variable(self._call(np.array, v)) if self._is_written_out(v) else v for v in parts.items]
+            if parts.op == "build_list":  # which could not be typed, if its arrays differ
+                parts.op = "build_tuple"
+            call.args = [self._variable(ir.Expr.build_tuple(items, call.loc)), *call.args[1:]]
+
+    def _definition(self, variable: Any) -> Any:
+        return guard(get_definition, self._function, variable)
+
+    def _is_written_out(self, variable: Any) -> bool:
+        return variable.is_temp and getattr(self._definition(variable), "op", None) in ("build_list", "build_tuple")
+
+    def _callee(self, call: Any) -> str | None:
+        found = self._definition(call.func)
+        return found.attr if getattr(found, "op", None) == "getattr" else getattr(found, "name", None)
+
+    def _is_negative(self, variable: Any) -> bool:
+        found = self._definition(variable)
+        if isinstance(found, ir.Const | ir.Global | ir.FreeVar):
+            return isinstance(found.value, int) and found.value < 0
+        return getattr(found, "op", None) == "unary" and found.fn is operator.neg
+
+    def _variable(self, value: Any) -> Any:
+        variable = self._block.scope.redefine("$rewritten", self._step.loc)
+        place = next(k for k, step in enumerate(self._block.body) if step is self._step)
+        self._block.body.insert(place, ir.Assign(value, variable, self._step.loc))
+        return variable
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        callee = self._variable(ir.Global(function.__name__, function, self._step.loc))
+        return ir.Expr.call(callee, list(arguments), (), self._step.loc)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CheckedLowering(NativeLowering):
+    _name = "widestep_lowering"
+
+    @property
+    def lowering_class(self) -> Any:
+        return CheckedLower
+
+
+class Pipeline(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.add_pass_after(_Rewrites, InlineClosureLikes)
+        index = [kind for kind, _ in manager.passes].index(NativeLowering)
+        manager.passes[index] = _CheckedLowering, "lowering, with checks"
+        manager.finalize()
+        return [manager]
