@@ -89,8 +89,8 @@ def _compare(compiled: Named, plain: dict[str, Any]) -> None:
 class _Rounding:
     """Finds a float32 that is too large for what is added to it.
 
-    Rounding takes something from every step, and all of a small one now and then. It counts as a loss only if the change
-    would have gone on adding up, and as a fault only if that happens nearly always, or often to a change of some size.
+    Rounding takes something from every step, and all of a small one now and then. It counts as a loss only if the
+    change would have gone on adding up, and as a fault only if that happens nearly always, or often to a large one.
     """
 
     def __init__(self, task: Task, plain: PlainTask, episodes: Episodes) -> None:

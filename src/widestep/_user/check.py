@@ -100,7 +100,7 @@ def _check_determinism(episodes: Episodes) -> None:
                     call = episodes.move_words(time, env) if role == "step" else episodes.view_words(role, time, env)
                     raise ValueError(
                         f"{call} is not deterministic: the same seed gave {entry(name, index)} = "
-                        f"{values[env][index]!s} and then {again[name][env][index]!s}; take random numbers only from rng"
+                        f"{values[env][index]!s} and then {again[name][env][index]!s}; draw only from rng"
                     )
 
 

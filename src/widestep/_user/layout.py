@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from gymnasium.spaces import Box
 
-from widestep._tasks.fields import Field, Fields, action_bounds, field_of
-from widestep._user.spaces import LARGEST_ACTION, choice_counts
+from widestep._tasks.fields import Field, Fields, action_bounds, field_of, mask_size
+from widestep._user.spaces import LARGEST_ACTION
 from widestep._user.state import record_dtype
 from widestep._user.task import Task
 
@@ -18,13 +18,13 @@ def fields_of(task: Task) -> Fields:
         state = Field(record_dtype(task.state), in_rows=True)
     else:
         state = Field(_FLOAT32, (len(task.state),), in_rows=True)
-    mask_shape = (sum(choice_counts(task.action_space)),) if task.action_mask else None
+    choices = mask_size(task.action_space) if task.action_mask else None
     return Fields(
         state=state,
         actions=Field(_action_rows(task), (field_of(task.action_space).size,), in_rows=True),
         observations=field_of(task.observation_space),
         rewards=Field(_FLOAT32),
-        action_masks=Field(np.dtype(np.bool_), mask_shape) if mask_shape else None,
+        action_masks=Field(np.dtype(np.bool_), (choices,)) if choices else None,
         info=Field(record_dtype({name: state.dtype[name] for name in task.info})) if task.info else None,
         start_info=task.info,
     )

@@ -43,7 +43,8 @@ def check_operation(site: Site, function: Any, kinds: Sequence[Any], values: Seq
             wide = result if result == types.uint64 else types.int64
             site.raise_if(misfit(site, values[0], kinds[0], wide), *_overflow("float"))
     elif is_among(_IN_PLACE) and is_real_array(kinds[0]) and isinstance(kinds[0].dtype, _WHOLE):
-        if function is operator.itruediv or isinstance(getattr(kinds[1], "dtype", kinds[1]), types.Float):
+        other = getattr(kinds[1], "dtype", kinds[1])
+        if function is operator.itruediv or isinstance(other, types.Float):
             raise Refusal(
                 f"an array of {kinds[0].dtype} cannot take a float result in place, in NumPy either; "
                 f"give it a float dtype, or convert the other side with int() or astype{site.place}"
