@@ -1,5 +1,8 @@
 """widestep.sb3 against the real Stable-Baselines3, whose own make_vec_env is the oracle."""
 
+import inspect
+import pickle
+import re
 import sys
 
 import gymnasium
@@ -7,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import run_python
+from support import FIXTURES, run_python
 
 import widestep
 
@@ -18,7 +21,14 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common import env_util
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor, VecNormalize, VecVideoRecorder
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+    VecVideoRecorder,
+)
 
 from widestep.sb3 import make_vec_env
 
@@ -153,12 +163,21 @@ def test_attributes_and_methods_of_chosen_envs():
         lambda envs: envs.env_method("double", 4, indices=2),
         lambda envs: envs.env_method("reset", seed=5, options={"low": 0.0}, indices=[1, 2]),
         lambda envs: [envs.has_attr(name) for name in ("gravity", "state", "label", "double", "action_masks")],
+        lambda envs: envs.env_method("set_wrapper_attr", "gravity", 5.0, force=False, indices=[0, 1]),
+        lambda envs: envs.env_method("set_wrapper_attr", "double", 7, force=False),
+        lambda envs: envs.env_method("set_wrapper_attr", "gravty", 7, force=False),
+        lambda envs: [envs.env_method("has_wrapper_attr", name) for name in ("double", "gravity", "gravty")],
+        lambda envs: envs.get_attr("double", 2),
         lambda envs: envs.env_is_wrapped(Monitor),
         lambda envs: envs.env_is_wrapped(gymnasium.wrappers.TimeLimit, 0),
         lambda envs: envs.env_is_wrapped(gymnasium.wrappers.ClipAction, [0, 1]),
     ):
         assert_same(call(ours), call(theirs))
     assert step_both(ours, theirs, 30)
+    for envs in (ours, theirs):
+        envs.close()
+    for name in ("gravity", "label", "render_mode", "state"):
+        assert_same(ours.get_attr(name), theirs.get_attr(name))
 
 
 def test_a_parameter_takes_a_sampler_for_all_envs_only():
@@ -192,10 +211,81 @@ def test_bad_calls_change_nothing(call, error, words):
     assert_same(ours.reset(), theirs.reset())
 
 
-@pytest.mark.parametrize("keywords", [{"copy": False}, {"autoreset_mode": "NextStep"}, {"monitor_dir": "logs"}])
-def test_keywords_that_cannot_hold_are_refused(keywords):
-    with pytest.raises(TypeError, match=f"does not take '{next(iter(keywords))}'"):
-        make_vec_env("CartPole-v1", 2, **keywords)
+@pytest.mark.parametrize(
+    ("keywords", "name"),
+    [
+        ({"copy": False}, "copy"),
+        ({"env_kwargs": {"autoreset_mode": "NextStep"}}, "autoreset_mode"),
+        ({"env_kwargs": {"length": 1}, "length": 2}, "length"),
+        ({"env_kwargs": [1]}, "env_kwargs"),
+        ({"env_id": lambda: gymnasium.make("CartPole-v1")}, "env_id"),
+        ({"id": "CartPole-v1"}, "env_id"),
+        ({"wrapper_class": gymnasium.wrappers.TimeAwareObservation}, "wrapper_class"),
+        ({"wrapper_kwargs": {"flatten": True}}, "wrapper_kwargs"),
+        ({"vec_env_cls": SubprocVecEnv}, "vec_env_cls"),
+        ({"vec_env_kwargs": {"start_method": "fork"}}, "vec_env_kwargs"),
+        ({"monitor_kwargs": {"reset_keywords": ("options",)}}, "reset_keywords"),
+        ({"monitor_kwargs": {"info_keywords": ("is_success",)}}, "info_keywords has 'is_success'"),
+        ({"monitor_kwargs": {"info_keyword": ()}}, "monitor_kwargs.*did you mean 'info_keywords'"),
+        ({"monitor_dir": 3}, "monitor_dir"),
+        ({"start_index": -1}, "start_index"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_its_own_name(keywords, name, tmp_path):
+    with pytest.raises((TypeError, ValueError), match=name):
+        make_vec_env(**{"env_id": "CartPole-v1", "monitor_dir": tmp_path / "logs"} | keywords)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_arguments_are_those_of_stable_baselines3():
+    theirs = inspect.signature(env_util.make_vec_env).parameters
+    assert list(inspect.signature(make_vec_env).parameters)[: len(theirs)] == list(theirs)
+    defaults = {name: parameter.default for name, parameter in theirs.items()} | {"env_id": "CartPole-v1"}
+    assert make_vec_env(**defaults).num_envs == make_vec_env(id="CartPole-v1", vec_env_cls=DummyVecEnv).num_envs == 1
+
+
+def test_monitor_dir_gets_the_logs_that_stable_baselines3_writes(tmp_path):
+    for override in (True, False):
+        keywords = {"env_id": "CartPole-v1", "n_envs": 3, "seed": 1, "start_index": 9}
+        keywords |= {"env_kwargs": {"sutton_barto_reward": True}, "monitor_kwargs": {"override_existing": override}}
+        ours = make_vec_env(**keywords, monitor_dir=tmp_path / "ours" / "new", exact=True)
+        theirs = env_util.make_vec_env(**keywords, monitor_dir=str(tmp_path / "theirs"))
+        assert_same(ours.action_space.sample(), theirs.action_space.sample())
+        assert_same(ours.reset(), theirs.reset())
+        assert step_both(ours, theirs, 60)
+        theirs.close()
+    logs = [
+        {path.name: re.sub(rb'(?<="t_start": )[\d.]+|[\d.e-]+(?=\r)', b"", path.read_bytes()) for path in paths}
+        for paths in ((tmp_path / "ours" / "new").iterdir(), (tmp_path / "theirs").iterdir())
+    ]  # without their times
+    assert logs[0] == logs[1]
+    assert sorted(logs[0]) == ["10.monitor.csv", "11.monitor.csv", "9.monitor.csv"]
+    assert logs[0]["9.monitor.csv"].count(b"-1.0,") >= 4
+
+
+def test_early_resets_can_be_forbidden():
+    for make in (make_vec_env, env_util.make_vec_env):
+        envs = make("CartPole-v1", monitor_kwargs={"allow_early_resets": False})
+        envs.reset()
+        with pytest.raises(RuntimeError, match="allow_early_resets"):
+            envs.reset()
+
+
+def test_a_copy_goes_on_the_same():
+    envs, _ = started_pair("CartPole-v1", 3)
+    twin = pickle.loads(pickle.dumps(envs))
+    for each in (envs, twin):
+        each.set_attr("length", 0.3, indices=1)
+    assert twin.get_attr("length") == [0.5, 0.3, 0.5]
+    assert step_both(twin, envs, 30)
+
+
+def test_a_pickle_of_the_first_release_goes_on():
+    # Three CartPoles with seed 0, reset, of which the first has the attribute x.
+    old, new = pickle.loads((FIXTURES / "sb3-envs-1.pickle").read_bytes()), make_vec_env("CartPole-v1", 3, 0)
+    new.reset()
+    assert old.env_method("has_wrapper_attr", "x") == [True, False, False]
+    assert step_both(old, new, 30)
 
 
 def test_calls_out_of_order():

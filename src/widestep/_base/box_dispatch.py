@@ -10,10 +10,8 @@ from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
 def register_box(subclass: type[Box]) -> None:
     """No result changes for spaces among which there is none of the subclass."""
-    batch_one, batch_several, alike = (
-        function.dispatch(Box) for function in (batch_space, batch_differing_spaces, is_space_dtype_shape_equiv)
-    )
-    batch_any = batch_differing_spaces.dispatch(object)
+    batch_one, alike = batch_space.dispatch(Box), is_space_dtype_shape_equiv.dispatch(Box)
+    batch_several, batch_any = batch_differing_spaces.dispatch(Box), batch_differing_spaces.dispatch(object)
 
     def plain(space: Any) -> Any:
         return _seen_as(Box, space) if type(space) is subclass else space

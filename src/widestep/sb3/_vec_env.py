@@ -1,79 +1,51 @@
-"""The envs as a Stable-Baselines3 `VecEnv`. It needs the `sb3` extra."""
+"""The `VecEnv` itself."""
 
 import copy
-import time
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from stable_baselines3.common import monitor, preprocessing, vec_env
 
-from widestep._base.errors import import_extra
 from widestep._base.inputs import whole_number
 from widestep._env import attributes
-from widestep._env.batch import MOST_ENVS
 from widestep._env.seeding import checked_seed
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._tasks.registry import find_task
 from widestep._tasks.reset_options import read_options
-
-import_extra("stable_baselines3", "sb3", "widestep.sb3")
-
-from stable_baselines3.common import monitor, vec_env  # noqa: E402
-
-__all__ = ["make_vec_env"]
+from widestep.sb3._infos import entry_names, fill_infos, rows_of
+from widestep.sb3._monitor import EpisodeMonitor
 
 _Indices = int | Iterable[int] | None
 
-_REFUSED_KEYWORDS = {
-    "autoreset_mode": "a VecEnv always resets in the same step",
-    "copy": "Stable-Baselines3 keeps a step's arrays, so they are always copies",
-    "episode_stats": "infos always hold 'episode'",
-    "num_envs": "that is n_envs",
-    "env_kwargs": "pass its entries as keywords",
-    "monitor_dir": "to write a log, wrap the result in VecMonitor",
-    "wrapper_class": "there are no single envs to wrap, so use a VecEnvWrapper",
-    "vec_env_cls": "all envs are stepped in this process, on num_threads threads",
-}
 
-
-def make_vec_env(id: str, n_envs: int, seed: int | None = None, **keywords: Any) -> vec_env.VecEnv:
-    """Make a monitored `VecEnv`, as Stable-Baselines3's function of this name does.
-
-    Args:
-        id: One of `task_ids()`.
-        n_envs: How many envs.
-        seed: For the first reset. None draws one from NumPy's global generator, as Stable-Baselines3 does.
-        **keywords: Those of `make_vec`, but for `autoreset_mode`, `copy` and `episode_stats`, which a `VecEnv`
-            fixes. `render_mode` is "rgb_array" unless given, or the task cannot be drawn.
-    """
-    for name, reason in _REFUSED_KEYWORDS.items():
-        if name in keywords:
-            raise TypeError(f"make_vec_env does not take {name!r}: {reason}")
-    n_envs, seed = whole_number(n_envs, "n_envs", 1, MOST_ENVS), checked_seed(seed)
-    keywords.setdefault("render_mode", "rgb_array" if find_task(id).draws else None)
-    envs = _VecEnv(VectorEnv(id, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords))
-    envs.seed(seed)
-    envs.action_space.seed(seed)
-    return envs
-
-
-class _Unset:
+class Unset:
     """Stands for an attribute in the envs that `set_attr` left out."""
 
 
-class _VecEnv(vec_env.VecEnv):
+class VecEnv(vec_env.VecEnv):
     """Behaves as a `DummyVecEnv` of `Monitor` envs."""
 
-    def __init__(self, envs: VectorEnv) -> None:
-        self._envs, self._batch = envs, batch_behind(envs)
+    def __init__(self, envs: VectorEnv, episode_monitor: EpisodeMonitor) -> None:
+        preprocessing.check_for_nested_spaces(envs.single_observation_space)
+        self._envs, self._batch, self._monitor = envs, batch_behind(envs), episode_monitor
+        self._entry_names = entry_names(self._batch)
         self._actions: Any = None
-        self._start_time = time.time()
+        self._masks: np.ndarray | None = None  # from the last step, unless anything may have changed them since
+        self._closed = False
         super().__init__(envs.num_envs, _plain(envs.single_observation_space), _plain(envs.single_action_space))
         self.metadata["render_fps"] = envs.metadata["render_fps"]
         self.set_options(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_batch"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_entry_names": [], "_masks": None, "_closed": False} | state)
+        self._batch = batch_behind(self._envs)
+        self._monitor = state.get("_monitor") or EpisodeMonitor(self._batch, {})
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seed the next reset."""
@@ -103,48 +75,78 @@ class _VecEnv(vec_env.VecEnv):
         mask[chosen] = True
         return mask
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Any:
+        self._require_open()
+        self._monitor.require_resettable(self._batch.started)
         # One number, not the list of seed + i, under which neighbouring seeds would share streams.
         seed = self._seeds[0]
         if len(self._next_resets) > 1 and not self._batch.started:
             self._envs.reset(seed=seed)  # a masked reset cannot be the first
+        self._actions = self._masks = None
         for options in self._next_resets:
-            observations, _ = self._envs.reset(seed=seed, options=options)
-        self._actions = None
+            observations, info = self._envs.reset(seed=seed, options=options)
+            self._keep_reset_infos(info, np.flatnonzero(options.get("reset_mask", np.ones(self.num_envs))))
         self._reset_seeds()
         self.set_options(None)
-        return observations
+        return _ordered(observations)
+
+    def _keep_reset_infos(self, info: dict[str, Any], started: np.ndarray) -> None:
+        if self._entry_names:
+            for env, one in zip(started.tolist(), self._infos(info, started), strict=True):
+                self.reset_infos[env] = one
+
+    def _infos(self, info: dict[str, Any], envs: np.ndarray) -> list[dict]:
+        infos: list[dict] = [{} for _ in envs]
+        fill_infos(infos, info, self._entry_names, envs)
+        return infos
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions  # the step takes less time than waking a thread for it would
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict]]:
-        actions, self._actions = self._actions, None
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict]]:
+        self._require_open()
+        actions, self._actions, self._masks = self._actions, None, None
         if actions is None:
             raise gymnasium.error.NoAsyncCallError("step_wait needs a call to step_async with actions first", "step")
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
+        self._masks, dones = info.get("action_mask"), terminated | truncated
         # Most of a step's time. The dicts cannot be shared or reused, because callers edit and keep them.
         infos: list[dict] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        if self._entry_names:
+            fill_infos(infos, info, self._entry_names, np.arange(self.num_envs))
         if "episode" in info:
-            ended = np.flatnonzero(info["_episode"])
-            elapsed = round(time.time() - self._start_time, 6)
-            for env, episode_return, length, was_terminal, observation in zip(
-                ended.tolist(),
-                info["episode"]["r"][ended].tolist(),
-                info["episode"]["l"][ended].tolist(),
-                terminated[ended].tolist(),
-                info["final_obs"].take(ended, axis=0),
-                strict=True,
-            ):
-                infos[env] = {
-                    "episode": {"r": round(episode_return, 6), "l": length, "t": elapsed},
-                    "TimeLimit.truncated": not was_terminal,
-                    "terminal_observation": observation,
-                }
-        return observations, rewards.astype(np.float32, copy=False), terminated | truncated, infos
+            self._end_episodes(infos, info, np.flatnonzero(dones), terminated)
+        return _ordered(observations), rewards.astype(np.float32, copy=False), dones, infos
+
+    def _end_episodes(self, infos: list[dict], info: dict[str, Any], ended: np.ndarray, terminated: np.ndarray) -> None:
+        """Their infos become those of their last steps, and the new episodes' go to `reset_infos`."""
+        envs = ended.tolist()
+        finals = [
+            {"TimeLimit.truncated": not was_terminal, "terminal_observation": observation}
+            for was_terminal, observation in zip(
+                terminated[ended].tolist(), rows_of(info["final_obs"], ended), strict=True
+            )
+        ]
+        fill_infos(finals, info["final_info"], self._entry_names, ended)
+        for env, final in zip(envs, finals, strict=True):
+            infos[env] = final
+        self._keep_reset_infos(info, ended)
+        self._monitor.add_episodes(infos, envs, *(info["episode"][key][ended].tolist() for key in "rl"))
 
     def close(self) -> None:
-        self._envs.close()
+        """The envs hold nothing but memory, and stay open underneath so that their attributes can still be read."""
+        self._closed = True
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise gymnasium.error.ClosedEnvironmentError("these envs are closed")
+
+    def _action_masks(self, chosen: list[int]) -> list[np.ndarray]:
+        if self._masks is None:
+            with self._batch.lock:
+                self._batch.require_started()
+                self._masks = self._batch.observe()[1]["action_mask"]
+        return list(self._masks[chosen])
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         if self.render_mode != "rgb_array":
@@ -155,11 +157,11 @@ class _VecEnv(vec_env.VecEnv):
     def get_attr(self, attr_name: str, indices: _Indices = None) -> list[Any]:
         """An attribute of the chosen envs: one that `VectorEnv.get_attr` knows, or a method of `_SingleEnv`."""
         chosen = self._get_indices(indices)
-        if attr_name in _SingleEnv.METHODS:
+        if attr_name in _SingleEnv.METHODS or (attr_name == "action_masks" and self._batch.fields.action_masks):
             return [getattr(_SingleEnv(self, env), attr_name) for env in chosen]
         values = attributes.read_attribute(self._envs, self._batch, attr_name)
         for env in chosen:
-            if values[env] is _Unset:
+            if values[env] is Unset:
                 raise AttributeError(f"env {env} has no attribute {attr_name!r}")
         return [values[env] for env in chosen]
 
@@ -168,6 +170,7 @@ class _VecEnv(vec_env.VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: _Indices = None) -> None:
         """Give the chosen envs one value. Without `indices`, a physics parameter also takes an array or a sampler."""
+        self._masks = None
         if indices is None:
             self._envs.set_attr(attr_name, [value] * self.num_envs if isinstance(value, list | tuple) else value)
             return
@@ -178,28 +181,39 @@ class _VecEnv(vec_env.VecEnv):
         try:
             values = list(attributes.read_attribute(self._envs, self._batch, attr_name))
         except AttributeError:
-            values = [_Unset] * self.num_envs
+            values = [Unset] * self.num_envs
         for env in chosen:
             values[env] = value
         self._envs.set_attr(attr_name, values)
 
     def env_method(self, method_name: str, *method_args: Any, indices: _Indices = None, **method_kwargs: Any) -> list:
+        chosen = self._get_indices(indices)
         for_all: dict[str, Callable[..., list]] = {  # env by env, these would take time quadratic in the envs
-            "get_wrapper_attr": lambda name: self.get_attr(name, indices),
-            "set_wrapper_attr": lambda name, value: self._set_each(name, value, self._get_indices(indices)),
+            "get_wrapper_attr": lambda name: self.get_attr(name, chosen),
+            "has_wrapper_attr": lambda name: self._having(name, chosen),
+            "set_wrapper_attr": lambda name, value, *, force=True: self._set_each(name, value, chosen, force),
         }
+        if self._batch.fields.action_masks:  # sb3-contrib asks before every step
+            for_all["action_masks"] = lambda: self._action_masks(chosen)
         if method_name in for_all:
             return for_all[method_name](*method_args, **method_kwargs)
-        return [method(*method_args, **method_kwargs) for method in self.get_attr(method_name, indices)]
+        return [method(*method_args, **method_kwargs) for method in self.get_attr(method_name, chosen)]
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: _Indices = None) -> list[bool]:
         """True for the wrappers whose work is done here. `evaluate_policy` asks this before it trusts "episode"."""
         done_here = [monitor.Monitor, *([gymnasium.wrappers.TimeLimit] if self._batch.step_limit else [])]
         return [any(issubclass(each, wrapper_class) for each in done_here)] * len(self._get_indices(indices))
 
-    def _set_each(self, name: str, value: Any, chosen: list[int]) -> list[bool]:
-        self.set_attr(name, value, None if len(set(chosen)) == self.num_envs and np.isscalar(value) else chosen)
-        return [True] * len(chosen)
+    def _having(self, name: str, chosen: list[int]) -> list[bool]:
+        if (own := self._batch.user_attributes.get(name)) is not None:
+            return [own[env] is not Unset for env in chosen]
+        return [self.has_attr(name)] * len(chosen)
+
+    def _set_each(self, name: str, value: Any, chosen: list[int], force: bool) -> list[bool]:
+        taking = [True] * len(chosen) if force else self._having(name, chosen)
+        if takers := [env for env, takes in zip(chosen, taking, strict=True) if takes]:
+            self.set_attr(name, value, None if len(set(takers)) == self.num_envs and np.isscalar(value) else takers)
+        return taking
 
     def _get_indices(self, indices: _Indices) -> list[int]:
         if indices is None:
@@ -213,14 +227,21 @@ class _SingleEnv:
 
     METHODS = ("reset", "render")
 
-    def __init__(self, owner: _VecEnv, index: int) -> None:
+    def __init__(self, owner: VecEnv, index: int) -> None:
         self._owner, self._envs, self._batch, self._index = owner, owner._envs, owner._batch, index
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        owner, own = self._owner, np.array([self._index])
+        owner._require_open()
+        owner._monitor.require_resettable(self._batch.started)
         seeds = None if seed is None else [seed] * self._envs.num_envs
-        options = self._owner._checked_options(options) | {"reset_mask": self._owner._mask([self._index])}
+        options = owner._checked_options(options) | {"reset_mask": owner._mask([self._index])}
+        owner._masks = None
         observations, info = self._envs.reset(seed=seeds, options=options)
-        return observations[self._index].copy(), info
+        return rows_of(observations, own)[0], owner._infos(info, own)[0]
+
+    def action_masks(self) -> np.ndarray:
+        return self._owner._action_masks([self._index])[0]
 
     def render(self) -> Any:
         if self._envs.render_mode == "rgb_array":
@@ -229,8 +250,16 @@ class _SingleEnv:
         return frames and frames[self._index]
 
 
+def _ordered(observations: Any) -> Any:
+    return OrderedDict(observations) if isinstance(observations, dict) else observations
+
+
 def _plain(space: gymnasium.Space) -> gymnasium.Space:
     """Spaces are pickled into saved models, which must load where widestep is not installed."""
+    if isinstance(space, gymnasium.spaces.Dict):
+        return gymnasium.spaces.Dict([(key, _plain(part)) for key, part in space.items()])
     if isinstance(space, gymnasium.spaces.Box):
-        return gymnasium.spaces.Box(space.low.copy(), space.high.copy(), dtype=space.low.dtype.type)
+        box = gymnasium.spaces.Box(space.low.copy(), space.high.copy(), dtype=space.low.dtype.type)
+        box.bounded_below, box.bounded_above = space.bounded_below.copy(), space.bounded_above.copy()
+        return box
     return copy.deepcopy(space)

@@ -1,0 +1,103 @@
+"""Takes the arguments of Stable-Baselines3's `make_vec_env`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common import vec_env
+
+from widestep._base.inputs import whole_number
+from widestep._base.paths import FilePath
+from widestep._env.batch import MOST_ENVS
+from widestep._env.seeding import checked_seed
+from widestep._env.vector import VectorEnv, batch_behind
+from widestep._tasks.registry import find_task
+from widestep.sb3._monitor import EpisodeMonitor
+from widestep.sb3._vec_env import VecEnv
+
+_NO_SINGLE_ENVS = "there are no single envs to wrap, so use a VecEnvWrapper"
+_ONE_PROCESS = "all envs are stepped in this process, on num_threads threads"
+_REASONS = {  # for refusing an argument
+    "autoreset_mode": "a VecEnv always resets in the same step",
+    "copy": "Stable-Baselines3 keeps a step's arrays, so they are always copies",
+    "episode_stats": "infos always hold 'episode'",
+    "num_envs": "that is n_envs",
+    "wrapper_class": _NO_SINGLE_ENVS,
+    "wrapper_kwargs": _NO_SINGLE_ENVS,
+    "vec_env_cls": _ONE_PROCESS,
+    "vec_env_kwargs": _ONE_PROCESS,
+}
+
+
+def make_vec_env(
+    env_id: str | None = None,
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: FilePath | None = None,
+    wrapper_class: None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    vec_env_cls: type[vec_env.DummyVecEnv] | None = None,
+    vec_env_kwargs: Mapping[str, Any] | None = None,
+    monitor_kwargs: Mapping[str, Any] | None = None,
+    wrapper_kwargs: Mapping[str, Any] | None = None,
+    *,
+    id: str | None = None,
+    **keywords: Any,
+) -> vec_env.VecEnv:
+    """Make a monitored `VecEnv`, as Stable-Baselines3's function of this name does.
+
+    Args:
+        env_id: One of `task_ids()`.
+        n_envs: How many envs.
+        seed: For the first reset. None draws one from NumPy's global generator, as Stable-Baselines3 does.
+        start_index: The number of the first env's log file. It is also added to the action space's seed.
+        monitor_dir: A folder, made if need be, for a log of each env's episodes, such as 0.monitor.csv.
+        env_kwargs: More `keywords`.
+        monitor_kwargs: `Monitor`'s `info_keywords`, `allow_early_resets` and `override_existing`.
+        wrapper_class, wrapper_kwargs, vec_env_cls, vec_env_kwargs: Only their defaults, or `DummyVecEnv`.
+        id: Another name for `env_id`.
+        **keywords: Those of `make_vec`, but for `autoreset_mode`, `copy` and `episode_stats`, which a `VecEnv`
+            fixes. `render_mode` is "rgb_array" unless given, or the task cannot be drawn.
+    """
+    name = _checked_id(env_id, id)
+    env_kwargs, monitor_kwargs = _dict(env_kwargs, "env_kwargs"), _dict(monitor_kwargs, "monitor_kwargs")
+    if twice := keywords.keys() & env_kwargs.keys():
+        raise TypeError(f"make_vec_env got {twice.pop()!r} both as a keyword and in env_kwargs")
+    keywords |= env_kwargs
+    given = {
+        "wrapper_class": wrapper_class is not None,
+        "wrapper_kwargs": bool(wrapper_kwargs),
+        "vec_env_cls": vec_env_cls not in (None, vec_env.DummyVecEnv),
+        "vec_env_kwargs": bool(vec_env_kwargs),
+    }
+    for argument, reason in _REASONS.items():
+        if argument in keywords or given.get(argument):
+            raise TypeError(f"make_vec_env does not take {argument!r}: {reason}")
+    n_envs, seed = whole_number(n_envs, "n_envs", 1, MOST_ENVS), checked_seed(seed)
+    start_index = whole_number(start_index, "start_index", 0)
+
+    keywords.setdefault("render_mode", "rgb_array" if find_task(name).draws else None)
+    bare = VectorEnv(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords)
+    monitor = EpisodeMonitor(batch_behind(bare), monitor_kwargs)
+    envs = VecEnv(bare, monitor)
+    envs.seed(seed)
+    envs.action_space.seed(None if seed is None else seed + start_index)
+    if monitor_dir is not None:
+        monitor.start_logs(monitor_dir, start_index)
+    return envs
+
+
+def _checked_id(env_id: Any, id: Any) -> str:
+    if (env_id is None) == (id is None):
+        raise TypeError("make_vec_env takes one task's id, as env_id")
+    name = id if env_id is None else env_id
+    if not isinstance(name, str):
+        raise TypeError(f"env_id must be a task's id, as a string, not {name!r}: a Python env cannot be batched here")
+    return name
+
+
+def _dict(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise TypeError(f"{name} must be a dict, not {value!r}")
+    return dict(value or {})
