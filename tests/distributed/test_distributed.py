@@ -9,11 +9,13 @@ import signal
 import tempfile
 import threading
 import time
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
+from interrupts import interrupt_often
 
 import widestep
 from widestep._env.batch import cut_episodes_short
@@ -24,6 +26,7 @@ from ray.cluster_utils import Cluster  # noqa: E402
 
 from widestep import distributed  # noqa: E402
 from widestep.distributed import _cluster, _workers  # noqa: E402
+from widestep.distributed._shard import Shard  # noqa: E402
 
 N = 101  # a prime, so that no number of workers divides it
 NODE = {"num_cpus": 2, "resources": {"TPU": 0}}
@@ -184,7 +187,14 @@ def test_calls_that_are_refused_move_no_shard(env_pair):
         sharded.reset(options={"reset_mask": np.arange(N) < 50})
     with pytest.raises(NoAsyncCallError):
         sharded.step_wait()
-    both(pair, "reset", seed=0, options={"low": -0.01, "high": 0.02})
+    sharded.reset_async(0, {"low": -0.01, "high": 0.02})
+    with pytest.raises(AlreadyPendingCallError, match="call reset_wait first"):
+        sharded.step(right)
+    with pytest.raises(NoAsyncCallError):
+        sharded.step_wait()
+    assert_same(sharded.reset_wait(), local.reset(seed=0, options={"low": -0.01, "high": 0.02}))
+    with pytest.raises(NoAsyncCallError, match="reset_async"):
+        sharded.reset_wait()
 
     with pytest.raises(ValueError, match=r"actions\[100\] is 2"):
         sharded.step([1] * 100 + [2])
@@ -295,6 +305,21 @@ def test_a_callable_keeps_its_state_through_a_fault_and_its_errors_arrive(collec
     assert sharded.collect(20, out=rollout) is rollout
     assert_same(vars(rollout), vars(pair[0].collect(20)))
 
+    for change, words in [
+        ({"rewards": np.float64(rollout.rewards)}, "out.rewards is float64"),
+        ({"actions": np.int32(rollout.actions)}, "out.actions is int32"),
+        ({"valid": rollout.valid[:, 1:].copy()}, r"out.valid .* must be bool of shape \(20, 101\)"),
+        ({"log_probs": None}, "out lacks log_probs"),
+        ({"extras": {}}, "out.extras has the keys"),
+        ({"truncated": rollout.terminated}, "share memory"),
+    ]:
+        for collector in pair:
+            with pytest.raises(ValueError, match=words):
+                collector.collect(20, out=replace(rollout, **change))
+    for collector in pair:  # a new one, as the refusals differ in whether the policy was asked
+        collector.set_policy(alternating_policy())
+    assert both(pair, "collect", 5).episode_steps[0].any()
+
     with pytest.raises(TypeError, match="cannot be pickled"):
         sharded.set_policy(lambda observations, lock=threading.Lock(): 0)  # noqa: B008
     both(pair, "set_policy", lambda observations: 1 / 0)
@@ -304,6 +329,70 @@ def test_a_callable_keeps_its_state_through_a_fault_and_its_errors_arrive(collec
     both(pair, "set_policy", None)
     assert not both(pair, "collect", 30).episode_steps[0].any()
     assert sharded.stats.summary() == pair[0].stats.summary()
+
+
+def test_no_exception_is_taken_for_a_lost_worker(collector_pair):
+    class OutOfStockError(Exception):
+        def __init__(self, item, count):
+            super().__init__(f"{item}: {count} left")
+            self.count = count
+
+    class ShortError(Exception):
+        def __init__(self, item, count=0):
+            super().__init__(f"{item}: {count} left")
+
+    _, sharded = pair = collector_pair("CartPole-v1", None)
+    for make, arrives_as in [
+        (lambda: OutOfStockError("nails", 3), OutOfStockError),
+        (lambda: ShortError("nails", 3), ShortError),
+        (lambda: OutOfStockError("nails", threading.Lock()), RuntimeError),
+        (lambda: SystemExit("nails"), SystemExit),
+        (lambda: ray.exceptions.RayError("nails"), ray.exceptions.RayError),
+    ]:
+
+        def policy(observations, make=make):
+            raise make()
+
+        sharded.set_policy(policy)
+        with pytest.raises(arrives_as, match="nails") as caught:
+            sharded.collect(3)
+        if arrives_as is not RuntimeError:
+            assert (str(caught.value), getattr(caught.value, "count", 3)) == (str(make()), 3)
+    sharded.set_policy(None)
+    assert sharded.collect(3).batch_shape == pair[0].collect(3).batch_shape
+    assert sharded._fleet.workers.restarts == 0
+
+
+def test_a_replacement_that_lacks_the_backend_goes_on(env_pair):
+    _, sharded = pair = env_pair("Pendulum-v1", 1)
+    if sharded.backend == "baseline":
+        pytest.skip("every CPU runs this one's best backend")
+
+    def shard_on_an_older_cpu():
+        widestep._base.backends._SUPPORTED = ("baseline",)
+        return Shard()
+
+    both(pair, "reset", seed=0)
+    step_both(pair, _workers.MOST_CALLS + 5)
+    sharded._fleet.workers._workers[0].log[0] = _workers.Call(shard_on_an_older_cpu)
+    os.kill(pids(sharded)[0], signal.SIGKILL)
+    with pytest.warns(RuntimeWarning, match="uses baseline.*MLPPolicy may round differently"):
+        step_both(pair, 20)
+    assert ask_workers(sharded, lambda shard: shard.envs.backend) == ["baseline"]
+
+
+def test_envs_and_a_collector_are_usable_after_ctrl_c(env_pair, closing):
+    _, sharded = pair = env_pair("CartPole-v1")
+    collector, actions = closing(distributed.Collector("CartPole-v1", N, num_workers=1)), np.ones(N, int)
+
+    def go_on():
+        both(pair, "reset", seed=1)
+        both(pair, "step", actions)
+
+    interrupt_often(lambda: (sharded.reset(), sharded.step(actions)), go_on, times=25)
+    interrupt_often(lambda: collector.collect(2), lambda: collector.collect(2), times=25)
+    assert set(collector.timers) == {"collect", "workers"}
+    assert sharded._fleet.workers.restarts == collector._fleet.workers.restarts == 0
 
 
 def test_killed_workers_are_replayed_until_max_restarts(env_pair):

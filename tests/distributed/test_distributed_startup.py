@@ -83,6 +83,7 @@ def test_the_ray_that_we_start_is_private():
         (server,) = (pid for pid, line in commands.items() if line.partition("\0")[0].endswith("gcs_server"))
         server_variables = read(Path(f"/proc/{server}/environ")).split("\0")
         output, _ = driver.communicate("\n", timeout=120)
+        assert Path(folder, ".ray", "auth_token").is_file()  # as the docs warn
 
     assert json.loads(report.removeprefix("READY")) == {"same": True, "changed": []}
     assert len(addresses) >= 6  # the control server, the node, the driver and three workers
@@ -98,3 +99,29 @@ def test_without_ray_the_error_names_the_extra():
     program = "import sys; sys.modules['ray'] = None; import widestep.distributed"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert "widestep[ray]" in result.stderr
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """Stands in for starting and stopping Ray, and lists which was asked for."""
+    ray, calls = pytest.importorskip("ray"), []
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda **_: calls.append("init"))
+    monkeypatch.setattr(ray, "shutdown", lambda: calls.append("shutdown"))
+    return calls
+
+
+@pytest.mark.parametrize("part", ["ray_constants.ENABLE_RAY_CLUSTER", "node.Node.start_api_server", "node.Node"])
+def test_a_ray_that_lacks_our_switches_is_not_started(started, monkeypatch, part):
+    monkeypatch.delattr(f"ray._private.{part}")
+    with pytest.raises(RuntimeError, match=r"cannot start a private Ray.*call ray\.init yourself"):
+        widestep.distributed.make_vec("CartPole-v1", 2, num_workers=1)
+    assert started == []
+
+
+def test_a_ray_that_ignores_our_switches_is_stopped(started, monkeypatch):
+    monkeypatch.setattr("ray.nodes", lambda: [{"NodeManagerAddress": "192.0.2.1"}])
+    with pytest.raises(RuntimeError, match="would not keep to this machine"):
+        widestep.distributed.make_vec("CartPole-v1", 2, num_workers=1)
+    assert started == ["init", "shutdown"]

@@ -1,6 +1,8 @@
 """Finds a Ray cluster or starts a private one, and starts and stops processes on it."""
 
 import contextlib
+import importlib
+import ipaddress
 import os
 import sys
 import threading
@@ -10,17 +12,19 @@ from unittest import mock
 
 import ray
 from ray import cloudpickle
-from ray._private import node, ray_constants
+
+from widestep._base.guards import Guard
 
 _PRIVATE = "widestep_private"  # a resource that marks the Ray that we started
 _PRIVATE_THREADS_A_CPU = 4
 _SWITCHED_OFF = ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")  # the second acts on Linux too
 _STOP_SECONDS = 10.0
-_connecting = threading.Lock()
+_ADVICE = "Install a Ray that widestep knows, such as 2.61, or call ray.init yourself first."
+_connecting = Guard("connection")
 
 
 def connect() -> None:
-    with _connecting:
+    with _connecting.in_turn():
         if ray.is_initialized():
             return
         address = os.environ.get("RAY_ADDRESS") or "local"
@@ -30,19 +34,42 @@ def connect() -> None:
         with private_nodes():
             # Ray asks the cloud's metadata server about any TPU that it finds.
             ray.init(address="local", include_dashboard=False, resources={_PRIVATE: 1, "TPU": 0})
+        if not all(_is_loopback(node["NodeManagerAddress"]) for node in ray.nodes()):  # type: ignore[no-untyped-call]
+            ray.shutdown()
+            raise RuntimeError(f"Ray {ray.__version__} would not keep to this machine, so it was stopped. {_ADVICE}")
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
+
+
+def _private_parts() -> tuple[Any, Any]:
+    """Ray has no public switches for these. Only starting a Ray needs them."""
+    try:
+        constants = importlib.import_module("ray._private.ray_constants")
+        node_class = importlib.import_module("ray._private.node").Node
+        _ = constants.ENABLE_RAY_CLUSTER, node_class.start_api_server
+    except (ImportError, AttributeError) as error:
+        problem = f"cannot start a private Ray with version {ray.__version__}: {error}"
+        raise RuntimeError(f"{problem}. {_ADVICE}") from None
+    return constants, node_class
 
 
 @contextlib.contextmanager
 def private_nodes() -> Iterator[None]:
     """Ray nodes that start inside this block listen on loopback only, and contact no other machine."""
+    constants, node_class = _private_parts()
     earlier = {name: os.environ[name] for name in _SWITCHED_OFF if name in os.environ}
-    os.environ.update(dict.fromkeys(_SWITCHED_OFF, "0"))
     try:
+        os.environ.update(dict.fromkeys(_SWITCHED_OFF, "0"))
         with (
             # This process read its variable when it imported Ray.
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False),
             # It starts even with no dashboard and no usage statistics, and probes cloud metadata addresses.
-            mock.patch.object(node.Node, "start_api_server", return_value=None),
+            mock.patch.object(node_class, "start_api_server", return_value=None),
         ):
             yield
     finally:
@@ -76,7 +103,7 @@ def _host_class() -> Any:
     class WidestepWorker:  # local, so that it is pickled whole, and runs where widestep cannot yet be imported
         def __init__(self, driver_path: list[str]) -> None:
             sys.path[:0] = [folder for folder in driver_path if folder not in sys.path]
-            self.state = None
+            self.state = self.last_number = self.last_reply = None
 
         def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
             return function(self, *arguments)
@@ -88,7 +115,7 @@ _Host = _host_class()
 
 
 def start_actor(cpus: float) -> Any:
-    """An actor whose `run(function, *arguments)` passes the function an object with a `state` attribute."""
+    """An actor whose `run(function, *arguments)` passes the function an object to keep its state on."""
     path = [os.path.abspath(folder) for folder in sys.path]
     return _Host.options(num_cpus=cpus, max_restarts=0).remote(path)
 

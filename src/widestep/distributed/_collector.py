@@ -1,19 +1,15 @@
 """Collects rollouts and scores policies on Ray actors: weights go out, and only results come back."""
 
-import functools
-import math
-import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.error import ClosedEnvironmentError
 
-from widestep._base.inputs import require_fillable, whole_number
+from widestep._base.guards import Guard
+from widestep._base.inputs import require_fillable, require_separate, whole_number
 from widestep._base.memory import require_memory
-from widestep._base.trees import map_tree
+from widestep._base.trees import leaves, map_tree
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._rollouts.gathering import Episodes
@@ -60,7 +56,7 @@ class Collector:
         self.stats = Stats()
         self.timers = Timers()
         self._curriculum = curriculum
-        self._collecting = threading.Lock()
+        self._guard = Guard("collector")
         self._last_evaluated: tuple[weakref.ref[Any], list[SentPolicy]] | None = None
         self._envs = make_vec(id, num_envs, num_workers=num_workers, **keywords)
         self._fleet = fleet_of(self._envs)
@@ -85,7 +81,8 @@ class Collector:
         steps = whole_number(steps, "steps", 1)
         if not isinstance(out, Rollout | None):
             raise TypeError(f"out must be an earlier rollout, not {type(out).__name__}")
-        with self._in_use(), self.timers("collect"):
+        self._require_open()
+        with self._guard(), self.timers("collect"):
             rollout, ended_returns = self._collect(steps, out)
             if self._curriculum is not None:
                 with self.timers("curriculum"):
@@ -94,7 +91,8 @@ class Collector:
 
     def evaluate(self, policy: Policy, seed: Any = None) -> np.ndarray:
         """As `widestep.evaluate` on this collector's envs. With a seed, it puts them back as they were."""
-        with self._in_use(), self.timers("evaluate"):
+        self._require_open()
+        with self._guard(), self.timers("evaluate"):
             seeds = checked_seeds(seed, self._envs.num_envs)
             if self._last_evaluated is not None and policy is not None and self._last_evaluated[0]() is policy:
                 parts = self._last_evaluated[1]
@@ -124,16 +122,6 @@ class Collector:
             raise ClosedEnvironmentError("this collector is closed")
         self._fleet.workers.require_alive()
 
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        if not self._collecting.acquire(blocking=False):
-            raise RuntimeError("this collector is in use by another thread")
-        try:
-            self._require_open()
-            yield
-        finally:
-            self._collecting.release()
-
     def _run(self, calls: list[Call]) -> list[Any]:
         with self._fleet.idle():
             return self._fleet.workers.run(calls)
@@ -152,9 +140,16 @@ class Collector:
         arrays = self._known_arrays(policy, steps, out)
         if self._cut_off:
             self._start_episodes(None)
+        # Only a callable's answers show whether `out` suits it, so the workers check that, before they step.
+        out_like = None if runs_in_kernel(policy) else map_tree(lambda array: array[:, :0].copy(), arrays)
+        calls = [Call(Shard.collect, (sent, steps, out_like), sent.size, sent.is_native) for sent in parts]
         self._cut_off = True
-        with self.timers("wait"):
-            replies = self._run([Call(Shard.collect, (sent, steps), sent.size, sent.is_native) for sent in parts])
+        try:
+            with self.timers("wait"):
+                replies = self._run(calls)
+        except (TypeError, ValueError):
+            self._cut_off = out_like is None or any(self._run([Call(Shard.last_collect_moved)] * len(parts)))
+            raise
         rollouts, episodes, timers = zip(*replies, strict=True)
         with self.timers("merge"):
             arrays = _joined(rollouts, arrays)
@@ -172,12 +167,16 @@ class Collector:
         model = self._fleet.model
         if runs_in_kernel(policy):
             return rollout_arrays(model, policy, steps, out)
-        shape = (steps, model.count, *(model.observation_space.shape or ()))
         if out is None:
-            require_memory(2 * 4 * math.prod(shape), f"a rollout of {steps} steps")
+            require_memory(2 * steps * model.count * model.fields.observations.nbytes, f"a rollout of {steps} steps")
             return None
-        require_fillable(out.observations, "out.observations", shape, np.float32)
-        return arrays_of(out)
+        arrays = arrays_of(out)
+        for name, tree in arrays.items():
+            for array in leaves(tree):
+                rest, dtype = getattr(array, "shape", ())[2:], getattr(array, "dtype", None)
+                require_fillable(array, f"out.{name}", (steps, model.count, *rest), dtype)
+        require_separate(arrays)
+        return arrays
 
 
 def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[str, Any]:
@@ -187,16 +186,7 @@ def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[
         raise ValueError("the policy must give log_probs in every worker or in none")
     if into is None:
         return map_tree(lambda *pieces: np.concatenate(pieces, axis=1), *parts)
-    if (into["log_probs"] is None) != (parts[0]["log_probs"] is None):
-        raise ValueError(f"out {'lacks' if into['log_probs'] is None else 'has'} log_probs, unlike this rollout")
-
-    def fill(name: str, whole: np.ndarray, *pieces: np.ndarray) -> None:
-        steps, _, *rest = pieces[0].shape
-        shape = (steps, sum(piece.shape[1] for piece in pieces), *rest)
-        np.concatenate(pieces, axis=1, out=require_fillable(whole, f"out.{name}", shape, pieces[0].dtype))
-
-    for name, tree in into.items():
-        map_tree(functools.partial(fill, name), tree, *(part[name] for part in parts))
+    map_tree(lambda whole, *pieces: np.concatenate(pieces, axis=1, out=whole), into, *parts)
     return into
 
 

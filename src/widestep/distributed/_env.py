@@ -38,11 +38,12 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
         self.num_envs, self.metadata = self._model.count, self._local.metadata | {"render_modes": []}
         self._started = False
         self._over = np.zeros(self.num_envs, np.bool_)  # the episodes that await a reset by hand
+        self._reset_mask: np.ndarray | None = None  # of the reset that is under way
         self._fleet = Fleet(self._model, num_workers, timeout, max_restarts)
 
     @property
     def backend(self) -> str:
-        """The instruction set that all workers use."""
+        """The instruction set of the workers, but for a replacement whose CPU lacks it."""
         return self._fleet.backend
 
     @property
@@ -55,63 +56,89 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """As a local env's."""
-        fleet, task = self._fleet, self._model.task
-        with fleet.idle():
-            seeds = checked_seeds(seed, self.num_envs)
-            values, mask = read_options(task, options, self.num_envs)
-            if mask is not None and not mask.all():
-                self._require_started()
-            known = {option.name: value for option, value in zip(task.definition.options, values, strict=True)}
-            known |= {} if mask is None else {"reset_mask": mask}
-            calls = [
-                Call(Shard.reset, (own, part_of(known, shard)), size + size_of(part_of(known, shard)))
-                for shard, (own, size) in zip(fleet.shards, fleet.seeds_by_shard(seeds), strict=True)
-            ]
-            self._started = False  # unless it runs to its end
-            observations, infos = zip(*fleet.workers.run(calls), strict=True)
-            self._over[slice(None) if mask is None else mask] = False
-            self._started = True
-            if isinstance(seeds, int):
-                super().reset(seed=seeds)
-            return _end_to_end(*observations), _joined_info(infos, fleet.shards)
+        with self._fleet.idle():
+            self._send_reset(seed, options)
+            self._fleet.workers.wait()
+            return self._reset_result()
+
+    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        """Check the seed and the options, and send them to the workers."""
+        with self._fleet.idle():
+            self._send_reset(seed, options)
+            self._fleet.pending = "reset"
+
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+        """The result of `reset_async`. After a timeout the reset is still pending, and can be waited for again."""
+        with self._model.lock:
+            self._wait_for("reset", timeout)
+            return self._reset_result()
 
     def step(self, actions: Any) -> StepResult:
         """As a local env's. If an action is bad, no shard moves."""
-        self.step_async(actions)
-        try:
-            return self.step_wait()
-        except BaseException:
-            if self._fleet.step_pending:  # interrupted, and the caller has no step_wait to call
-                self._fleet.step_pending = self._started = False
-            raise
+        with self._fleet.idle():
+            self._send_step(actions)
+            self._fleet.workers.wait()
+            return self._step_result()
 
     def step_async(self, actions: Any) -> None:
         """Check and copy the actions, and send them to the workers."""
-        fleet, rules = self._fleet, self._model.action_rules
-        with fleet.idle():
-            self._require_started()
-            actions = rules.step_actions(actions, self.num_envs).copy()
-            self._model.engine.check_actions(actions)
-            if self._over.any():
-                raise rules.episode_over(int(self._over.argmax()))
-            self._started = False  # unless all are sent
-            fleet.workers.send([Call(Shard.step, (actions[shard],), actions[shard].nbytes) for shard in fleet.shards])
-            fleet.step_pending = self._started = True
+        with self._fleet.idle():
+            self._send_step(actions)
+            self._fleet.pending = "step"
 
     def step_wait(self, timeout: float | None = None) -> StepResult:
         """The result of `step_async`. After a timeout the step is still pending, and can be waited for again."""
-        fleet, patience = self._fleet, seconds(timeout)
         with self._model.lock:
-            if not fleet.step_pending:
-                raise NoAsyncCallError("step_wait needs a call to step_async first", "step")
-            if not fleet.workers.wait(patience):
-                raise StepTimeout(f"the step is still running after {timeout} seconds")
-            fleet.step_pending = self._started = False  # unless every shard has stepped
-            result = _joined(fleet.workers.results(), fleet.shards)
-            if self.autoreset_mode == AutoresetMode.DISABLED:
-                self._over = result[2] | result[3]
-            self._started = True
-            return result
+            self._wait_for("step", timeout)
+            return self._step_result()
+
+    def _send_reset(self, seed: Any, options: Any) -> None:
+        fleet, task = self._fleet, self._model.task
+        seeds = checked_seeds(seed, self.num_envs)
+        values, mask = read_options(task, options, self.num_envs)
+        if mask is not None and not mask.all():
+            self._require_started()
+        known = {option.name: value for option, value in zip(task.definition.options, values, strict=True)}
+        known |= {} if mask is None else {"reset_mask": mask}
+        calls = [
+            Call(Shard.reset, (own, part_of(known, shard)), size + size_of(part_of(known, shard)))
+            for shard, (own, size) in zip(fleet.shards, fleet.seeds_by_shard(seeds), strict=True)
+        ]
+        self._started, self._reset_mask = False, mask  # until every shard has answered
+        fleet.workers.send(calls)
+        if isinstance(seeds, int):
+            super().reset(seed=seeds)
+
+    def _reset_result(self) -> tuple[Any, dict[str, Any]]:
+        observations, infos = zip(*self._fleet.workers.results(), strict=True)
+        self._over[slice(None) if self._reset_mask is None else self._reset_mask] = False
+        self._started = True
+        return _end_to_end(*observations), _joined_info(infos, self._fleet.shards)
+
+    def _send_step(self, actions: Any) -> None:
+        fleet, rules = self._fleet, self._model.action_rules
+        self._require_started()
+        actions = rules.step_actions(actions, self.num_envs).copy()
+        self._model.engine.check_actions(actions)
+        if self._over.any():
+            raise rules.episode_over(int(self._over.argmax()))
+        self._started = False  # until every shard has answered
+        fleet.workers.send([Call(Shard.step, (actions[shard],), actions[shard].nbytes) for shard in fleet.shards])
+
+    def _step_result(self) -> StepResult:
+        result = _joined(self._fleet.workers.results(), self._fleet.shards)
+        if self.autoreset_mode == AutoresetMode.DISABLED:
+            self._over = result[2] | result[3]
+        self._started = True
+        return result
+
+    def _wait_for(self, call: str, timeout: float | None) -> None:
+        patience = seconds(timeout)
+        if self._fleet.pending != call:
+            raise NoAsyncCallError(f"{call}_wait needs a call to {call}_async first", call)
+        if not self._fleet.workers.wait(patience):
+            raise StepTimeout(f"the {call} is still running after {timeout} seconds")
+        self._fleet.pending = None
 
     def set_params(self, /, **params: Any) -> None:
         """Change physics parameters: numbers and (N,) arrays at once, samplers from each env's next reset."""

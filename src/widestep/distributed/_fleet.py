@@ -1,11 +1,12 @@
 """The shards of one batch, the workers that hold them, and a model of the whole batch that checks users' input."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+import ray
 from gymnasium.error import AlreadyPendingCallError
 
 import widestep
@@ -24,7 +25,7 @@ class Fleet:
     def __init__(self, model: Batch, num_workers: int, timeout: float | None, max_restarts: int) -> None:
         """The model never steps. It has the spaces, the parameters and the lock."""
         self.model = model
-        self.step_pending = False
+        self.pending: str | None = None  # "step" or "reset", between the call that starts it and its wait
         count = whole_number(num_workers, "num_workers", 1, model.count)
         bounds = [index * model.count // count for index in range(count + 1)]
         self.shards = [slice(start, stop) for start, stop in itertools.pairwise(bounds)]
@@ -55,21 +56,22 @@ class Fleet:
         model = self.model
         shared = model.arguments | {"backend": self.backend, "num_threads": threads, "copy": True}
         params, seed, calls = _private(model.first_params), fresh_seed(), []
+        stored_task = ray.put((model.registered_task, model.task.keywords))
         for shard in self.shards:
-            own: dict[str, Any] = {"num_envs": shard.stop - shard.start, "_first_index": shard.start}
-            own["params"] = part_of(params, shard) | model.task.keywords
-            calls.append(Call(Shard.make_envs, (model.registered_task, shared | own, seed), size_of(own), sets_up=True))
+            own = {"num_envs": shard.stop - shard.start, "_first_index": shard.start, "params": part_of(params, shard)}
+            calls.append(Call(Shard.make_envs, (stored_task, shared | own, seed), sets_up=True))
         self.workers.run(calls)
         self._send_params({})
 
-    @contextmanager
-    def idle(self) -> Iterator[None]:
-        """Hold the lock on envs that are open, and have no step pending."""
+    def idle(self) -> AbstractContextManager[None]:
+        """The lock of envs that are open and have no call pending. It is compiled, so Ctrl-C cannot leave it taken."""
         with self.model.lock:
             self.workers.require_alive()
-            if self.step_pending:
-                raise AlreadyPendingCallError("a step is pending: call step_wait first", "step")
-            yield
+            if self.pending:
+                raise AlreadyPendingCallError(
+                    f"a {self.pending} is pending: call {self.pending}_wait first", self.pending
+                )
+        return self.model.lock
 
     def on_all(self, method: Callable[..., Any]) -> list[Any]:
         return self.workers.run([Call(method)] * len(self.shards))
@@ -92,7 +94,7 @@ class Fleet:
     def close(self, timeout: float) -> None:
         self.model.engine.close(timeout)
         self.workers.close()
-        self.step_pending = False
+        self.pending = None
 
 
 def _private(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,20 +1,23 @@
 """Runs calls on Ray actors as if none ever failed.
 
-The driver keeps a log for each worker: a call that makes its state, and the calls since. A lost worker is replaced, and
-the log is played to the new one. Now and then a reply brings a checkpoint of the state, which becomes the whole log.
+The driver keeps a log for each worker: the calls that set its state up, and the calls since. A lost worker is replaced,
+and the log is played to the new one. Now and then a reply brings the state's `checkpoint()`, and a call to its
+`restore` then takes the place of all but the first kind.
 """
 
 import math
-import pickle
+import os
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError, RaySystemError, RayTaskError
 
 from widestep.distributed import _cluster
+from widestep.distributed._replies import Failure, Reply, reply_to
 
 # A log ends in a checkpoint at the first of these, which bounds its memory and the time to replay it.
 MOST_CALLS = 64
@@ -31,18 +34,28 @@ class Call:
     arguments: tuple[Any, ...] = ()
     size: int = 0  # the bytes that the arguments keep alive
     repeatable: bool = True  # if not, a second run might differ, so a checkpoint comes with the reply
-    sets_up: bool = False  # like the first call, it may be slow, and the worker is of no use if it fails
+    sets_up: bool = False  # like the first call, it may be slow, must succeed, and stays in the log for good
 
 
-def _make_state(host: Any, call: Call) -> tuple[None, None, float]:
-    host.state = call.function(*call.arguments)
-    return None, None, 0.0
+def _answer(host: Any, number: int, call: Call, with_checkpoint: bool) -> Reply:
+    """Runs in the worker. Ctrl-C can make the driver send a call twice, under the same number."""
+
+    def work() -> Reply:
+        if host.state is None:
+            host.state = call.function(*call.arguments)
+            return Reply()
+        start = time.monotonic()
+        result = call.function(host.state, *call.arguments)
+        return Reply(result, None, host.state.checkpoint() if with_checkpoint else None, time.monotonic() - start)
+
+    if number != host.last_number:
+        host.last_reply = None  # frees its memory for the new one
+        host.last_reply, host.last_number = reply_to(work), number
+    return host.last_reply
 
 
-def _use_state(host: Any, call: Call, with_checkpoint: bool) -> tuple[Any, bytes | None, float]:
-    start = time.monotonic()
-    result = call.function(host.state, *call.arguments)
-    return result, _cluster.pickled(host.state) if with_checkpoint else None, time.monotonic() - start
+def _restore(state: Any, checkpoint: bytes) -> None:
+    state.restore(checkpoint)
 
 
 class _Worker:
@@ -50,16 +63,17 @@ class _Worker:
 
     def __init__(self, first_call: Call, cpus: float) -> None:
         self.log = [first_call]
-        self.result: Any = None  # of the last call that was answered
-        self.error: BaseException | None = None
+        self.last = Reply()  # to the last call that was answered
+        self.warned: list[tuple[str, type[Warning]]] = []
         self._succeeded: set[int] = set()  # places in the log
+        self._number = 0  # of the next call
         self.start(cpus)
 
     def start(self, cpus: float) -> None:
+        self.actor = _cluster.start_actor(cpus)
         self.reply: Any = None  # the only one awaited, so that one from an earlier actor is never read
         self.deadline: float | None = None
         self.answered, self._seconds = 0, 0.0
-        self.actor = _cluster.start_actor(cpus)
 
     @property
     def busy(self) -> bool:
@@ -67,7 +81,8 @@ class _Worker:
 
     @property
     def is_starting(self) -> bool:
-        return self.answered == 0 or self.log[self.answered].sets_up
+        call = self.log[self.answered]
+        return self.answered == 0 or call.sets_up or call.function is _restore
 
     @property
     def must_succeed(self) -> bool:
@@ -77,30 +92,26 @@ class _Worker:
     def send_next(self) -> None:
         if self.reply is not None or not self.busy:
             return
-        call = self.log[self.answered]
-        if self.answered == 0:
-            self.reply = self.actor.run.remote(_make_state, call)
-            return
-        size = sum(logged.size for logged in self.log[1:])
+        call, size = self.log[self.answered], sum(logged.size for logged in self.log)
         full = len(self.log) > MOST_CALLS or size > MOST_BYTES or self._seconds > MOST_SECONDS
-        is_last = self.answered == len(self.log) - 1
-        self.reply = self.actor.run.remote(_use_state, call, (full and is_last) or not call.repeatable)
+        is_last = self.answered == len(self.log) - 1 and not self.is_starting
+        self.reply = self.actor.run.remote(_answer, self._number, call, (full and is_last) or not call.repeatable)
 
     def take_reply(self, timeout: float) -> None:
         """Raises RayError if the actor, or its reply, is lost."""
         try:
-            (self.result, checkpoint, seconds), self.error = ray.get(self.reply, timeout=timeout), None
-            self._succeeded.add(self.answered)
-        except RayTaskError as error:
-            self.result, checkpoint, seconds, self.error = None, None, 0.0, error.cause
-            self.error.add_note(f"raised in a worker:\n{error}")
-        # Each is one statement, so that Ctrl-C cannot come between its parts.
-        if checkpoint is None:
-            self.answered, self.reply, self._seconds = self.answered + 1, None, self._seconds + seconds
-        else:
-            log = [Call(pickle.loads, (checkpoint,)), *self.log[self.answered + 1 :]]
-            self.log, self.answered, self.reply, self._seconds, self._succeeded = log, 1, None, 0.0, set()
-        self.deadline = None
+            reply = ray.get(self.reply, timeout=timeout)
+        except (RayTaskError, RaySystemError) as error:  # a call or a result could not be pickled, or unpickled
+            reply = Reply(failure=Failure(f"a worker's call or its result did not arrive: {error}", "", None))
+        self.warned += reply.warned
+        log, answered, seconds = self.log, self.answered + 1, self._seconds + reply.seconds
+        succeeded = self._succeeded if reply.failure else self._succeeded | {self.answered}
+        if reply.checkpoint is not None:
+            start = [log[0], *(call for call in log[1:] if call.sets_up), Call(_restore, (reply.checkpoint,))]
+            log, answered, seconds, succeeded = [*start, *log[answered:]], len(start), 0.0, set()
+        # No call comes between these, so Ctrl-C cannot either.
+        self.log, self.answered, self._seconds, self._succeeded = log, answered, seconds, succeeded
+        self.last, self.reply, self.deadline, self._number = reply, None, None, self._number + 1
 
 
 class Workers:
@@ -110,6 +121,7 @@ class Workers:
         _cluster.connect()
         self._cpus, self._timeout, self._max_restarts = _cluster.cpus_to_reserve(threads), timeout, max_restarts
         self._failure: str | None = None
+        self._process = os.getpid()
         self.restarts = 0
         self._workers = [_Worker(call, self._cpus) for call in first_calls]
 
@@ -121,8 +133,8 @@ class Workers:
     def send(self, calls: Sequence[Call]) -> None:
         """Start a call on each worker, after any whose wait was interrupted."""
         self.require_alive()
-        for worker, call in zip(self._workers, calls, strict=True):
-            worker.log.append(call)
+        assert len(calls) == len(self._workers)
+        any(map(list.append, [worker.log for worker in self._workers], calls))  # Ctrl-C could cut a loop in two
         for worker in self._workers:
             worker.send_next()
 
@@ -148,22 +160,28 @@ class Workers:
 
     def results(self) -> list[Any]:
         """Hand over what the last call returned in each worker, or raise what it raised in the first."""
-        results, errors = [worker.result for worker in self._workers], [worker.error for worker in self._workers]
+        replies = [worker.last for worker in self._workers]
+        warned: dict[tuple[str, type[Warning]], None] = {}
         for worker in self._workers:
-            worker.result = worker.error = None
-        for error in errors:
-            if error is not None:
-                raise error
-        return results
+            warned |= dict.fromkeys(worker.warned)
+            worker.last, worker.warned = Reply(), []
+        for message, category in warned:
+            warnings.warn(message, category, stacklevel=1)
+        for reply in replies:
+            if reply.failure is not None:
+                raise reply.failure.exception()
+        return [reply.result for reply in replies]
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
-        if workers:
+        if workers and os.getpid() == self._process:
             _cluster.stop_actors([worker.actor for worker in workers])
 
     def require_alive(self) -> None:
         if self._failure is not None:
             raise RuntimeError(self._failure)
+        if os.getpid() != self._process:
+            raise RuntimeError("the workers belong to the parent process: Ray cannot be used after a fork")
         _cluster.require_connection()
 
     def _patience(self, worker: _Worker) -> float:
@@ -176,8 +194,8 @@ class Workers:
         except RayError as error:
             self._replace(worker, f"{type(error).__name__}: {error}")
             return
-        if must_succeed and worker.error is not None:
-            self._fail(f"could not be set up or restored: {worker.error!r}", worker, worker.error)
+        if must_succeed and (failure := worker.last.failure):
+            self._fail(f"could not be set up or restored: {failure.words}", worker, failure.exception())
 
     def _give_up_on(self, worker: _Worker) -> None:
         patience = self._patience(worker)
