@@ -18,6 +18,11 @@ enum Component { X, Y, TURN };
 constexpr Component freed_by(Joint joint) { return joint.motion == ALONG_X ? X : joint.motion == ALONG_Y ? Y : TURN; }
 constexpr bool is_limited(Joint joint) { return joint.range.low < joint.range.high; }
 
+// Nothing ever acts on such a joint itself.
+constexpr bool is_loose(Joint joint) {
+    return !is_limited(joint) && joint.armature == 0 && joint.damping == 0 && joint.stiffness == 0 && joint.gear == 0;
+}
+
 constexpr bool at_parents_origin(int b) {
     return BODIES[b].parent == GROUND || (BODIES[b].origin.x == 0 && BODIES[b].origin.y == 0);
 }

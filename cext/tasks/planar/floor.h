@@ -92,9 +92,8 @@ public:
                     c.mu * (difference * c.normal_target + sum * c.tangent_target),
                     all * c.normal_target + difference * c.tangent_target,
                 };
-                int b = SPHERES[k].body;
-                equations.inertia[b] = equations.inertia[b] + Inertia{xx, xy, all, xt, yt, cross(c.lever, {xt, yt})};
-                equations.force[b] = equations.force[b] + Spatial{force.x, force.y, cross(c.lever, force)};
+                Inertia inertia = {xx, xy, all, xt, yt, cross(c.lever, {xt, yt})};
+                equations.bodies.add(SPHERES[k].body, {inertia, {force.x, force.y, cross(c.lever, force)}});
             }
     }
 };

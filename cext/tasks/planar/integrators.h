@@ -18,12 +18,14 @@ INLINE Joints euler_step(Solver& solver, const Joints& qpos, Joints& qvel) {
 
     Equations& equations = solver.equations;  // of a - a', which solves (M + h damping) (a - a') = h damping a
     Accelerations lost;
-    write_free_motion(solver.mechanism, solver.frames, qpos, qvel, equations);
-    clear_forces(equations);
+    equations.take_back();
+    repeat<BODY_COUNT>([&](auto b) INLINED { equations.bodies.free[b].force = {0.0, 0.0, 0.0}; });
     repeat<JOINT_COUNT>([&](auto j) INLINED {
-        real resistance = h * solver.mechanism.damping[j];
-        equations.armature[j] = equations.armature[j] + resistance;
-        equations.torque[j] = resistance * solver.accelerations.joint[j];
+        if constexpr (!is_loose(JOINTS[j])) {
+            real resistance = h * solver.mechanism.damping[j];
+            equations.joints.free[j].torque = 0.0;
+            equations.joints.add(j, {resistance, resistance * solver.accelerations.joint[j]});
+        }
     });
     solve(solver.frames, equations, lost);
     repeat<JOINT_COUNT>([&](auto j) INLINED { qvel[j] = qvel[j] + h * (solver.accelerations.joint[j] - lost.joint[j]); });

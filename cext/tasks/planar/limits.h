@@ -57,8 +57,7 @@ public:
     INLINE void add_to(Equations& equations) const {
         for (int j : reached) {
             real weight = zero_if(rows[j].slack, rows[j].weight);
-            equations.armature[j] = equations.armature[j] + weight;
-            equations.torque[j] = equations.torque[j] + weight * rows[j].target * rows[j].inward;
+            equations.joints.add(j, {weight, weight * rows[j].target * rows[j].inward});
         }
     }
 

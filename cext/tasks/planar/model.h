@@ -6,9 +6,10 @@
 //
 //   constants.h    what follows from the tables: masses, inertias, and how easily each part is moved
 //   kinematics.h   where the bodies are, and how fast they move
-//   articulated.h  the equations of motion, and their solution
-//   fluid.h, forces.h                        gravity, motors, springs, dampers and drag
-//   softness.h, limits.h, floor.h, pairs.h   the constraints
+//   equations.h    the form of the equations of motion
+//   articulated.h  their solution
+//   forces.h       gravity, motors, springs and dampers, and the drag of fluid.h
+//   softness.h     what the constraints share: limits.h, floor.h and pairs.h
 //   solver.h       finds which constraints push
 //   integrators.h  moves the state through time
 #pragma once

@@ -2,6 +2,7 @@
 // to be small.
 #pragma once
 
+#include "articulated.h"
 #include "softness.h"
 
 namespace widestep::planar {
@@ -104,13 +105,16 @@ public:
     }
 
     // A row that joins two bodies does not fit the tree. So take the solution without these rows, and add them one at
-    // a time by the Sherman-Morrison formula. This spoils the equations.
-    OUT_OF_LINE void correct(const Frames& frames, Equations& equations, Accelerations& a) const {
+    // a time by the Sherman-Morrison formula.
+    OUT_OF_LINE void correct(const Frames& frames, const Equations& equations, Accelerations& a) const {
         Accelerations responses[ROOM];  // to a unit force along each row
-        clear_forces(equations);
+        Equations probe;
+        probe.take_back();
+        for (int b = 0; b < BODY_COUNT; b++) probe.bodies.free[b] = {equations.bodies[b].inertia, {0.0, 0.0, 0.0}};
         for (int k : touching) {
-            equations.torque = rows[k].jacobian;
-            solve(frames, equations, responses[k]);
+            for (int j = 0; j < JOINT_COUNT; j++)
+                probe.joints.free[j] = {equations.joints[j].armature, rows[k].jacobian[j]};
+            solve(frames, probe, responses[k]);
         }
         for (int k : touching) {
             const Row& row = rows[k];

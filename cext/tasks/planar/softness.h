@@ -7,7 +7,7 @@
 // begins as it was in the last solution, and a new one begins by pushing.
 #pragma once
 
-#include "articulated.h"
+#include "equations.h"
 
 namespace widestep::planar {
 

@@ -20,23 +20,24 @@ constexpr int BOLD_ROUNDS = 6;
 constexpr int MOST_ROUNDS = 100;
 
 struct Solver {
+    Equations equations;
     Mechanism mechanism;
     Frames frames;
     Limits limits;
     FloorContacts floor;
     PairContacts pairs;
-    Equations equations;
     Accelerations accelerations;
 
-    INLINE Solver(const Physics& physics, const Controls& controls) : mechanism(physics, controls) {}
+    INLINE Solver(const Physics& physics, const Controls& controls) : mechanism(physics, controls, equations) {}
 
     OUT_OF_LINE void accelerate(const Joints& qpos, const Joints& qvel) {
         place_bodies(qpos, qvel, frames);
+        write_free_motion(mechanism, frames, qpos, qvel, equations);
         limits.find(qpos, qvel);
         floor.find(frames, mechanism.friction_scale);
         pairs.find(frames, qvel);
         for (int round = 1; round <= MOST_ROUNDS; round++) {
-            write_free_motion(mechanism, frames, qpos, qvel, equations);
+            equations.take_back();
             limits.add_to(equations);
             floor.add_to(equations);
             solve(frames, equations, accelerations);
