@@ -15,7 +15,7 @@ from support import FIXTURES, PLANAR_TASKS
 import widestep
 
 POLICIES = FIXTURES / "planar"
-KINDS = ["random", "tumbling", "past limits", "parameters"]
+KINDS = ["random", "trained", "tumbling", "past limits", "parameters"]
 
 mujoco.set_mju_user_warning(lambda message: None)  # or it writes a log file into the working directory
 
@@ -124,7 +124,7 @@ def returns_here_and_there(task, episodes):
         observations, rewards, terminated, truncated, _ = theirs.step(policy(observations.astype(np.float32)))
         returns += rewards * running
         running &= ~(terminated | truncated)
-    return widestep.evaluate(policy, task, num_episodes=16 * episodes, seed=0).returns.ravel(), returns
+    return widestep.evaluate(widestep.make_vec(task, 16 * episodes), policy, seed=0), returns
 
 
 def print_figures(count, episodes):

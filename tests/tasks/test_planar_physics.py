@@ -5,7 +5,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
-from mujoco_oracle import KINDS, default_params, errors, gymnasium_steps, our_steps
+from mujoco_oracle import KINDS, default_params, errors, gymnasium_steps, our_steps, returns_here_and_there
 from support import PLANAR_TASKS, assert_same_bits
 
 import widestep
@@ -83,3 +83,9 @@ def test_an_envs_bits_depend_on_neither_its_neighbours_nor_the_backend(task, kin
         moved = replace(steps, states=steps.states[order], actions=steps.actions[order], params=params)
         states, *outputs, info = our_steps(task, moved, backend=backend)
         assert_same_bits([states, *outputs, *info.values()], [array[order] for array in expected])
+
+
+def test_a_trained_policy_scores_as_in_gymnasium(task):
+    ours, theirs = returns_here_and_there(task, 4)
+    error = ours.std(ddof=1) * np.sqrt(1 / len(ours) + 1 / len(theirs))
+    assert abs(ours.mean() - theirs.mean()) <= 4 * error
