@@ -8,8 +8,8 @@ import pytest
 import widestep
 
 PACKAGE = Path(widestep.__file__).parent
-# Those of Gymnasium's classes, of Ray and of named tuples.
-FOREIGN = {"_np_random", "_np_random_seed", "_shape", "_private", "_fields", "_replace"}
+# Those of Gymnasium's classes, of Ray, of Numba and of named tuples.
+FOREIGN = {"_definitions", "_getvalue", "_np_random", "_np_random_seed", "_shape", "_private", "_fields", "_replace"}
 
 
 def is_private(name):
