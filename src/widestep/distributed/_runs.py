@@ -52,11 +52,9 @@ def play_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Gene
                 start_worker()
                 continue
             if waiting:
-                attempts[waiting[0]] += 1
-                busy[actor.run.remote(_play, _cluster.pickled(runs[waiting[0]]), total_timesteps)] = (
-                    actor,
-                    waiting.popleft(),
-                )
+                following = waiting.popleft()
+                attempts[following] += 1
+                busy[actor.run.remote(_play, _cluster.pickled(runs[following]), total_timesteps)] = actor, following
             else:
                 ray.kill(actor)
             del busy[reply]
