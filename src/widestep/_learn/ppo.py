@@ -161,7 +161,8 @@ class PPO(Stored):
         policy, rng = self.policy(), self._rng(_TRIALS)
         returns = trial(experience.envs, policy, _FIRST_TRIAL, rng)
         length = self._history.latest("length_mean", self.num_timesteps / self._settings.num_envs)
-        self._next_trial = self.num_timesteps + int(_STEPS_A_TRIAL_STEP * len(returns) * length)
+        pause = min(_STEPS_A_TRIAL_STEP * len(returns) * length, self.num_timesteps / 3)  # less, while the run is short
+        self._next_trial = self.num_timesteps + int(pause)
         return surely_reaches(returns, target) and surely_reaches(
             trial(experience.envs, policy, _SECOND_TRIAL, rng), target
         )

@@ -37,13 +37,13 @@ RECIPES = {
         activation="relu", n_epochs=5, learning_rate=3e-3, gamma=0.95, gae_lambda=0.9, ent_coef=0.01, log_std_init=0.7,
     ),
     "InvertedPendulum-v5": _tuned("ppo", 500_000, 32, (64, 32), 256, **_BALANCING, log_std_init=-0.5),
-    "InvertedDoublePendulum-v5": _tuned("ppo", 2_000_000, 32, (64, 32), 256, **_BALANCING, log_std_init=-0.5),
+    "InvertedDoublePendulum-v5": _tuned("ppo", 2_000_000, 32, (64, 64), 256, ent_coef=0.005, log_std_init=-0.5),
     "Reacher-v5": _tuned(
         "ppo", 3_000_000, 32, (64, 50), 256,
         activation="relu", learning_rate=3e-3, gamma=0.9, gae_lambda=0.9, log_std_init=-1.5,
     ),
     "Swimmer-v5": _tuned(
-        "ppo", 4_000_000, 16, (32, 250), 512, n_epochs=3, learning_rate=3e-3, gamma=0.9995, gae_lambda=0.995
+        "ppo", 4_000_000, 32, (32, 250), 512, n_epochs=3, learning_rate=3e-3, gamma=0.9995, gae_lambda=0.995
     ),
     "Hopper-v5": _tuned("ppo", 6_000_000, 32, (64, 64), 512, n_epochs=3, learning_rate=1.5e-3, log_std_init=-0.3),
     "Walker2d-v5": _tuned("ppo", 8_000_000, 48, (64, 64), 512, n_epochs=3, learning_rate=1.2e-3, log_std_init=-0.7),
