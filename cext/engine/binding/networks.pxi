@@ -40,14 +40,13 @@ cdef class PackedNetwork:
         cdef Py_ssize_t depth = len(layer_norms), row = row_of_members(members), start = 0, end
         cdef Py_ssize_t count = sum([part[0].size for part in parameters])
         packed = aligned_zeros((count, row) if row else (members, count), np.float32)
-        by_member = packed.T[:members] if row else packed
+        by_member = packed.T if row else packed
         for part in parameters:
             end = start + part[0].size
-            by_member[:, start:end].reshape(members, *part.shape[1:])[...] = part
+            for first in range(0, len(by_member), members):
+                copies = by_member[first:first + members, start:end]
+                copies.reshape(-1, *part.shape[1:])[...] = part[:len(copies)]
             start = end
-        for start in range(members, row, members):
-            end = min(start + members, row)
-            packed[:, start:end] = packed[:, :end - start]
         sizes, layer_norms = np.array(sizes, np.intp), np.array(layer_norms, np.uint8)
         self.arrays = sizes, layer_norms, packed
         self.cost = 5 + count * (0.03 if members == 1 else 0.1)
