@@ -50,7 +50,7 @@ class Actions:
             box.bounded_below, box.bounded_above = np.isfinite([self.low, self.high]).reshape(2, *self.shape)
             return box
         if self.kind is spaces.Discrete:
-            return spaces.Discrete(int(high - low) + 1, start=int(low))
+            return spaces.Discrete(int(high - low) + 1, start=int(low), dtype=dtype)
         if self.kind is spaces.MultiDiscrete:
             return spaces.MultiDiscrete(high - low + 1, dtype, start=low)
         return spaces.MultiBinary(self.shape[0] if len(self.shape) == 1 else self.shape)
