@@ -54,7 +54,7 @@ def by_evolution(run: Run, target: float | None, arguments: argparse.Namespace) 
             target=math.inf if target is None else target,
             keywords=run.chosen,
         )
-    keywords = {**run.chosen, **(curriculum.params if curriculum else {})}
+    keywords = {**run.chosen, "params": curriculum.params if curriculum else None}
     return Trained(
         best.policy,
         f"generations: {len(scores)}",

@@ -59,7 +59,7 @@ def evolve(
     rng = np.random.default_rng(whole_number(seed, "seed", 0))
     generations = whole_number(generations, "generations", 1)
     target = target_return(task_id) if target is None else target
-    keywords = {**(keywords or {}), **(curriculum.params if curriculum else {})}
+    keywords = {**(keywords or {}), "params": curriculum.params if curriculum else None}
     envs = make_limited(task_id, POPULATION * EPISODES, num_threads=num_threads, **keywords)
     validation_envs = make_limited(task_id, VALIDATION_EPISODES, num_threads=num_threads, **keywords)
     if not suits(envs):

@@ -51,7 +51,6 @@ class Experience:
     def __init__(self, envs: gymnasium.vector.VectorEnv, gatherer: Gatherer, curriculum: Curriculum | None) -> None:
         self.envs, self.curriculum, self.name = envs, curriculum, _task_id(envs) or type(envs).__name__
         self._gatherer, self._timers = gatherer, Timers()
-        self._rollout: Rollout | None = None
 
     @classmethod
     def begin(cls, envs: gymnasium.vector.VectorEnv, seed: int, curriculum: Curriculum | None) -> Self:
@@ -66,9 +65,7 @@ class Experience:
         return self
 
     def collect(self, policy: MLPPolicy, steps: int) -> tuple[Rollout, Episodes]:
-        """The rollout is good until the next call."""
-        self._rollout, ended = self._gatherer.gather(policy, steps, self._rollout, self._timers)
-        return self._rollout, ended
+        return self._gatherer.gather(policy, steps, None, self._timers)
 
     def advance_lessons(self, returns: np.ndarray, progress: float) -> None:
         if self.curriculum:

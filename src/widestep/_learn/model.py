@@ -1,6 +1,5 @@
 """What an agent has learned, and one round of PPO: from a rollout to advantages, and through the epochs."""
 
-import dataclasses
 import math
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from widestep._learn.nesting import nested, within
 from widestep._learn.networks import FIGURES, ActorCritic, Samples
 from widestep._learn.normalizer import Normalizer
 from widestep._learn.settings import MOST_SAMPLES, Settings
+from widestep._native.returns import advantages as estimate_advantages
 from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.rollout import Rollout
 
@@ -71,13 +71,20 @@ class Model:
 
         values = self.networks.values(observations, scaling).reshape(shape)
         next_values = self._next_values(rollout.next_observations, values, terminated, truncated, valid)
-        if not (np.isfinite(values).all() and np.isfinite(next_values).all()):
-            raise FloatingPointError("the critic's values are not finite")
-
-        scaled = dataclasses.replace(rollout, rewards=normalizer.scaled_rewards(rewards))
-        advantages = scaled.advantages(values, next_values, settings.gamma, settings.gae_lambda).ravel()
-        returns = advantages + values.ravel()
-        figures = {"explained_variance": _explained_variance(returns[used], advantages[used])}
+        advantages, flags = np.empty_like(values), (flag.view(np.uint8) for flag in (terminated, truncated, valid))
+        estimate_advantages(
+            normalizer.scaled_rewards(rewards),
+            values,
+            next_values,
+            *flags,
+            settings.gamma,
+            settings.gae_lambda,
+            advantages,
+            np.zeros(shape[1], np.float32),
+        )
+        with np.errstate(all="ignore"):  # if the critic has overflowed, the first gradient will tell
+            advantages, returns = advantages.ravel(), (advantages + values).ravel()
+            figures = {"explained_variance": _explained_variance(returns[used], advantages[used])}
 
         require_memory(settings.n_epochs * used.nbytes, f"{settings.n_epochs} epochs")
         orders = np.tile(used, (settings.n_epochs, 1))
