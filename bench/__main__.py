@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from bench import cluster, features, memory, report, stepping, training
+from bench import cluster, features, memory, report, stepping, training, wrappers
 from bench.results import Results
 
 SECTIONS = {  # those that leave threads or processes behind come last
@@ -18,6 +18,7 @@ SECTIONS = {  # those that leave threads or processes behind come last
     "simulate": features.simulation,
     "user": training.user_tasks,
     "collect": training.collection,
+    "wrappers": wrappers.wrappers,
     "solve": training.time_to_solve,
     "sb3": training.sb3_adapter,
     "sweep": stepping.sweep,

@@ -10,6 +10,7 @@ from jobs cimport *
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 from networks cimport *
+from staging cimport *
 from streams cimport Pcg64, Stream
 from table cimport *
 
@@ -21,6 +22,7 @@ from gymnasium import error
 
 cnp.import_array()
 
+include "binding/pointers.pxi"
 include "binding/arrays.pxi"
 include "binding/outputs.pxi"
 include "binding/layout.pxi"
@@ -28,5 +30,6 @@ include "binding/running.pxi"
 include "binding/envs.pxi"
 include "binding/stepper.pxi"
 include "binding/networks.pxi"
+include "binding/wrapping.pxi"
 include "binding/rollouts.pxi"
 include "binding/learner.pxi"

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from networks cimport Acting, Actor
+from staging cimport Wrapping
 from table cimport Block, Field, Task
 
 
@@ -61,7 +62,12 @@ cdef struct Scratch:
     float* log_probs
     float* shapes
     double* returns
-    Block copy  # room for the arrays that are `played`
+    Block copy  # room for every array of a block, to play ahead in or to gather some envs in
+    # While an action is repeated.
+    Block held  # the envs that have ended, as they were then, with the sums of the rewards
+    int32_t* held_envs
+    int32_t* repeats_taken
+    uint8_t* running
 
 cdef struct Batch:
     const Task* task
@@ -76,6 +82,7 @@ cdef struct Batch:
     Py_ssize_t sampler_count
     Py_ssize_t first_index  # of this shard
     Scratch* scratch  # by slot
+    const Py_ssize_t* scratch_param_offsets
 
 # The first field of every job.
 cdef struct Job:
@@ -98,6 +105,9 @@ cdef struct ResetJob:
 cdef struct StepJob:
     Job job
     int mode
+    Py_ssize_t repeats
+    const int32_t* ids  # of the envs to move, valid up to a whole GROUP; null for all
+    Py_ssize_t count  # of the envs to move. The actions and the outputs have a row for each.
     Actions actions
     Records records
     void* rewards
@@ -121,6 +131,7 @@ cdef struct PlayJob:
     Py_ssize_t unwatched  # a step whose number has any of these bits does not look for Ctrl-C
     Actions actions  # (steps, N, ...); if null, the actor acts
     const Actor* actor
+    const Wrapping* wrapping
     const void* start  # (N, visible rows), or null for the envs' own state
     Py_ssize_t start_step  # between rows of `start`: 0 when all envs share one
     double* returns
@@ -139,6 +150,8 @@ cdef struct CollectJob:
     Py_ssize_t steps
     int mode
     const Actor* actor
+    const Wrapping* wrapping
+    Py_ssize_t observation_bytes  # as the wrappers give them
     double* returns  # (N,), of the running episodes
     Records before  # what the policy saw
     Records after  # what the step gave, ahead of any reset
@@ -150,6 +163,7 @@ cdef struct CollectJob:
     uint8_t* valid
     int32_t* episode_steps
     double* episode_returns  # written only where an episode ends
+    int32_t* repeats_taken  # null unless actions are repeated
 
 # It has no batch.
 cdef struct ActJob:

@@ -6,6 +6,7 @@ from lanes cimport *
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
 from networks cimport *
+from staging cimport *
 from streams cimport *
 from table cimport *
 
@@ -42,6 +43,10 @@ cdef extern from "convert.h" namespace "widestep" nogil:
     void copy_past_cache(void* to, const void* source, Py_ssize_t size)
     void prefetch_bytes(const void* source, Py_ssize_t size)
     void add_to(...)
+    void add_where(...)
+    void copy_items(
+        void* to, const int32_t* places, const void* items, const int32_t* envs, Py_ssize_t count, Py_ssize_t size
+    )
 
 cdef extern from "dense.h" namespace "widestep" nogil:
     enum: LINEAR
@@ -52,12 +57,14 @@ cdef extern from "dense.h" namespace "widestep" nogil:
     void dense(Layer layer, const float* inputs, float* outputs, Py_ssize_t lanes)
 
 include "kernels/blocks.pxi"
+include "kernels/copies.pxi"
 include "kernels/samplers.pxi"
 include "kernels/driver.pxi"
 include "kernels/actions.pxi"
 include "kernels/stepping.pxi"
 include "kernels/policy.pxi"
 include "kernels/raster.pxi"
+include "kernels/stage_functions.pxi"
 include "kernels/acting.pxi"
 include "kernels/playing.pxi"
 include "kernels/collecting.pxi"

@@ -31,6 +31,8 @@ cdef struct Field:
 # Some hundreds of consecutive envs. Parameters are of the rewards' type: float32, or float64 in exact mode.
 cdef struct Block:
     Py_ssize_t count
+    Py_ssize_t first_index  # the block's env i is the whole batch's first_index + (ids[i] if ids else i)
+    const int32_t* ids
     Py_ssize_t stride  # the items between the rows of `state` and of `actions`
     void* state
     float* actions  # a row for each component, of doubles if the field says so; a choice is a whole number

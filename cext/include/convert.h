@@ -100,6 +100,35 @@ void add_to(double* __restrict totals, const T* __restrict values, ptrdiff_t cou
     for (ptrdiff_t i = 0; i < count; i++) totals[i] += values[i];
 }
 
+template <class Total, class T>
+void add_where(
+    Total* __restrict totals, const T* __restrict values, const uint8_t* __restrict chosen, ptrdiff_t count
+) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        T value = values[i];
+        totals[i] += chosen[i] ? value : 0;
+    }
+}
+
+// Copies items[envs[i]] to to[places[i]], for items of `size` bytes. A null list stands for i itself.
+inline void copy_items(
+    void* to, const int32_t* places, const void* items, const int32_t* envs, ptrdiff_t count, ptrdiff_t size
+) {
+    auto copy = [&](auto bytes) INLINED {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            ptrdiff_t place = places ? places[i] : i, env = envs ? envs[i] : i;
+            std::memcpy(static_cast<char*>(to) + place * bytes, static_cast<const char*>(items) + env * bytes, bytes);
+        }
+    };
+    switch (size) {  // a size that is known costs no call
+        case 1: return copy(std::integral_constant<int, 1>{});
+        case 4: return copy(std::integral_constant<int, 4>{});
+        case 8: return copy(std::integral_constant<int, 8>{});
+        case 16: return copy(std::integral_constant<int, 16>{});
+        default: return copy(size);
+    }
+}
+
 // Asks for memory that will be read after some other work.
 INLINE void prefetch_bytes(const void* from, ptrdiff_t size) {
     for (ptrdiff_t i = 0; i < size; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i);

@@ -4,7 +4,7 @@ import importlib as _importlib
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from widestep import spaces
+from widestep import spaces, wrappers
 from widestep._base.backends import available_backends
 from widestep._base.files import load
 from widestep._curriculum.curriculum import Curriculum
@@ -50,6 +50,7 @@ __all__ = [
     "spaces",
     "sweep",
     "task_ids",
+    "wrappers",
 ]
 
 _keep_old_paths()

@@ -68,6 +68,7 @@ def test_equals_a_loop_of_step(task, engine, count, threads, limit):
     envs = started(task, count, num_threads=threads, max_episode_steps=limit, **engine)
     for action in random_actions(envs, 3, seed=9):
         envs.step(action)
+    envs.set_state(envs.get_state())  # the loop knows of no episode that has ended already
     check_against_loop(envs, random_actions(envs, 150))
 
 

@@ -1,4 +1,4 @@
-# Between NumPy arrays and pointers.
+# Aligned arrays, and those of a task's fields.
 
 cdef enum:
     ALIGNMENT = 64
@@ -18,20 +18,6 @@ cdef cnp.ndarray aligned_zeros(shape, dtype):
         size *= length
     cdef cnp.ndarray buffer = np.zeros(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, buffer, aligned(buffer) - <char*>cnp.PyArray_DATA(buffer))
-
-
-cdef void* pointer(array, int dtype, Py_ssize_t size, bint written) except? NULL:
-    """The data of an array, or null for None. The Python layer words the errors that users can cause."""
-    if array is None:
-        return NULL
-    cdef cnp.ndarray checked = <cnp.ndarray?>array
-    if not (
-        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(checked), dtype)
-        and cnp.PyArray_SIZE(checked) == size
-        and (cnp.PyArray_ISCARRAY(checked) if written else cnp.PyArray_ISCARRAY_RO(checked))
-    ):
-        raise ValueError(f"a kernel needs {size} contiguous values of {cnp.PyArray_DescrFromType(dtype)}")
-    return cnp.PyArray_DATA(checked)
 
 
 cdef void* field_pointer(array, field, Py_ssize_t count) except? NULL:

@@ -47,7 +47,7 @@ cdef class Envs:
         self.stride = padded(count) + (5 * GROUP if count > BLOCK else 0)
         self.batch.task, self.batch.whole_actions, self.batch.first_index = t, whole_actions, first_index
         self.batch.most_steps = INT32_MAX if step_limit is None else step_limit - 1
-        b.count, b.stride = count, self.stride
+        b.count, b.first_index, b.stride = count, first_index, self.stride
 
         self.action_bounds, self.owned = action_bounds, [reset_options]
         self.batch.action_low = <double*>pointer(action_bounds, cnp.NPY_FLOAT64, 2 * t.actions.rows, False)
@@ -85,30 +85,55 @@ cdef class Envs:
 
     cdef int allocate_scratch(self) except -1:
         cdef const Task* t = self.batch.task
-        cdef Py_ssize_t k, slot, rows = min(padded(self.count), self.block_size)
+        cdef Py_ssize_t slot, rows = min(padded(self.count), self.block_size)
         cdef Scratch* scratch
-        cdef PerEnv array
         self.batch.scratch = <Scratch*>self.allocate(self.threads * sizeof(Scratch))
         for slot in range(self.threads):
             scratch = self.batch.scratch + slot
             scratch.envs = <int32_t*>self.allocate((rows + GROUP) * sizeof(int32_t))
-            scratch.records = Records(
-                self.allocate(rows * t.observations.item_size),
-                <uint8_t*>self.allocate(rows * t.action_masks.item_size),
-                self.allocate(rows * t.info.item_size),
-            )
+            scratch.records = self.allocate_records(rows)
             scratch.rewards = self.allocate(rows * t.rewards.item_size)
             scratch.terminated, scratch.truncated = <uint8_t*>self.allocate(rows), <uint8_t*>self.allocate(rows)
             scratch.chosen = <float*>self.allocate(rows * t.actions.rows * sizeof(float))
             scratch.log_probs = <float*>self.allocate(rows * sizeof(float))
             scratch.shapes = <float*>self.allocate(t.shape_count * SHAPE_SIZE * sizeof(float))
             scratch.returns = <double*>self.allocate(rows * sizeof(double))
-            for k in range(self.batch.array_count):
-                array = self.batch.arrays[k]
-                if array.played:
-                    (<void**>(<char*>&scratch.copy + array.member))[0] = self.allocate(
-                        rows * array.field.rows * array.field.item_size
-                    )
+            self.allocate_block(&scratch.copy, rows)
+            scratch.copy.param_rows = self.allocate(rows * t.param_count * t.rewards.item_size)
+        return 0
+
+    cdef int allocate_for_repeats(self) except -1:
+        """At first use, since few envs ever repeat an action."""
+        cdef Py_ssize_t slot, rows = self.batch.scratch[0].copy.stride
+        cdef Scratch* scratch
+        cdef Records records
+        for slot in range(self.threads):
+            scratch = self.batch.scratch + slot
+            if scratch.running:
+                continue
+            self.allocate_block(&scratch.held, rows)
+            records = self.allocate_records(rows)
+            scratch.held.observations, scratch.held.info = records.observations, records.info
+            scratch.held.action_masks = records.action_masks
+            scratch.held.rewards = self.allocate(rows * self.batch.task.rewards.item_size)
+            scratch.held_envs = <int32_t*>self.allocate((rows + GROUP) * sizeof(int32_t))
+            scratch.repeats_taken = <int32_t*>self.allocate(rows * sizeof(int32_t))
+            scratch.running = <uint8_t*>self.allocate(rows)
+        return 0
+
+    cdef Records allocate_records(self, Py_ssize_t rows) except *:
+        cdef const Task* t = self.batch.task
+        return Records(
+            self.allocate(rows * t.observations.item_size),
+            <uint8_t*>self.allocate(rows * t.action_masks.item_size),
+            self.allocate(rows * t.info.item_size),
+        )
+
+    cdef int allocate_block(self, Block* b, Py_ssize_t rows) except -1:
+        cdef PerEnv array
+        b.stride = rows
+        for array in self.batch.arrays[:self.listed_arrays]:
+            (<void**>(<char*>b + array.member))[0] = self.allocate(rows * array.field.rows * array.field.item_size)
         return 0
 
     cdef inline int acquire(self) except -1:
@@ -155,7 +180,8 @@ cdef class Envs:
     def set_params(self, shared, row_of, rows, samplers):
         """`row_of` gives each parameter's row, or -1. `samplers` lists (parameter, is normal, table) in order."""
         cdef Py_ssize_t k, count = self.batch.task.param_count
-        offsets = np.array([row * self.stride if row >= 0 else -1 for row in row_of], np.intp)
+        strides = self.stride, self.batch.scratch[0].copy.stride
+        offsets = np.array([[row * stride if row >= 0 else -1 for row in row_of] for stride in strides], np.intp)
         cdef cnp.ndarray structs = np.zeros(len(samplers) * sizeof(Sampler), np.uint8)
         cdef Sampler* sampler = <Sampler*>cnp.PyArray_DATA(structs)
         for k, (param, normal, table) in enumerate(samplers):
@@ -163,9 +189,10 @@ cdef class Envs:
             sampler[k].table = <double*>pointer(table, cnp.NPY_FLOAT64, len(table) * SAMPLER_ROW, False)
         cdef Block b = self.batch.envs
         b.shared_params = <double*>pointer(shared, cnp.NPY_FLOAT64, count, False)
-        b.param_offsets = <Py_ssize_t*>pointer(offsets, cnp.NPY_INTP, count, False)
+        b.param_offsets = <Py_ssize_t*>pointer(offsets, cnp.NPY_INTP, 2 * count, False)
         b.param_rows = pointer(rows, self.real_type, (max(row_of) + 1) * self.stride, True) if len(rows) else NULL
         self.batch.envs, self.batch.samplers, self.batch.sampler_count = b, sampler, len(samplers)
+        self.batch.scratch_param_offsets = b.param_offsets + count
         self.batch.arrays[self.listed_arrays] = PerEnv(
             BLOCK_OFFSETS["param_rows"], Field(len(rows), self.batch.task.rewards.item_size), False
         )

@@ -8,6 +8,8 @@ cdef dict block_offsets():
     cdef Block b
     return {
         "count": within(&b, &b.count),
+        "first_index": within(&b, &b.first_index),
+        "ids": within(&b, &b.ids),
         "stride": within(&b, &b.stride),
         "state": within(&b, &b.state),
         "actions": within(&b, &b.actions),

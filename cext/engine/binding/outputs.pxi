@@ -38,8 +38,8 @@ cdef class Output:
 
     def __cinit__(self, tuple shape, dtype, bint overwrites):
         self.arrays, self.overwrites = [], overwrites
-        self.pattern = np.broadcast_to(np.zeros((), dtype), shape)
-        self.size = self.pattern.nbytes // shape[0] * padded(shape[0])
+        self.pattern = np.ndarray(shape, dtype, bytes(dtype.itemsize), 0, (0,) * len(shape))
+        self.size = self.pattern.nbytes // max(shape[0], 1) * padded(shape[0])
 
     cdef cnp.ndarray next(self):
         cdef PyObject* array
@@ -82,7 +82,84 @@ cdef class Output:
 
 cdef object next_or_none(Output output, void** data):
     if output is None:
+        data[0] = NULL
         return None
     array = output.next()
     data[0] = output.data
     return array
+
+
+@cython.final
+cdef class Outputs:
+    """All that a step of `count` envs returns."""
+
+    cdef Py_ssize_t count
+    cdef Output observations, rewards, terminated, truncated, ended
+    cdef Output final_observations, episode_returns, episode_lengths, episode_times
+    cdef Output action_masks, info, final_action_masks, final_info
+    cdef bint has_records
+    cdef tuple result, records
+    cdef object ended_array, final_array, episode_arrays
+
+    def __cinit__(self, Py_ssize_t count, fields, bint same_step, bint episode_stats, bint overwrites):
+        def columns(*dtypes):
+            return [Output((count,), np.dtype(dtype), overwrites) for dtype in dtypes]
+
+        def records():
+            return [field and Output((count, *field.shape), field.dtype, overwrites) for field in fields.records]
+
+        self.count = count
+        self.observations, self.action_masks, self.info = records()
+        self.rewards, self.terminated, self.truncated = columns(fields.rewards.dtype, bool, bool)
+        self.has_records = self.action_masks is not None or self.info is not None
+        self.records = None, None, None, None
+        if same_step or episode_stats:
+            (self.ended,) = columns(bool)
+        if same_step:
+            self.final_observations, self.final_action_masks, self.final_info = records()
+        if episode_stats:
+            self.episode_returns, self.episode_lengths, self.episode_times = columns(np.float64, np.int64, np.float64)
+
+    cdef inline int prepare(self, StepJob* job) except -1:
+        """Pick the next arrays, and point the job at them."""
+        self.result = (self.observations.next(), self.rewards.next(), self.terminated.next(), self.truncated.next(), {})
+        job.records.observations, job.rewards = self.observations.data, self.rewards.data
+        job.terminated, job.truncated = <uint8_t*>self.terminated.data, <uint8_t*>self.truncated.data
+        if self.has_records:
+            self.records = (
+                next_or_none(self.action_masks, <void**>&job.records.action_masks),
+                next_or_none(self.info, &job.records.info),
+                next_or_none(self.final_action_masks, <void**>&job.final_records.action_masks),
+                next_or_none(self.final_info, &job.final_records.info),
+            )
+        if self.ended is None:
+            return 0
+        self.ended_array = next_or_none(self.ended, <void**>&job.ended)
+        self.final_array = next_or_none(self.final_observations, &job.final_records.observations)
+        if self.episode_returns is not None:
+            self.episode_arrays = {
+                "r": next_or_none(self.episode_returns, <void**>&job.episode_returns),
+                "l": next_or_none(self.episode_lengths, <void**>&job.episode_lengths),
+                "t": next_or_none(self.episode_times, <void**>&job.episode_times),
+            }
+        return 0
+
+    cdef inline tuple take_result(self, bint any_ended):
+        """It keeps no reference, so that the arrays can be used again once the caller has dropped them."""
+        cdef tuple result = self.result
+        cdef dict info = <dict>result[4]
+        if any_ended and self.final_array is not None:
+            info["final_obs"] = self.final_array
+            info["_final_obs"] = cnp.PyArray_Copy(self.ended_array)
+            info["final_info"] = {}
+            info["_final_info"] = cnp.PyArray_Copy(self.ended_array)
+        if any_ended and self.episode_arrays is not None:
+            info["episode"] = self.episode_arrays
+            info["_episode"] = self.ended_array
+        self.result = self.ended_array = self.final_array = self.episode_arrays = None
+        return result
+
+    cdef tuple take_records(self):
+        """The masks and the info, and their final ones."""
+        records, self.records = self.records, (None, None, None, None)
+        return records

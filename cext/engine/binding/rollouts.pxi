@@ -29,6 +29,7 @@ def simulate(
         raise TypeError("the actions were not converted")
     if images is not None:
         height, width = images.shape[2:4]
+    cdef Wrapping bare = Wrapping(NULL, 0, NULL, 0, 1)
     cdef PlayJob p = PlayJob(
         job=envs.job(rollout_block(envs)),
         steps=steps,
@@ -36,6 +37,7 @@ def simulate(
         unwatched=7 if envs.keeps_gil else 0,  # reading the clock is much of a quick step
         actions=Actions(<char*>cnp.PyArray_DATA(actions), action_dtype(actions)),
         actor=NULL,
+        wrapping=&bare,
         start=state_pointer(envs, start, 1 if shared_start else n, False),
         start_step=0 if shared_start else t.state.rows - t.hidden_rows,
         returns=<double*>pointer(returns, cnp.NPY_FLOAT64, n, True),
@@ -51,7 +53,7 @@ def simulate(
     envs.run_blocks(envs.kernels.play, &p.job, steps * (t.step_cost + 0.5 * height * width / stride))
 
 
-def play_episodes(Envs envs not None, BoundPolicy policy not None, Py_ssize_t steps):
+def play_episodes(Envs envs not None, BoundPolicy policy not None, PackedWrapping wrapping not None, Py_ssize_t steps):
     """The return of each env's running episode under the policy."""
     cdef const Task* t = envs.batch.task
     cdef PlayJob p
@@ -59,14 +61,17 @@ def play_episodes(Envs envs not None, BoundPolicy policy not None, Py_ssize_t st
     memset(&p, 0, sizeof(p))
     # A block runs until its last episode ends, and a population's weights must fit the cache: both want it small.
     p.job, p.steps, p.stride, p.returns = envs.job(GROUP), steps, 1, <double*>cnp.PyArray_DATA(returns)
-    p.actor = policy.actor_for(t.observations.item_size, t.actions.rows, envs.threads)
-    envs.run_blocks(envs.kernels.play, &p.job, min(steps, 100) * (policy.cost + t.step_cost))
+    p.actor = policy.actor_for(wrapping.observations.nbytes, t.actions.rows, envs.threads)
+    p.wrapping = &wrapping.wrapping
+    cdef double cost = policy.cost + t.step_cost * <double>p.wrapping.repeats
+    envs.run_blocks(envs.kernels.play, &p.job, min(steps, 100) * cost)
     return returns
 
 
 def collect(
-    Engine envs not None, BoundPolicy policy not None, Py_ssize_t steps, returns, *, observations, action_mask,
-    actions, log_probs, rewards, terminated, truncated, next_observations, info, valid, episode_steps, episode_returns,
+    Engine envs not None, BoundPolicy policy not None, PackedWrapping wrapping not None, Py_ssize_t steps, returns, *,
+    observations, action_mask, actions, log_probs, rewards, terminated, truncated, next_observations, info, valid,
+    episode_steps, episode_returns, repeats_taken,
 ):
     """`returns` are those of the running episodes, and are carried on."""
     cdef const Task* t = envs.batch.task
@@ -75,10 +80,12 @@ def collect(
         job=envs.job(GROUP if policy.wants_small_blocks() else rollout_block(envs)),
         steps=steps,
         mode=NEXT_STEP if envs.stepping.job.mode == NEXT_STEP else SAME_STEP,
-        actor=policy.actor_for(t.observations.item_size, t.actions.rows, envs.threads),
+        actor=policy.actor_for(wrapping.observations.nbytes, t.actions.rows, envs.threads),
+        wrapping=&wrapping.wrapping,
+        observation_bytes=wrapping.observations.nbytes,
         returns=<double*>pointer(returns, cnp.NPY_FLOAT64, envs.count, True),
-        before=envs.records_in(observations, action_mask, None, rows),
-        after=envs.records_in(next_observations, None, info, rows),
+        before=envs.records_in(None, action_mask, None, rows),
+        after=envs.records_in(None, None, info, rows),
         actions=field_pointer(actions, policy.action_field, rows),
         log_probs=<float*>pointer(log_probs, cnp.NPY_FLOAT32, rows, True),
         rewards=pointer(rewards, envs.real_type, rows, True),
@@ -87,9 +94,12 @@ def collect(
         valid=<uint8_t*>pointer(valid, cnp.NPY_BOOL, rows, True),
         episode_steps=<int32_t*>pointer(episode_steps, cnp.NPY_INT32, rows, True),
         episode_returns=<double*>pointer(episode_returns, cnp.NPY_FLOAT64, rows, True),
+        repeats_taken=<int32_t*>pointer(repeats_taken, cnp.NPY_INT32, rows, True),
     )
+    c.before.observations = field_pointer(observations, wrapping.observations, rows)
+    c.after.observations = field_pointer(next_observations, wrapping.observations, rows)
     envs.require_started()
     envs.started = False  # if it is cut off, blocks are left at different steps
     envs.moves += 1
-    envs.run_blocks(envs.kernels.collect, &c.job, steps * (policy.cost + t.step_cost))
+    envs.run_blocks(envs.kernels.collect, &c.job, steps * (policy.cost + t.step_cost * <double>c.wrapping.repeats))
     envs.started = True

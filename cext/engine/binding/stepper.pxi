@@ -24,35 +24,57 @@ cdef class Engine(Envs):
     cdef Pacer pacer
     cdef Background background
     cdef bint keeps_gil
-    cdef tuple result
-    cdef Output observations, rewards, terminated, truncated, ended
-    cdef Output final_observations, episode_returns, episode_lengths, episode_times
-    cdef Output action_masks, info, final_action_masks, final_info
-    cdef object ended_array, final_array, episode_arrays, extra_records, reporter
+    cdef bint copies
+    cdef Outputs outputs, outputs_of_all, outputs_of_some
+    cdef cnp.ndarray ids, listed
+    cdef object reporter
 
     def __init__(self, *arguments, int mode, bint copy, bint quick, reporter, **keywords):
         """`quick` promises that a few hundred envs step in microseconds. A `reporter` turns records into dicts."""
         Envs.__init__(self, *arguments, **keywords)
-        cdef Py_ssize_t n = self.count
-        self.stepping.job.mode, self.stepping.kernels = mode, self.kernels
-        self.stepping.blocks, self.reporter = block_count(n, self.block_size), reporter
+        self.stepping.job.mode, self.stepping.kernels, self.copies, self.reporter = mode, self.kernels, copy, reporter
         # With another thread busy, getting the GIL back takes milliseconds.
-        self.keeps_gil = quick and n <= BLOCK
+        self.keeps_gil = quick and self.count <= BLOCK
+        self.outputs_of_all = self.new_outputs(self.count)
+        self.choose_all()
 
-        def outputs(*dtypes):
-            return [Output((n,), dtype, not copy) for dtype in dtypes]
+    cdef Outputs new_outputs(self, Py_ssize_t count):
+        cdef bint same_step = self.stepping.job.mode == SAME_STEP
+        return Outputs(count, self.fields, same_step, self.batch.envs.returns != NULL, not self.copies)
 
-        def records():
-            return [field and Output((n, *field.shape), field.dtype, not copy) for field in self.fields.records]
+    cdef inline void choose_all(self) noexcept:
+        self.stepping.job.ids = NULL
+        self.stepping.job.count, self.stepping.job.repeats = self.count, 1
+        self.stepping.blocks = block_count(self.count, self.block_size)
+        self.outputs = self.outputs_of_all
 
-        self.observations, self.action_masks, self.info = records()
-        self.rewards, self.terminated, self.truncated = outputs(self.fields.rewards.dtype, bool, bool)
-        if mode == SAME_STEP or self.batch.envs.returns:
-            (self.ended,) = outputs(bool)
-        if mode == SAME_STEP:
-            self.final_observations, self.final_action_masks, self.final_info = records()
-        if self.batch.envs.returns:
-            self.episode_returns, self.episode_lengths, self.episode_times = outputs(np.float64, np.int64, np.float64)
+    cdef int choose_some(self, env_ids) except -1:
+        """The next step moves these envs alone. Its cost follows their number."""
+        cdef cnp.ndarray given = self.rules.env_ids(env_ids, self.count)
+        cdef Py_ssize_t k, repeated = -1, count = len(given)
+        cdef const int64_t* numbers = <int64_t*>pointer(given, cnp.NPY_INT64, count, False)
+        if self.listed is None:
+            self.listed = np.zeros(self.count, np.uint8)
+        if self.outputs_of_some is None or self.outputs_of_some.count != count:
+            self.ids, self.outputs_of_some = np.zeros(padded(count), np.int32), self.new_outputs(count)
+        cdef uint8_t* listed = <uint8_t*>cnp.PyArray_DATA(self.listed)
+        cdef int32_t* ids = <int32_t*>cnp.PyArray_DATA(self.ids)
+        for k in range(count):
+            ids[k] = <int32_t>numbers[k]
+            if listed[ids[k]] and repeated < 0:
+                repeated = k
+            listed[ids[k]] = True
+        for k in range(count):
+            listed[ids[k]] = False
+        if repeated >= 0:
+            raise ValueError(f"env_ids[{repeated}] is {ids[repeated]} again, but an env can take only one action")
+        self.stepping.job.ids, self.stepping.job.count = ids, count
+        self.stepping.blocks = block_count(count, self.block_size)
+        self.outputs = self.outputs_of_some
+        return 0
+
+    cdef inline Py_ssize_t env_in_row(self, Py_ssize_t row) noexcept:
+        return self.batch.first_index + (self.stepping.job.ids[row] if self.stepping.job.ids else row)
 
     def __dealloc__(self):
         if not self.background.wait(0):
@@ -67,7 +89,7 @@ cdef class Engine(Envs):
             return False
         cdef cnp.ndarray array = <cnp.ndarray>actions
         cdef int dimensions = cnp.PyArray_NDIM(array), dtype = action_dtype(array)
-        if dtype < 0 or not 1 <= dimensions <= 2 or array.shape[0] != self.count:
+        if dtype < 0 or not 1 <= dimensions <= 2 or array.shape[0] != self.stepping.job.count:
             return False
         if (array.shape[1] if dimensions == 2 else 1) != self.batch.task.actions.rows:
             return False
@@ -78,7 +100,7 @@ cdef class Engine(Envs):
     cdef object take(self, actions):
         """Point the job at the actions, and return the array to keep alive."""
         if not self.point_at(actions):
-            actions = self.rules.step_actions(actions, self.count)
+            actions = self.rules.step_actions(actions, self.stepping.job.count, self.stepping.job.ids != NULL)
             if not self.point_at(actions):
                 raise TypeError("the actions were not converted")
         return actions
@@ -86,67 +108,35 @@ cdef class Engine(Envs):
     cdef int refuse(self, actions) except -1:
         if self.watch.cause == BAD_ACTION:
             raise self.rules.bad_action(actions, self.watch.fault)
-        raise self.rules.episode_over(self.batch.first_index + self.watch.fault)
-
-    cdef int prepare_outputs(self) except -1:
-        cdef StepJob* job = &self.stepping.job
-        self.result = (self.observations.next(), self.rewards.next(), self.terminated.next(), self.truncated.next(), {})
-        job.records.observations, job.rewards = self.observations.data, self.rewards.data
-        job.terminated, job.truncated = <uint8_t*>self.terminated.data, <uint8_t*>self.truncated.data
-        if self.reporter is not None:
-            self.extra_records = (
-                next_or_none(self.action_masks, <void**>&job.records.action_masks),
-                next_or_none(self.info, &job.records.info),
-                next_or_none(self.final_action_masks, <void**>&job.final_records.action_masks),
-                next_or_none(self.final_info, &job.final_records.info),
-            )
-        if self.ended is None:
-            return 0
-        self.ended_array = self.ended.next()
-        job.ended = <uint8_t*>self.ended.data
-        if self.final_observations is not None:
-            self.final_array = self.final_observations.next()
-            job.final_records.observations = self.final_observations.data
-        if self.episode_returns is not None:
-            self.episode_arrays = {
-                "r": self.episode_returns.next(), "l": self.episode_lengths.next(), "t": self.episode_times.next()
-            }
-            job.episode_returns = <double*>self.episode_returns.data
-            job.episode_lengths = <int64_t*>self.episode_lengths.data
-            job.episode_times = <double*>self.episode_times.data
-        return 0
+        raise self.rules.episode_over(self.env_in_row(self.watch.fault))
 
     cdef tuple take_result(self):
-        cdef tuple result = self.result
-        cdef dict info = <dict>result[4]
-        if self.watch.is_marked():
-            if self.final_array is not None:
-                info["final_obs"] = self.final_array
-                info["_final_obs"] = cnp.PyArray_Copy(self.ended_array)
-                info["final_info"] = {}
-                info["_final_info"] = cnp.PyArray_Copy(self.ended_array)
-            if self.episode_arrays is not None:
-                info["episode"] = self.episode_arrays
-                info["_episode"] = self.ended_array
-        extra_records = self.extra_records
-        self.result = self.ended_array = self.final_array = self.episode_arrays = self.extra_records = None
+        cdef tuple result = self.outputs.take_result(self.watch.is_marked())
         if self.watch.fault >= 0:
             self.started = False
-            self.raise_failure()
-        if self.reporter is not None:
-            return self.reporter.step(result, self.arrays["steps"], *extra_records)
-        return result
+            raise self.rules.failure(self.env_in_row(self.watch.fault), self.watch.cause)
+        if self.reporter is None:
+            return result
+        steps = self.arrays["steps"]
+        if self.stepping.job.ids:
+            steps = steps[self.ids[:self.stepping.job.count]]
+        return self.reporter.step(result, steps, *self.outputs.take_records())
 
-    def step(self, actions):
+    def step(self, actions, env_ids=None, Py_ssize_t repeats=1):
         cdef Stepping* s = &self.stepping
-        cdef bint good
+        cdef bint good, plain = env_ids is None and repeats == 1
         self.acquire()
         try:
             self.require_started()
+            if env_ids is not None:
+                self.choose_some(env_ids)
+            if repeats > 1:
+                self.allocate_for_repeats()
+                s.job.repeats = repeats
             actions = self.take(actions)
-            self.prepare_outputs()
+            self.outputs.prepare(&s.job)
             s.threads = self.pacer.begin(self.threads if s.blocks > 1 else 1)
-            if self.keeps_gil:
+            if self.keeps_gil and repeats == 1:
                 self.watch.begin(NULL)
                 good = run_check(s)
                 if good:
@@ -166,6 +156,8 @@ cdef class Engine(Envs):
                 raise_if_interrupted(&self.watch)
             return self.take_result()
         finally:
+            if not plain:
+                self.choose_all()
             self.phase = IDLE
 
     cpdef int check_actions(self, actions) except -1:
@@ -183,7 +175,7 @@ cdef class Engine(Envs):
         try:
             self.require_started()
             self.check_actions(actions)
-            self.prepare_outputs()
+            self.outputs.prepare(&self.stepping.job)
             self.background.start(run_step, &self.stepping)
             self.phase = PENDING
             self.moves += 1

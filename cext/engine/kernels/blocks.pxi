@@ -19,6 +19,7 @@ cdef inline Block slice_envs(const Job* job, Py_ssize_t first, int slot) noexcep
     cdef void** array
     cdef Py_ssize_t k
     b.count, b.watch, b.slot = min(job.block_size, b.count - first), job.watch, slot
+    b.first_index += first
     for k in range(batch.array_count if first else 0):
         array = array_in(&b, batch.arrays + k)
         array[0] = offset(array[0], first, batch.arrays[k].field.item_size)
@@ -96,7 +97,8 @@ cdef inline Py_ssize_t list_ended(const Block* b, int32_t* envs) noexcept nogil:
 
 
 cdef inline void report_failure(const Job* job, const Block* b, Py_ssize_t first) noexcept nogil:
-    job.watch.report(first + b.failed_env, b.failure_cause)
+    if not job.watch.was_stopped():
+        job.watch.report(first + b.failed_env, b.failure_cause)
 
 
 cdef inline void mark_running(const Block* b, uint8_t* to) noexcept nogil:

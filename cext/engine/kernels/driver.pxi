@@ -2,6 +2,7 @@
 
 # What one step of a block gives besides the outputs that the task writes.
 cdef struct Endings:
+    Py_ssize_t repeats  # how many of the task's steps make one, unless an episode ends first
     uint8_t* truncated
     int32_t* ended  # the envs whose episodes ended on this step, listed only if `wants_ended`
     Py_ssize_t ended_count
@@ -12,8 +13,8 @@ cdef struct Endings:
     double* episode_times
 
 
-cdef inline Endings endings_in(const Scratch* scratch) noexcept nogil:
-    return Endings(scratch.truncated, scratch.envs, 0, False, Records(NULL, NULL, NULL), NULL, NULL, NULL)
+cdef inline Endings endings_in(const Scratch* scratch, Py_ssize_t repeats) noexcept nogil:
+    return Endings(repeats, scratch.truncated, scratch.envs, 0, False, Records(NULL, NULL, NULL), NULL, NULL, NULL)
 
 
 cdef inline void zero_listed(floating* values, const int32_t* envs, Py_ssize_t count) noexcept nogil:
@@ -47,15 +48,15 @@ cdef bint restart(const Job* job, Block* b, int32_t* envs, Py_ssize_t count) noe
     return job.batch.task.reset(b, envs, count)
 
 
-cdef inline Py_ssize_t settle_flags(const Batch* batch, Block* b, Endings* t, bint list_idle) noexcept nogil:
+cdef inline Py_ssize_t settle_flags(
+    const Batch* batch, Block* b, uint8_t* truncations, int32_t* envs, bint list_idle
+) noexcept nogil:
     """Count the step and end episodes. List the envs that had ended before it, or else those that end on it."""
     cdef octets status, idle, running, terminated, truncated
     cdef Py_ssize_t i, listed = 0, count = b.count
     cdef int32_t* steps = b.steps
-    cdef int32_t* envs = t.ended
     cdef uint8_t* statuses = b.status
     cdef uint8_t* terminations = b.terminated
-    cdef uint8_t* truncations = t.truncated
     cdef int32_t most_steps = batch.most_steps
     for i from 0 <= i < count by GROUP:
         status = load_octets(statuses + i)
@@ -70,25 +71,80 @@ cdef inline Py_ssize_t settle_flags(const Batch* batch, Block* b, Endings* t, bi
     return listed
 
 
-cdef bint advance(const Job* job, Block* b, Endings* t, int mode) noexcept nogil:
-    """Take one step with the actions in the block. False if the task failed."""
-    cdef const Task* task = job.batch.task
-    cdef Py_ssize_t k, listed, size = task.rewards.item_size, spare = whole_groups(b.count) - b.count
-    cdef int32_t env
-
+cdef inline Py_ssize_t move(
+    const Batch* batch, Block* b, uint8_t* truncations, int32_t* envs, bint list_idle
+) noexcept nogil:
+    """One step of the task. Return how many envs `settle_flags` has listed, or -1 if the task failed."""
+    cdef const Task* task = batch.task
+    cdef Py_ssize_t k, size = task.state.item_size, spare = whole_groups(b.count) - b.count
     if not task.step(b):
-        return False
+        return -1
     if spare and task.steps_idle_lanes:
         for k in range(task.state.rows):
             memset(offset(b.state, k * b.stride + b.count, size), 0, spare * size)
-    listed = settle_flags(job.batch, b, t, mode == NEXT_STEP)
-    if b.returns and size == 4:
-        add_to(b.returns, <float*>b.rewards, b.count)
-    elif b.returns:
-        add_to(b.returns, <double*>b.rewards, b.count)
+    return settle_flags(batch, b, truncations, envs, list_idle)
+
+
+cdef inline void add_rewards(floating* sums, const floating* rewards, const Block* b, uint8_t* running) noexcept nogil:
+    add_where(sums, rewards, running, b.count)
+    if b.returns:
+        add_where(b.returns, rewards, running, b.count)
+
+
+cdef Py_ssize_t move_repeatedly(const Job* job, Block* b, Endings* t, bint list_idle) noexcept nogil:
+    """As `move`, with summed rewards. A task may move an env that has ended, so each is held, and put back after."""
+    cdef const Batch* batch = job.batch
+    cdef const Scratch* scratch = batch.scratch + b.slot
+    cdef Block held = scratch.held
+    cdef int32_t* envs = scratch.held_envs
+    cdef Py_ssize_t _, i, found, ended = 0, idle = list_ended(b, t.ended), size = batch.task.rewards.item_size
+
+    memset(held.rewards, 0, b.count * size)
+    memset(scratch.repeats_taken, 0, b.count * sizeof(int32_t))
+    for _ in range(t.repeats):
+        mark_running(b, scratch.running)
+        found = -1 if should_stop(b) else move(batch, b, t.truncated, envs + ended, False)
+        if found < 0:
+            return -1
+        if size == sizeof(float):
+            add_rewards(<float*>held.rewards, <float*>b.rewards, b, scratch.running)
+        else:
+            add_rewards(<double*>held.rewards, <double*>b.rewards, b, scratch.running)
+        add_where(scratch.repeats_taken, scratch.running, scratch.running, b.count)
+        copy_played(batch, &held, b, envs + ended, found)
+        ended += found
+        if idle + ended == b.count:
+            break
+    copy_played(batch, b, &held, envs, ended)
+    memcpy(b.rewards, held.rewards, b.count * size)
+    for i in range(ended):
+        b.terminated[envs[i]] = b.status[envs[i]] & TERMINATED != 0
+        t.truncated[envs[i]] = b.status[envs[i]] & TRUNCATED != 0
+    if list_idle:
+        return idle
+    memcpy(t.ended, envs, ended * sizeof(int32_t))
+    return ended
+
+
+cdef bint advance(const Job* job, Block* b, Endings* t, int mode) noexcept nogil:
+    """Take one step with the actions in the block. False if the task failed."""
+    cdef const Task* task = job.batch.task
+    cdef Py_ssize_t k, listed, size = task.rewards.item_size
+    cdef int32_t env
+
+    if t.repeats > 1:
+        listed = move_repeatedly(job, b, t, mode == NEXT_STEP)
+    else:
+        listed = move(job.batch, b, t.truncated, t.ended, mode == NEXT_STEP)
+        if b.returns and size == sizeof(float):
+            add_to(b.returns, <float*>b.rewards, b.count)
+        elif b.returns:
+            add_to(b.returns, <double*>b.rewards, b.count)
+    if listed < 0:
+        return False
 
     if mode == NEXT_STEP:
-        if size == 4:
+        if size == sizeof(float):
             zero_listed(<float*>b.rewards, t.ended, listed)
         else:
             zero_listed(<double*>b.rewards, t.ended, listed)

@@ -98,8 +98,8 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef Py_ssize_t frame_row = first, until_frame = p.stride
     cdef Py_ssize_t action_bytes = batch.task.actions.rows * item_size(p.actions)
     cdef Block b = copy_envs(p, slice_envs(&p.job, first, slot), first, scratch)
-    cdef Block view = view_for_actor(batch.task, &b, scratch)
-    cdef Endings t = endings_in(scratch)
+    cdef Block view = view_for_actor(&p.job, p.wrapping, &b, first)
+    cdef Endings t = endings_in(scratch, p.wrapping.repeats)
     cdef bint records, any_running, observes = p.actor != NULL and (p.actor.network != NULL or b.action_masks != NULL)
 
     if observes and not batch.task.observe(&b):
@@ -117,10 +117,12 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         records = p.valid != NULL and until_frame == 0
 
         if running and not p.actions.data:
+            if observes:
+                run_stages(p.wrapping, &b, first, 0, b.count, step > 0)
             if not choose_actions(p.actor, &view, batch.first_index + first, scratch.log_probs, slot):
                 report_failure(&p.job, &view, first)
                 return
-            hand_over_actions(batch.task, p.actor, &view, &b)
+            hand_over_actions(batch.task, p.wrapping, p.actor, &view, &b)
         elif running and not take_actions(batch, p.actions, step * total + first, &b, 0, b.count):
             for i in range(b.count):
                 if not (b.status[i] & ENDED or take_actions(batch, p.actions, step * total + first + i, &b, i, 1)):

@@ -35,12 +35,18 @@ cdef void check_kernel(const void* argument, Py_ssize_t item, int slot) noexcept
     cdef Py_ssize_t i, first = item * s.job.block_size
     cdef Block b = slice_envs(&s.job, first, slot)
 
+    b.count = min(b.count, s.count - first)
     if not take_actions(batch, s.actions, first, &b, 0, b.count):
         for i in range(b.count):
             if not take_actions(batch, s.actions, first + i, &b, i, 1):
                 s.job.watch.report(first + i, BAD_ACTION)
                 return
-    if s.mode == NO_AUTORESET and list_ended(&b, ended):
+    if s.mode == NO_AUTORESET and s.ids:
+        for i in range(first, first + b.count):
+            if batch.envs.status[s.ids[i]] & ENDED:
+                s.job.watch.report(i, EPISODE_OVER)
+                return
+    elif s.mode == NO_AUTORESET and list_ended(&b, ended):
         s.job.watch.report(first + ended[0], EPISODE_OVER)
 
 
@@ -63,14 +69,18 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef const Batch* batch = s.job.batch
     cdef const Scratch* scratch = batch.scratch + slot
     cdef Py_ssize_t k, first = item * s.job.block_size
-    cdef Block b = slice_envs(&s.job, first, slot)
-    cdef Endings t = endings_in(scratch)
+    cdef Block b
+    cdef Endings t = endings_in(scratch, s.repeats)
     cdef Records records = records_from(batch.task, s.records, first)
     cdef void* rewards = offset(s.rewards, first, batch.task.rewards.item_size)
-    cdef bint uncached = b.stride >= UNCACHED
+    cdef bint uncached = batch.envs.stride >= UNCACHED and not s.ids
 
     if s.job.watch.should_stop(slot):
         return
+    if s.ids:
+        b = gather_envs(&s.job, s.ids, first, min(s.job.block_size, s.count - first), slot)
+    else:
+        b = slice_envs(&s.job, first, slot)
     # The outputs are padded to whole groups, so even a ragged block writes straight to them.
     write_records_to(&b, records)
     b.rewards = rewards
@@ -93,6 +103,8 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         report_failure(&s.job, &b, first)
         return
 
+    if s.ids:
+        scatter_envs(batch, &b, s.ids + first)
     if uncached:
         write_past_cache(batch.task, &b, records.observations, rewards)
     if s.ended:

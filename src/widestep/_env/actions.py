@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.error import ResetNeeded
 
-from widestep._base.inputs import real_array
+from widestep._base.inputs import first_entry, real_array
 from widestep._base.memory import require_memory
 from widestep._tasks.fields import action_bounds
 from widestep._tasks.registry import RegisteredTask
@@ -27,6 +27,19 @@ def _readable(array: np.ndarray) -> np.ndarray:
         return np.array(array, dtype, order="C")
 
 
+def checked_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
+    if env_ids is None:
+        return np.arange(num_envs, dtype=np.int64)
+    if isinstance(env_ids, range):  # a longer one is sure to hold a bad id by then
+        env_ids = env_ids[: num_envs + 1]
+    ids = real_array(env_ids, "env_ids")
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise TypeError(f"env_ids must be a list of integers, but is {ids.dtype} of shape {ids.shape}")
+    if (outside := (ids < 0) | (ids >= num_envs)).any():
+        raise ValueError(f"{first_entry('env_ids', ids, outside)}, but there are {num_envs} envs")
+    return ids.astype(np.int64)
+
+
 class ActionRules:
     """The engine calls this only off its fast path."""
 
@@ -35,17 +48,18 @@ class ActionRules:
         self._shape, self._bounds = tuple(space.shape or ()), action_bounds(space)
         self._size = math.prod(self._shape)
         self.whole = np.dtype(space.dtype).kind != "f"
-        self.failure = task.failure
+        self.failure, self.env_ids = task.failure, checked_env_ids
 
     def _fits(self, shape: tuple[int, ...], num_envs: int) -> bool:
         return shape in ((num_envs, *self._shape), (num_envs, self._size)) or (self._size, *shape) == (1, num_envs)
 
-    def step_actions(self, actions: Any, num_envs: int) -> np.ndarray:
+    def step_actions(self, actions: Any, num_envs: int, by_ids: bool = False) -> np.ndarray:
         array = real_array(actions, "actions")
         if not self._fits(array.shape, num_envs):
             each = "one action" if self._size == 1 else f"{self._size} numbers"
+            counted = "env_ids" if by_ids else "envs"
             detail = f", and each takes {each}" if array.shape[:1] == (num_envs,) else ""
-            raise ValueError(f"actions has shape {array.shape}, but there are {num_envs} envs{detail}")
+            raise ValueError(f"actions has shape {array.shape}, but there are {num_envs} {counted}{detail}")
         return _readable(array).reshape(num_envs, self._size)
 
     def sequences(self, actions: Any, num_envs: int) -> np.ndarray:

@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from widestep._base.inputs import first_entry, real_array, require_fillable, whole_number
+from widestep._base.inputs import require_fillable, whole_number
 from widestep._base.memory import require_memory
+from widestep._env.actions import checked_env_ids as checked_env_ids
 from widestep._env.batch import Batch
 from widestep._env.text_frames import as_text
 from widestep._tasks.registry import RegisteredTask
@@ -41,19 +42,6 @@ def checked_size(size: Any) -> tuple[int, int]:
 def require_drawable_size(height: int, width: int) -> None:
     if max(height, width) > LONGEST_SIDE:
         raise ValueError(f"size is {(height, width)}, but a side can be at most {LONGEST_SIDE}")
-
-
-def checked_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
-    if env_ids is None:
-        return np.arange(num_envs, dtype=np.int64)
-    if isinstance(env_ids, range):  # a longer one is sure to hold a bad id by then
-        env_ids = env_ids[: num_envs + 1]
-    ids = real_array(env_ids, "env_ids")
-    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
-        raise TypeError(f"env_ids must be a list of integers, but is {ids.dtype} of shape {ids.shape}")
-    if (outside := (ids < 0) | (ids >= num_envs)).any():
-        raise ValueError(f"{first_entry('env_ids', ids, outside)}, but there are {num_envs} envs")
-    return ids.astype(np.int64)
 
 
 def draw(batch: Batch, size: Any, env_ids: Any, out: Any) -> np.ndarray:

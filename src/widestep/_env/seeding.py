@@ -11,7 +11,7 @@ from widestep._base.inputs import whole_number
 
 Seeds = int | list[int | None] | None
 
-_INDEX = 2  # a stream is (key low, key high, index, episode)
+_INDEX, _EPISODE = 2, 3  # a stream is (key low, key high, index, episode)
 _HASHED = 1 << 63
 _LOW_64 = (1 << 64) - 1
 
@@ -78,6 +78,13 @@ def generator_copies(generators: np.ndarray) -> list[np.random.Generator]:
         bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": increment_high << 64 | increment_low}}
         copies.append(np.random.Generator(bits))
     return copies
+
+
+def last_episode_streams(streams: np.ndarray, restarted: np.ndarray) -> np.ndarray:
+    """A copy of the streams, in which those of the `restarted` envs are as they were in the episode before."""
+    earlier = streams.copy()
+    earlier[:, _EPISODE] -= restarted
+    return earlier
 
 
 def seeds_in_force(streams: np.ndarray) -> list[int]:

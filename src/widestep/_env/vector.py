@@ -103,12 +103,13 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 super().reset(seed=seeds)
             return result
 
-    def step(self, actions: Any) -> StepResult:
+    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
         """Step every env, and return (observations, rewards, terminated, truncated, info).
 
-        `actions` is (N,) or (N, action_dim), in any numeric form. If one is bad, no env moves.
+        `actions` is (N,) or (N, action_dim), in any numeric form. If one is bad, no env moves. With `env_ids`, only
+        those envs move, and the actions and the results have a row for each, in that order.
         """
-        return self._engine.step(actions)
+        return self._engine.step(actions, env_ids)
 
     def step_async(self, actions: Any) -> None:
         """Check and copy the actions, and start the step on another thread."""

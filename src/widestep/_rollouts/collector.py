@@ -19,8 +19,8 @@ class Collector:
     """Resets the envs, and then steps them with a policy, a rollout at a time.
 
     Args:
-        envs: Any Gymnasium vector env. With a bare widestep one and an `MLPPolicy` or random actions, a whole
-            rollout runs in the kernel.
+        envs: Any Gymnasium vector env. With a widestep one, bare or in `widestep.wrappers`, and an `MLPPolicy` or
+            random actions, a whole rollout runs in the kernel.
         policy: A callable from observations to `actions` or `(actions, extras)`, or None for random actions.
         seed: For the envs, and for the actions of an `MLPPolicy` or the random ones.
         curriculum: Applied to the envs now, and updated after each `collect`.
@@ -47,6 +47,11 @@ class Collector:
         self._versioned_policy = policy, 0
         self._guard = Guard("collector")
         self._gatherer = Gatherer(envs, seeds)
+
+    @property
+    def runs_in_kernel(self) -> bool:
+        """Whether these envs and this policy run in the kernel, here and in `evaluate`, or are stepped from Python."""
+        return self._gatherer.runs_in_kernel(self._versioned_policy[0])
 
     def set_policy(self, policy: Policy) -> None:
         """Use this policy from the next rollout on. Any thread may call it."""

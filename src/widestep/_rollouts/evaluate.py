@@ -5,32 +5,41 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from widestep._env.seeding import checked_seeds
+from widestep._env.seeding import Seeds, checked_seeds
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._rollouts.kernel_steps import own_batch, play_in_kernel, runs_in_kernel
+from widestep._rollouts.kernel_steps import play_in_kernel, runs_in_kernel
 from widestep._rollouts.python_steps import Policy, PythonStepper, require_policy, require_vector_env
 from widestep._rollouts.timers import Timers
+from widestep.wrappers._base import frozen, stack_of
 
 
 def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None) -> np.ndarray:
-    """Reset the envs, with an int or a list of seeds, and return the (N,) float64 returns of one episode each."""
+    """Reset the envs, with an int or a list of seeds, and return the (N,) float64 returns of one episode each.
+
+    They are the envs' own, whatever `widestep.wrappers` do to rewards, and those keep their statistics as they are.
+    """
     require_vector_env(envs)
     require_policy(envs, policy)
     seeds, limit = checked_seeds(seed, envs.num_envs), _step_limit(envs)
     if limit is None:
         raise ValueError("evaluate needs envs with a step limit, or an episode might never end: set max_episode_steps")
 
-    if (batch := own_batch(envs)) and runs_in_kernel(policy):
-        with batch.lock:
-            batch.reset(seeds)
-            return play_in_kernel(batch, policy, limit)
+    with frozen(envs):
+        stack = stack_of(envs)
+        if stack and stack.fits_kernel and runs_in_kernel(policy):
+            stack.envs.reset(seed=seeds)
+            with stack.batch.lock:
+                return play_in_kernel(stack, policy, limit)
+        return _play_from_python(envs, policy, seeds, limit)
 
+
+def _play_from_python(envs: gymnasium.vector.VectorEnv, policy: Policy, seeds: Seeds, limit: int) -> np.ndarray:
     stepper, timers = PythonStepper(envs, seeds), Timers()
     stepper.reset(seeds)
     returns, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, np.bool_)
     for _ in range(limit):
         step = stepper.step(stepper.decide(policy, timers), timers)
-        returns[running] += step["rewards"][running]
+        returns[running] += stepper.own_rewards[running]
         running &= ~(step["terminated"] | step["truncated"])
         if not running.any():
             break

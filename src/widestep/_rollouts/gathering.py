@@ -9,12 +9,13 @@ import numpy as np
 from widestep._base.inputs import require_fillable, require_separate
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
-from widestep._env.batch import Batch
 from widestep._env.seeding import Seeds
-from widestep._rollouts.kernel_steps import collect_in_kernel, own_batch, rollout_arrays, runs_in_kernel
+from widestep._rollouts.kernel_steps import collect_in_kernel, rollout_arrays, runs_in_kernel
 from widestep._rollouts.python_steps import Policy, PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
+from widestep._tasks.registry import MOST_STEPS
+from widestep.wrappers._base import Stack, stack_of
 
 
 @dataclass
@@ -28,10 +29,11 @@ class Episodes:
 
 
 class Gatherer:
-    """Resets the envs, unless it is to go on from `running_returns`, which only bare widestep envs can."""
+    """Resets the envs, unless it is to go on from `running_returns`, which only widestep envs can."""
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seeds: Seeds, running_returns: Any = None) -> None:
-        self._envs, self._batch = envs, own_batch(envs)
+        self._envs, self._stack = envs, stack_of(envs)
+        self._batch = self._stack.batch if self._stack else None
         self._stepper = PythonStepper(envs, seeds)
         self._cut_off = False
         if running_returns is None:
@@ -61,36 +63,40 @@ class Gatherer:
         self._returns[batch.arrays["steps"] == 0] = 0
         return self._returns
 
+    def runs_in_kernel(self, policy: Policy) -> bool:
+        return self._stack is not None and self._stack.fits_kernel and runs_in_kernel(policy)
+
     def gather(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, Episodes]:
         """If an exception cuts a call off, the next one starts new episodes."""
         if self._cut_off:
             self._start_episodes(None)
-        if self._batch and runs_in_kernel(policy):
-            arrays, episode_returns = self._fill_in_kernel(self._batch, policy, steps, out, timers)
+        if self._stack and self.runs_in_kernel(policy):
+            arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers)
         else:
             arrays, episode_returns = self._fill_from_python(policy, steps, out, timers)
         self._moves = self._batch and self._batch.engine.moves
         self._cut_off = False
         rollout = out or Rollout(**arrays, policy_version=0)
-        return rollout, _ended_episodes(rollout, episode_returns)
+        return rollout, _ended_episodes(rollout, episode_returns, self._batch is not None)
 
     def _fill_in_kernel(
-        self, batch: Batch, policy: Any, steps: int, out: Rollout | None, timers: Timers
+        self, stack: Stack, policy: Any, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
-        arrays = rollout_arrays(batch, policy, steps, out)
-        with timers("kernel"), batch.lock:
+        arrays = rollout_arrays(stack.batch, policy, steps, out, stack.spaces())
+        with timers("kernel"), stack.batch.lock:
             returns = self.running_returns()
             self._cut_off = True
-            return arrays, collect_in_kernel(batch, policy, returns, arrays)
+            return arrays, collect_in_kernel(stack, policy, returns, arrays)
 
     def _fill_from_python(
         self, policy: Policy, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
         stepper, shape = self._stepper, (steps, self._envs.num_envs)
-        if batch := self._batch:  # the kernel, or the user, may have moved them
-            with batch.lock:
+        if stack := self._stack:  # the kernel, or the user, may have moved them
+            with (batch := stack.batch).lock:
                 batch.require_started()
-                shown, ended, lengths = batch.observe(), batch.ended(), batch.arrays["steps"].copy()
+                shown, ended = stack.observe(), batch.ended()
+                lengths = -(-batch.arrays["steps"] // min(stack.repeats, MOST_STEPS))
                 self._returns = self.running_returns().copy()
             stepper.resume(*shown, ended)
             stepper.lengths, self._returns[ended] = np.where(ended, 0, lengths), 0
@@ -112,14 +118,15 @@ class Gatherer:
             if (step["log_probs"] is None) != (arrays["log_probs"] is None):
                 raise ValueError("the policy must give log_probs on every step or on none")
             map_tree(lambda rows, row, index=index: np.copyto(rows[index], row), arrays, step)
-            episode_returns[index] = self._returns + np.where(step["valid"], step["rewards"], 0)
+            episode_returns[index] = self._returns + stepper.own_rewards
             self._returns = np.where(step["terminated"] | step["truncated"], 0, episode_returns[index])
         return arrays, episode_returns
 
 
-def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray) -> Episodes:
+def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray, nan_is_unknown: bool) -> Episodes:
     ends = np.flatnonzero(rollout.terminated | rollout.truncated)
-    ends = ends[~np.isnan(episode_returns.reshape(-1)[ends])]
+    if nan_is_unknown:
+        ends = ends[~np.isnan(episode_returns.reshape(-1)[ends])]
     return Episodes(
         episode_returns.reshape(-1)[ends],
         rollout.episode_steps.reshape(-1)[ends].astype(np.int64) + 1,
@@ -131,7 +138,9 @@ def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray) -> Episodes:
 def _with_rewards_of(out: Rollout, step: dict[str, Any]) -> dict[str, Any]:
     """Until other libraries' envs have stepped, the dtype of their rewards is unknown, and any float will do."""
     is_float = isinstance(out.rewards, np.ndarray) and out.rewards.dtype.kind == "f"
-    return {"rewards": np.zeros(len(step["valid"]), out.rewards.dtype if is_float else np.float64)} | step
+    return step | {
+        "rewards": step.get("rewards", np.zeros(len(step["valid"]), out.rewards.dtype if is_float else float))
+    }
 
 
 def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[str, Any]:
