@@ -117,6 +117,13 @@ class Batch:
         return self.arrays["status"] & STATUS_ENDED != 0
 
     def use_settings(self, settings: params.Settings) -> None:
+        try:
+            self._install(settings)
+        except KeyboardInterrupt:  # the engine and the spaces must follow the settings on record, old or new
+            self._install(getattr(self, "settings", settings))
+            raise
+
+    def _install(self, settings: params.Settings) -> None:
         self.observation_space, self.action_space = self.task.spaces(*params.extremes(settings))  # of one env
         self.settings = params.install(self.task, settings, self.engine)
         self.spaces.follow(self.observation_space, self.action_space)

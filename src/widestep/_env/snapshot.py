@@ -101,6 +101,7 @@ def restore_snapshot(batch: Batch, snapshot: Snapshot) -> None:
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"the snapshot is damaged, or its task has changed: {error}") from None
 
+    batch.engine.started = False  # so that envs which Ctrl-C leaves half restored ask for a reset
     batch.use_settings(settings)
     for name, array in live.items():
         array[...] = arrays[name]
