@@ -13,7 +13,9 @@ import pytest
 from support import FIXTURES, run_python
 
 import widestep
+from widestep import wrappers
 from widestep._base.files import parts_of
+from widestep._env.any_env import layers_of
 
 SMALL = {"n_steps": 16, "hidden": (9, 5), "batch_size": 50}
 LESSONS = """
@@ -61,6 +63,21 @@ def test_the_envs_go_on_as_they_were_made(tmp_path, mode, task, keywords):
         np.testing.assert_equal(contents(copy.learn(1000)), contents(agent))
 
 
+def test_an_agent_resumes_under_our_wrappers(tmp_path, mode):
+    envs = widestep.make_vec("Pendulum-v1", 8, autoreset_mode=mode, max_episode_steps=21)
+    envs = wrappers.RecordEpisodeStatistics(wrappers.RepeatAction(envs, 2), 5)
+    envs = wrappers.ClipAction(wrappers.RescaleAction(envs, -1, 1))
+    envs = wrappers.FrameStackObservation(wrappers.NormalizeObservation(wrappers.ObservationNoise(envs, 0.1)), 3)
+    agent = widestep.PPO(wrappers.ClipReward(wrappers.NormalizeReward(envs), -1), seed=0, **SMALL).learn(500)
+    loaded = reloaded(agent, tmp_path).learn(1000, target=0)
+    np.testing.assert_equal(loaded.policy().layers, agent.learn(1000).policy().layers)
+    np.testing.assert_equal(loaded.history | {"time": 0}, agent.history | {"time": 0})
+    ours, theirs = (list(layers_of(each.get_env())) for each in (loaded, agent))
+    assert list(map(type, ours)) == list(map(type, theirs))
+    assert {type(layer).__name__ for layer in ours[:-1]} == set(wrappers.__all__)
+    assert ours[-3].return_queue == theirs[-3].return_queue
+
+
 def test_a_run_that_was_cut_short_ends_as_a_whole_one_does(tmp_path):
     (tmp_path / "lessons.yaml").write_text(LESSONS)
     whole, cut = (
@@ -89,8 +106,15 @@ def test_an_agent_moves_between_backends(tmp_path, monkeypatch, backend):
     np.testing.assert_allclose(moved.value(observations), agent.value(observations), atol=1e-3)
 
 
-def test_an_agent_of_other_envs_acts_at_once_and_learns_when_given_some(tmp_path):
-    envs = gymnasium.make_vec("CartPole-v1", 4, vectorization_mode="sync")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gymnasium.make_vec("CartPole-v1", 4, vectorization_mode="sync"),
+        lambda: gymnasium.wrappers.vector.ClipReward(widestep.make_vec("CartPole-v1", 4), 0, 1),
+    ],
+)
+def test_an_agent_of_other_envs_acts_at_once_and_learns_when_given_some(tmp_path, make):
+    envs = make()
     agent = widestep.PPO(envs, seed=0, **SMALL).learn(128)
     loaded, observations = reloaded(agent, tmp_path), envs.reset(seed=0)[0]
     np.testing.assert_array_equal(loaded.value(observations), agent.value(observations))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -105,7 +105,9 @@ def by_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> Tra
 
 
 def _batch(agent: PPO) -> Batch:
-    return batch_behind(cast(VectorEnv, agent.get_env()))
+    if not isinstance(envs := agent.get_env(), VectorEnv):
+        raise ValueError("the agent's envs are wrapped, so it can be resumed only from Python")
+    return batch_behind(envs)
 
 
 def _resumed(path: Path, task: str) -> PPO:

@@ -13,6 +13,7 @@ from widestep._env.snapshot import restore_snapshot, take_snapshot
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._learn.nesting import nested, within
 from widestep._learn.settings import Settings
+from widestep._learn.stored_wrappers import store_wrappers, wrapped_again
 from widestep._learn.tuned import settings_for
 from widestep._rollouts.gathering import Episodes, Gatherer
 from widestep._rollouts.policy import MLPPolicy
@@ -72,11 +73,15 @@ class Experience:
             self.curriculum.update(self.envs, returns, min(progress, 1.0))
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
-        """Only bare widestep envs can be stored without pickle."""
+        """Only widestep envs, bare or in our own wrappers, can be stored without pickle."""
         header = {"name": self.name, "curriculum": self.curriculum and self.curriculum.__getstate__(), "batch": None}
-        if type(self.envs) is not VectorEnv:
+        if type(bare := self.envs.unwrapped) is not VectorEnv:
             return header, {}
-        batch = batch_behind(self.envs)
+        try:
+            wrappers, wrapper_arrays = store_wrappers(self.envs)
+        except TypeError:
+            return header, {}
+        batch = batch_behind(bare)
         with batch.lock:
             _, (_, version, snapshot, arrays) = take_snapshot(batch).__reduce__()
             returns = self._gatherer.running_returns().copy()
@@ -86,8 +91,10 @@ class Experience:
             "keywords": {name: value for name, value in batch.task.keywords.items() if name not in tables},
             "snapshot": snapshot,
             "snapshot_version": version,
+            "wrappers": wrappers,
         }
-        return header | {"batch": stored}, nested(snapshot=arrays, tables=tables) | {"running_returns": returns}
+        arrays = nested(snapshot=arrays, tables=tables, wrappers=wrapper_arrays)
+        return header | {"batch": stored}, arrays | {"running_returns": returns}
 
 
 class StoredExperience:
@@ -108,13 +115,19 @@ class StoredExperience:
 
     def live(self) -> Experience:
         if self._header["batch"] is None:
-            raise ValueError("this agent's envs were wrapped or not widestep's, so no file holds them: call set_env")
+            raise ValueError(
+                "this agent's envs or their wrappers were not widestep's, so no file holds them: call set_env"
+            )
         if self._arguments["id"] not in task_ids():
             raise ValueError(f"this agent learns {self._arguments['id']}, which is not registered: register it first")
-        envs = make_vec(**self._arguments, params=self._keywords)
-        batch = batch_behind(envs)
+        bare = make_vec(**self._arguments, params=self._keywords)
+        batch = batch_behind(bare)
         batch.settings = default_settings(batch.task)  # so that the spaces are the snapshot's, and no wider
         restore_snapshot(batch, self._snapshot)
+        try:
+            envs = wrapped_again(bare, self._header["batch"]["wrappers"], within(self._arrays, "wrappers"))
+        except (KeyError, TypeError, IndexError, AttributeError) as error:
+            raise ValueError(f"the agent's wrappers are damaged: {error!r}") from None
         if not batch.started:  # Ctrl-C cut a rollout off. The envs' streams go on, into new episodes.
             batch.seeded = True
             return Experience(envs, Gatherer(envs, None), self.curriculum)

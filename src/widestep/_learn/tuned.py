@@ -25,9 +25,9 @@ def _tuned(algorithm: str, steps: int, hidden: int, rollout: tuple[int, int], ba
 # Small networks and few epochs take more steps than the usual ones, and less time.
 _BALANCING = {"learning_rate": 3e-3, "gamma": 0.98, "gae_lambda": 0.9}
 RECIPES = {
-    "CartPole-v0": _tuned("es", 500_000, 32, (64, 32), 256, **_BALANCING),
-    "CartPole-v1": _tuned("es", 500_000, 32, (64, 32), 256, **_BALANCING),
-    "Acrobot-v1": _tuned("es", 500_000, 32, (64, 32), 256, learning_rate=3e-3, gae_lambda=0.9),
+    "CartPole-v0": _tuned("es", 500_000, 32, (128, 32), 256, **_BALANCING),
+    "CartPole-v1": _tuned("es", 500_000, 32, (128, 32), 256, **_BALANCING),
+    "Acrobot-v1": _tuned("es", 500_000, 32, (128, 32), 256, learning_rate=3e-3, gae_lambda=0.9),
     "MountainCar-v0": _tuned("es", 2_000_000, 32, (64, 32), 256, learning_rate=3e-3, gae_lambda=0.98),
     "MountainCarContinuous-v0": _tuned(
         "es", 1_000_000, 32, (64, 32), 256, learning_rate=3e-3, gamma=0.999, gae_lambda=0.98, log_std_init=1.0
@@ -36,7 +36,7 @@ RECIPES = {
         "es", 1_000_000, 32, (32, 100), 128,
         activation="relu", n_epochs=5, learning_rate=3e-3, gamma=0.95, gae_lambda=0.9, ent_coef=0.01, log_std_init=0.7,
     ),
-    "InvertedPendulum-v5": _tuned("ppo", 500_000, 32, (64, 32), 256, **_BALANCING, log_std_init=-0.5),
+    "InvertedPendulum-v5": _tuned("ppo", 500_000, 32, (128, 32), 256, **_BALANCING, log_std_init=-0.5),
     "InvertedDoublePendulum-v5": _tuned("ppo", 2_000_000, 32, (64, 64), 256, ent_coef=0.005, log_std_init=-0.5),
     "Reacher-v5": _tuned(
         "ppo", 3_000_000, 32, (64, 50), 256,
