@@ -1,0 +1,160 @@
+"""The compiled PPO: its updates beside PyTorch's and the core's peak, sweeps, and whole runs beside rejax's."""
+
+import ctypes
+import functools
+
+import numpy as np
+
+import widestep
+from bench.peers import native_library
+from bench.results import Results
+from bench.stepping import BEST
+from widestep._base.threads import choose_threads
+
+TASK, INPUTS, ACTIONS = "HalfCheetah-v5", 17, 6
+ENVS, STEPS, EPOCHS = 256, 32, 10
+# Three forward passes a sample, of the actor and of the critic.
+MULTIPLY_ADDS = 3 * (2 * (INPUTS * 64 + 64 * 64) + 64 * (ACTIONS + 1))
+NETWORKS = {"hidden": (64, 64), "activation": "tanh"}
+TIMES_PYTORCH = {64: 20, 4096: 4}  # by minibatch
+
+# rejax's defaults for a rollout and its minibatches.
+RUN = {"num_envs": 64, "n_steps": 64, "batch_size": 256, "n_epochs": 5, "learning_rate": 3e-4, "ent_coef": 0.01}
+RUN_STEPS = 131_072
+
+
+def our_update(batch_size: int, threads: int):
+    """All of `update`, so the critic's values, the advantages and the shuffling count against it."""
+    settings = {"batch_size": batch_size, "n_epochs": EPOCHS, "learning_rate": 1e-7}  # so that the rollout stays fresh
+    agent = widestep.PPO(TASK, seed=0, num_threads=threads, normalize=False, **NETWORKS, **settings)
+    rollout = widestep.Collector(widestep.make_vec(TASK, ENVS), agent.policy(False), seed=0).collect(STEPS)
+    return functools.partial(agent.update, rollout), EPOCHS * int(rollout.valid.sum())
+
+
+def torch_epoch(batch_size: int):
+    """The minibatches alone, as lean as plain PyTorch allows."""
+    import torch
+    from torch.nn import Linear, Parameter, Sequential, Tanh
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    actor, critic = (
+        Sequential(Linear(INPUTS, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, n)) for n in (ACTIONS, 1)
+    )
+    log_std = Parameter(torch.zeros(ACTIONS))
+    parameters = [*actor.parameters(), *critic.parameters(), log_std]
+    optimizer, count = torch.optim.Adam(parameters, 1e-7, eps=1e-5), ENVS * STEPS
+    observations, (advantages, returns) = torch.randn(count, INPUTS), torch.randn(2, count)
+
+    def distribution(rows):
+        return torch.distributions.Normal(actor(observations[rows]), log_std.exp(), validate_args=False)
+
+    actions = distribution(slice(None)).sample()
+    log_probs = distribution(slice(None)).log_prob(actions).sum(1).detach()
+
+    def epoch():
+        for rows in torch.randperm(count).split(batch_size):
+            gains = (advantages[rows] - advantages[rows].mean()) / (advantages[rows].std() + 1e-8)
+            ratio = (distribution(rows).log_prob(actions[rows]).sum(1) - log_probs[rows]).exp()
+            policy_loss = -torch.min(gains * ratio, gains * ratio.clamp(0.8, 1.2)).mean()
+            value_loss = torch.nn.functional.mse_loss(critic(observations[rows])[:, 0], returns[rows])
+            optimizer.zero_grad()
+            (policy_loss + 0.5 * value_loss).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, 0.5)
+            optimizer.step()
+
+    return epoch, count
+
+
+def updates(results: Results) -> None:
+    library = native_library(results) if BEST != "baseline" else None
+    for size in (64, 256, 1024, 4096):
+        entries = {"widestep": our_update(size, 1)}
+        if choose_threads(2) == 2:
+            entries["two threads"] = our_update(size, 2)
+        if results.has("PyTorch's update", "torch"):
+            entries["PyTorch"] = torch_epoch(size)
+        if library:
+            library.multiply_adds.restype = ctypes.c_double
+            entries["peak FMA"] = library.multiply_adds, library.multiply_adds() / MULTIPLY_ADDS
+        calls, samples = ({who: entry[part] for who, entry in entries.items()} for part in (0, 1))
+        race, name = results.race(f"update/{size}", calls, samples, seconds_each=1.5), f"update at minibatch {size}"
+        if library and size >= 256:
+            share = race.ratio("widestep", "peak FMA")
+            results.target(f"{name}, share of the peak FMA rate", share, least=0.55)
+            results.target(f"goal: {name}, share of the peak FMA rate", share, least=0.75)
+        if "PyTorch" in calls and size in TIMES_PYTORCH:
+            results.target(f"{name}, times PyTorch", race.ratio("widestep", "PyTorch"), least=TIMES_PYTORCH[size])
+        if "two threads" in calls and size == 1024:
+            results.target(f"{name}, two threads over one", race.ratio("two threads", "widestep"), least=1.5)
+
+
+def sweeps(results: Results) -> None:
+    if choose_threads(2) < 2:
+        return results.skip("a sweep on two cores", "there is only one")
+    steps, seeds = max(int(RUN_STEPS * results.effort), 1), range(8)
+    calls = {
+        who: functools.partial(
+            widestep.sweep, "CartPole-v1", steps, seeds=seeds, num_threads=threads, **NETWORKS, **RUN
+        )
+        for who, threads in (("one core", 1), ("two cores", 2))
+    }
+    race = results.race("sweep of PPO", calls, steps * len(seeds), rounds=5)
+    results.target("a sweep, two cores over one", race.ratio("two cores", "one core"), least=1.8)
+
+
+def rejax_runs(steps: int, seeds: int):
+    """Compiled beforehand. Like a sweep, it scores each run once, at its end."""
+    import gymnax
+    import jax
+    import rejax
+    from gymnax.wrappers.compat import LegacyStepAPIWrapper
+
+    class OldSteps(LegacyStepAPIWrapper):
+        def __deepcopy__(self, memo):  # rejax copies its settings, which the wrapper does not survive
+            return self
+
+    env, params = gymnax.make("CartPole-v1")
+    algorithm = rejax.PPO.create(
+        env=OldSteps(env),
+        env_params=params,
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
+        total_timesteps=steps,
+        eval_freq=steps,
+        skip_initial_evaluation=True,
+        num_envs=RUN["num_envs"],
+        num_steps=RUN["n_steps"],
+        num_minibatches=RUN["num_envs"] * RUN["n_steps"] // RUN["batch_size"],
+        num_epochs=RUN["n_epochs"],
+        learning_rate=RUN["learning_rate"],
+        ent_coef=RUN["ent_coef"],
+        max_grad_norm=0.5,
+    )
+
+    def final_return(key):
+        return algorithm.train(key)[1][1].mean()
+
+    keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+    train, keys = (final_return, keys[0]) if seeds == 1 else (jax.vmap(final_return), keys)
+    compiled = jax.jit(train).lower(keys).compile()
+    return lambda: np.asarray(compiled(keys))
+
+
+def our_runs(steps: int, seeds: int):
+    same = {"gamma": 0.99, "gae_lambda": 0.95, "anneal": False, "normalize": False, **NETWORKS, **RUN}
+    return lambda: [run["return"] for run in widestep.sweep("CartPole-v1", steps, seeds=range(seeds), **same).runs]
+
+
+def against_rejax(results: Results) -> None:
+    if not results.has("rejax", "rejax"):
+        return
+    rollout = RUN["num_envs"] * RUN["n_steps"]
+    steps = max(round(RUN_STEPS * results.effort / rollout), 1) * rollout
+    for seeds in (1, 32):
+        calls = {"widestep": our_runs(steps, seeds), "rejax": rejax_runs(steps, seeds)}
+        for who, call in calls.items():
+            results.figures[f"{who}'s mean CartPole return, {seeds} seeds"] = float(np.mean(call()))
+        race = results.race(f"CartPole runs/{seeds}", calls, steps * seeds, rounds=5 if seeds == 1 else 2)
+        for prefix, least in (("", 2), ("goal: ", 4)):
+            name = f"{prefix}whole CartPole runs of {seeds} seeds, times rejax"
+            results.target(name, race.ratio("widestep", "rejax"), least=least)
