@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 COMPILED := setup.py pyproject.toml $(shell find cext -type f)
 
-.PHONY: demo test test-trainers lint wheel test-wheel sanitize emulate bench soak
+.PHONY: demo test test-trainers lint wheel test-wheel sanitize emulate bench soak learning-curves
 
 demo: $(VENV)/.widestep
 	$(BIN)/widestep bench
@@ -50,6 +50,9 @@ bench:
 
 soak: $(VENV)/.widestep
 	$(BIN)/python -m bench.soak
+
+learning-curves: $(VENV)/.dev $(VENV)/.widestep
+	$(BIN)/python -m bench.learning_curves
 
 $(VENV)/.made:
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from bench import cluster, features, memory, report, stepping, training, wrappers
+from bench import cluster, features, learner, learner_targets, memory, report, stepping, training, wrappers
 from bench.results import Results
 
 SECTIONS = {  # those that leave threads or processes behind come last
@@ -21,7 +21,11 @@ SECTIONS = {  # those that leave threads or processes behind come last
     "wrappers": wrappers.wrappers,
     "solve": training.time_to_solve,
     "sb3": training.sb3_adapter,
+    "update": learner.updates,
+    "study": learner.sweeps,
+    "target": learner_targets.time_to_target,
     "sweep": stepping.sweep,
+    "rejax": learner.against_rejax,
     "ray": cluster.cluster,
 }
 

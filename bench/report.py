@@ -7,7 +7,7 @@ from pathlib import Path
 
 import widestep
 
-PACKAGES = "widestep numpy gymnasium envpool gymnax jax torch stable-baselines3 numba ray".split()  # noqa: SIM905
+PACKAGES = "widestep numpy gymnasium envpool gymnax rejax jax torch stable-baselines3 numba ray".split()  # noqa: SIM905
 SLOWER = 0.9  # a target's value that falls below this share of the old one, or a time that rises alike, regressed
 
 
