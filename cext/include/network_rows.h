@@ -54,23 +54,30 @@ INLINE void transpose_quads(const char* from, ptrdiff_t step, float* rows) {
     });
 }
 
+template <class T>
+__attribute__((noinline)) void gather_singly(
+    const char* from, ptrdiff_t step, ptrdiff_t lanes, ptrdiff_t count, float* rows
+) {
+    for (ptrdiff_t k = 0; k < count; k++, rows += WIDTH) {
+        store(rows, 0.0);
+        for (ptrdiff_t lane = 0; lane < lanes; lane++) rows[lane] = reinterpret_cast<const T*>(from + lane * step)[k];
+    }
+}
+
 // Makes `count` rows from the numbers of `lanes` records, `step` bytes apart, with zeros in the other lanes.
 // It reads nothing from `end` on, but may write three rows too many.
 template <class T>
-void gather_rows(const T* numbers, ptrdiff_t step, ptrdiff_t lanes, const void* end, ptrdiff_t count, float* rows) {
+INLINE void gather_rows(
+    const T* numbers, ptrdiff_t step, ptrdiff_t lanes, const void* end, ptrdiff_t count, float* rows
+) {
+    constexpr ptrdiff_t QUAD = 4 * sizeof(T);
     const char* from = reinterpret_cast<const char*>(numbers);
-    const ptrdiff_t readable = static_cast<const char*>(end) - from;
-    for (int first = 0; first < WIDTH; first += simd::LANES, rows += simd::LANES) {
-        ptrdiff_t k = 0, last = first + simd::LANES - 1;
-        if (last < lanes)
-            for (; k < count && last * step + (k + 4) * ptrdiff_t(sizeof(T)) <= readable; k += 4)
-                transpose_quads<T>(from + first * step + k * sizeof(T), step, rows + k * WIDTH);
-        for (; k < count; k++) {
-            simd::store(rows + k * WIDTH, simd::Floats{});
-            for (ptrdiff_t lane = first; lane <= last && lane < lanes; lane++)
-                rows[k * WIDTH + lane - first] = float(reinterpret_cast<const T*>(from + lane * step)[k]);
-        }
-    }
+    ptrdiff_t readable = lanes < WIDTH ? 0 : static_cast<const char*>(end) - from - (WIDTH - 1) * step;
+    for (; count > 0 && readable >= QUAD; count -= 4, readable -= QUAD, from += QUAD, rows += 4 * WIDTH)
+        repeat<PARTS>([&](auto part) INLINED {
+            transpose_quads<T>(from + part * simd::LANES * step, step, rows + part * simd::LANES);
+        });
+    if (count > 0) gather_singly<T>(from, step, lanes, count, rows);
 }
 
 inline void activate_rows(int activation, float* rows, ptrdiff_t count) {

@@ -43,13 +43,13 @@ cdef void choose_for_lanes(
         mask_logits(actor, b, lanes, outputs, spare)
 
     if actor.choice_count:
-        log_prob = draw_choices(actor, lanes, outputs, random)
+        log_prob = draw_choices(actor, lanes, outputs, spare, random)
     else:
         log_prob = draw_gaussians(actor, lanes, outputs, random)
     if net.epsilon:
         random.skip_to(FIRST_EXPLORING_DRAW)
         if actor.choice_count:
-            log_prob = explore_choices(actor, lanes, outputs, random)
+            log_prob = explore_choices(actor, lanes, outputs, spare, random)
         else:
             log_prob = explore_box(actor, lanes, outputs, random, log_prob)
     store(log_probs, log_prob)

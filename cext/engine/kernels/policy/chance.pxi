@@ -10,7 +10,9 @@ cdef inline real mixed(double epsilon, real by_network, real by_chance) noexcept
     return maximum(first, second) + log(1.0 + exp(-absolute(first - second)))
 
 
-cdef real explore_choices(const Actor* actor, const Lanes* lanes, const float* logits, Random& random) noexcept nogil:
+cdef real explore_choices(
+    const Actor* actor, const Lanes* lanes, const float* logits, float* spare, Random& random
+) noexcept nogil:
     """Replace some of the actions, and return the log-probabilities of all."""
     cdef flag explores = random.unit() < actor.network.epsilon
     cdef real choice, allowed, by_network = real(0.0), by_chance = real(0.0)
@@ -21,9 +23,10 @@ cdef real explore_choices(const Actor* actor, const Lanes* lanes, const float* l
         choice = uniform_choice(lanes, first_choice, count, random.unit(), allowed)
         choice = where(explores, choice, load(row) - actor.components[k].low)
         store(row, choice + actor.components[k].low)
-        by_network = by_network + log_prob_of_choice(actor.network, logits + first_choice * WIDTH, count, choice)
+        by_network = by_network + log_prob_of_choice(actor.network, logits, count, choice, spare)
         by_chance = by_chance - log(allowed)
         first_choice += count
+        logits += count * WIDTH
     return mixed(actor.network.epsilon, by_network, by_chance)
 
 

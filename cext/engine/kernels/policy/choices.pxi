@@ -42,33 +42,35 @@ cdef inline real most_likely(const float* logits, Py_ssize_t count, real& best) 
     return choice
 
 
-cdef inline real softmax_total(const float* logits, Py_ssize_t count, real best) noexcept nogil:
+cdef inline real softmax_total(const float* logits, Py_ssize_t count, real best, float* before) noexcept nogil:
+    """`before` gets a row for each choice: the part of the total that comes ahead of it."""
     cdef real total = real(0.0)
     cdef Py_ssize_t k
     for k in range(count):
+        store(before + k * WIDTH, total)
         total = total + exp(load(logits + k * WIDTH) - best)
     return total
 
 
 cdef inline real draw_choices(
-    const Actor* actor, const Lanes* lanes, const float* logits, Random& random
+    const Actor* actor, const Lanes* lanes, const float* logits, float* spare, Random& random
 ) noexcept nogil:
     """Write the actions, and return their log-probability."""
     cdef Py_ssize_t k, index, count
-    cdef real best, choice, logit, chosen_logit, threshold, total, passed, log_prob = real(0.0)
+    cdef real unit, best, choice, logit, chosen_logit, threshold, total, log_prob = real(0.0)
     cdef flag here
     for k in range(actor.action_size):
         count = choices_of(actor.components + k)
+        unit = real(0.0) if actor.network.deterministic else random.unit()  # first, as its call spills every lane
         choice = most_likely(logits, count, best)
         if not actor.network.deterministic:
-            total = softmax_total(logits, count, best)
-            threshold, passed, chosen_logit = random.unit() * total, real(0.0), real(0.0)
+            total = softmax_total(logits, count, best, spare)
+            threshold, chosen_logit = unit * total, real(0.0)
             for index in range(count):
                 logit = load(logits + index * WIDTH) - best
-                here = (passed <= threshold) & (logit > -80.0)  # never one that is masked, or as good as impossible
+                here = (load(spare + index * WIDTH) <= threshold) & (logit > -80.0)  # never an impossible one
                 choice = where(here, <double>index, choice)
                 chosen_logit = where(here, logit, chosen_logit)
-                passed = passed + exp(logit)
             log_prob = log_prob + (chosen_logit - log(total))
         store(lanes.actions + k * lanes.stride, choice + actor.components[k].low)
         logits += count * WIDTH
@@ -76,7 +78,7 @@ cdef inline real draw_choices(
 
 
 cdef inline real log_prob_of_choice(
-    const Network* net, const float* logits, Py_ssize_t count, real choice
+    const Network* net, const float* logits, Py_ssize_t count, real choice, float* spare
 ) noexcept nogil:
     cdef Py_ssize_t k
     cdef real best, chosen_logit = real(0.0)
@@ -85,7 +87,7 @@ cdef inline real log_prob_of_choice(
         return where(choice == greedy, 0.0, -INFINITY)
     for k in range(count):
         chosen_logit = where(choice == <double>k, load(logits + k * WIDTH), chosen_logit)
-    return chosen_logit - best - log(softmax_total(logits, count, best))
+    return chosen_logit - best - log(softmax_total(logits, count, best, spare))
 
 
 cdef inline real uniform_choice(
