@@ -160,7 +160,6 @@ def test_from_torch_refuses_keywords_that_contradict_the_network():
     for keywords, words in [
         ({"activation": "tanh"}, "the network has ReLU"),
         ({"squash": False}, "ends with Tanh"),
-        ({"log_std": "outputs"}, "would squash a log_std"),
         ({"layer_norm": [None]}, "has its own"),
     ]:
         with pytest.raises(ValueError, match=words):

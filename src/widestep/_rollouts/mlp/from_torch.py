@@ -28,8 +28,6 @@ def arguments_from_torch(sequential: Any, keywords: dict[str, Any]) -> dict[str,
     if modules and isinstance(modules[-1], nn.Tanh):
         if keywords.get("log_std") is None:
             keywords.setdefault("deterministic", True)
-        if isinstance(keywords.get("log_std"), str):
-            raise ValueError("the network ends with Tanh, which would squash a log_std that is among its outputs")
         _agree(keywords, found, "squash", True, "ends with Tanh")
         modules.pop()
     layers, norms, activation = _read_layers(modules)

@@ -31,6 +31,6 @@ def _parts(space: Any, record: Any, offset: int) -> Iterator[_Part]:
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         for index, (count, start) in enumerate(zip(counts, np.ravel(space.start).astype(np.int64), strict=True)):
-            yield offset + index * record.itemsize, NUMBER_DTYPES[record], 1, count, start
+            yield offset + index * record.itemsize, NUMBER_DTYPES[record], 1, count, int(start)
     else:
         yield offset, NUMBER_DTYPES[record], spaces.flatdim(space), 0, 0

@@ -64,7 +64,7 @@ class Inputs(nn.Module):
 
 def _flattened(space: Any, observations: Any) -> Tensor:
     if isinstance(space, spaces.Dict | spaces.Tuple) and not isinstance(observations, Tensor):
-        keys = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
+        keys: Any = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
         return torch.cat([_flattened(space[key], observations[key]).float() for key in keys], 1)
     rows = observations.unsqueeze(-1).flatten(1)
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or observations.shape[1:] != space.shape:
@@ -94,7 +94,7 @@ class BestChoices(nn.Module):
     def forward(self, logits: Tensor) -> Tensor:
         if self.binary:
             return (logits > 0).to(self.dtype).reshape(self.shape)
-        chosen = torch.stack([part.argmax(1) for part in logits.split(self.choices, 1)], 1)
+        chosen = torch.stack([part.argmax(1) for part in torch.split(logits, self.choices, 1)], 1)
         return (chosen + self.start).to(self.dtype).reshape(self.shape)
 
 
