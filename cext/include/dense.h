@@ -47,6 +47,8 @@ template <int USED, bool SHARED>
 __attribute__((noinline)) void dense_tiles(Layer layer, const float* in, float* out) {
     constexpr int TILE = (simd::LANES == 16 && SHARED ? 16 : 8) / USED;  // as many sums as leave registers to spare
     ptrdiff_t first = 0;
+    if constexpr (SHARED && simd::LANES == 8 && USED == 2)  // eight sums only just keep two FMA pipes full
+        for (; first + 6 <= layer.outputs; first += 6) dense_tile<6, USED, SHARED>(layer, first, in, out);
     for (; first + TILE <= layer.outputs; first += TILE) dense_tile<TILE, USED, SHARED>(layer, first, in, out);
     for (; first + 2 <= layer.outputs; first += 2) dense_tile<2, USED, SHARED>(layer, first, in, out);
     if (first < layer.outputs) dense_tile<1, USED, SHARED>(layer, first, in, out);
