@@ -38,4 +38,5 @@ def memory(results: Results) -> None:
     envs = made_and_reset(4096, num_threads=1)
     snapshot = envs.snapshot()
     calls = {"reset": envs.reset, "snapshot": envs.snapshot, "restore": lambda: envs.restore(snapshot)}
-    results.race("reset and snapshots", calls | {"Gymnasium NumPy step": yardstick()}, 4096, seconds_each=0.2)
+    race = results.race("reset and snapshots", calls | {"Gymnasium NumPy step": yardstick()}, 4096, seconds_each=0.2)
+    results.target("restoring 4,096 CartPoles, in snapshots", race.ratio("snapshot", "restore"), most=5)

@@ -1,5 +1,6 @@
-"""Ten billion env steps, and ten thousand makes and closes, must leave memory and the thread count flat. Linux only."""
+"""Long runs, and many makes and closes, must leave memory and the thread count flat. Linux only."""
 
+import runpy
 import sys
 import time
 from collections.abc import Callable
@@ -39,10 +40,32 @@ def make_use_and_close() -> None:
     envs.close()
 
 
+def wrapped_hoppers() -> Callable[[], object]:
+    """Steps of all envs and of some, and rollouts, under wrappers."""
+    envs = widestep.wrappers.RepeatAction(widestep.make_vec("Hopper-v5", 128), 2)
+    envs = widestep.wrappers.RecordEpisodeStatistics(widestep.wrappers.FrameStackObservation(envs, 2))
+    envs = widestep.wrappers.NormalizeReward(widestep.wrappers.NormalizeObservation(envs))
+    collector, actions, rng = widestep.Collector(envs, seed=0), envs.action_space.sample(), np.random.default_rng(0)
+
+    def use() -> None:
+        ids = rng.permutation(128)[: rng.integers(128)]
+        envs.step(actions), envs.step(actions[ids], env_ids=ids), collector.collect(2)
+
+    return use
+
+
+def learn_briefly() -> None:
+    widestep.PPO("HalfCheetah-v5", num_envs=16, n_steps=8, batch_size=64).learn(256)
+
+
 if __name__ == "__main__":
+    widestep.register(typed := runpy.run_path(str(Path(__file__).parents[1] / "examples" / "inventory.py"))["TASK"])
     step = stepper(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
     flat = [
         stays_flat(f"{STEPS:,} env steps", step, -(-STEPS // SIZE)),
         stays_flat(f"{MAKES:,} makes and closes", make_use_and_close, MAKES),
+        stays_flat("10,000 rounds of wrapped Hoppers", wrapped_hoppers(), 10**4),
+        stays_flat("100,000 steps of 256 inventories", stepper(widestep.make_vec(typed.id, 256)), 10**5),
+        stays_flat("1,000 short trainings", learn_briefly, 1000),
     ]
     sys.exit(0 if all(flat) else "memory or the thread count grew")

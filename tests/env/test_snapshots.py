@@ -168,3 +168,19 @@ def test_a_subclass_is_copied_with_its_attributes():
     twin = pickle.loads(pickle.dumps(envs))
     assert (type(twin), twin.note, list(envs.__getstate__()["attributes"])) == (Sized, [3], ["note"])
     assert_same_bits(twin.step([0, 1, 0])[:4], envs.step([0, 1, 0])[:4])
+
+
+def test_restoring_again_and_again_brings_back_the_parameters_too():
+    envs = widestep.make_vec("CartPole-v1", 5, length=widestep.Uniform(0.3, 0.7), max_episode_steps=3)
+    envs.reset(seed=0)
+    actions, saved = random_actions(envs, 9), []
+    for change in ({}, {}, {"gravity": 3}, {"length": 1.0}):
+        envs.set_params(**change)
+        saved.append((envs.snapshot(), dict(envs.params), play(envs, actions)))
+    for index in (0, 0, 1, 0, 2, 2, 3, 3, 1, 1):
+        snapshot, params, steps = saved[index]
+        envs.restore(snapshot)
+        np.testing.assert_equal(dict(envs.params), params)
+        assert_same_bits(play(envs, actions), steps)
+        if index == 2:
+            envs.set_params(gravity=5)

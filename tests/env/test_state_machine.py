@@ -111,6 +111,15 @@ class Calls(RuleBasedStateMachine):
             else:
                 self.check_step(self.envs.step(actions), self.model.step(actions))
 
+    @when_idle
+    @rule(order=st.permutations(range(N)), count=st.integers(0, N), actions=ACTIONS)
+    def step_some(self, order, count, actions):
+        ids = [env for env in order[:count] if not (self.model.mode == "Disabled" and self.model.ended[env])]
+        observations, *outcome, _ = self.envs.step(actions[: len(ids)], env_ids=ids)
+        expected = [self.model.step_one(env, action)[:3] for env, action in zip(ids, actions, strict=False)]
+        assert list(zip(*outcome, strict=True)) == expected
+        np.testing.assert_array_equal(observations, self.model.states()[ids].astype(np.float32))
+
     @rule()
     def step_wait(self):
         if self.pending is None:
@@ -165,12 +174,13 @@ class Calls(RuleBasedStateMachine):
         np.testing.assert_array_equal(result.returns, returns)
         np.testing.assert_array_equal(result.final_state, ahead.states())
 
-    @rule(junk=JUNK, which=st.integers(0, 13))
+    @rule(junk=JUNK, which=st.integers(0, 14))
     def call_badly(self, junk, which):
         envs = self.envs
         call = [
             lambda: envs.step(junk),
             lambda: envs.step_async(junk),
+            lambda: envs.step([0], env_ids=junk),
             lambda: envs.reset(seed=junk),
             lambda: envs.reset(seed=1, options={"reset_mask": junk}),
             lambda: envs.set_state(junk),

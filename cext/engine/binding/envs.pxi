@@ -1,7 +1,7 @@
 # The memory of a batch of envs, and the lock on it.
 
 cdef enum:
-    IDLE, IN_USE, PENDING, CLOSED
+    IDLE, IN_USE, PENDING, DEFERRED, CLOSED
 
 cdef enum:
     BLOCK_NANOSECONDS = 16_000  # a block with more work than this is better split between threads
@@ -31,6 +31,7 @@ cdef class Envs:
     cdef public uint64_t moves  # counts the calls that have moved the envs within their episodes
     cdef object rules, fields, param_arrays
     cdef list owned
+    cdef tuple deferred
 
     def __init__(
         self, rules, size_t table, size_t kernels, Py_ssize_t count, *, fields, arrays, Py_ssize_t first_index,
@@ -147,6 +148,9 @@ cdef class Envs:
             return error.ClosedEnvironmentError("these envs are closed")
         if self.phase == PENDING:
             return error.AlreadyPendingCallError("a step is pending: call step_wait first", "step")
+        if self.phase == DEFERRED:
+            call = self.deferred[0]
+            return error.AlreadyPendingCallError(f"a {call} is pending: call {call}_wait first", call)
         return RuntimeError("these envs are in use by another thread")
 
     def __enter__(self):
@@ -154,6 +158,22 @@ cdef class Envs:
 
     def __exit__(self, *_):
         self.phase = IDLE
+
+    def defer(self, str call, result):
+        """Refuse all else until `deferred_result` has taken this result, of a call too quick for a thread."""
+        self.acquire()
+        self.deferred = call, result
+        self.phase = DEFERRED
+
+    def deferred_result(self, str call):
+        if self.phase == CLOSED or self.phase == IN_USE:
+            raise self.refusal()
+        if self.phase != DEFERRED or self.deferred[0] != call:
+            raise error.NoAsyncCallError(f"{call}_wait needs a call to {call}_async first", call)
+        result = self.deferred[1]
+        self.deferred = call, None
+        self.phase = IDLE
+        return result
 
     cpdef int require_started(self) except -1:
         if not self.started:

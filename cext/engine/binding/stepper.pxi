@@ -202,7 +202,7 @@ cdef class Engine(Envs):
 
     def step_wait(self, double timeout):
         """None if the step is still running after `timeout` seconds."""
-        if self.phase == IDLE:
+        if self.phase == IDLE or self.phase == DEFERRED:
             raise error.NoAsyncCallError("step_wait needs a call to step_async first", "step")
         if self.phase != PENDING:
             raise self.refusal()

@@ -70,6 +70,7 @@ class Batch:
         }
         self.seeded = False
         self.last_seed: seeding.Seeds = None
+        self.last_restored: tuple[Any, params.Settings] = None, {}  # a snapshot's parameters, and what they became
         self.user_attributes: dict[str, list[Any]] = {}
 
         settings = params.changed(self.task, params.default_settings(self.task), self.first_params, self.count)

@@ -19,8 +19,9 @@ class Snapshot(Stored):
     _KIND = "snapshot"
     _FORMAT_VERSION = 1
 
-    def __init__(self, header: dict[str, Any], arrays: Arrays) -> None:
+    def __init__(self, header: dict[str, Any], arrays: Arrays, is_sound: bool = False) -> None:
         self._header, self._arrays = header, arrays
+        self._is_sound = is_sound  # its values came straight from envs, or have passed a restore
 
     def __repr__(self) -> str:
         return f"Snapshot({self._header['task']}, num_envs={self._header['num_envs']})"
@@ -74,7 +75,7 @@ def take_snapshot(batch: Batch) -> Snapshot:
             "follows": setting.follows,
         }
     header = _identity(batch) | {"started": batch.started, "params": params}
-    return Snapshot(header | ({"variant": batch.task.identity} if batch.task.identity else {}), arrays)
+    return Snapshot(header | ({"variant": batch.task.identity} if batch.task.identity else {}), arrays, is_sound=True)
 
 
 def restore_snapshot(batch: Batch, snapshot: Snapshot) -> None:
@@ -95,14 +96,23 @@ def restore_snapshot(batch: Batch, snapshot: Snapshot) -> None:
         if start_times is not None:
             require_layout(arrays, "episode_seconds", (batch.count,), np.float64)
         allowed = STATUS_CUT_SHORT | (0 if header["autoreset_mode"] == "SameStep" else STATUS_ENDED)
-        if header["started"] and (arrays["status"] & ~np.uint8(allowed)).any():
+        if not snapshot._is_sound and header["started"] and (arrays["status"] & ~np.uint8(allowed)).any():
             raise ValueError("an env has an impossible status")
-        settings = _stored_settings(batch, header["params"], arrays)
+        # Planners restore in a loop, and reading parameters anew would take far longer than all the rest.
+        params, settings = batch.last_restored
+        if not (snapshot._is_sound and settings is batch.settings and params == header["params"]):
+            settings = _stored_settings(batch, header["params"], arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"the snapshot is damaged, or its task has changed: {error}") from None
 
     batch.engine.started = False  # so that envs which Ctrl-C leaves half restored ask for a reset
-    batch.use_settings(settings)
+    if settings is batch.settings:
+        for name, setting in settings.items():
+            if isinstance(setting.value, np.ndarray):
+                setting.value[...] = arrays[f"param.{name}"]
+    else:
+        batch.use_settings(settings)
+        batch.last_restored, snapshot._is_sound = (header["params"], batch.settings), True
     for name, array in live.items():
         array[...] = arrays[name]
     if start_times is not None:

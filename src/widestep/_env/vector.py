@@ -103,6 +103,15 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 super().reset(seed=seeds)
             return result
 
+    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        """As in `AsyncVectorEnv`. The reset itself is done at once."""
+        self._engine.defer("reset", self.reset(seed=seed, options=options))
+
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+        """The result of `reset_async`."""
+        seconds(timeout)
+        return self._engine.deferred_result("reset")
+
     def step(self, actions: Any, env_ids: Any = None) -> StepResult:
         """Step every env, and return (observations, rewards, terminated, truncated, info).
 
@@ -231,6 +240,23 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         found = attributes.read_attribute(self, self._batch, _checked_name(name))
         return tuple(value(*args, **kwargs) if callable(value) else value for value in found)
 
+    def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        """As in `AsyncVectorEnv`. The call itself is made at once, and `call_wait` raises any error of it."""
+        with self._batch.lock:  # which refuses envs that are closed or have a call pending
+            _checked_name(name)
+        try:
+            outcome: Any = self.call(name, *args, **kwargs)
+        except Exception as error:
+            outcome = error
+        self._engine.defer("call", outcome)
+
+    def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
+        """The result of `call_async`."""
+        seconds(timeout)
+        if isinstance(outcome := self._engine.deferred_result("call"), Exception):
+            raise outcome
+        return outcome
+
 
 def make_vec(
     id: str,
@@ -252,7 +278,8 @@ def make_vec(
     Args:
         id: One of `task_ids()`.
         num_envs: How many envs.
-        exact: Compute in float64, and give the episodes that Gymnasium's `SyncVectorEnv` gives for the seed.
+        exact: Compute in float64, and give the episodes that Gymnasium's `SyncVectorEnv` gives for the seed. The
+            MuJoCo tasks have its start states and, within rounding, its steps, but not bit for bit.
         autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its value.
         max_episode_steps: None for the task's limit, -1 for none.
         num_threads: The most threads to use. None allows every usable core.
@@ -261,7 +288,7 @@ def make_vec(
         episode_stats: Fill `info["episode"]` as `RecordEpisodeStatistics` does.
         render_mode: "rgb_array", "ansi" or None.
         params: Physics parameters by name: numbers, (N,) arrays or samplers.
-        **shorthand: Physics parameters as bare keywords.
+        **shorthand: Physics parameters as bare keywords, and the task's own, such as `frame_skip` or a table.
     """
     return VectorEnv(
         id,
@@ -277,6 +304,11 @@ def make_vec(
         params=params,
         **shorthand,
     )
+
+
+def make_from_spec(_task: str | None = None, **keywords: Any) -> VectorEnv:
+    """What `gymnasium.make_vec` calls, with the registry's keywords or with those of an env's own `spec`."""
+    return make_vec(**dict[str, Any]({"id": _task}, **keywords))
 
 
 @batch_of.register
