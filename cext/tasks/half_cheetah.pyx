@@ -1,4 +1,4 @@
-"""A runner with two springy legs (Wawrzynski, 2009), with the figures of Gymnasium's half_cheetah.xml."""
+"""A runner with two springy legs (Wawrzynski), with the figures of Gymnasium's half_cheetah.xml."""
 
 cdef extern from *:
     """

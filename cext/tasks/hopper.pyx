@@ -1,4 +1,4 @@
-"""A leg that hops forward (Erez, Tassa and Todorov, 2011), with the figures of Gymnasium's hopper.xml."""
+"""A leg that hops forward (Erez, Tassa and Todorov), with the figures of Gymnasium's hopper.xml."""
 
 cdef extern from *:
     """

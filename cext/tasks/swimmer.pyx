@@ -1,4 +1,4 @@
-"""Three links in a thick fluid (Coulom, 2002), with the figures of Gymnasium's swimmer.xml."""
+"""Three links in a thick fluid (Coulom), with the figures of Gymnasium's swimmer.xml."""
 
 cdef extern from *:
     """

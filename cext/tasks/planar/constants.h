@@ -10,6 +10,7 @@
 namespace widestep::planar {
 
 constexpr int BODY_COUNT = std::size(BODIES), JOINT_COUNT = std::size(JOINTS), CAPSULE_COUNT = std::size(CAPSULES);
+static_assert(JOINT_COUNT <= 32 && 2 * CAPSULE_COUNT <= 32, "each limit and each end of a capsule has a bit of a word");
 constexpr bool HAS_FLOOR = WORLD.floor_friction > 0;
 
 // The three components of a body's velocity, acceleration or force. Each joint frees one.

@@ -1,5 +1,5 @@
-// Drag, by MuJoCo's inertia model ("Fluid forces" in its documentation): each body is taken for the box that has its
-// mass and inertia. A body must be one capsule along its own x axis.
+// Drag, by MuJoCo's inertia model: each body is taken for the box that has its mass and inertia. A body must be one
+// capsule along its own x axis.
 #pragma once
 
 #include "kinematics.h"
@@ -28,7 +28,9 @@ INLINE Spatial fluid_force(Drag drag, const Frame& frame, Vector centre) {
     Spatial velocity = motion_at(centre, frame.velocity), force;
     Vector axis = {frame.cosine, frame.sine};
     Spatial local = {dot(axis, velocity.linear()), cross(axis, velocity.linear()), velocity.turn};
-    repeat<3>([&](auto k) INLINED { force[k] = -(drag.viscous[k] + drag.quadratic[k] * absolute(local[k])) * local[k]; });
+    repeat<3>([&](auto k) INLINED {
+        force[k] = -(drag.viscous[k] + drag.quadratic[k] * absolute(local[k])) * local[k];
+    });
     Vector turned = frame.rotated(force.x, force.y);
     return force_from(centre, {turned.x, turned.y, force.turn});
 }

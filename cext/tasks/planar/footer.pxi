@@ -17,6 +17,7 @@ cdef inline Py_ssize_t info_size() noexcept nogil:
 
 
 cdef inline Py_ssize_t observation_size(const Block* b) noexcept nogil:
+    """The last of the Params is `sampling.unobserved`."""
     return sizeof(Observation) // sizeof(real) - <Py_ssize_t>b.shared_params[sizeof(Params) // sizeof(real) - 1]
 
 
@@ -80,6 +81,7 @@ cdef int step_block(Block* b) noexcept nogil:
     for i from 0 <= i < b.count by WIDTH:
         running = running_lanes(b, i)
         if not any_lane(running):
+            store(<scalar*>b.rewards + i, real(0.0))
             continue
         if (<Watch*>b.watch).should_stop(<int>b.slot):
             return 0
@@ -121,7 +123,7 @@ cdef int complete_block(Block* b, const int32_t* envs, Py_ssize_t count) noexcep
 table.hidden_rows = hidden_rows()
 if table.hidden_rows:
     table.complete = complete_block
-table.step_cost = JOINT_COUNT * (100 if HAS_FLOOR else 25) * (8 if EXACT else 1)
+table.step_cost = JOINT_COUNT * (100 if HAS_FLOOR else 25) * (8 if EXACT else 1)  # a rough fit
 
 # The same table, for observations without the root's place.
 cdef Task short_table = table

@@ -1,4 +1,4 @@
-// Moves the state through time, as MuJoCo's two integrators do ("Numerical integration" in its documentation).
+// Moves the state through time, as MuJoCo's two integrators do.
 #pragma once
 
 #include "solver.h"
@@ -28,7 +28,7 @@ INLINE Joints euler_step(Solver& solver, const Joints& qpos, Joints& qvel) {
         }
     });
     solve(solver.frames, equations, lost);
-    repeat<JOINT_COUNT>([&](auto j) INLINED { qvel[j] = qvel[j] + h * (solver.accelerations.joint[j] - lost.joint[j]); });
+    qvel = plus(qvel, h, plus(solver.accelerations.joint, -1.0, lost.joint));
     return qvel;
 }
 
@@ -70,8 +70,10 @@ OUT_OF_LINE void integrate(
     Joints position = qpos, moved = {};
     if (count == 0) solver.accelerate(qpos, qvel);
     for (int step = 0; step < count; step++) {
-        if constexpr (WORLD.integrator == EULER) moved = plus(moved, WORLD.timestep, euler_step(solver, position, qvel));
-        else moved = plus(moved, WORLD.timestep, runge_kutta_step(solver, position, qvel));
+        Joints velocity;
+        if constexpr (WORLD.integrator == EULER) velocity = euler_step(solver, position, qvel);
+        else velocity = runge_kutta_step(solver, position, qvel);
+        moved = plus(moved, WORLD.timestep, velocity);
         position = plus(qpos, 1.0, moved);
     }
     real per_second = 1 / (WORLD.timestep * std::max(count, 1));

@@ -24,6 +24,7 @@ struct Spatial {
 };
 
 INLINE Spatial operator+(Spatial a, Spatial b) { return {a.x + b.x, a.y + b.y, a.turn + b.turn}; }
+INLINE Spatial operator*(real k, Spatial a) { return {k * a.x, k * a.y, k * a.turn}; }
 
 // The same motion, at a point `lever` from where it was measured.
 INLINE Spatial motion_at(Vector lever, Spatial m) { return {m.x - m.turn * lever.y, m.y + m.turn * lever.x, m.turn}; }

@@ -1,8 +1,8 @@
 // The words in which a planar task lists its parts. They follow MuJoCo's, in two dimensions: x is to the right, y is up
 // the page, and a body's origin is at its hinge.
 //
-// A task includes this file, defines BODIES, JOINTS, CAPSULES and WORLD, and then includes integrators.h. So the tree is
-// known at compile time, and every loop over it unrolls. The files build on one another in this order:
+// A task includes this file, defines BODIES, JOINTS, CAPSULES and WORLD, and then includes integrators.h. So the tree
+// is known at compile time, and every loop over it unrolls. The files build on one another in this order:
 //
 //   constants.h    what follows from the tables: masses, inertias, and how easily each part is moved
 //   kinematics.h   where the bodies are, and how fast they move

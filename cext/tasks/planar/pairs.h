@@ -80,8 +80,7 @@ class PairContacts {
 
     static INLINE void add_scaled(Accelerations& to, real scale, const Accelerations& from) {
         for (int j = 0; j < JOINT_COUNT; j++) to.joint[j] = to.joint[j] + scale * from.joint[j];
-        for (int b = 0; b < BODY_COUNT; b++)
-            to.body[b] = to.body[b] + Spatial{scale * from.body[b].x, scale * from.body[b].y, scale * from.body[b].turn};
+        for (int b = 0; b < BODY_COUNT; b++) to.body[b] = to.body[b] + scale * from.body[b];
     }
 
 public:

@@ -1,4 +1,4 @@
-// MuJoCo's soft constraints ("Computation" and "Solver parameters" in its documentation). A constraint is made of rows.
+// MuJoCo's soft constraints (see "Computation" in its documentation). A constraint is made of rows.
 // Each row has an acceleration J a, and a target for it that would undo the violation like a damped spring. While it
 // falls short the row pushes, and adds  weight (J a - target)^2 / 2  to what the accelerations minimise: that is just
 // more inertia and more force. Otherwise it is slack.
@@ -25,7 +25,7 @@ INLINE Softness soften(Impedance shape, real depth, real mobility) {
     double least = std::max(shape.least, 1e-4);
     real impedance = shape.most;
     if (least != shape.most) {  // two parabolas that meet halfway
-        real x = minimum(depth * (1 / shape.width), 1.0);
+        real x = clip(depth * (1 / shape.width), 0.0, 1.0);
         impedance = least + (shape.most - least) * (2.0 * square(x) - square(maximum(2.0 * x - 1.0, 0.0)));
     }
     double time = shape.most * TIME_CONSTANT;
