@@ -192,10 +192,11 @@ def add_task(task: RegisteredTask) -> None:
     require_free_id(task.id)
     gymnasium.register(
         f"{NAMESPACE}/{task.id}",
-        vector_entry_point="widestep:make_vec",
+        entry_point="widestep._env.single:Env",
+        vector_entry_point="widestep._env.vector:make_from_spec",
         max_episode_steps=task.max_episode_steps,
         reward_threshold=task.reward_threshold,
-        kwargs={"id": task.id},
+        kwargs={"_task": task.id},  # "id" would clash with that of gymnasium.make
     )
     _tasks[task.id] = task
 
