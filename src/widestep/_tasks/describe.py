@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete, Space
 
 from widestep._tasks.definition import Choice
 from widestep._tasks.registry import BUILT_IN, RegisteredTask, find_task
-from widestep.spaces import Box
 
 COLUMNS = ("Parameter", "Default", "Range", "Unit", "Meaning")
 
@@ -72,9 +71,11 @@ def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts.items() if text]
 
 
-def _space(space: Box | Discrete) -> str:
+def _space(space: Space) -> str:
     if isinstance(space, Discrete):
         return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
+    if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype != "float32":  # of a user's typed task
+        return " ".join(repr(space).split())
     bounds = [f"[{low:g}, {high:g}]" for low, high in zip(space.low, space.high, strict=True)]
     alike = len(bounds) > 1 and len(set(bounds)) == 1
     return "Box of " + (f"{len(bounds)} numbers, each in {bounds[0]}" if alike else ", ".join(bounds))
