@@ -21,9 +21,10 @@ needs_a_pool = pytest.mark.skipif(choose_threads() < 2 or sys.platform != "linux
 
 BUSY_ENVS = """
     import os, time
+    others = set(os.listdir("/proc/self/task"))  # an emulator has threads of its own
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import numpy as np, widestep
-    threads = lambda: len(os.listdir("/proc/self/task"))
+    workers = lambda: set(os.listdir("/proc/self/task")) - others
     envs = widestep.make_vec("Acrobot-v1", 50_000, num_threads=2)
     actions = np.arange(50_000) % 3
     def run():
@@ -57,22 +58,22 @@ def test_results_do_not_depend_on_the_thread_count(task, mode, threads):
 @needs_a_pool
 def test_the_pool_starts_lazily_and_sleeps_when_idle():
     code = """
-    before = threads()
+    before = len(workers())
     run()
-    (worker,) = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+    (worker,) = workers()
     time.sleep(0.2)
     activity = lambda: [line for line in open(f"/proc/self/task/{worker}/status") if "ctxt" in line or "State" in line]
     first = activity()
     time.sleep(0.3)
     print(before, first == activity(), "sleeping" in first[0])
     """
-    assert run_python(BUSY_ENVS + code) == "1 True True"
+    assert run_python(BUSY_ENVS + code) == "0 True True"
 
 
 @needs_a_pool
 def test_one_allowed_core_means_no_workers():
     pinned = "\n    import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
-    assert run_python(pinned + BUSY_ENVS + "    run(); print(threads())") == "1"
+    assert run_python(pinned + BUSY_ENVS + "    run(); print(len(workers()))") == "0"
 
 
 @needs_a_pool
@@ -82,8 +83,9 @@ def test_a_forked_child_steps_on_a_pool_of_its_own():
     expected = run()
     envs.step_async(actions)
     if (child := os.fork()) == 0:
+        others = set(os.listdir("/proc/self/task"))
         envs.step_wait(timeout=60)
-        os._exit(0 if (run() == expected).all() and threads() == 2 else 1)
+        os._exit(0 if (run() == expected).all() and len(workers()) == 1 else 1)
     envs.step_wait()
     print(os.waitpid(child, 0)[1], (run() == expected).all())
     """

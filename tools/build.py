@@ -1,0 +1,35 @@
+"""Builds the package into FOLDER/lib, and leaves the checkout's own build alone. Usage: tools/build.py FOLDER
+
+For a quicker build, BEST_BACKEND=avx2 or baseline leaves out the better backends, ONLY is a regular expression for the
+modules to compile, LAST_FLAGS (such as -O1) follow the project's flags, and JOBS limits the compilers.
+"""
+
+import os
+import re
+import shlex
+import sys
+
+import setuptools  # noqa: F401  (it provides distutils)
+
+from distutils.core import run_setup  # isort: skip
+
+BACKENDS = ["baseline", "avx2", "avx512"]
+
+(folder,) = sys.argv[1:]
+arguments = ["--quiet", "build", "--build-base", folder, "--build-lib", f"{folder}/lib"]
+package = run_setup("setup.py", arguments, stop_after="commandline")
+flags, left_out = shlex.split(os.environ.get("LAST_FLAGS", "")), ()
+if best := os.environ.get("BEST_BACKEND"):
+    count = BACKENDS.index(best) + 1
+    left_out = tuple(BACKENDS[count:])
+    flags += ["-UWIDESTEP_BACKEND_COUNT", f"-DWIDESTEP_BACKEND_COUNT={count}"]
+if jobs := os.environ.get("JOBS"):
+    package.get_option_dict("build_ext")["parallel"] = ("JOBS", int(jobs))
+package.ext_modules = [
+    module
+    for module in package.ext_modules
+    if not module.name.endswith(left_out) and re.search(os.environ.get("ONLY", ""), module.name)
+]
+for module in package.ext_modules:
+    module.extra_compile_args = [*module.extra_compile_args, *flags]
+package.run_commands()
