@@ -170,3 +170,33 @@ def dot(**changes):
         "max_episode_steps": 8,
     }
     return widestep.Task(**fields | changes)
+
+
+def scratch(step, **changes):
+    """A typed task around one `step`, which has fields of many kinds to work on, and may put results in `s.seen`."""
+    fields = {
+        "id": f"Scratch{next(_numbers)}-v0",
+        "state": {"x": float, "n": int, "byte": np.uint8, "row": (np.int32, 4), "grid": (float, (3, 3)), "seen": (float, 9)},
+        "params": {"size": 2},
+        "tables": {"data": np.arange(12.0).reshape(4, 3)},
+        "reset": _scratch_reset,
+        "step": step,
+        "observe": lambda s, p, out: None,
+        "observation_space": Box(0, 1, (2,)),
+        "action_space": Discrete(100, start=-50),
+    }  # fmt: skip
+    return widestep.Task(**fields | changes)
+
+
+def _scratch_reset(s, p, rng):
+    s.row[:] = 3, 1, 4, 1
+    for k in range(9):
+        s.grid[k // 3, k % 3] = (k * k + 1) % 7
+
+
+def started(task, num_envs, **keywords):
+    if task.id not in widestep.task_ids():
+        widestep.register(task)
+    envs = widestep.make_vec(task.id, num_envs, **keywords)
+    envs.reset(seed=0)
+    return envs

@@ -26,6 +26,15 @@ inline void draw_run(const Stream* stream, int32_t step, uint32_t purpose, uint3
     for (int k = 0; k < 4 / PARTS; k++) store(to + k * WIDTH, normal ? normal_from(units[k]) : units[k]);
 }
 
+// The index of the first NaN, or `count`.
+inline int64_t first_nan(const float* values, int64_t count) {
+    int any = 0;
+    for (int64_t k = 0; k < count; k++) any |= values[k] != values[k];
+    int64_t k = any ? 0 : count;
+    while (k < count && values[k] == values[k]) k++;
+    return k;
+}
+
 // The block that this thread is working on, for a loop deep in a user's function that asks whether to stop.
 static thread_local const void* current_block;
 

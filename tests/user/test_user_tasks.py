@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from support import FIXTURES, run_python
-from user_tasks import forget_tasks_afterwards, slider
+from user_tasks import slider, started
 
 import widestep
 from widestep._learn.evolution import evolve
@@ -22,17 +22,8 @@ from widestep._tasks.registry import find_task, remove_task
 from widestep._user.rng import Rng
 
 pytest.importorskip("numba")
-pytestmark = pytest.mark.usefixtures("_tidy_registry")
-_tidy_registry = pytest.fixture(scope="module", name="_tidy_registry")(forget_tasks_afterwards)
 
 FORCES = [-1, 0.5, 2]
-
-
-def started(task, num_envs, **keywords):
-    widestep.register(task)
-    envs = widestep.make_vec(task.id, num_envs, **keywords)
-    envs.reset(seed=0)
-    return envs
 
 
 @pytest.fixture(scope="module")
@@ -391,7 +382,8 @@ def test_first_mistakes_are_named(step, words):
 def test_nan_returns_show_in_statistics_and_stop_training():
     envs = started(slider(step=lambda state, action, p, rng: (state, math.nan, False)), 2)
     collector = widestep.Collector(envs)
-    collector.collect(20)
+    with pytest.warns(RuntimeWarning, match="step in env 0: the reward is NaN"):
+        collector.collect(20)
     assert np.isnan([collector.stats.summary()[name] for name in ("return_min", "return_max")]).all()
-    with pytest.raises(ValueError, match="a return that is not finite"):
+    with pytest.warns(RuntimeWarning), pytest.raises(ValueError, match="a return that is not finite"):
         evolve(envs.spec.kwargs["id"], generations=2)

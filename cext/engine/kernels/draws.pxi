@@ -1,8 +1,9 @@
-# For users' tasks, which are compiled elsewhere: the random streams, and whether to stop.
+# For users' tasks, which are compiled elsewhere: the random streams, whether to stop, and a search for NaN.
 
 cdef extern from "draws.h" namespace "widestep" nogil:
     enum: RUN
     void draw_run(const Stream* stream, int32_t step, uint32_t purpose, uint32_t first, bint normal, float* to)
+    int64_t first_nan(const float* values, int64_t count)
     const void* current_block
 
 
@@ -52,6 +53,7 @@ DRAWS_IN_A_RUN = <int>RUN
 USER_FUNCTIONS = {
     "draw_rows": <size_t>&draw_rows,
     "draw_later": <size_t>&draw_later,
+    "first_nan": <size_t>&first_nan,
     "enter_block": <size_t>&enter_block,
     "poll_block": <size_t>&poll_block,
 }

@@ -1,5 +1,6 @@
 """The conformance checks that every task must pass, whoever compiled it."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +25,9 @@ def check_task(task: Task | str) -> None:
     again, and the compiled functions must agree with plain Python. An exception from one of the functions is passed on.
     """
     registered = _registered(task)
-    episodes = Episodes(registered)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*check_task can show the cause", RuntimeWarning)
+        episodes = Episodes(registered)
     _check_values(episodes)
     _check_determinism(episodes)
     pictures = _checked_pictures(episodes) if registered.draws else {}

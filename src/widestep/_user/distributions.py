@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-_SMALL_MEAN = 30.0  # up to here, counts are found by adding up their probabilities
-_RECIPROCALS = 1 / np.arange(1.0, 129.0)  # a count with a small mean never gets this far
+_SMALL_MEAN = 30.0  # up to here, a binomial count is found by adding up its probabilities
 _LARGEST_COUNT = 1e18
+
+# Poisson's distribution function for small means, to 24 bits, and for each 128th of [0, 1) the least count in it.
+_TABULATED, _ROWS_A_UNIT = 16, 8
+_MEANS = np.arange(_TABULATED * _ROWS_A_UNIT)[:, None] / _ROWS_A_UNIT
+_CHANCES = np.cumprod(np.hstack([np.exp(-_MEANS), _MEANS / np.arange(1, 48)]), axis=1)
+_AT_MOST = (np.round(_CHANCES.cumsum(axis=1) * 2**24) / 2**24).astype(np.float32)
+_GUESSES = np.array([row.searchsorted(np.arange(128) / 128, "right") for row in _AT_MOST], np.uint8)
 
 
 def unit(rng: Any) -> float:
@@ -32,8 +38,9 @@ def open_unit(rng: Any) -> float:
     return fine_unit(rng) + 2.0**-49
 
 
-def random(rng: Any, _: float, __: float) -> float:
-    return fine_unit(rng)
+def random(rng: Any, fine: bool, _: float) -> float:
+    """A fine one could round up to 1 as a float32."""
+    return fine_unit(rng) if fine else unit(rng)
 
 
 def uniform(rng: Any, low: float, high: float) -> float:
@@ -100,16 +107,20 @@ def beta(rng: Any, a: float, b: float) -> float:
 
 
 def poisson(rng: Any, lam: float, _: float) -> int:
-    if not 0 <= lam <= _SMALL_MEAN:
+    """The sum of two counts: one from the table for the nearest mean below, and one, mostly 0, for the remainder."""
+    if not 0 <= lam < _TABULATED:
         return _large_poisson(rng, float(lam))
-    target = (unit(rng) + 2.0**-25) * math.exp(lam)
-    term, total, terms, count = 1.0, 1.0, 0, 0
-    while terms == count:  # eight terms at a time, since a branch after each would often be guessed wrong
-        for k in range(8):
-            count += total <= target
-            term *= lam * _RECIPROCALS[(terms + k) & 127]
-            total += term
-        terms += 8
+    row, first, second = int(lam * _ROWS_A_UNIT), unit(rng), unit(rng) + 2.0**-25
+    count = int(_GUESSES[row, int(first * _GUESSES.shape[1])])
+    while _AT_MOST[row, count] <= first:
+        count += 1
+    rest = lam - row / _ROWS_A_UNIT
+    if second > 1 - rest:  # or else it is surely below exp(-rest)
+        term, more = math.exp(-rest), 0
+        while second > term:
+            second, more = second - term, more + 1
+            term *= rest / more
+        count += more
     return count
 
 

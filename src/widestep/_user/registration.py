@@ -71,6 +71,8 @@ class UserTask(RegisteredTask):
     def table_address(self, backend: str, exact: bool) -> int:
         if exact:
             raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
+        if self.program.nan_warning:  # for each new batch of envs
+            self.program.nan_warning.rearm()
         return self.table.address
 
     def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:

@@ -81,9 +81,7 @@ class Methods:
     """Those of `numpy.random.Generator`, with its signatures."""
 
     def random(self, size: Any = None, dtype: Any = None) -> Any:
-        if dtype is None:
-            return _random(self, 0, 0, size)
-        return as_dtype(_uniform(self, 0.0, 1.0, size), dtype)  # whose 24 bits no float32 rounds up to 1
+        return as_dtype(_random(self, dtype is None, 0, size), dtype)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return _uniform(self, low, high, size)

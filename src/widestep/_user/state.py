@@ -76,6 +76,8 @@ def checked_info(info: Any, fields: Mapping[str, np.dtype]) -> tuple[str, ...]:
 def checked_records(state: Any, dtype: np.dtype, num_envs: int) -> np.ndarray:
     """A structured array or a dict of arrays, as records for each env or one record for all."""
     names = dtype.names or ()
+    if isinstance(state, list | tuple) and all(isinstance(one, np.void) for one in state):  # as `get_attr` gives
+        state = np.array(list(state))
     if isinstance(state, Mapping):
         given = dict(state)
     elif isinstance(state, np.ndarray | np.void) and state.dtype.names:

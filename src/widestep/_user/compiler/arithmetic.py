@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from widestep._user.compiler.code import BIT, DOUBLE, INT64, Refusal, Site
-from widestep._user.compiler.stores import is_real_array, misfit
+from widestep._user.compiler.code import BIT, DOUBLE, INT64, Site
+from widestep._user.compiler.stores import misfit
 
 _WHOLE = (types.Integer, types.Boolean)
 _POWERS = (operator.pow, operator.ipow, pow, np.power)
 _SHIFTS = (operator.lshift, operator.ilshift, operator.rshift, operator.irshift)
 _TO_WHOLE = (int, round, math.floor, math.ceil, math.trunc)
-_IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv, operator.ifloordiv, operator.imod)
 
 
 def check_operation(site: Site, function: Any, kinds: Sequence[Any], values: Sequence[Any], result: Any) -> None:
@@ -37,18 +36,12 @@ def check_operation(site: Site, function: Any, kinds: Sequence[Any], values: Seq
         is_beyond = builder.icmp_unsigned(">", argument(1, types.int64), INT64(63))
         site.raise_if(is_beyond, ValueError, "compiled integers have 64 bits, so a shift must be by 0 to 63")
     elif (is_among(_TO_WHOLE) or isinstance(function, types.NumberClass)) and isinstance(result, types.Integer):
-        if len(kinds) == 1 and isinstance(kinds[0], types.Float):
-            is_nan = builder.fcmp_unordered("uno", values[0], values[0])
-            site.raise_if(is_nan, ValueError, "cannot convert float NaN to integer")
-            wide = result if result == types.uint64 else types.int64
-            site.raise_if(misfit(site, values[0], kinds[0], wide), *_overflow("float"))
-    elif is_among(_IN_PLACE) and is_real_array(kinds[0]) and isinstance(kinds[0].dtype, _WHOLE):
-        other = getattr(kinds[1], "dtype", kinds[1])
-        if function is operator.itruediv or isinstance(other, types.Float):
-            raise Refusal(
-                f"an array of {kinds[0].dtype} cannot take a float result in place, in NumPy either; "
-                f"give it a float dtype, or convert the other side with int() or astype{site.place}"
-            )
+        if len(kinds) != 1 or not isinstance(kinds[0], types.Float):
+            return
+        is_nan = builder.fcmp_unordered("uno", values[0], values[0])
+        site.raise_if(is_nan, ValueError, "cannot convert float NaN to integer")
+        wide = result if result == types.uint64 else types.int64
+        site.raise_if(misfit(site, values[0], kinds[0], wide), *_overflow("float"))
 
 
 def _overflow(what: str) -> tuple[type[Exception], str]:

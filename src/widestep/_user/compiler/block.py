@@ -111,6 +111,13 @@ class BlockReader:
         ]
         return rows
 
+    def index_among_all(self, env: Any) -> Any:
+        builder, ids = self._builder, self._load("ids", INT32.as_pointer())
+        place = cgutils.alloca_once_value(builder, env)
+        with builder.if_then(cgutils.is_not_null(builder, ids)):
+            builder.store(builder.sext(read(builder, ids, env), INT64), place)
+        return builder.add(self._load("first_index", INT64), builder.load(place))
+
     def fail_if(self, cause: Any, env: Any) -> None:
         """Unless the cause is 0, record the failure and return from the table's function."""
         builder = self._builder

@@ -18,6 +18,10 @@ _ROLES = (None, *ROLES)  # so that no cause is 0
 _ALIGNMENT = 8  # of the record, which holds pointers
 
 
+class NotANumber(FloatingPointError, ValueError):
+    pass
+
+
 class Fault(enum.Enum):
     STOPPED = "it was interrupted"
     NAN_REWARD = "the reward is NaN"
@@ -64,7 +68,8 @@ def exception_for(task: Task, env: int, cause: int) -> Exception:
     role = cause % _ALIGNMENT
     place = f"{title(task, str(_ROLES[role]))} failed in env {env}"
     if 0 < cause // _ALIGNMENT < len(_FAULTS):
-        return ValueError(f"{place}: {list(Fault)[cause // _ALIGNMENT - 1].value}")
+        fault = list(Fault)[cause // _ALIGNMENT - 1]
+        return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{place}: {fault.value}")
     try:
         _raise_recorded(cause - role)
     except Exception as original:

@@ -59,10 +59,10 @@ class Form(ABC):
 
     def _params(self, lane: Lane) -> list[Any]:
         """The tables come as an address and a length each."""
-        builder, site, values = lane.builder, Site(self.context, lane.builder), lane.params()
+        site, values = Site(self.context, lane.builder), lane.params()
         for k, (kind, table) in enumerate(zip(self._tables, self._task.tables.values(), strict=True)):
             address, length = lane.rows["tables"][2 * k : 2 * k + 2]
-            values.append(site.array(kind, builder.inttoptr(address, BYTE.as_pointer()), [length, *table.shape[1:]]))
+            values.append(site.array(kind, address, [length, *table.shape[1:]]))
         return values
 
     def _choice(self, lane: Lane) -> Any:

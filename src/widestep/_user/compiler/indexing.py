@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.cpython.listobj import ListInstance
 
 from widestep._user.compiler.code import INT64, Site
-from widestep._user.compiler.stores import Elements
+from widestep._user.compiler.elements import Elements
 
 _BASIC = (types.Integer, types.SliceType, types.EllipsisType, types.NoneType)
 

@@ -30,6 +30,7 @@ from widestep._user.compiler.code import (
 )
 from widestep._user.compiler.failures import Fault, fault_cause
 from widestep._user.compiler.forms import Form, unless_failed
+from widestep._user.compiler.nan_warning import NanWarning
 from widestep._user.compiler.rng import draw_ahead, new_rng
 from widestep._user.layout import fields_of
 from widestep._user.task import Task
@@ -39,19 +40,21 @@ from widestep._user.trial import Trial
 ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
 
 _ENVS_BETWEEN_POLLS = 4
+_VECTORS_SIDE_BY_SIDE = 4
 
 
 class Loops:
     """Adds a function named `prefix + role` to the module for each of `roles`."""
 
-    def __init__(self, task: Task, form: Form, trial: Trial, quick: bool, module: Any, prefix: str) -> None:
-        self._task, self._form, self._trial, self._quick = task, form, trial, quick
+    def __init__(
+        self, task: Task, form: Form, trial: Trial, quick: bool, nan: NanWarning | None, module: Any, prefix: str
+    ) -> None:
+        self._task, self._form, self._trial, self._quick, self._nan = task, form, trial, quick, nan
         self._fields, self._module, self._prefix = fields_of(task), module, prefix
         self.roles: list[str] = []
         self._emit_reset()
         self._emit_step()
-        with self._entry("observe") as (builder, block), _groups(builder, block.count) as (first, lanes):
-            self._over_lanes(builder, block, first, lanes, self._show_lane, self._observed(self._rows(block, first)))
+        self._emit_observe()
         if task.draw is not None:
             with self._entry("draw") as (builder, block, env, shapes):
                 block.fail_if(form.draw(Lane(builder, self._fields, self._rows(block, env), INT64(0)), shapes), env)
@@ -64,16 +67,13 @@ class Loops:
         if not self._quick:
             call_kernel(builder, "enter_block", VOID, [block])
         self._tables = [read(builder, tables, k) for k in range(2 * len(self._task.tables))]
+        self._tables[::2] = [builder.inttoptr(address, BYTE.as_pointer()) for address in self._tables[::2]]
         yield builder, BlockReader(self._fields, len(self._task.params), builder, block), *arguments
         builder.ret(INT32(1))
         self.roles.append(role)
 
     def _rows(self, block: BlockReader, first: Any) -> dict[str, list[Any]]:
         return block.rows(first) | {"tables": self._tables}
-
-    def _observed(self, rows: Rows) -> Rows:
-        """With what a quick task's loops may take for granted."""
-        return {**rows, "wants observations": [BIT(1)]} if self._quick else rows
 
     def _emit_reset(self) -> None:
         draws = self._trial.reset_draws
@@ -88,14 +88,27 @@ class Loops:
                 block.fail_if(self._or_stopped(builder, self._form.show(lane, BIT(0)), loop.index), env)
 
     def _emit_step(self) -> None:
-        with self._entry("step") as (builder, block), _groups(builder, block.count) as (first, lanes):
-            rows = self._rows(block, first)
-            streams, steps = rows["streams"][0], rows["steps"][0]
-            rows["ahead"] = [draw_ahead(builder, self._trial.step_draws, streams, steps, None, lanes)]
-            if self._quick:
-                self._step_quickly(builder, block, first, lanes, rows)
-            else:
-                self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
+        with self._entry("step") as (builder, block):
+            with _groups(builder, block.count) as (first, lanes):
+                rows = self._rows(block, first)
+                streams, steps = rows["streams"][0], rows["steps"][0]
+                rows["ahead"] = [draw_ahead(builder, self._trial.step_draws, streams, steps, None, lanes)]
+                if self._quick:
+                    self._step_quickly(builder, block, first, lanes, rows)
+                else:
+                    self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
+            self._warn_of_nan(builder, block, "step", "rewards")
+            self._warn_of_nan(builder, block, "observe", "observations")
+
+    def _emit_observe(self) -> None:
+        with self._entry("observe") as (builder, block):
+            with _groups(builder, block.count) as (first, lanes):
+                self._over_lanes(builder, block, first, lanes, self._show_lane, self._rows(block, first))
+            self._warn_of_nan(builder, block, "observe", "observations")
+
+    def _warn_of_nan(self, builder: Any, block: BlockReader, role: str, name: str) -> None:
+        if self._nan:
+            self._nan.emit(builder, block, role, block.rows(INT64(0))[name][0], getattr(self._fields, name).size)
 
     def _step_quickly(self, builder: Any, block: BlockReader, first: Any, lanes: Any, rows: Rows) -> None:
         """A loop for each case, as the vectoriser does badly with a condition that holds for all lanes or none."""
@@ -167,8 +180,19 @@ class Loops:
             builder.store(builder.or_(builder.load(any_cause), cause), any_cause)
             with builder.if_then(BIT(0) if self._quick else is_set(builder, cause), likely=False):
                 builder.ret(cause)
+            last = builder.block
+        if self._quick:
+            _interleave(self._module, last.terminator)
         builder.ret(builder.load(any_cause))
         return function
+
+
+def _interleave(module: Any, latch: Any) -> None:
+    """Physics is one long chain of dependent operations. Several vectors side by side keep the CPU's pipes busy."""
+    hint = module.add_metadata(["llvm.loop.interleave.count", INT32(_VECTORS_SIDE_BY_SIDE)])
+    loop = ir.MDValue(module, (), str(len(module.metadata)))
+    loop.operands = (loop, hint)
+    latch.set_metadata("llvm.loop", loop)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba.core.errors import NumbaError
 
 from widestep._base.errors import suggestion
 from widestep._user.compiler.code import Refusal
@@ -39,6 +38,8 @@ _FIXED = {
     r"Cannot infer the type of variable|imprecise type": (
         "the type of an empty list or dict cannot be told; use an array of a fixed size, such as np.zeros(n)"
     ),
+    r"NumPyRandomGeneratorType": "it has a generator of its own; draw from the argument rng",
+    r"lowering Params\(|setattr: \(Params\(": "p is read-only; keep what changes in the state",
     r"IMPORT_NAME": "it has an import; move that to the top of the file",
     r"STORE_GLOBAL|STORE_DEREF|nonlocal": "it assigns to an outer variable; keep what changes in the state",
     r"yield in a closure": "it has a generator expression; use a list in brackets, or a loop",
@@ -46,7 +47,7 @@ _FIXED = {
     r"[Uu]nsupported opcode|context manager|DICT_MERGE|CALL_FUNCTION_EX": (
         "this Python construct is not supported; write it with plain assignments, calls and loops"
     ),
-    r"failed to unpack": "the number of names on the left is not the number of values on the right",
+    r"failed to unpack|wrong tuple length": "the number of names on the left is not the number of values on the right",
 }
 
 
@@ -67,10 +68,11 @@ def explain(task: Task, error: Exception, files: Collection[str]) -> str:
             where = place(names[name], int(found[2] or found[4]))
             return _cause(task, text[: found.start()] if _is_told(text[: found.start()]) else text, where) + where
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    locations = [frame.f_locals.get("loc") or getattr(frame.f_locals.get("self"), "loc", None) for frame in frames]
+    locations = [getattr(error, "loc", None)]
+    locations += [frame.f_locals.get("loc") or getattr(frame.f_locals.get("self"), "loc", None) for frame in frames]
     known = [loc for loc in locations if getattr(loc, "filename", None) in files]
     where = place(known[-1].filename, known[-1].line) if known else ""
-    return _cause(task, text if isinstance(error, NumbaError) or not known else "", where) + where
+    return _cause(task, text, where) + where
 
 
 def _is_told(text: str) -> bool:
@@ -82,8 +84,6 @@ def _cause(task: Task, text: str, where: str) -> str:
         if re.search(pattern, text):
             return words
     if found := re.search(r"Cannot resolve setattr: \((.*)\)\.(\w+) =", text):
-        if found[1].startswith("Params("):
-            return "p is read-only; keep what changes in the state"
         return _unknown_attribute(task, found[2], found[1])
     if found := re.search(r"No implementation of function Function\((.*)\) found.*\s+>>> (\w+)\((.*)\)\s*\n", text):
         return _bad_call(task, found[2], split_types(found[3]), text)
@@ -105,10 +105,16 @@ def _cause(task: Task, text: str, where: str) -> str:
     if found := re.search(r"Invalid use of getiter with parameters \((.*)\)", text):
         hint = "its items must be of one type" if "Tuple" in found[1] else "loop over a range or an array"
         return f"{words_for(found[1])} cannot be looped over; {hint}"
-    if found := re.search(r"(missing a required argument|too many positional arguments|unexpected keyword).*", text):
+    if found := re.search(
+        r"(missing a required argument|too many positional arguments|unexpected keyword)[^\"\n]*", text
+    ):
         return f"a call does not match its function: {found[0]}"
     if found := re.search(r"Invalid use of (.*) with parameters \((.*)\)", text):
         return f"{words_for(found[1])} cannot be called with {_listed(split_types(found[2]))}"
+    if found := re.search(r"\brng\.(\w+)\(", where):
+        return _bad_method(found[1], "rng")
+    if re.search(r"[-+*/%&|^]=", where):
+        return "in place, an array cannot take a result of a wider kind, as ints cannot floats; nor may it be read-only"
     return f"this is not supported in compiled code; {_LOOP}" if where else text.strip() or "it is not supported"
 
 
@@ -158,6 +164,9 @@ def _bad_method(name: str, owner: str) -> str:
 def _bad_call(task: Task, name: str, kinds: list[str], text: str) -> str:
     if name.endswith(("getitem", "setitem")):
         return _bad_index(task, name.endswith("setitem"), kinds)
+    if kinds[:1] == ["rng"] and name in METHODS:
+        return f"rng.{name} cannot take {_listed(kinds[1:])}; it has the arguments of NumPy's Generator.{name}"
+    name = name.removeprefix("array_")
     symbol = _OPERATORS.get(name) or _OPERATORS.get(name[1:] if name.startswith("i") else "")
     if symbol and any("Tuple(" in kind for kind in kinds):
         return "a tuple, such as the state or a Box action, cannot be used as a number; index it, or use np.array(...)"

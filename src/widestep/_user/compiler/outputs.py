@@ -16,6 +16,8 @@ from widestep._user.compiler.failures import Fault, fault_cause
 from widestep._user.compiler.records import RecordType, type_of
 from widestep._user.spaces import choice_counts
 
+_CHUNK = 16
+
 
 def constants(builder: Any, values: Any, item: Any) -> Any:
     """A pointer to them."""
@@ -49,24 +51,46 @@ class Observation:
 
     def check(self, context: Any, builder: Any, address: Any) -> Any:
         """For NaN, and for a choice that does not exist, which no network could be given."""
-        has_nan, is_outside = (cgutils.alloca_once_value(builder, BIT(0)) for _ in range(2))
+        cause = INT64(0)
         for space, offset in self._parts:
-            if space.dtype.kind != "f" and not isinstance(space, Discrete | MultiDiscrete):
-                continue
             kind = from_dtype(space.dtype)
             values = builder.bitcast(at(builder, address, offset), context.get_data_type(kind).as_pointer())
-            with cgutils.for_range(builder, INT64(math.prod(space.shape))) as loop:
-                value = read(builder, values, loop.index)
-                if space.dtype.kind == "f":
-                    flag, is_bad = has_nan, builder.fcmp_unordered("uno", value, value)
-                else:
-                    ends = (space.start, space.n if isinstance(space, Discrete) else space.nvec)
-                    start, count = (read(builder, constants(builder, end, INT64), loop.index) for end in ends)
-                    place = builder.sub(context.cast(builder, value, kind, types.int64), start)
-                    flag, is_bad = is_outside, builder.icmp_unsigned(">=", place, count)
-                builder.store(builder.or_(builder.load(flag), is_bad), flag)
-        cause = builder.select(builder.load(is_outside), fault_cause(Fault.OUTSIDE_SPACE, "observe"), INT64(0))
-        return builder.select(builder.load(has_nan), fault_cause(Fault.NAN_OBSERVATION, "observe"), cause)
+            if space.dtype.kind == "f":
+                is_bad, fault = _has_nan(builder, values, math.prod(space.shape)), Fault.NAN_OBSERVATION
+            elif isinstance(space, Discrete | MultiDiscrete):
+                is_bad, fault = _is_outside(Site(context, builder), space, kind, values), Fault.OUTSIDE_SPACE
+            else:
+                continue
+            cause = builder.select(is_bad, fault_cause(fault, "observe"), cause)
+        return cause
+
+
+def _has_nan(builder: Any, values: Any, count: int) -> Any:
+    """With vectors written out, since LLVM would unroll a short loop into a branch for each value."""
+    found = cgutils.alloca_once_value(builder, BIT(0))
+
+    def look_at(first: Any, width: int) -> None:
+        pointer = builder.bitcast(at(builder, values, first), ir.VectorType(values.type.pointee, width).as_pointer())
+        vector = builder.load(pointer, align=1)
+        bits = builder.bitcast(builder.fcmp_unordered("uno", vector, vector), ir.IntType(width))
+        builder.store(builder.or_(builder.load(found), is_set(builder, bits)), found)
+
+    whole, rest = divmod(count, _CHUNK)
+    with cgutils.for_range(builder, INT64(whole)) as loop:
+        look_at(builder.mul(loop.index, INT64(_CHUNK)), _CHUNK)
+    if rest:
+        look_at(INT64(count - rest), rest)
+    return builder.load(found)
+
+
+def _is_outside(site: Site, space: Any, kind: Any, values: Any) -> Any:
+    builder, found = site.builder, cgutils.alloca_once_value(site.builder, BIT(0))
+    with cgutils.for_range(builder, INT64(math.prod(space.shape))) as loop:
+        ends = (space.start, space.n if isinstance(space, Discrete) else space.nvec)
+        start, count = (read(builder, constants(builder, end, INT64), loop.index) for end in ends)
+        place = builder.sub(site.context.cast(builder, read(builder, values, loop.index), kind, types.int64), start)
+        builder.store(builder.or_(builder.load(found), builder.icmp_unsigned(">=", place, count)), found)
+    return builder.load(found)
 
 
 def check_mask(builder: Any, space: Any, mask: Any) -> Any:

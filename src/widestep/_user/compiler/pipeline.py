@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import ir
+from numba.core.analysis import compute_use_defs
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions, get_definition, guard
@@ -13,9 +14,11 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 from widestep._user.compiler.algebra import matmul
 from widestep._user.compiler.lowering import CheckedLower
-from widestep._user.compiler.substitutes import as_float
+from widestep._user.compiler.stores import as_operand
+from widestep._user.compiler.substitutes import as_float, require_assigned
 
 _JOINERS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")  # Numba's take only tuples
+_DTYPES = {"int": np.int64, "float": np.float64, "bool": np.bool_}
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -31,11 +34,43 @@ class _Rewrites(FunctionPass):
             for step in list(block.find_insts(ir.Assign)):
                 if isinstance(step.value, ir.Expr):
                     _Rewriter(function, block, step).rewrite()
+        _guard_unassigned(function)
         function._definitions = build_definitions(function.blocks)
         return True
 
 
+def _read_before_assigned(blocks: Any) -> set[str]:
+    """On some path from the function's start."""
+    live, assigned = compute_use_defs(blocks)
+    total = -1
+    while total != (total := sum(map(len, live.values()))):
+        for label in sorted(blocks, reverse=True):
+            for successor in blocks[label].terminator.get_targets():
+                live[label] |= live[successor] - assigned[label]
+    return live[min(blocks)]
+
+
+def _guard_unassigned(function: Any) -> None:
+    """Numba reads a variable that has no value yet as zero. Give each that might be so a flag, which its uses check."""
+    blocks, entry = function.blocks, function.blocks[min(function.blocks)]
+    live = _read_before_assigned(blocks)
+    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in sorted(live) if name.isidentifier()}
+    for block in blocks.values():
+        for step in list(block.body):
+            target = step.target.name if isinstance(step, ir.Assign) else None
+            source = step.value if target else step
+            read = [source] if isinstance(source, ir.Var) else getattr(source, "list_vars", list)()
+            for name in sorted({variable.name for variable in read} & flags.keys()):
+                _Rewriter(function, block, step).require(flags[name], name)
+            if target in flags:
+                block.insert_after(ir.Assign(ir.Const(True, step.loc), flags[target], step.loc), step)
+    for flag in flags.values():
+        entry.prepend(ir.Assign(ir.Const(False, entry.loc), flag, entry.loc))
+
+
 class _Rewriter:
+    """Changes one statement, and puts what that needs before it."""
+
     def __init__(self, function: Any, block: Any, step: Any) -> None:
         self._function, self._block, self._step = function, block, step
 
@@ -50,6 +85,25 @@ class _Rewriter:
                 expr.args = [self._variable(self._call(as_float, expr.args[0])), expr.args[1]]
         elif expr.op == "call" and expr.args and self._callee(expr) in _JOINERS:
             self._join_a_tuple(expr)
+        elif expr.op == "inplace_binop":
+            expr.rhs = self._variable(self._call(as_operand, expr.lhs, expr.rhs))
+        elif expr.op == "getitem" and getattr(self._definition(expr.index), "op", None) == "build_list":
+            expr.index = self._variable(self._call(np.array, expr.index))
+        elif expr.op == "call" and self._callee(expr) == "dot" and len(expr.args) == 1:
+            self._step.value = self._call(matmul, self._definition(expr.func).value, *expr.args)
+        elif expr.op == "call" and self._callee(expr) not in ("isinstance", "map"):
+            expr.args = [self._as_dtype(variable) for variable in expr.args]
+            expr.kws = [(name, self._as_dtype(variable)) for name, variable in expr.kws]
+
+    def require(self, flag: Any, name: str) -> None:
+        self._variable(self._call(require_assigned, flag, self._variable(ir.Const(name, self._step.loc))))
+
+    def _as_dtype(self, variable: Any) -> Any:
+        """Numba takes only NumPy's own types for `dtype=int`."""
+        found = self._definition(variable)
+        if isinstance(found, ir.Global) and found.name in _DTYPES and isinstance(found.value, type):
+            return self._variable(ir.Global(found.name, _DTYPES[found.name], self._step.loc))
+        return variable
 
     def _join_a_tuple(self, call: Any) -> None:
         if self._is_written_out(call.args[0]):

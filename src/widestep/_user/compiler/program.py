@@ -14,6 +14,7 @@ from widestep._user.compiler.failures import exception_for
 from widestep._user.compiler.forms import TupleForm, TypedForm
 from widestep._user.compiler.functions import compile_functions, own_settings
 from widestep._user.compiler.loops import Loops
+from widestep._user.compiler.nan_warning import NanWarning
 from widestep._user.compiler.table import Closures, Table, new_library
 from widestep._user.layout import fields_of
 from widestep._user.results import WrongResult, result_form
@@ -29,6 +30,7 @@ class Program:
     def __init__(self, task: Task) -> None:
         self._task, self._fields = task, fields_of(task)
         self._form = TypedForm(task) if is_typed(task) else TupleForm(task)
+        self.nan_warning = None if is_typed(task) else NanWarning(task)
         with global_compiler_lock, own_settings():
             self._compiled = compile_functions(task, self._form.kinds)
         self._context = self._compiled["step"].target_context
@@ -87,6 +89,6 @@ class Program:
                 except WrongResult as error:
                     raise WrongResult(f"in what {title(self._task, role)} returns, {error}") from None
             self._form.context, self._form.calls = self._context, calls
-            loops = Loops(self._task, self._form, self._trial, self._quick, module, prefix)
+            loops = Loops(self._task, self._form, self._trial, self._quick, self.nan_warning, module, prefix)
         self.library.add_ir_module(module)
         return {role: self.library.get_pointer_to_function(prefix + role) for role in loops.roles}

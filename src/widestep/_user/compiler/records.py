@@ -11,7 +11,8 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_getattr_generic, models, register_model
 
 from widestep._user.compiler.code import REALS, Refusal, Site, at
-from widestep._user.compiler.stores import Elements, assign, converted, is_assignable, is_real_array
+from widestep._user.compiler.elements import Elements
+from widestep._user.compiler.stores import assign, converted, is_assignable, is_real_array
 from widestep._user.compiler.words import words_for
 
 

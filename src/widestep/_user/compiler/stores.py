@@ -3,18 +3,20 @@
 Numba's own wraps such values, divides for each element, and takes seconds to compile the wording of its errors.
 """
 
-import functools
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.cpython.listobj import ListInstance
-from numba.np.arrayobj import extents_may_overlap, get_array_memory_extents, load_item, store_item
+from numba.extending import lower_builtin, type_callable
 
 from widestep._user.compiler.code import BIT, INT64, REALS, Site, at, on_stack
+from widestep._user.compiler.elements import Elements, all_equal
 from widestep._user.state import DoesNotFit
 
 
@@ -41,6 +43,25 @@ class _SliceFromMixedTuple(AbstractTemplate):
         return None
 
 
+def as_operand(target: Any, value: Any) -> Any:
+    """The right side of `target += value`. An int takes on an unsigned array's dtype, as in NumPy."""
+
+
+@type_callable(as_operand)
+def _operand_type(context: Any) -> Any:
+    def typer(target: Any, value: Any) -> Any:
+        is_unsigned = is_real_array(target) and not getattr(target.dtype, "signed", True)
+        return target.dtype if is_unsigned and isinstance(value, types.Integer) else value
+
+    return typer
+
+
+@lower_builtin(as_operand, types.Any, types.Any)
+def _emit_operand(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    value = converted(Site(context, builder), arguments[1], signature.args[1], signature.return_type, "the array")
+    return impl_ret_borrowed(context, builder, signature.return_type, value)
+
+
 def misfit(site: Site, value: Any, kind: Any, to: Any) -> Any:
     """Whether a number lies outside what an integer type holds. A fraction is cut off, as by NumPy."""
     builder, kind = site.builder, types.unliteral(kind)
@@ -65,53 +86,49 @@ def _does_not_fit(name: str, to: Any) -> str:
     return f"a value does not fit {name}, which holds {to}{limits}"
 
 
-class Elements:
-    """An array in IR."""
+@dataclass
+class Formula:
+    """An array that is never made: `compute` gives each of its elements, of type `dtype`, from those of `arrays`."""
 
-    def __init__(self, site: Site, kind: Any, value: Any) -> None:
-        self._site, self.kind = site, kind
-        self.struct = site.context.make_array(kind)(site.context, site.builder, value)
-        self.shape = cgutils.unpack_tuple(site.builder, self.struct.shape, kind.ndim)
-        self.strides = cgutils.unpack_tuple(site.builder, self.struct.strides, kind.ndim)
-
-    def pointer(self, index: Any) -> Any:
-        site, layout = self._site, self.kind.layout
-        return cgutils.get_item_pointer2(
-            site.context, site.builder, self.struct.data, self.shape, self.strides, layout, list(index)
-        )
-
-    def load(self, index: Any) -> Any:
-        return load_item(self._site.context, self._site.builder, self.kind, self.pointer(index))
-
-    def store(self, index: Any, value: Any) -> None:
-        store_item(self._site.context, self._site.builder, self.kind, value, self.pointer(index))
-
-    def extents(self) -> Any:
-        site, data = self._site, self.struct.data
-        return get_array_memory_extents(
-            site.context, site.builder, self.kind, self.struct, self.shape, self.strides, data
-        )
+    dtype: Any
+    arrays: list[Elements]
+    compute: Callable[[list[Any]], Any]
 
 
 def assign(site: Site, target: Elements, kind: Any, value: Any, name: str, combine: Any = None) -> None:
     """`target[...] = value`, or with an operator to `combine` them, `target += value` and its kin."""
     context, builder, to = site.context, site.builder, target.kind.dtype
+    formula = _as_formula(site, kind, value, to, name)
     any_misfit = cgutils.alloca_once_value(builder, BIT(0))
 
-    def fill(item_kind: Any, item_at: Callable[[Any], Any]) -> None:
+    def fill(item_at: Callable[[Any], Any]) -> None:
         with cgutils.loop_nest(builder, target.shape, INT64) as index:
-            result_kind, result = item_kind, item_at(index)
+            result_kind, result = formula.dtype, item_at(index)
             if combine:
-                result_kind, result = _combined(site, combine, to, target.load(index), item_kind, result)
+                result_kind, result = _combined(site, combine, to, target.load(index), result_kind, result)
             bad = misfit(site, result, result_kind, to)
             builder.store(builder.or_(builder.load(any_misfit), bad), any_misfit)
             fitting = builder.select(bad, result.type(0), result)
             target.store(index, context.cast(builder, fitting, result_kind, to))
 
-    if isinstance(kind, REALS):
-        fill(kind, lambda index: value)
-    else:
-        _from_array(site, target, _as_array(site, kind, value, to, name), name, fill, skips_itself=not combine)
+    def broadcast(index: Any) -> Any:
+        return formula.compute([array.load(array.broadcast(index)) for array in formula.arrays])
+
+    is_plain, is_tangled = BIT(1), BIT(0)
+    for array in formula.arrays:
+        site.raise_if(builder.not_(array.fits(target)), ValueError, f"the value's shape does not match that of {name}")
+        is_plain = builder.and_(is_plain, all_equal(builder, array.shape, target.shape))
+        is_tangled = builder.or_(is_tangled, array.is_tangled_with(target))
+    with builder.if_else(is_tangled, likely=False) as (staged, direct):
+        with staged:
+            if any(array.kind.mutable for array in formula.arrays):
+                _through_copy(site, target, formula.dtype, broadcast, fill)
+        with direct, builder.if_else(is_plain, likely=True) as (plain, repeated):
+            with plain:
+                if all(array.kind.ndim == target.kind.ndim for array in formula.arrays):
+                    fill(lambda index: formula.compute([array.load(index) for array in formula.arrays]))
+            with repeated:
+                fill(broadcast)
     site.raise_if(builder.load(any_misfit), DoesNotFit, _does_not_fit(name, to))
 
 
@@ -121,6 +138,15 @@ def _combined(site: Site, combine: Any, to: Any, old: Any, kind: Any, value: Any
     if to == types.uint64:
         kind, value = to, site.context.cast(site.builder, value, kind, to)
     return site.apply(combine, [to, kind], [old, value])
+
+
+def _as_formula(site: Site, kind: Any, value: Any, to: Any, name: str) -> Formula:
+    if isinstance(value, Formula):
+        return value
+    if isinstance(kind, REALS):
+        return Formula(kind, [], lambda items: value)
+    array = _as_array(site, kind, value, to, name)
+    return Formula(array.kind.dtype, [array], lambda items: items[0])
 
 
 def _as_array(site: Site, kind: Any, value: Any, to: Any, name: str) -> Elements:
@@ -137,44 +163,6 @@ def _as_array(site: Site, kind: Any, value: Any, to: Any, name: str) -> Elements
     return source
 
 
-def _from_array(
-    site: Site, target: Elements, source: Elements, name: str, fill: Callable[..., None], skips_itself: bool
-) -> None:
-    context, builder, item_kind = site.context, site.builder, source.kind.dtype
-
-    def all_equal(these: Any, those: Any) -> Any:
-        tests = [builder.icmp_signed("==", *pair) for pair in zip(these, those, strict=False)]
-        return functools.reduce(builder.and_, tests, BIT(len(these) == len(those)))
-
-    extra = source.kind.ndim - target.kind.ndim
-    wanted = [INT64(1)] * extra + target.shape[max(-extra, 0) :]
-    repeats = [builder.icmp_signed("==", length, INT64(1)) for length in source.shape]
-    for length, other, is_repeated in zip(source.shape, wanted, repeats, strict=True):
-        differs = builder.not_(builder.or_(is_repeated, builder.icmp_signed("==", length, other)))
-        site.raise_if(differs, ValueError, f"the value's shape does not match that of {name}")
-
-    def broadcast(index: Any) -> Any:
-        own = [INT64(0)] * extra + list(index)[max(-extra, 0) :]
-        return source.load([builder.select(repeat, INT64(0), k) for repeat, k in zip(repeats, own, strict=True)])
-
-    overlaps = is_itself = BIT(0)
-    if source.kind.mutable:
-        overlaps = extents_may_overlap(context, builder, *source.extents(), *target.extents())
-    if skips_itself and item_kind == target.kind.dtype:  # as at the end of `s.stock += order`
-        one, other = ([builder.ptrtoint(a.struct.data, INT64), *a.shape, *a.strides] for a in (source, target))
-        is_itself = all_equal(one, other)
-
-    with builder.if_then(builder.not_(is_itself)), builder.if_else(overlaps, likely=False) as (staged, direct):
-        with staged:
-            _through_copy(site, target, item_kind, broadcast, fill)
-        with direct, builder.if_else(all_equal(source.shape, target.shape), likely=True) as (same, repeated):
-            with same:
-                if not extra:
-                    fill(item_kind, source.load)
-            with repeated:
-                fill(item_kind, broadcast)
-
-
 def _through_copy(site: Site, target: Elements, kind: Any, item_at: Any, fill: Callable[..., None]) -> None:
     context, builder = site.context, site.builder
     item = context.get_value_type(kind)
@@ -189,5 +177,5 @@ def _through_copy(site: Site, target: Elements, kind: Any, item_at: Any, fill: C
 
     with cgutils.loop_nest(builder, target.shape, INT64) as index:
         builder.store(item_at(index), place(index))
-    fill(kind, lambda index: builder.load(place(index)))
+    fill(lambda index: builder.load(place(index)))
     context.nrt.free(builder, memory)

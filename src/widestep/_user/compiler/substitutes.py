@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.extending import overload
+from numba.extending import overload, type_callable
 
 from widestep._user.compiler import algebra
 from widestep._user.compiler.code import CALLED, INLINED, REALS
@@ -50,7 +50,7 @@ def cos(x: Any) -> Any:
 
 
 def clip(a: Any, a_min: Any, a_max: Any) -> Any:
-    """Numba's own `np.clip` takes only arrays."""
+    """Numba's own takes only arrays, and keeps their dtype whatever that of the bounds."""
     return np.clip(a, a_min, a_max)
 
 
@@ -62,6 +62,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def as_float(x: Any) -> Any:
     """The base of a power whose exponent is written with a minus sign."""
     return x * 1.0
+
+
+def require_assigned(is_assigned: bool, name: str) -> None:
+    """Emitted by lowering.py, which knows the line."""
+
+
+type_callable(require_assigned)(lambda context: lambda is_assigned, name: types.none)
 
 
 @overload(as_float, jit_options=INLINED, strict=False)
@@ -104,11 +111,11 @@ def _compiled_cos(x: Any) -> Any:
 
 @overload(clip, jit_options=INLINED, strict=False)
 def _compiled_clip(a: Any, a_min: Any, a_max: Any) -> Any:
-    if not _is_real(a):
-        return clip
-    if not _is_real(a_min):
+    if isinstance(a, types.BaseTuple | types.List):
+        return lambda a, a_min, a_max: clip(np.asarray(a), a_min, a_max)
+    if a_min == types.none:
         return lambda a, a_min, a_max: np.minimum(a, a_max)
-    if not _is_real(a_max):
+    if a_max == types.none:
         return lambda a, a_min, a_max: np.maximum(a, a_min)
     return lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)
 

@@ -1,0 +1,121 @@
+"""Users' tasks, beside what a user would otherwise write: Gymnasium's envs, or careful NumPy over the whole batch."""
+
+import itertools
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import gymnasium
+import numpy as np
+
+import widestep
+from bench.peers import NUMPY
+from bench.results import Results
+from bench.stepping import ours, yardstick
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ENVS = 4096
+
+FIRST_STEP = """
+import runpy, sys, time, widestep
+start = time.perf_counter()
+task = runpy.run_path(sys.argv[1])["TASK"]
+if task.id not in widestep.task_ids():
+    widestep.register(task)
+envs = widestep.make_vec(task.id)
+envs.reset()
+envs.step(envs.action_space.sample())
+print(time.perf_counter() - start)
+"""
+
+
+class NumPyInventory:
+    """examples/inventory.py. Its episodes all end together, which spares it any masking."""
+
+    def __init__(self, example: SimpleNamespace) -> None:
+        self.example, self.p, self.rng = example, SimpleNamespace(**example.TASK.params), np.random.default_rng(0)
+        self.stock, self.cash, self.steps = np.full((ENVS, example.PRODUCTS), 10), np.zeros(ENVS), 0
+        self.ones = np.ones(example.PRODUCTS, int)  # a product sums short rows faster than `sum` does
+
+    def step(self, actions: np.ndarray) -> tuple:
+        example, p, stock = self.example, self.p, self.stock
+        bought = example.CASE * actions
+        stock += bought
+        np.minimum(stock, example.SHELF, out=stock)
+        sold = self.rng.poisson(example.MEAN_DEMAND, stock.shape)
+        np.minimum(sold, stock, out=sold)
+        stock -= sold
+        profit = p.price * (sold @ self.ones) - p.cost * (bought @ self.ones) - p.holding * (stock @ self.ones)
+        self.cash += profit
+        self.steps += 1
+        truncated, info = np.full(ENVS, self.steps == example.TASK.max_episode_steps), {"cash": self.cash.copy()}
+        if truncated[0]:
+            stock[:], self.cash[:], self.steps = 10, 0, 0
+        return stock.astype(np.float32), profit, np.zeros(ENVS, bool), truncated, info
+
+
+class NumPyReplay:
+    """examples/replay.py, with its windows taken from a strided view."""
+
+    def __init__(self, example: SimpleNamespace) -> None:
+        self.example, self.prices, self.rng = example, example.TASK.tables["prices"], np.random.default_rng(0)
+        self.windows = np.lib.stride_tricks.sliding_window_view(self.prices, example.WINDOW)
+        self.reset()
+
+    def reset(self) -> None:
+        self.day = self.rng.integers(self.example.WINDOW, len(self.prices) - self.example.EPISODE, ENVS)
+        self.position, self.wealth, self.steps = np.zeros(ENVS, int), np.full(ENVS, 1e6), 0
+
+    def step(self, actions: np.ndarray) -> tuple:
+        window, before = self.example.WINDOW, self.prices[self.day]
+        self.day += 1
+        fees = self.example.TASK.params["fee"] * np.abs(actions - self.position)
+        gain = actions * (self.prices[self.day] / before - 1) - fees
+        self.position = actions
+        self.wealth *= 1 + gain
+        self.steps += 1
+        truncated, info = np.full(ENVS, self.steps == self.example.EPISODE), {"wealth": self.wealth.copy()}
+        if truncated[0]:
+            self.reset()
+        seen, observations = self.windows[self.day - window], np.empty((ENVS, window + 1), np.float32)
+        seen *= (1 / self.prices[self.day])[:, None]
+        seen -= 1
+        observations[:, :window], observations[:, window] = seen, self.position
+        return observations, 100 * gain, np.zeros(ENVS, bool), truncated, info
+
+
+def load(name: str) -> SimpleNamespace:
+    example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
+    if example.TASK.id not in widestep.task_ids():
+        widestep.register(example.TASK)
+    return example
+
+
+def against(results: Results, example: SimpleNamespace, who: str, other: object, least: float) -> None:
+    envs = widestep.make_vec(example.TASK.id, ENVS, num_threads=1)
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    actions = [envs.action_space.sample() for _ in range(16)]
+    calls = {name: map(one.step, itertools.cycle(actions)).__next__ for name, one in (("Task", envs), (who, other))}
+    race = results.race(example.TASK.id, calls, ENVS, seconds_each=1.5)
+    results.target(f"{example.TASK.id}, times {who}", race.ratio("Task", who), least=least)
+
+
+def own_tasks(results: Results) -> None:
+    if not results.has("users' tasks", "numba"):
+        return
+    for name in ("cartpole_task", "inventory"):
+        seconds = float(subprocess.check_output([sys.executable, "-c", FIRST_STEP, EXAMPLES / f"{name}.py"]))
+        results.target(f"seconds from register to the first step: {name}.py", seconds, most=5)
+
+    race = results.race("user's task", {"Task": ours(load("cartpole_task").TASK.id, ENVS), NUMPY: yardstick()}, ENVS)
+    results.target("CartPole as a Task, times NumPy CartPole", race.ratio("Task", NUMPY), least=14)
+    inventory, replay = load("inventory"), load("replay")
+    against(results, inventory, "vectorised NumPy", NumPyInventory(inventory), least=3)
+    against(results, replay, "vectorised NumPy", NumPyReplay(replay), least=3)
+    taxi_id = max(id for id in gymnasium.registry if id.startswith("Taxi-"))
+    taxis = gymnasium.make_vec(taxi_id, ENVS, vectorization_mode="sync")
+    taxis.reset(seed=0)
+    against(results, load("taxi"), "SyncVectorEnv", taxis, least=200)

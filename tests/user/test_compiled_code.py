@@ -1,0 +1,203 @@
+"""What users write within their functions: it gives NumPy's results, or raises, or is refused in plain words."""
+
+import linecache
+import math
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box
+from support import run_python
+from user_tasks import scratch, slider, started
+
+import widestep
+
+numba = pytest.importorskip("numba")
+
+GRID, COSTS, LIST = np.arange(6).reshape(2, 3), {0: 1.0}, [1, 2, 3]
+GENERATOR = np.random.default_rng(0)
+
+
+def cell(s, row):
+    return s.grid[row, 0]
+
+
+@numba.njit(boundscheck=False)
+def jitted(array, index):
+    return array[0, index]
+
+
+@numba.vectorize
+def looked_up(index):
+    return GRID[0, index]
+
+
+def step_of(*lines):
+    """Action k runs line k, in which `a` is 7. One function for all of them compiles sooner than one for each."""
+    source = ["def step(s, action, p, rng):", "    a = len(p.data) + 3"]
+    for k, line in enumerate(lines):
+        source += [f"    if action == {k}:", *(f"        {part}" for part in line.split(" // then "))]
+    source.append("    return 0.0, False")
+    name, names = f"<step {hash(lines)}>", globals() | {"math": math, "random": random}
+    linecache.cache[name] = 1, None, [f"{line}\n" for line in source], name
+    exec(compile("\n".join(source), name, "exec"), names)
+    return names["step"]
+
+
+IDIOMS = [
+    "s.row[1:] = s.row[:-1]; s.seen[:4] = s.row; s.seen[1:] += s.seen[:-1]; s.grid[...] = s.grid.T",
+    "s.grid = s.grid.T * 2 + p.data[a - 6]; s.row[1:] = np.minimum(s.row[:-1] + a, 10)",
+    "s.seen[:3] = s.x, s.n, True; s.grid[:, 1] *= 2; s.row = 5; s['n'] = cell(s, -1) + s['row'][0]",
+    "s.seen[:] = np.concatenate([s.row, s.grid[0], [s.x, 2]])",
+    "s.grid = np.roll(s.grid, -a, axis=1); s.grid = np.roll(s.grid, a - 6, axis=0)",
+    "s.row = np.clip(s.row - 2, 0, 1); s.x = sum(s.row) + s.grid.sum() + np.linalg.norm(s.grid[:, 0])",
+    "s.seen[:3] = np.linalg.solve(s.grid, s.grid @ s.row[:3]); s.x = s.row.dot(s.row)",
+    "s.x = 2**-a + pow(3, -a) + a**-2 + 2**a + GRID.flat[-1]; s.row.flat[-2] = 9",
+    "b = np.zeros(2, dtype=np.uint8); b += a; s.n = b[0] + np.zeros(2, dtype=int)[0]",
+]
+
+
+@pytest.fixture(scope="module")
+def idioms():
+    return scratch(step_of(*IDIOMS))
+
+
+@pytest.mark.parametrize("action", range(len(IDIOMS)), ids=IDIOMS)
+def test_an_idiom_gives_what_numpy_does(idioms, action):
+    envs = started(idioms, 1)
+    expected = envs.get_state().view(np.recarray)
+    idioms.step(expected[0], action, type("Params", (), dict(idioms.tables)), None)
+    envs.step([action])
+    for name in expected.dtype.names:
+        np.testing.assert_allclose(envs.get_state()[name], expected[name], rtol=1e-12)
+
+
+FAULTS = {
+    "s.x = s.row[a]": IndexError,
+    "s.grid[0, -a] = 1": IndexError,
+    "s.x = p.data[a, 0]": IndexError,
+    "s.x = GRID.flat[a]": IndexError,
+    "s.row.flat[-a] = 1": IndexError,
+    "s.x = s.row[[0, a]][0]": IndexError,
+    "s.row[s.row + 1] = 1": IndexError,
+    "s.seen[s.row > 0] = 1": IndexError,
+    "s.byte = 40 * a": OverflowError,
+    "s.row = s.row * 2**30": OverflowError,
+    "s.n = int(math.inf * a)": OverflowError,
+    "s.x = 10 ** (3 * a)": OverflowError,
+    "s.row = s.grid[0]": ValueError,
+    "s.x = 2 ** (1 - a)": ValueError,
+    "s.n = 1 << 10 * a": ValueError,
+    "s.n = round(math.nan * a)": ValueError,
+    "if a > 9: y = 1 // then s.n = y": UnboundLocalError,
+}
+INDEXED_ELSEWHERE = [
+    "s.x = GRID.take(a)",
+    "s.x = LIST[a]",
+    "s.x = [1, 2][a]",
+    "s.x = jitted(GRID, a)",
+    "s.x = cell(s, a)",
+]
+
+
+@pytest.fixture(scope="module")
+def faulty():
+    return scratch(step_of(*FAULTS, *INDEXED_ELSEWHERE))
+
+
+@pytest.mark.parametrize(("action", "line"), list(enumerate([*FAULTS, *INDEXED_ELSEWHERE])))
+def test_a_fault_raises_with_its_env_and_line(faulty, action, line):
+    shown = re.escape(line.split(" // then ")[-1]) if line in FAULTS else ""
+    with pytest.raises(FAULTS.get(line, IndexError), match=f"(?s)step failed in env 1: .*{shown}"):
+        started(faulty, 3).step([-1, action, action])
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("s.grid[s.x, 0] = 1", r"an index must be an int, but this one is a float; write int\("),
+        ("s.x = COSTS[a]", "COSTS is a dict.*use a list"),
+        ("s.xx = 1", "s has no field 'xx'; did you mean 'x'"),
+        ("s.x = s.row", "s.x is a float, and cannot be given a 1-D array of int32"),
+        ("p.data[0, 0] = 1", "read-only"),
+        ("p.size = 3", "p is read-only"),
+        ("s.row += 0.5", "in place, an array cannot take"),
+        ("s.x = GENERATOR.random()", "draw from the argument rng"),
+        ("s.x = np.einsum('i->', s.row)", "einsum is not available.*loops"),
+        ("s.x = sum(k for k in range(3))", "generator expression; use a list"),
+        ("s.x = nothing", "nothing is not defined"),
+        ("s.x = GRID.ctypes.data", r"nothing can check what is read through \.ctypes"),
+        ("s.x = np.lib.stride_tricks.as_strided(GRID, (99,), (8,))[a]", "nothing can check.*as_strided"),
+        ("s.x = looked_up(a)", "nothing can check.*looked_up"),
+    ],
+)
+def test_what_does_not_compile_gets_its_line_and_cause(line, words):
+    with pytest.raises(TypeError, match=f"step cannot be compiled: .*{words}") as caught:
+        widestep.register(scratch(step_of(line)))
+    assert str(caught.value).endswith(f", line 4\n    {line}")
+    assert not re.search("(?i)numba|nopython|pipeline|UniTuple|candidate", str(caught.value))
+
+
+def test_a_fault_in_a_helper_gets_the_helpers_line():
+    with pytest.raises(TypeError, match=r"(?s)an index must be an int.*return s.grid\[row, 0\]"):
+        widestep.register(scratch(step_of("s.x = cell(s, s.x)")))
+
+
+def test_only_reset_and_step_may_change_the_state():
+    def observe(s, p, out):
+        s.n = 1
+
+    with pytest.raises(TypeError, match=r"observe cannot be compiled: s\.n is read-only here"):
+        widestep.register(scratch(step_of(), observe=observe))
+
+
+def test_an_observation_that_is_returned_is_refused():
+    with pytest.raises(ValueError, match=r"observe returns.*must be None: write into out"):
+        widestep.register(scratch(step_of(), observe=lambda s, p, out: s.row))
+
+
+def test_the_tuple_forms_limits_name_their_cause():
+    with pytest.raises(TypeError, match="an index must be an int"):
+        widestep.register(slider(observe=lambda state, p: (GRID[state[0], state[1]], 0)))
+    with pytest.raises(ValueError, match=r"1001 variables.*at most 1000.*dict of typed fields"):
+        slider(state=tuple(f"x{k}" for k in range(1001)))
+    with pytest.warns(UserWarning, match="Box of uint8.*float32.*typed fields") as caught:
+        slider(observation_space=Box(0, 255, (2,), np.uint8))
+    assert caught[0].filename.endswith("user_tasks.py")
+
+
+def test_draws_that_ignore_the_seed_are_warned_of():
+    def noise():
+        return random.random()
+
+    with pytest.warns(UserWarning, match="draws from np.random or random.*rng") as caught:
+        widestep.register(slider(reset=lambda p, rng: (np.random.rand(), noise())))  # noqa: NPY002
+    lines = [str(warning.message).splitlines()[-1] for warning in caught]
+    assert ["np.random.rand()" in lines[0], lines[1].strip()] == [True, "return random.random()"]
+
+
+def test_numbas_settings_neither_matter_nor_change():
+    code = """
+        import numba, numpy as np, widestep
+        from user_tasks import slider, started
+        GRID = np.zeros(3)
+        envs = started(slider(step=lambda state, action, p, rng: (state, GRID[10**9 * action], False)), 1)
+        try:
+            envs.step([1])
+        except IndexError:
+            print("raised", numba.config.BOUNDSCHECK)
+    """
+    settings = {"NUMBA_BOUNDSCHECK": "0", "NUMBA_OPT": "0", "NUMBA_FULL_TRACEBACKS": "1", "NUMBA_DEBUGINFO": "1"}
+    tests = os.path.dirname(os.path.dirname(__file__))
+    assert run_python(code, env=os.environ | settings, cwd=tests) == "raised 0"
+
+
+@pytest.mark.parametrize("name", ["numba.core.lowering.Lower.pre_block", "numba.core.cgutils.loop_nest"])
+def test_a_numba_that_lacks_what_we_use_is_named(monkeypatch, name):
+    monkeypatch.delattr(name)
+    if name.endswith("pre_block"):
+        monkeypatch.delattr("numba.core.lowering.BaseLower.pre_block")
+    with pytest.raises(RuntimeError, match=f"cannot compile tasks with Numba {numba.__version__}.*install numba=="):
+        widestep.register(scratch(step_of()))
