@@ -1,4 +1,4 @@
-"""Dietterich's (2000) taxi, with Gymnasium's numbering: integers for state, and a mask of the actions that do something."""
+"""Dietterich's (2000) taxi, with Gymnasium's numbering: integers for state, and a mask of the useful actions."""
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -75,7 +75,7 @@ widestep.register(TASK)
 
 if __name__ == "__main__":
     agent = widestep.PPO(TASK.id, seed=0, hidden=(32,), learning_rate=0.01, ent_coef=0.02, normalize=False)
-    agent.learn(600_000)
+    agent.learn(400_000)
     envs = widestep.make_vec(TASK.id, 1000)
     chance, trained = (widestep.evaluate(envs, policy, seed=1).mean() for policy in (None, agent.policy()))
     print(f"mean return: {chance:.1f} with random allowed actions, {trained:.1f} trained; the best is about 7.9")

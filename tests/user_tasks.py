@@ -174,9 +174,10 @@ def dot(**changes):
 
 def scratch(step, **changes):
     """A typed task around one `step`, which has fields of many kinds to work on, and may put results in `s.seen`."""
+    arrays = {"row": (np.int32, 4), "grid": (float, (3, 3)), "seen": (float, 9)}
     fields = {
         "id": f"Scratch{next(_numbers)}-v0",
-        "state": {"x": float, "n": int, "byte": np.uint8, "row": (np.int32, 4), "grid": (float, (3, 3)), "seen": (float, 9)},
+        "state": {"x": float, "n": int, "byte": np.uint8} | arrays,
         "params": {"size": 2},
         "tables": {"data": np.arange(12.0).reshape(4, 3)},
         "reset": _scratch_reset,
@@ -184,7 +185,7 @@ def scratch(step, **changes):
         "observe": lambda s, p, out: None,
         "observation_space": Box(0, 1, (2,)),
         "action_space": Discrete(100, start=-50),
-    }  # fmt: skip
+    }
     return widestep.Task(**fields | changes)
 
 

@@ -247,6 +247,34 @@ def test_images_pictures_wrappers_ppo_and_the_command_line(capsys):
     assert "cash" in capsys.readouterr().out
 
 
+def test_a_subset_moves_alone():
+    envs, whole = started(SHOP, 70), started(SHOP, 70)
+    got, expected = envs.step([[1, 2], [2, 0]], env_ids=[69, 3]), whole.step([[2, 0]] * 69 + [[1, 2]])
+    np.testing.assert_array_equal(got[4]["cash"], expected[4]["cash"][[69, 3]])
+    assert np.flatnonzero(envs.get_state()["day"]).tolist() == [3, 69]
+
+
+def test_fields_of_other_kinds():
+    def step(s, action, p, rng):
+        s.hero.health -= p.kinds[1].harm
+        s.hero.place[1] += action
+        s.foes[1].health = s.hero.health
+        s.size, s.wave, s.awake = s.size + 2, s.wave + 1j, not s.awake
+        return 0, False
+
+    body = [("health", np.int16), ("place", ">f4", 2)]
+    fields = {"hero": body, "foes": (body, 2), "size": int, "wave": complex, "awake": bool, "name": "U3"}
+    kinds = np.array([(1, 2), (3, 4)], [("cost", np.int8), ("harm", int)])
+    task = scratch(step, state=fields, reset=lambda s, p, rng: None, tables={"kinds": kinds}, info=("hero",))
+    envs = started(task, 2)
+    assert envs.step([3, 5])[4]["hero"]["place"].tolist() == [[0, 3], [0, 5]]
+    state = envs.get_state()[1]
+    assert (state["foes"]["health"].tolist(), *state.item()[2:]) == ([0, -4], 2, 1j, True, "")
+    envs.set_state(state)
+    assert (envs.get_state() == state).all()
+    widestep.check_task(task)
+
+
 def test_check_task_passes_them():
     for task in (SHOP, WALK, DOT):
         started(task, 1)

@@ -52,7 +52,8 @@ def _bounds(space: Any, name: str) -> Iterator[tuple[str, Any, Any]]:
     elif isinstance(space, Box):
         yield name, space.low, space.high
     else:
-        yield name, *action_bounds(space).astype(np.int64).reshape(2, *space.shape)
+        low, high = action_bounds(space).astype(np.int64).reshape(2, *space.shape)
+        yield name, low, high
 
 
 def _first(chosen: np.ndarray) -> list[tuple[int, tuple[int, ...]]]:
@@ -93,9 +94,10 @@ def _check_determinism(episodes: Episodes) -> None:
 
     def results(now: Moment) -> dict[str, Named]:
         moved = episodes.variables(now.state) | {"the reward": now.rewards, "terminated": now.terminated}
-        return {"step": moved, "observe": now.observations, "action_mask": {"mask": now.masks} if masked else {}}
+        masks = {} if now.masks is None else {"mask": now.masks}
+        return {"step": moved, "observe": now.observations, "action_mask": masks}
 
-    count, masked = episodes.count - 2, episodes.moments[0].masks is not None
+    count = episodes.count - 2
     for time, (one, other) in enumerate(zip(episodes.moments, episodes.replayed(count), strict=True)):
         for role, again in results(other).items():
             for name, values in results(one)[role].items():

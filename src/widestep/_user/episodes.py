@@ -66,7 +66,7 @@ class Episodes:
         self.moments = self._play(envs, _random_actions(envs, steps))
 
     def new_envs(self, count: int) -> VectorEnv:
-        return VectorEnv(self.task, count, num_threads=1)
+        return VectorEnv(self.task, count, num_threads=1)  # type: ignore[arg-type]  # it need not be registered
 
     def replayed(self, count: int) -> list[Moment]:
         return self._play(self.new_envs(count), np.array([now.actions[:count] for now in self.moments[1:]]))

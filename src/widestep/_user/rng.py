@@ -1,6 +1,6 @@
 """The `rng` that users' functions are given. Its methods are also what is compiled.
 
-They only pass their arguments on to functions that act by the arguments' types. compiler/rng.py has a twin of each.
+They only pass their arguments on, to functions that act by the types. compiler/rng_methods.py has their twins.
 """
 
 import ctypes

@@ -119,7 +119,7 @@ def _require_parts(space: Any, name: str) -> None:
     elif not isinstance(space, _ARRAY_SPACES):
         expected = "a Box, Discrete, MultiDiscrete, MultiBinary, or a Dict of those"
         raise TypeError(f"{name} must be {expected}, not {space!r}")
-    elif not math.prod(space.shape):
+    elif not math.prod(space.shape or ()):
         raise ValueError(f"{name} has shape {space.shape}, but must hold one number or more")
     elif np.dtype(space.dtype).itemsize > 8:
         raise TypeError(f"{name} has dtype {space.dtype}, but compiled code has at most 64 bits; use float64")

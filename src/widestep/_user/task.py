@@ -200,7 +200,7 @@ def _checked_params(params: Any) -> dict[str, float]:
     checked = {}
     for name, default in (params or {}).items():
         _check_name(name, "params")
-        if isinstance(default, list | tuple) or getattr(default, "ndim", 0):
+        if isinstance(default, list | tuple) or getattr(default, "shape", ()) != ():
             raise TypeError(f"params[{name!r}] must be a number; an array belongs in tables")
         checked[name] = finite_number(default, f"params[{name!r}]")
         if abs(checked[name]) > LARGEST_PARAMETER:

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from widestep._user.compiler import UnknownNumba
+from widestep._user.compiler import UnknownNumba, rng_methods  # noqa: F401  # which registers them
 from widestep._user.compiler.code import INLINED, Refusal
 from widestep._user.compiler.messages import explain, fault_of_ours
 from widestep._user.compiler.pipeline import Pipeline

@@ -123,7 +123,8 @@ class CheckedLower(PollingLower):
                 name, is_assigned = self.func_ir.get_definition(expr.args[1]).value, self.loadvar(expr.args[0].name)
                 self._site.raise_if(self.builder.not_(is_assigned), UnboundLocalError, f"{name} has no value yet")
                 return self.context.get_dummy_value()
-            check_operation(self._site, function, *zip(*map(self._typed, expr.args), strict=True), resty)
+            kinds, values = zip(*map(self._typed, expr.args), strict=True)
+            check_operation(self._site, function, kinds, values, resty)
         elif expr.op == "getattr" and isinstance(self.typeof(expr.value.name), types.Array) and expr.attr == "ctypes":
             raise Refusal(f"nothing can check what is read through .ctypes; index the array{self._site.place}")
         return super().lower_expr(resty, expr) if result is None else result

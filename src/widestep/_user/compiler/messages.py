@@ -68,7 +68,7 @@ def explain(task: Task, error: Exception, files: Collection[str]) -> str:
             where = place(names[name], int(found[2] or found[4]))
             return _cause(task, text[: found.start()] if _is_told(text[: found.start()]) else text, where) + where
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    locations = [getattr(error, "loc", None)]
+    locations: list[Any] = [getattr(error, "loc", None)]
     locations += [frame.f_locals.get("loc") or getattr(frame.f_locals.get("self"), "loc", None) for frame in frames]
     known = [loc for loc in locations if getattr(loc, "filename", None) in files]
     where = place(known[-1].filename, known[-1].line) if known else ""

@@ -11,11 +11,12 @@ from numba.core.runtime import rtsys
 from widestep._native.engine import SHAPE_FLOATS
 from widestep._user.compiler.calls import Call
 from widestep._user.compiler.failures import exception_for
-from widestep._user.compiler.forms import TupleForm, TypedForm
 from widestep._user.compiler.functions import compile_functions, own_settings
 from widestep._user.compiler.loops import Loops
 from widestep._user.compiler.nan_warning import NanWarning
 from widestep._user.compiler.table import Closures, Table, new_library
+from widestep._user.compiler.tuple_form import TupleForm
+from widestep._user.compiler.typed_form import TypedForm
 from widestep._user.layout import fields_of
 from widestep._user.results import WrongResult, result_form
 from widestep._user.task import Task, is_typed, title
