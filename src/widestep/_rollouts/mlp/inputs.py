@@ -1,5 +1,6 @@
 """Where a network's inputs lie in the record of an observation."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ def input_table(space: Any, record: np.dtype) -> np.ndarray:
     return np.array(list(_parts(space, record, 0)), np.int64).reshape(-1, 5)
 
 
+@functools.lru_cache(maxsize=64)
 def row_table(inputs: int) -> np.ndarray:
     """The same for observations that are already rows of float32."""
     return np.array([(0, NUMBER_DTYPES[np.dtype(np.float32)], inputs, 0, 0)], np.int64)

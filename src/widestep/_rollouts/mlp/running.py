@@ -40,8 +40,11 @@ def bind(network: Network | None, observation_space: Space | None, actions: Acti
         components = component_table(actions, None, squash=False, at_random=True)
     else:
         components = component_table(actions, network.actions, squash=network.squash, at_random=False)
-        if observation_space is None:
-            parts, observation_bytes = row_table(network.inputs), network.inputs * _FLOAT32.itemsize
+        if observation_space is None or (
+            isinstance(observation_space, spaces.Box) and observation_space.dtype == _FLOAT32
+        ):
+            inputs = network.inputs if observation_space is None else observation_space.low.size
+            parts, observation_bytes = row_table(inputs), inputs * _FLOAT32.itemsize
         else:
             record = field_of(observation_space)
             parts, observation_bytes = input_table(observation_space, record.dtype), record.nbytes
@@ -60,8 +63,9 @@ def bind(network: Network | None, observation_space: Space | None, actions: Acti
 
 def input_rows(network: Network, observations: Any, space: Space | None = None) -> np.ndarray:
     """(N, inputs) float32, from members of the space if one is known, or else from N arrays of any shape."""
-    if space is None and _are_members(observations, network.observation_space):
-        space = network.observation_space
+    own = network.observation_space
+    if space is None and own is not None and _are_members(observations, own):
+        space = own
     if space is not None:
         rows = flattened(space, observations)
     elif isinstance(observations, Mapping):
@@ -73,10 +77,10 @@ def input_rows(network: Network, observations: Any, space: Space | None = None) 
     return rows.reshape(len(rows), network.inputs)
 
 
-def _are_members(observations: Any, space: Space | None) -> bool:
+def _are_members(observations: Any, space: Space) -> bool:
     """As against rows that the caller has flattened."""
-    if space is None or isinstance(space, spaces.Dict | spaces.Tuple):
-        return space is not None and isinstance(observations, Mapping | tuple)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return isinstance(observations, Mapping | tuple)
     return np.shape(observations)[1:] == space.shape
 
 
