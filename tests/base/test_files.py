@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import user_tasks
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import random_layers
@@ -323,3 +324,25 @@ def test_permissions_are_those_of_a_renaming():
             print(error, error.errno == errno.EACCES)
     """
     assert run_python(script).splitlines() == ["MLPPolicy 0o444", "cannot save new.npz: Permission denied True"]
+
+
+def test_snapshots_and_rollouts_of_records_load_whole(tmp_path):
+    pytest.importorskip("numba")
+    for _ in user_tasks.forget_tasks_afterwards():
+        state = user_tasks.shop().state | {"θ": (np.float32, (2, 3)), "open": bool}
+        widestep.register(task := user_tasks.shop(state=state))
+        envs, twin = (widestep.make_vec(task.id, 3) for _ in range(2))
+        rollout = widestep.Collector(envs, seed=0).collect(4)
+        for thing in (rollout, envs.snapshot()):
+            thing.save(tmp_path / "thing.npz")
+            assert_whole(loaded := widestep.load(tmp_path / "thing.npz"), thing)
+        twin.restore(loaded)
+        np.testing.assert_array_equal(twin.get_state(), envs.get_state(), strict=True)
+        np.testing.assert_equal(twin.step(np.zeros((3, 2), int)), envs.step(np.zeros((3, 2), int)))
+
+
+@pytest.mark.parametrize("change", [{"extras": {"rate": np.array(0.1)}}, {"valid": np.ones((3, 2), int)}])
+def test_a_rollout_that_load_would_call_damaged_is_not_saved(tmp_path, change):
+    with pytest.raises(ValueError, match=f"cannot be saved: {next(iter(change))}"):
+        replace(make_rollout(), **change).save(tmp_path / "rollout.npz")
+    assert not list(tmp_path.iterdir())

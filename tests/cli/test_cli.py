@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,10 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import user_tasks
+from support import run_python
 
 import widestep
 from widestep._cli import main, racing
 from widestep._learn import evolution
+from widestep._tasks.registry import BUILT_IN
 
 COMMAND = [sys.executable, "-m", "widestep"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")
@@ -102,10 +106,50 @@ def test_info_on_a_task_lists_its_parameters(run):
     assert set(widestep.make_vec("Acrobot-v1").params) <= set(run("info Acrobot-v1").split())
 
 
-def test_bench_has_a_row_for_each_task(run):
-    out = run("bench --envs 8 --seconds 0.01")
-    assert re.findall(r"^widestep +(\S+) +8 ", out, re.MULTILINE) == list(widestep.task_ids())
+def test_bench_has_a_row_for_each_task_without_mujoco():
+    script = """
+    import sys
+    sys.modules["mujoco"] = None
+    from widestep._cli import main
+    sys.exit(main("bench --envs 8 --seconds 0.01".split()))
+    """
+    out = run_python(script)
+    assert re.findall(r"^widestep +(\S+) +8 ", out, re.MULTILINE) == [task.id for task in BUILT_IN]
+    assert re.findall(r"^Gymnasium \w+ +(\S+)", out, re.MULTILINE) == ["CartPole-v1"] * 2
     assert re.search(r"Gymnasium NumPy +CartPole-v1 +8 .* 1\.0x", out)
+
+
+def test_bench_sets_a_planar_task_beside_mujoco(run):
+    pytest.importorskip("mujoco")
+    ours, *_, theirs = json.loads(run("bench Hopper-v5 --json --envs 20 --seconds 0.01"))["results"]
+    assert (theirs["library"], theirs["task"], theirs["envs"]) == ("Gymnasium Sync", "Hopper-v5", 16)
+    assert ours["ratio_to_sync"] == ours["steps_per_second"] / theirs["steps_per_second"]
+
+
+@pytest.fixture(scope="module")
+def typed_tasks():
+    pytest.importorskip("numba")
+    for _ in user_tasks.forget_tasks_afterwards():
+        tasks = user_tasks.walk(), user_tasks.shop(), user_tasks.dot()
+        for task in tasks:
+            widestep.register(task)
+        yield [task.id for task in tasks]
+
+
+def test_info_and_bench_take_typed_tasks(run, typed_tasks):
+    for task, words in zip(typed_tasks, ["Discrete(16)", "weekday", "uint8"], strict=True):
+        assert words in run(f"info {task}")
+        assert task in run(f"bench {task} --envs 2 --seconds 0.001")
+
+
+def test_play_takes_typed_and_planar_tasks_and_a_saved_agent(run, refuse, typed_tasks):
+    walk, shop, _ = typed_tasks
+    for task in (walk, "Hopper-v5"):
+        widestep.PPO(task, seed=0).save("agent.npz")
+        assert "Mean return" in run(f"play {task} --policy agent.npz --steps 200 --size 4 4")
+        run(f"play {task} --steps 3 --envs 2 --size 8 8 --video run.cast")
+        assert len({json.loads(line)[2] for line in Path("run.cast").read_text("utf-8").splitlines()[1:]}) > 1
+    assert "cannot be drawn" in refuse(f"play {shop}")
 
 
 def test_bench_as_json(run):
@@ -237,7 +281,7 @@ def test_a_window_needs_a_display(refuse, monkeypatch):
         ("train CartPole-v1 --config broken.yaml", "broken.yaml"),
         ("train CartPole-v1 --config typo.yaml", "did you mean 'length'"),
         ("train CartPole-v1 --out absent/policy.npz", "cannot write"),
-        ("train CartPole-v1 --out .", "cannot write"),
+        ("train CartPole-v1 --out .", "names a folder"),
         ("train CartPole-v1 --plot absent/curve.png", "cannot write"),
         ("train CartPole-v1 --out same.png --plot same.png", "different files"),
         ("train CartPole-v1 --out policy.npz --video run.avi", "run.avi"),
@@ -287,6 +331,27 @@ def test_a_closed_pipe_is_quiet():
         process.stdout.read(1)
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("line", "status", "complaint"),
+    [
+        ("info >&-", 0, ""),
+        ("info Nothing-v0 2>&-", 2, ""),
+        ("play CartPole-v1 --steps 2 >&- <&-", 0, ""),
+        pytest.param(
+            "info >/dev/full",
+            2,
+            "widestep: error: .*No space left.*\n",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full"),
+        ),
+    ],
+)
+def test_a_closed_or_full_stream_gives_no_traceback(line, status, complaint):
+    done = subprocess.run(f"{shlex.join(COMMAND)} {line}", shell=True, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert re.fullmatch(complaint, done.stderr)
 
 
 def in_terminal(line, interrupt_at):

@@ -14,6 +14,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
+import user_tasks
 from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
 from interrupts import interrupt_often
 
@@ -158,6 +159,7 @@ def alternating_policy():
     [
         ("CartPole-v1", 3, {"autoreset_mode": "SameStep", "episode_stats": True, "length": widestep.Uniform(0.3, 0.7)}),
         ("Pendulum-v1", 2, {"exact": True, "max_episode_steps": 9, "episode_stats": True, "g": np.linspace(5, 12, N)}),
+        ("Hopper-v5", 2, {"autoreset_mode": "SameStep", "exclude_current_positions_from_observation": False}),
         ("Acrobot-v1", 1, {"max_episode_steps": 9, "backend": "baseline", "copy": False}),
     ],
 )
@@ -486,6 +488,33 @@ def test_a_users_task_reaches_the_workers_and_their_replacements(collector_pair)
     os.kill(pids(sharded)[1], signal.SIGKILL)
     assert both(pair, "collect", 30).terminated.any()
     assert sharded.stats.summary() == local.stats.summary()
+
+
+def test_a_typed_task_has_its_masks_and_info_and_sends_its_table_once(env_pair, collector_pair):
+    pytest.importorskip("numba")
+    prices = np.random.default_rng(0).uniform(1, 3, (50_000, 2))
+    for _ in user_tasks.forget_tasks_afterwards():
+        widestep.register(task := user_tasks.shop(max_episode_steps=7))
+        _, sharded = pair = env_pair(task.id, autoreset_mode="SameStep", prices=prices)
+        assert both(pair, "reset", seed=0)[1]["action_mask"].shape == (N, 7)
+        step_both(pair, 3)
+        both(pair, "reset", options={"reset_mask": np.arange(N) < 20})  # so that only one shard's episodes end
+        assert "cash" in step_both(pair, 8)[-2][4]["final_info"]
+        sharded.close()
+
+        _, sharded = pair = collector_pair(task.id, None, 1, prices=prices)
+        rollout = both(pair, "collect", 20)
+        assert not rollout.action_masks.all()
+        assert not rollout.info["overflows"].any()
+        assert_same(vars(sharded.collect(20, out=rollout)), vars(pair[0].collect(20)))
+        both(pair, "set_policy", lambda seen: np.int64(seen["stock"] < 2))  # which brings a checkpoint each time
+        rollout = both(pair, "collect", 20)
+        (worker,) = sharded._fleet.workers._workers
+        assert worker.log[-1].function is _workers._restore
+        assert len(worker.log[-1].arguments[0]) < prices.nbytes / 20
+        assert not any(isinstance(value, np.ndarray) for value in worker.log[1].arguments[1]["params"].values())
+        os.kill(pids(sharded)[0], signal.SIGKILL)
+        assert_same(vars(sharded.collect(20, out=rollout)), vars(pair[0].collect(20)))
 
 
 def test_no_room_is_an_error_that_says_so(closing, monkeypatch):

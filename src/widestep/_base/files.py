@@ -74,7 +74,7 @@ def rebuild(kind: str, version: int, header: dict[str, Any], arrays: Arrays) -> 
 
 
 def load(path: FilePath) -> Any:
-    """Read a snapshot, a rollout or a policy that `save` wrote."""
+    """Read a snapshot, a rollout, a policy, an agent or a study that `save` wrote."""
     try:
         if Path(path).exists() and not Path(path).is_file():
             raise ValueError("it is not a regular file")

@@ -4,6 +4,7 @@ import argparse
 import json
 import platform
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -15,9 +16,12 @@ from widestep._base.inputs import finite_number
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
 from widestep._cli.racing import race, stepper
+from widestep._tasks.registry import BUILT_IN
 
 _ROUNDS = 9
 _MOST_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate
+_MOST_MUJOCO_ENVS = 16  # each loads a model of its own
+_SYNC = "Gymnasium Sync"
 _YARDSTICK = ("Gymnasium NumPy", "CartPole-v1")
 
 
@@ -50,11 +54,20 @@ def run(arguments: argparse.Namespace) -> None:
         for task in tasks
     }
     batches[_YARDSTICK] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
-    batches["Gymnasium Sync", "CartPole-v1"] = gymnasium.make_vec(
-        "CartPole-v1", min(arguments.envs, _MOST_SYNC_ENVS), "sync"
-    )
+    batches[_SYNC, "CartPole-v1"] = gymnasium.make_vec("CartPole-v1", min(arguments.envs, _MOST_SYNC_ENVS), "sync")
+    batches |= _mujoco_batches(tasks, min(arguments.envs, _MOST_MUJOCO_ENVS))
     results = _measure(batches, arguments.seconds)
     print(json.dumps({**report, "results": results}, indent=2) if arguments.json else _table(report, results))
+
+
+def _mujoco_batches(tasks: Sequence[str], count: int) -> dict[tuple[str, str], gymnasium.vector.VectorEnv]:
+    """Gymnasium's own versions of the planar tasks, for which a CartPole is no yardstick. None without MuJoCo."""
+    specs = [gymnasium.registry.get(task.id) for task in BUILT_IN if task.id in tasks]
+    planar = [spec.id for spec in specs if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
+    try:
+        return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in planar}
+    except (ImportError, gymnasium.error.DependencyNotInstalled):
+        return {}
 
 
 def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds: float) -> list[dict[str, Any]]:
@@ -68,6 +81,7 @@ def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds
             "envs": envs.num_envs,
             "steps_per_second": rates[name],
             "ratio": rates[name] / rates[_YARDSTICK],
+            "ratio_to_sync": rates[name] / rates[_SYNC, name[1]] if (_SYNC, name[1]) in rates else None,
             "rounds": rounds[name],
         }
         for name, envs in batches.items()
@@ -79,9 +93,17 @@ def _table(report: dict[str, Any], results: list[dict[str, Any]]) -> str:
     heading = "widestep {widestep}, Gymnasium {gymnasium}, backend {backend}, thread limit {threads}".format(**report)
     rows = [
         f"{result['library']:15}  {result['task']:{width}}  {result['envs']:9,}"
-        f"  {result['steps_per_second'] / 1e6:14,.2f}M  {result['ratio']:7.{1 if result['ratio'] >= 1 else 3}f}x"
+        f"  {_rounded(result['steps_per_second'] / 1e6, 2):>14}M  {_rounded(result['ratio'], 1):>7}x"
+        + (f"  {result['ratio_to_sync']:7,.0f}x" if result["library"] == "widestep" and result["ratio_to_sync"] else "")
         for result in results
     ]
-    columns = f"{'Library':15}  {'Task':{width}}  {'Envs':>9}  {'Steps a second':>15}  {'Ratio':>8}"
-    footing = f"Medians of {_ROUNDS} interleaved rounds. Ratios are to Gymnasium's NumPy CartPole."
-    return "\n".join([heading, "", columns, *rows, "", footing])
+    columns = f"{'Library':15}  {'Task':{width}}  {'Envs':>9}  {'Steps a second':>15}  {'Ratio':>8}  {'To Sync':>8}"
+    footing = (
+        f"Medians of {_ROUNDS} interleaved rounds. Ratio is to Gymnasium's NumPy CartPole.",
+        "To Sync is the ratio to its SyncVectorEnv of the same task, which for planar tasks needs MuJoCo.",
+    )
+    return "\n".join([heading, "", columns, *rows, "", *footing])
+
+
+def _rounded(number: float, decimals: int) -> str:
+    return f"{number:,.{decimals if number >= 1 else 3}f}"

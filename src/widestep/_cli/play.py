@@ -17,6 +17,7 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._curriculum.lessons import read_lessons
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
+from widestep._learn.ppo import PPO
 from widestep._learn.targets import make_limited, step_limit
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.policy import MLPPolicy
@@ -35,7 +36,7 @@ Size = tuple[int, int]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help=TASK_HELP)
-    parser.add_argument("--policy", type=Path, metavar="policy.npz", help="a saved policy (default: random actions)")
+    parser.add_argument("--policy", type=Path, metavar="policy.npz", help="a policy or agent (default: random)")
     parser.add_argument("--config", type=Path, metavar="FILE.yaml", help="parameters, as in their last lessons")
     parser.add_argument(
         "--envs",
@@ -97,6 +98,8 @@ def record(
 
 def _load_policy(path: Path, envs: VectorEnv) -> MLPPolicy:
     policy = load(path)
+    if isinstance(policy, PPO):
+        policy = policy.policy()
     if not isinstance(policy, MLPPolicy):
         raise ValueError(f"{path} holds a {kind_of(policy)}, not a policy")
     try:

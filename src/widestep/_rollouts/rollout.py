@@ -8,6 +8,7 @@ import numpy as np
 
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.inputs import finite_array, finite_number, real_array
+from widestep._base.paths import FilePath
 from widestep._base.trees import leaves, map_tree
 from widestep._native import returns
 
@@ -100,6 +101,14 @@ class Rollout(Stored):
                 raise ValueError(f"the rollouts differ in {name}: {error}") from None
         rollout = cls(**stacked)
         return rollout if isinstance(given[0].rewards, np.ndarray) else rollout.to_torch()
+
+    def save(self, path: FilePath) -> None:
+        """Write a file for `widestep.load`. Any old file is replaced whole or not at all."""
+        try:
+            self._from_parts(*self._parts())  # its fields can be edited into what `load` would refuse
+        except (AttributeError, KeyError, ValueError) as error:
+            raise ValueError(f"this rollout cannot be saved: {error}") from None
+        super().save(path)
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {}
