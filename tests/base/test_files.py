@@ -190,6 +190,7 @@ def test_wrong_content_with_right_checksums_is_refused_or_usable(saved, data):
         ({"kind": None}, "not a widestep file"),
         ({"header": "[" * 100_000}, "cannot load"),
         ({"pickled": np.array([{}])}, "damaged or not a widestep file"),
+        ({"header": np.uint32([0x22, 0x8000006D, 0x22]).view("U3").reshape(())}, "not Unicode"),
         ({"save": np.savez_compressed}, "compressed"),
     ],
 )

@@ -213,6 +213,24 @@ def learning():
     yield lambda: agent.learn(4 * N), check
 
 
+def wrapped_cartpoles():
+    envs = widestep.wrappers.RecordEpisodeStatistics(widestep.wrappers.RepeatAction(cartpoles(), 2))
+    return widestep.wrappers.FrameStackObservation(widestep.wrappers.ClipReward(envs, 0, 1), 3)
+
+
+@case
+def wrapped_steps():
+    envs = wrapped_cartpoles()
+    yield lambda: (envs.reset(), envs.step(PUSH), envs.step(PUSH)), works_like(envs, wrapped_cartpoles())
+
+
+@case
+def wrapped_rollouts():
+    envs = widestep.wrappers.NormalizeReward(widestep.wrappers.NormalizeObservation(wrapped_cartpoles()))
+    collector = widestep.Collector(envs)
+    yield lambda: collector.collect(2), collects_soundly(collector)
+
+
 @case
 def saves():
     policy = network()

@@ -521,3 +521,27 @@ def test_no_room_is_an_error_that_says_so(closing, monkeypatch):
     monkeypatch.setattr(_workers, "LEAST_START_SECONDS", 1.0)
     with pytest.raises(RuntimeError, match="no room: it needs 3 CPUs on one node"):
         distributed.make_vec("CartPole-v1", N, num_workers=1, num_threads=3, timeout=1.0)
+
+
+def test_everything_in_a_policy_reaches_the_workers(collector_pair):
+    def policy(members):
+        rng = np.random.default_rng(0)
+        hidden, last = (
+            (rng.normal(size=(members, *shape)), np.zeros((members, shape[0]))) for shape in ((5, 3), (1, 5))
+        )
+        return widestep.MLPPolicy(
+            [hidden, last],
+            "elu",
+            rng.normal(size=(members, 1)),
+            action_space=gymnasium.spaces.Box(-1, 2, (1,)),
+            normalize=(rng.normal(size=(members, 3)), 2, 1),
+            layer_norm=[rng.normal(size=(2, members, 5))],
+            epsilon=0.2,
+            squash=True,
+        )
+
+    local, sharded = collector_pair("Pendulum-v1", None)
+    for members in (3, N + 2):  # sent whole, and a part to each worker
+        for collector in (local, sharded):
+            collector.set_policy(policy(members))
+        assert_same(vars(sharded.collect(4)), vars(local.collect(4)))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import zipfile
 from collections.abc import Mapping
 from typing import BinaryIO
@@ -79,4 +80,16 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
         if claimed != member.file_size - stream.tell() or not dtype.itemsize:
             raise ValueError(f"{member.filename} claims {claimed} bytes of data, but holds a different amount")
     with archive.open(member) as stream:  # anew, because seeking can switch the checksum off
-        return npy.read_array(stream, allow_pickle=False, max_header_size=_LONGEST_HEADER)
+        array = npy.read_array(stream, allow_pickle=False, max_header_size=_LONGEST_HEADER)
+    if not _is_unicode(array):
+        raise ValueError(f"{member.filename} has text that is not Unicode")
+    return array
+
+
+def _is_unicode(array: np.ndarray) -> bool:
+    """Of any text in it. NumPy makes strings of higher code points too, and Python cannot handle those."""
+    if array.dtype.names:
+        return all(_is_unicode(array[name]) for name in array.dtype.names)
+    if array.dtype.kind != "U":
+        return True
+    return bool((np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4") <= sys.maxunicode).all())
