@@ -1,5 +1,10 @@
 # The memory of a batch of envs, and the lock on it.
 
+cdef extern from "sharing.h" namespace "widestep":
+    cdef cppclass Phase:
+        int move(int start, int end)
+        void set(int phase)
+
 cdef enum:
     IDLE, IN_USE, PENDING, DEFERRED, CLOSED
 
@@ -21,7 +26,8 @@ cdef class Envs:
     cdef Batch batch
     cdef const Kernels* kernels
     cdef Watch watch
-    cdef int phase, real_type
+    cdef Phase phase
+    cdef int real_type
     cdef Py_ssize_t stride, block_size, listed_arrays
     cdef readonly int threads
     cdef readonly Py_ssize_t count, shape_count
@@ -138,18 +144,19 @@ cdef class Envs:
         return 0
 
     cdef inline int acquire(self) except -1:
-        if self.phase != IDLE:
-            raise self.refusal()
-        self.phase = IN_USE
+        cdef int found = self.phase.move(IDLE, IN_USE)
+        if found != IDLE:
+            raise self.refusal(found)
         return 0
 
-    cdef object refusal(self):
-        if self.phase == CLOSED:
+    cdef object refusal(self, int phase):
+        if phase == CLOSED:
             return error.ClosedEnvironmentError("these envs are closed")
-        if self.phase == PENDING:
+        if phase == PENDING:
             return error.AlreadyPendingCallError("a step is pending: call step_wait first", "step")
-        if self.phase == DEFERRED:
-            call = self.deferred[0]
+        if phase == DEFERRED:
+            with cython.critical_section(self):  # the one object that is read without the lock
+                call = self.deferred[0]
             return error.AlreadyPendingCallError(f"a {call} is pending: call {call}_wait first", call)
         return RuntimeError("these envs are in use by another thread")
 
@@ -157,22 +164,27 @@ cdef class Envs:
         self.acquire()
 
     def __exit__(self, *_):
-        self.phase = IDLE
+        self.phase.set(IDLE)
 
     def defer(self, str call, result):
         """Refuse all else until `deferred_result` has taken this result, of a call too quick for a thread."""
         self.acquire()
-        self.deferred = call, result
-        self.phase = DEFERRED
+        with cython.critical_section(self):
+            self.deferred = call, result
+        self.phase.set(DEFERRED)
 
     def deferred_result(self, str call):
-        if self.phase == CLOSED or self.phase == IN_USE:
-            raise self.refusal()
-        if self.phase != DEFERRED or self.deferred[0] != call:
+        cdef int found = self.phase.move(DEFERRED, IN_USE)
+        if found == CLOSED or found == IN_USE:
+            raise self.refusal(found)
+        if found != DEFERRED or self.deferred[0] != call:
+            if found == DEFERRED:
+                self.phase.set(DEFERRED)
             raise error.NoAsyncCallError(f"{call}_wait needs a call to {call}_async first", call)
         result = self.deferred[1]
-        self.deferred = call, None
-        self.phase = IDLE
+        with cython.critical_section(self):
+            self.deferred = call, None
+        self.phase.set(IDLE)
         return result
 
     cpdef int require_started(self) except -1:

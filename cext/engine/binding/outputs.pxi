@@ -1,11 +1,12 @@
 # The arrays that a step returns.
 
-cdef extern from *:
+cdef extern from "sharing.h":
     """
     // Whether the one reference to an array is ours, and no view shares its memory.
     static inline bool is_forgotten(PyObject* object) {
         auto array = (PyArrayObject_fields*)object;
-        return Py_REFCNT(object) == 1 && !array->weakreflist && array->base && Py_REFCNT(array->base) == 1;
+        using widestep::has_one_reference;
+        return has_one_reference(object) && !array->weakreflist && array->base && has_one_reference(array->base);
     }
 
     // An array with the dtype and shape of another, over memory that it does not own.

@@ -158,7 +158,7 @@ cdef class Engine(Envs):
         finally:
             if not plain:
                 self.choose_all()
-            self.phase = IDLE
+            self.phase.set(IDLE)
 
     cpdef int check_actions(self, actions) except -1:
         """Take the actions in, or raise. It needs the lock, and moves no env."""
@@ -177,17 +177,16 @@ cdef class Engine(Envs):
             self.check_actions(actions)
             self.outputs.prepare(&self.stepping.job)
             self.background.start(run_step, &self.stepping)
-            self.phase = PENDING
             self.moves += 1
+            self.phase.set(PENDING)
         except BaseException:
-            self.phase = IDLE
+            self.phase.set(IDLE)
             raise
 
     cdef bint wait(self, double timeout) except -1:
-        """Wait for the pending step. Return holding the lock if it ends in time."""
+        """Whether the pending step ends in time. It needs the lock, and gives that up only if it raises."""
         cdef double left, deadline = nanoseconds() * 1e-9 + timeout
-        cdef bint done = False
-        self.phase = IN_USE
+        cdef bint done
         try:
             while True:
                 left = deadline - nanoseconds() * 1e-9
@@ -196,27 +195,32 @@ cdef class Engine(Envs):
                 if done or left <= 0:
                     return done
                 PyErr_CheckSignals()
-        finally:
-            if not done:
-                self.phase = PENDING
+        except BaseException:
+            self.phase.set(PENDING)
+            raise
 
     def step_wait(self, double timeout):
         """None if the step is still running after `timeout` seconds."""
-        if self.phase == IDLE or self.phase == DEFERRED:
+        cdef int found = self.phase.move(PENDING, IN_USE)
+        if found == IDLE or found == DEFERRED:
             raise error.NoAsyncCallError("step_wait needs a call to step_async first", "step")
-        if self.phase != PENDING:
-            raise self.refusal()
+        if found != PENDING:
+            raise self.refusal(found)
         if not self.wait(timeout):
+            self.phase.set(PENDING)
             return None
         try:
             return self.take_result()
         finally:
-            self.phase = IDLE
+            self.phase.set(IDLE)
 
     def close(self, double timeout):
         """A pending step gets `timeout` seconds to end. After that it stops at its next block."""
-        if self.phase == IN_USE:
-            raise self.refusal()
-        if self.phase == PENDING and not self.wait(timeout):
+        cdef int found = self.phase.move(IDLE, CLOSED)
+        if found == IDLE or found == CLOSED:
+            return
+        if found == IN_USE or self.phase.move(found, IN_USE) != found:
+            raise self.refusal(IN_USE)
+        if found == PENDING and not self.wait(timeout):
             self.watch.stop()
-        self.phase = CLOSED
+        self.phase.set(CLOSED)
