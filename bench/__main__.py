@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from bench import cluster, features, learner, learner_targets, memory, report, stepping, training, wrappers
+from bench import cluster, features, learner, learner_targets, memory, own_tasks, report, stepping, training, wrappers
 from bench.results import Results
 
 SECTIONS = {  # those that leave threads or processes behind come last
@@ -16,7 +16,7 @@ SECTIONS = {  # those that leave threads or processes behind come last
     "box": features.boxes,
     "drawing": features.drawing,
     "simulate": features.simulation,
-    "user": training.user_tasks,
+    "user": own_tasks.own_tasks,
     "collect": training.collection,
     "wrappers": wrappers.wrappers,
     "solve": training.time_to_solve,

@@ -1,11 +1,9 @@
-"""Collection, time to solve, users' tasks and the Stable-Baselines3 adapter, all on one thread."""
+"""Collection, time to solve and the Stable-Baselines3 adapter, all on one thread."""
 
 import ctypes
 import functools
 import itertools
 import runpy
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,9 +11,9 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import NUMPY, native_library
+from bench.peers import native_library
 from bench.results import Results
-from bench.stepping import BEST, ours, yardstick
+from bench.stepping import BEST
 from widestep._learn.evolution import evolve
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -139,27 +137,6 @@ def time_to_solve(results: Results) -> None:
         speed_up = race.rate(who) / race.rate("Stable-Baselines3")
         results.target(f"{who} solves CartPole, times as fast as Stable-Baselines3", speed_up, least=times)
     results.figures |= {f"seconds to solve CartPole: {who}": 1 / race.rate(who) for who in solvers}
-
-
-def user_tasks(results: Results) -> None:
-    if not results.has("users' tasks", "numba"):
-        return
-    first_step = f"""
-import runpy, time, widestep
-task = runpy.run_path({str(EXAMPLES / "cartpole_task.py")!r})["TASK"]
-start = time.perf_counter()
-widestep.register(task)
-envs = widestep.make_vec(task.id)
-envs.reset()
-envs.step([0])
-print(time.perf_counter() - start)
-"""
-    seconds = float(subprocess.check_output([sys.executable, "-c", first_step]))
-    results.target("seconds from register to the first step", seconds, most=5)
-    task = runpy.run_path(str(EXAMPLES / "cartpole_task.py"))["TASK"]
-    widestep.register(task)
-    race = results.race("user's task", {"Task": ours(task.id, 4096), NUMPY: yardstick()}, 4096)
-    results.target("CartPole as a Task, times NumPy CartPole", race.ratio("Task", NUMPY), least=3)
 
 
 def sb3_adapter(results: Results) -> None:
