@@ -48,7 +48,9 @@ def stored_space(outline: dict[str, Any], name: str, arrays: Arrays) -> Space:
         if kind == "MultiDiscrete":
             return spaces.MultiDiscrete(counts, counts.dtype.type, start=start)
         if kind == "Discrete":
-            dtype = {} if counts.dtype == np.int64 else {"dtype": counts.dtype.type}  # not every Gymnasium takes one
+            dtype: Any = (
+                {} if counts.dtype == np.int64 else {"dtype": counts.dtype.type}
+            )  # not every Gymnasium takes one
             return spaces.Discrete(counts.item(), start=start.item(), **dtype)
     except AssertionError as error:  # as Gymnasium refuses bad arguments
         raise ValueError(f"{name} is no space: {error}") from None

@@ -9,8 +9,8 @@ from widestep._learn.plots import new_axes, plot_format
 
 def check_outputs(written: dict[str, Path | None], read: dict[str, Path | None]) -> None:
     """Both map options to their paths, or to None."""
-    for path in filter(None, written.values()):
-        writable_target(path)
+    for output in filter(None, written.values()):
+        writable_target(output)
     options: dict[Path, str] = {}
     for option, path in (read | written).items():
         if path and options.setdefault(path.resolve(), option) != option:

@@ -17,39 +17,45 @@ class Recipe:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
-def _tuned(algorithm: str, steps: int, hidden: int, rollout: tuple[int, int], batch_size: int, **others: Any) -> Recipe:
-    sizes = {"hidden": (hidden, hidden), "num_envs": rollout[0], "n_steps": rollout[1], "batch_size": batch_size}
+def _tuned(algorithm: str, steps: int, width: int, rollout: tuple[int, int], **others: Any) -> Recipe:
+    """`width` is that of both hidden layers, and `rollout` is (num_envs, n_steps)."""
+    sizes = {"hidden": (width, width), "num_envs": rollout[0], "n_steps": rollout[1]}
     return Recipe(algorithm, steps, sizes | others)
 
 
 # Small networks and few epochs take more steps than the usual ones, and less time.
-_BALANCING = {"learning_rate": 3e-3, "gamma": 0.98, "gae_lambda": 0.9}
+_CART_POLE = _tuned("es", 500_000, 32, (64, 64), n_epochs=6, learning_rate=3e-3, normalize=False)
+_FEW_UPDATES = {"batch_size": 512, "n_epochs": 3}
 RECIPES = {
-    "CartPole-v0": _tuned("es", 500_000, 32, (128, 32), 256, **_BALANCING),
-    "CartPole-v1": _tuned("es", 500_000, 32, (128, 32), 256, **_BALANCING),
-    "Acrobot-v1": _tuned("es", 500_000, 32, (128, 32), 256, learning_rate=3e-3, gae_lambda=0.9),
-    "MountainCar-v0": _tuned("es", 2_000_000, 32, (64, 32), 256, learning_rate=3e-3, gae_lambda=0.98),
+    "CartPole-v0": _CART_POLE,
+    "CartPole-v1": _CART_POLE,
+    "Acrobot-v1": _tuned("es", 500_000, 32, (128, 32), learning_rate=3e-3, gae_lambda=0.9),
+    "MountainCar-v0": _tuned("es", 2_000_000, 32, (64, 32), learning_rate=3e-3, gae_lambda=0.98),
     "MountainCarContinuous-v0": _tuned(
-        "es", 1_000_000, 32, (64, 32), 256, learning_rate=3e-3, gamma=0.999, gae_lambda=0.98, log_std_init=1.0
+        "es", 1_000_000, 32, (64, 32), learning_rate=3e-3, gamma=0.999, gae_lambda=0.98, log_std_init=1.0
     ),
+    # Its episodes are in step with one another, so only a rollout of whole ones has both swinging and balancing.
     "Pendulum-v1": _tuned(
-        "es", 1_000_000, 32, (32, 100), 128,
-        activation="relu", n_epochs=5, learning_rate=3e-3, gamma=0.95, gae_lambda=0.9, ent_coef=0.01, log_std_init=0.7,
+        "es", 1_000_000, 32, (32, 200),
+        activation="relu", n_epochs=5, learning_rate=3e-3, gamma=0.97, ent_coef=0.02, log_std_init=0.7,
     ),
-    "InvertedPendulum-v5": _tuned("ppo", 500_000, 32, (128, 32), 256, **_BALANCING, log_std_init=-0.5),
-    "InvertedDoublePendulum-v5": _tuned("ppo", 2_000_000, 32, (64, 64), 256, ent_coef=0.005, log_std_init=-0.5),
+    "InvertedPendulum-v5": _tuned(
+        "ppo", 500_000, 32, (128, 32), learning_rate=3e-3, gamma=0.98, gae_lambda=0.9, log_std_init=-0.5
+    ),
+    "InvertedDoublePendulum-v5": _tuned("ppo", 2_000_000, 32, (64, 64), ent_coef=0.005, log_std_init=-0.5),
     "Reacher-v5": _tuned(
-        "ppo", 3_000_000, 32, (64, 50), 256,
+        "ppo", 3_000_000, 32, (64, 50),
         activation="relu", learning_rate=3e-3, gamma=0.9, gae_lambda=0.9, log_std_init=-1.5,
     ),
+    # A good stroke pays only much later.
     "Swimmer-v5": _tuned(
-        "ppo", 4_000_000, 32, (32, 250), 512, n_epochs=3, learning_rate=3e-3, gamma=0.9995, gae_lambda=0.995
+        "ppo", 4_000_000, 32, (32, 250), **_FEW_UPDATES, learning_rate=3e-3, gamma=0.9995, gae_lambda=0.995
     ),
-    "Hopper-v5": _tuned("ppo", 6_000_000, 32, (64, 64), 512, n_epochs=3, learning_rate=1.5e-3, log_std_init=-0.3),
-    "Walker2d-v5": _tuned("ppo", 8_000_000, 48, (64, 64), 512, n_epochs=3, learning_rate=1.2e-3, log_std_init=-0.7),
+    "Hopper-v5": _tuned("ppo", 6_000_000, 32, (64, 64), **_FEW_UPDATES, learning_rate=1.5e-3, log_std_init=-0.3),
+    "Walker2d-v5": _tuned("ppo", 8_000_000, 48, (64, 64), **_FEW_UPDATES, learning_rate=1.2e-3, log_std_init=-0.7),
     "HalfCheetah-v5": _tuned(
-        "ppo", 5_000_000, 48, (128, 32), 512,
-        n_epochs=3, learning_rate=1.5e-3, gamma=0.98, gae_lambda=0.9, log_std_init=-1.2,
+        "ppo", 5_000_000, 48, (128, 32),
+        **_FEW_UPDATES, learning_rate=1.5e-3, gamma=0.98, gae_lambda=0.9, log_std_init=-1.2,
     ),
 }  # fmt: skip
 
