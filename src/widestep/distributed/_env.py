@@ -191,10 +191,16 @@ def _end_to_end(*trees: Any) -> Any:
 
 def _joined(results: list[StepResult], shards: list[slice]) -> StepResult:
     infos = [info for *_, info in results]
-    if any("final_obs" in info for info in infos):  # where no episode ended, a local env has the observation
-        infos = [{"final_obs": result[0]} | result[4] for result in results]
+    if any("final_obs" in info for info in infos):
+        infos = [_finals_of_running(result[0], result[4]) | result[4] for result in results]
     observations, rewards, terminated, truncated = _end_to_end(*(result[:4] for result in results))
     return observations, rewards, terminated, truncated, _joined_info(infos, shards)
+
+
+def _finals_of_running(observations: Any, info: dict[str, Any]) -> dict[str, Any]:
+    """What a local env has for the envs whose episodes go on, when others have ended."""
+    masks = {"action_mask": info["action_mask"]} if "action_mask" in info else {}
+    return {"final_obs": observations, "final_info": masks}
 
 
 def _joined_info(infos: Any, shards: list[slice]) -> Any:
