@@ -6,11 +6,14 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 COMPILED := setup.py pyproject.toml $(shell find cext -type f)
 
-.PHONY: demo test test-trainers lint wheel test-wheel sanitize emulate bench soak learning-curves
+.PHONY: demo docs fuzz test test-trainers lint wheel test-wheel sanitize emulate bench soak learning-curves
 
 demo: $(VENV)/.widestep
+	$(INSTALL) "av>=14"
 	$(BIN)/widestep bench
-	$(BIN)/widestep train Pendulum-v1
+	mkdir -p build
+	$(BIN)/widestep train HalfCheetah-v5 --out build/runner.npz
+	$(BIN)/widestep play HalfCheetah-v5 --policy build/runner.npz --envs 4 --steps 200 --video build/runner.mp4
 
 test: $(VENV)/.dev $(VENV)/.widestep
 	$(BIN)/python -m pytest -q
@@ -30,6 +33,14 @@ lint: $(VENV)/.dev $(VENV)/.widestep
 	$(BIN)/cython-lint $$(find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build
+
+fuzz: $(VENV)/.dev $(VENV)/.widestep
+	$(INSTALL) atheris
+	$(BIN)/python tools/fuzz.py load
+	$(BIN)/python tools/fuzz.py yaml
 
 wheel: $(VENV)/.release
 	rm -rf dist wheelhouse

@@ -5,14 +5,29 @@ import json
 import sys
 from pathlib import Path
 
-from bench import cluster, features, learner, learner_targets, memory, own_tasks, report, stepping, training, wrappers
+from bench import (
+    cluster,
+    features,
+    growth,
+    interfaces,
+    learner,
+    learner_targets,
+    memory,
+    own_tasks,
+    report,
+    stepping,
+    training,
+    wrappers,
+)
 from bench.results import Results
 
 SECTIONS = {  # those that leave threads or processes behind come last
     "yardstick": stepping.against_the_yardstick,
     "scaling": stepping.scaling,
     "options": stepping.options,
+    "interfaces": interfaces.interfaces,
     "memory": memory.memory,
+    "growth": growth.growth,
     "box": features.boxes,
     "drawing": features.drawing,
     "simulate": features.simulation,

@@ -1,6 +1,5 @@
 """Long runs, and many makes and closes, must leave memory and the thread count flat. Linux only."""
 
-import runpy
 import sys
 import time
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import widestep
+from bench.own_tasks import load
 from widestep._cli.racing import stepper
 
 SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
@@ -59,7 +59,7 @@ def learn_briefly() -> None:
 
 
 if __name__ == "__main__":
-    widestep.register(typed := runpy.run_path(str(Path(__file__).parents[1] / "examples" / "inventory.py"))["TASK"])
+    typed = load("inventory").TASK
     step = stepper(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
     flat = [
         stays_flat(f"{STEPS:,} env steps", step, -(-STEPS // SIZE)),

@@ -21,7 +21,7 @@ TIMES_THE_YARDSTICK = {  # at 4,096 envs on one thread
     "MountainCar-v0": {"avx512": 30, "avx2": 15, "baseline": 7},
     "MountainCarContinuous-v0": {"avx512": 30, "avx2": 15, "baseline": 7},
 }
-TASKS = [task for task in widestep.task_ids() if task != "CartPole-v0"]
+TASKS = list(TIMES_THE_YARDSTICK)  # the MuJoCo tasks are in planar.py
 
 
 def ours(task: str, num_envs: int, **keywords: object):
@@ -60,8 +60,8 @@ def against_the_yardstick(results: Results) -> None:
                 f"{task} on {backend}, times NumPy CartPole", race.ratio(backend, NUMPY), least=targets[backend]
             )
         if task == "CartPole-v1" and "avx512" in own:
-            results.target("CartPole-v1 on avx512, tuned", race.ratio("avx512", NUMPY), least=32)
-            results.target("goal: CartPole-v1 on avx512", race.ratio("avx512", NUMPY), least=50)
+            results.target("CartPole-v1 on avx512, tuned", race.ratio("avx512", NUMPY), least=48)
+            results.target("goal: CartPole-v1 on avx512", race.ratio("avx512", NUMPY), least=60)
     for size in (1, 16):
         race = results.race(f"small/{size}", {"widestep": ours("CartPole-v1", size), NUMPY: yardstick(size)}, size)
         results.target(f"CartPole-v1 at {size} envs, times NumPy CartPole", race.ratio("widestep", NUMPY), least=20)
@@ -82,8 +82,9 @@ def scaling(results: Results) -> None:
             "two threads, times one, at 65,536 envs", races[65_536].ratio("2 threads", ONE_THREAD), least=1.6
         )
         best = max(races, key=lambda size: races[size].rate("2 threads"))
-        name = f"goal: two threads at their best size ({best:,}), times NumPy CartPole"
-        results.target(name, races[best].ratio("2 threads", NUMPY), least=100)
+        name = f"two threads at their best size ({best:,}), times NumPy CartPole"
+        results.target(name, races[best].ratio("2 threads", NUMPY), least=70)
+        results.target(f"goal: {name}", races[best].ratio("2 threads", NUMPY), least=100)
 
     sizes = {str(size): size for size in (4096, 1_048_576)}
     race = results.race(

@@ -69,7 +69,8 @@ def collection(results: Results) -> None:
         race = results.race(f"collect/{size}", calls, work, seconds_each=1)
         results.target(f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), least=times)
         if "peak FMA" in calls:
-            results.target("goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.6)
+            results.target("collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.65)
+            results.target("goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.8)
             results.figures["collect's share of the peak FMA rate, into out"] = race.ratio("into out", "peak FMA")
 
 

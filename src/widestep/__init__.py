@@ -59,6 +59,6 @@ if not _TYPE_CHECKING:  # a type checker would take it to mean that every name e
 
     def __getattr__(name: str) -> _ModuleType:
         """Import the modules that need an extra only when they are first used."""
-        if name in ("distributed", "sb3"):
+        if name in ("distributed", "sb3", "tianshou"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

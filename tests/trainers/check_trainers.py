@@ -1,4 +1,4 @@
-"""Trains with TorchRL, skrl and RLlib, by running the examples in docs/trainers.md.
+"""Trains with other libraries, by running the examples in the docs.
 
 `make test-trainers` runs this file. Its name keeps a plain `pytest` from collecting it.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import tianshou
 import torch
 from skrl.envs.wrappers.torch import wrap_env
 from torchrl.envs import GymWrapper
@@ -19,7 +20,7 @@ from torchrl.envs.utils import check_env_specs
 
 import widestep
 
-PAGE = Path(__file__).parents[2] / "docs" / "trainers.md"
+PAGES = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").rglob("*trainers.md"))
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,7 @@ def in_temporary_directory(tmp_path, monkeypatch):
 
 
 def example(heading):
-    section = PAGE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = PAGES.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     (code,) = re.findall(r"<!-- trainers -->\n```python\n(.*?)```", section, re.DOTALL)
     return code
 
@@ -112,3 +113,67 @@ def test_rllib_learns_on_a_remote_runner_and_stays_on_loopback(tmp_path):
     hosts = {line.split()[1] for line in (tmp_path / "sockets.log").read_text().splitlines()}
     assert hosts
     assert hosts <= {"'127.0.0.1'", "'::1'", "'localhost'"}
+
+
+def test_tianshou_learns():
+    network = run_example("Tianshou")["network"]
+    assert mean_return_in_gymnasium(lambda observations: network(observations)[0]) > 150
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
+def test_tianshou_sees_what_it_sees_of_gymnasium(id):
+    ours = widestep.tianshou.make_vec_env(id, 4, seed=3, exact=True, max_episode_steps=9)
+    theirs = tianshou.env.DummyVectorEnv([lambda: gymnasium.make(id, max_episode_steps=9)] * 4)
+    assert ours.seed(3) == theirs.seed(3)
+    assert (len(ours), ours.action_space, ours.observation_space) == (4, theirs.action_space, theirs.observation_space)
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    rng, name = np.random.default_rng(0), "gravity" if id == "CartPole-v1" else "g"
+    for envs in (ours, theirs):
+        envs.set_env_attr(name, 5.0, [1, 3])
+    assert ours.get_env_attr(name, [3, 0]) == theirs.get_env_attr(name, [3, 0])
+    for step in range(60):
+        ids = rng.permutation(4)[: rng.integers(1, 5)]
+        actions = np.array([theirs.action_space[0].sample() for _ in ids])
+        result = theirs.step(actions, ids)
+        np.testing.assert_equal(ours.step(actions, ids), result)
+        if len(ended := ids[result[2] | result[3]]):
+            keywords = {"seed": step} if step % 3 == 0 else {}
+            np.testing.assert_equal(ours.reset(ended, **keywords), theirs.reset(ended, **keywords))
+
+
+@pytest.mark.parametrize("name", ["shop", "Hopper-v5"])
+def test_tianshou_collects_dicts_and_info(name):
+    from user_tasks import shop
+
+    if name == "shop":
+        widestep.register(task := shop())
+    envs = widestep.tianshou.make_vec_env(task.id if name == "shop" else name, 3, seed=0, max_episode_steps=5)
+
+    class Constant(tianshou.algorithm.algorithm_base.Policy):
+        def forward(self, batch, state=None):
+            return tianshou.data.Batch(act=np.zeros((len(batch), *self.action_space.shape), self.action_space.dtype))
+
+    buffer = tianshou.data.VectorReplayBuffer(300, 3)
+    collector = tianshou.data.Collector(Constant(envs.action_space[0], action_bound_method=None), envs, buffer)
+    assert collector.collect(n_episode=7, reset_before_collect=True).n_collected_episodes == 7
+    assert ("overflows" if name == "shop" else "x_velocity") in buffer.info
+
+
+def test_rsl_rl_learns():
+    from tensordict import TensorDict
+
+    policy = run_example("rsl_rl")["runner"].get_inference_policy()
+    envs = widestep.make_vec("InvertedPendulum-v5", 50, max_episode_steps=200)
+    returns = widestep.evaluate(envs, lambda seen: policy(TensorDict({"policy": torch.from_numpy(seen)}, [50])), seed=1)
+    assert returns.mean() > 100  # random actions get about 5
+
+
+def test_jax_sees_the_steps_of_a_plain_loop():
+    names = run_example("JAX")
+    envs = widestep.make_vec("CartPole-v1", 4096, autoreset_mode="SameStep")
+    observations, _ = envs.reset(seed=0)
+    assert names["dones"].any()
+    for seen, dones in zip(names["seen"], names["dones"], strict=True):
+        observations, _, terminated, truncated, _ = envs.step(observations[:, 2] > 0)
+        np.testing.assert_array_equal(seen, observations)
+        np.testing.assert_array_equal(dones, terminated | truncated)

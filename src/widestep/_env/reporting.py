@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from widestep._base.trees import map_tree
 from widestep._tasks.fields import Fields, unpacked
 
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
@@ -51,3 +52,19 @@ class Reporter:
 
 def _mask_entry(masks: Any, having: np.ndarray) -> dict[str, Any]:
     return {} if masks is None else {"action_mask": masks, "_action_mask": having}
+
+
+def observation_of_env(observations: Any, env: int) -> Any:
+    return map_tree(lambda rows: rows[env].copy(), observations)
+
+
+def info_of_env(info: dict[str, Any], env: int) -> dict[str, Any]:
+    """The entries of a batch's info that one env has, as a `gymnasium.Env` would give them."""
+    own = {
+        key: observation_of_env(values, env)
+        for key, values in info.items()
+        if f"_{key}" in info and info[f"_{key}"][env]
+    }
+    if "action_mask" in own:  # as `action_space.sample(mask)` wants it
+        own["action_mask"] = own["action_mask"].astype(np.int8)
+    return own

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 
 from widestep._base.inputs import real_array
-from widestep._base.trees import map_tree
 from widestep._env import drawing
+from widestep._env.reporting import info_of_env, observation_of_env
 from widestep._env.seeding import checked_seed
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._native.engine import STATUS_ENDED
@@ -45,18 +45,20 @@ class Env(gymnasium.Env):
         observations, info = self._envs.reset(seed=seed, options=options)
         super().reset(seed=seed)
         self._ended = self._warned = False
-        return _first(observations), _own_info(info)
+        return observation_of_env(observations, 0), info_of_env(info, 0)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._ended:
             self._go_on()
         actions = np.array([action]) if type(action) in (int, np.int64) else real_array(action, "action")[None]
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
-        observation = observations[0].copy() if type(observations) is np.ndarray else _first(observations)
+        observation = (
+            observations[0].copy() if type(observations) is np.ndarray else observation_of_env(observations, 0)
+        )
         terminated, truncated = terminated.item(), truncated.item()
         if terminated or truncated:
             self._ended = True
-        return observation, rewards.item(), terminated, truncated, info and _own_info(info)
+        return observation, rewards.item(), terminated, truncated, info and info_of_env(info, 0)
 
     def _go_on(self) -> None:
         """Gymnasium's own envs let a program step past the end of an episode."""
@@ -90,14 +92,3 @@ class Env(gymnasium.Env):
             self._envs.set_state(value)
         else:
             self._envs.set_attr(name, value)
-
-
-def _first(batch: Any) -> Any:
-    return map_tree(lambda rows: rows[0].copy(), batch)
-
-
-def _own_info(info: dict[str, Any]) -> dict[str, Any]:
-    own = {key: _first(values) for key, values in info.items() if key[1:] not in info or key[0] != "_"}
-    if "action_mask" in own:  # as `action_space.sample(mask)` wants it
-        own["action_mask"] = own["action_mask"].astype(np.int8)
-    return own

@@ -1,0 +1,57 @@
+"""Time and memory must grow no faster than the work: each call is measured at its usual size, and at ten times that."""
+
+import tracemalloc
+
+import numpy as np
+
+import widestep
+from bench.own_tasks import load
+from bench.results import Results
+from widestep import wrappers
+
+MOST = 13  # times the time or the memory, for ten times the work; the rest allows for caches and noise
+
+
+def wrapped_hoppers(envs: int = 256, steps: int = 8):
+    stack = wrappers.FrameStackObservation(wrappers.NormalizeObservation(widestep.make_vec("Hopper-v5", envs)), 2)
+    widestep.Collector(wrappers.NormalizeReward(stack), seed=0).collect(steps)
+
+
+def steps_by_id(count: int):
+    envs, ids = widestep.make_vec("CartPole-v1", count, num_threads=1), np.arange(0, count, 2)
+    envs.reset(seed=0)
+    for _ in range(20):
+        envs.step(np.zeros(len(ids), int), env_ids=ids)
+
+
+def replay(task: widestep.Task, rows: int):
+    (name, table), *_ = task.tables.items()
+    envs = widestep.make_vec(task.id, 256, **{name: np.resize(table, (rows, *table.shape[1:]))})
+    widestep.Collector(envs, seed=0).collect(8)
+    envs.snapshot()
+
+
+def growth(results: Results) -> None:
+    sizes = {"num_envs": 64, "n_steps": 32, "batch_size": 256}
+    calls = {
+        "wrapped envs": lambda times: wrapped_hoppers(envs=256 * times),
+        "steps of a rollout": lambda times: wrapped_hoppers(steps=32 * times),
+        "ids": lambda times: steps_by_id(4096 * times),
+        "steps of PPO": lambda times: widestep.PPO("CartPole-v1", seed=0, **sizes).learn(8192 * times),
+        "seeds of a sweep": lambda times: widestep.sweep("CartPole-v1", 2048, seeds=range(4 * times), **sizes),
+    }
+    if results.has("a table's rows", "numba"):
+        task = load("replay").TASK
+        calls["rows of a table"] = lambda times: replay(task, 100_000 * times)
+    for what, call in calls.items():
+        race = results.race(f"growth/{what}", {str(n): lambda n=n, call=call: call(n) for n in (1, 10)}, 1, 0.3, 5)
+        results.target(f"time for ten times the {what}", race.ratio("1", "10"), most=MOST)
+        results.target(f"memory for ten times the {what}", peak_bytes(call, 10) / peak_bytes(call, 1), most=MOST)
+
+
+def peak_bytes(call, times: int) -> int:
+    tracemalloc.start()
+    call(times)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak

@@ -1,0 +1,50 @@
+site_name: widestep
+site_dir: build/site
+strict: true
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+hooks: [tools/site_hooks.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options: {show_source: false, show_root_heading: true, show_bases: false, members_order: source, heading_level: 3}
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - Step envs:
+      - gymnasium.md
+      - wrappers.md
+      - single-envs.md
+      - parameters.md
+      - drawing.md
+      - reproducibility.md
+  - Train:
+      - ppo.md
+      - sweeps.md
+      - curricula.md
+      - policies.md
+      - rollouts.md
+      - trainers.md
+      - more-trainers.md
+      - distributed.md
+  - Write a task:
+      - own-tasks.md
+      - tuple-tasks.md
+  - Reference:
+      - api.md
+      - signatures.md
+      - cli.md
+      - tasks.md
+      - spaces.md
+      - files.md
+      - performance.md
+  - Work on widestep:
+      - architecture.md
+      - adding-a-task.md
+      - contributing.md
