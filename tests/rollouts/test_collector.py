@@ -401,3 +401,9 @@ def test_an_out_of_another_dtype_is_refused_before_any_step(field, wrapped):
     with pytest.raises(ValueError, match=f"out.{field} is float64"):
         collector.collect(2, out=rollout)
     np.testing.assert_array_equal(collector.collect(1).observations[0], state)
+
+
+def test_a_seeds_random_actions_on_other_envs_do_not_depend_on_their_masks():
+    taxi = next(id for id in gymnasium.registry if id.startswith("Taxi-"))
+    rollout = Collector(gymnasium.make_vec(taxi, 4, vectorization_mode="sync"), seed=0).collect(30)
+    assert not np.take_along_axis(rollout.action_masks, rollout.actions[..., None], 2).all()
