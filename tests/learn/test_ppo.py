@@ -246,7 +246,16 @@ def test_a_target_is_tried_under_the_envs_own_parameters():
     assert widestep.PPO(envs, seed=0).learn(60_000, target=100).num_timesteps >= 60_000
 
 
-def test_a_target_is_tried_in_a_copy_of_wrapped_envs():
+def test_a_target_is_tried_in_envs_that_cannot_be_copied():
+    envs = gymnasium.make_vec("CartPole-v1", 2, vectorization_mode="async", max_episode_steps=15)
+    agent = widestep.PPO(envs, seed=0, n_steps=32).learn(256, target=100)
+    assert agent.num_timesteps == 256
+    assert (agent.history["return_mean"] == agent.history["length_mean"]).all()  # no episode went on through a trial
+    assert agent.learn(10_000, target=5).num_timesteps == 256 + 64
+    envs.close()
+
+
+def test_a_target_is_tried_under_other_wrappers():
     envs = gymnasium.wrappers.vector.TransformReward(widestep.make_vec("CartPole-v1", 64), lambda reward: 10 * reward)
     assert widestep.PPO(envs, seed=0).learn(200_000, target=1000).num_timesteps < 100_000
 

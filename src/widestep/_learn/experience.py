@@ -14,6 +14,7 @@ from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._learn.nesting import nested, within
 from widestep._learn.settings import Settings
 from widestep._learn.stored_wrappers import store_wrappers, wrapped_again
+from widestep._learn.targets import can_be_copied, trial
 from widestep._learn.tuned import settings_for
 from widestep._rollouts.gathering import Episodes, Gatherer
 from widestep._rollouts.policy import MLPPolicy
@@ -52,6 +53,7 @@ class Experience:
     def __init__(self, envs: gymnasium.vector.VectorEnv, gatherer: Gatherer, curriculum: Curriculum | None) -> None:
         self.envs, self.curriculum, self.name = envs, curriculum, _task_id(envs) or type(envs).__name__
         self._gatherer, self._timers = gatherer, Timers()
+        self._restart_seed: int | None = None  # once a trial has taken the envs out of their episodes
 
     @classmethod
     def begin(cls, envs: gymnasium.vector.VectorEnv, seed: int, curriculum: Curriculum | None) -> Self:
@@ -66,7 +68,14 @@ class Experience:
         return self
 
     def collect(self, policy: MLPPolicy, steps: int) -> tuple[Rollout, Episodes]:
+        if self._restart_seed is not None:
+            self._gatherer, self._restart_seed = Gatherer(self.envs, self._restart_seed), None
         return self._gatherer.gather(policy, steps, None, self._timers)
+
+    def trial(self, policy: MLPPolicy, episodes: int, rng: np.random.Generator) -> np.ndarray:
+        if not can_be_copied(self.envs):
+            self._restart_seed = int(rng.integers(2**62))
+        return trial(self.envs, policy, episodes, rng)
 
     def advance_lessons(self, returns: np.ndarray, progress: float) -> None:
         if self.curriculum:

@@ -19,14 +19,14 @@ from widestep._learn.history import History
 from widestep._learn.model import Model
 from widestep._learn.nesting import nested, within
 from widestep._learn.settings import Settings, checked_settings, step_count
-from widestep._learn.targets import in_last_lessons, require_trials, surely_reaches, trial
+from widestep._learn.targets import can_be_copied, in_last_lessons, surely_reaches
 from widestep._rollouts.policy import MLPPolicy, with_observation_space
 from widestep._rollouts.python_steps import require_policy, require_vector_env
 from widestep._rollouts.rollout import Rollout
 
 _WEIGHTS, _ENVS, _ORDERS, _ACTIONS, _TRIALS = range(5)  # what a stream of random numbers is for
 _FIRST_TRIAL, _SECOND_TRIAL = 32, 128  # episodes: a few to see whether the target is near, and more to be sure
-_STEPS_A_TRIAL_STEP = 3  # of training, between trials. A trial's step costs a fraction of one, so trials take about 5%.
+_STEPS_A_TRIAL_STEP = 3  # of training, between trials. A trial's step costs a fraction of one of those.
 
 
 class PPO(Stored):
@@ -112,8 +112,6 @@ class PPO(Stored):
         hidden = not boolean(progress_bar, "progress_bar")
         with self._lock:
             experience = self._experience = self._experience.live()
-            if target is not None:
-                require_trials(experience.envs)
             if (end := self.num_timesteps + total) != self._end:
                 self._start, self._end, self._next_trial = self.num_timesteps, end, 0
 
@@ -159,13 +157,13 @@ class PPO(Stored):
         if self.num_timesteps < self._next_trial or not in_last_lessons(experience.curriculum):
             return False
         policy, rng = self.policy(), self._rng(_TRIALS)
-        returns = trial(experience.envs, policy, _FIRST_TRIAL, rng)
+        returns = experience.trial(policy, _FIRST_TRIAL, rng)
         length = self._history.latest("length_mean", self.num_timesteps / self._settings.num_envs)
-        pause = min(_STEPS_A_TRIAL_STEP * len(returns) * length, self.num_timesteps / 3)  # less, while the run is short
+        pause = _STEPS_A_TRIAL_STEP * len(returns) * length
+        if can_be_copied(experience.envs):  # then a trial is quick and disturbs nothing, so a short run gets more
+            pause = min(pause, self.num_timesteps / 3)
         self._next_trial = self.num_timesteps + int(pause)
-        return surely_reaches(returns, target) and surely_reaches(
-            trial(experience.envs, policy, _SECOND_TRIAL, rng), target
-        )
+        return surely_reaches(returns, target) and surely_reaches(experience.trial(policy, _SECOND_TRIAL, rng), target)
 
     def update(self, rollout: Rollout) -> dict[str, float]:
         """One round of epochs, at the full `learning_rate`, on a rollout with log-probabilities. Return its figures.

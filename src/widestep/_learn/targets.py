@@ -1,4 +1,4 @@
-"""When a task counts as solved, and trials of a policy that leave the training envs alone."""
+"""When a task counts as solved, and trials of a policy."""
 
 import copy
 import dataclasses
@@ -14,6 +14,7 @@ from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._rollouts.evaluate import evaluate
 from widestep._rollouts.policy import MLPPolicy
 from widestep._tasks.registry import RegisteredTask, find_task
+from widestep.wrappers._base import stack_of
 
 TEST_EPISODES = 100  # a task is solved when the mean return of this many episodes reaches its target
 FALLBACK_STEP_LIMIT = 1000
@@ -56,19 +57,17 @@ def in_last_lessons(curriculum: Curriculum | None) -> bool:
     return all(curriculum.lessons[name] == count - 1 for name, count in lesson_counts(curriculum).items())
 
 
+def can_be_copied(envs: gymnasium.vector.VectorEnv) -> bool:
+    """Other envs and wrappers may hold pipes, files or workers, which a copy would share, and close."""
+    return stack_of(envs) is not None
+
+
 def trial(envs: gymnasium.vector.VectorEnv, policy: MLPPolicy, episodes: int, rng: np.random.Generator) -> np.ndarray:
-    """The returns of at least this many fresh episodes, in envs like these."""
-    others = resized(batch_behind(envs), episodes) if type(envs) is VectorEnv else copy.deepcopy(envs)
-    seeds = rng.integers(2**62, size=math.ceil(episodes / others.num_envs)).tolist()
-    return np.concatenate([evaluate(others, policy, seed) for seed in seeds])
-
-
-def require_trials(envs: gymnasium.vector.VectorEnv) -> None:
-    if type(envs) is not VectorEnv:
-        try:
-            copy.deepcopy(envs)
-        except Exception as error:  # whatever the envs' own classes raise
-            raise ValueError(f"target is tried in a copy of the envs, but they cannot be copied: {error}") from error
+    """The returns of at least this many fresh episodes, in a copy of the envs, or else in themselves."""
+    if can_be_copied(envs):
+        envs = resized(batch_behind(envs), episodes) if type(envs) is VectorEnv else copy.deepcopy(envs)
+    seeds = rng.integers(2**62, size=math.ceil(episodes / envs.num_envs)).tolist()
+    return np.concatenate([evaluate(envs, policy, seed) for seed in seeds])
 
 
 def resized(batch: Batch, count: int) -> VectorEnv:
