@@ -38,7 +38,7 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
     if num_envs <= MOST_ASYNC:  # forking is not safe once JAX has threads
         found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
     if num_envs <= MOST_ENVPOOL and results.has("EnvPool", "envpool"):
-        found["EnvPool"] = _envpool(task, num_envs, stack)
+        found["EnvPool"] = envpool_envs(task, num_envs, stack)
     if results.has("gymnax", "gymnax"):
         found |= _gymnax(task, num_envs)
     if library := native_library(results):
@@ -52,10 +52,10 @@ def _actions(task: str, num_envs: int, count: int) -> np.ndarray:
     return np.stack([space.sample() for _ in range(count)])
 
 
-def _envpool(task: str, num_envs: int, stack: ExitStack) -> Contender:
+def envpool_envs(task: str, num_envs: int, stack: ExitStack, **keywords: object) -> Contender:
     import envpool
 
-    envs = envpool.make_gymnasium(task, num_envs=num_envs)
+    envs = envpool.make_gymnasium(task, num_envs=num_envs, **keywords)
     stack.callback(envs.close)
     envs.reset()
     actions = _actions(task, num_envs, 16)

@@ -1,0 +1,89 @@
+"""The planar MuJoCo tasks, beside Gymnasium's and EnvPool's, which both run MuJoCo itself."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import gymnasium
+
+import widestep
+from bench.peers import Contender, envpool_envs
+from bench.results import Results
+from bench.stepping import ours
+from widestep._base.threads import choose_threads
+from widestep._cli.racing import stepper
+
+POLICIES = Path(__file__).parents[1] / "tests" / "fixtures" / "planar"
+TASKS = [task for task in widestep.task_ids() if task.endswith("-v5")]
+TWO_LEGGED = ("HalfCheetah-v5", "Walker2d-v5")
+TIMES_SYNC = {"avx512": 250, "avx2": 120, "baseline": 60}
+TWO_LEGGED_TIMES_SYNC = {"avx512": 150, "avx2": 70, "baseline": 35}
+
+ENVS = 4096
+PEER_ENVS = 64  # they step one env at a time, so more would only spill their models out of the cache
+SYNC, TRAINED = "Gymnasium sync", "under a trained policy"
+
+
+def planar(results: Results) -> None:
+    if results.has("the planar tasks", "mujoco"):
+        for task in TASKS:
+            _beside_peers(results, task)
+            _few_envs(results, task)
+
+
+def _beside_peers(results: Results, task: str) -> None:
+    backends = widestep.available_backends()
+    with ExitStack() as stack:
+        contenders = {backend: (ours(task, ENVS, backend=backend), ENVS) for backend in backends}
+        contenders["exact"] = ours(task, ENVS, exact=True), ENVS
+        contenders[SYNC] = stepper(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
+        if results.has("EnvPool", "envpool"):
+            contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
+        for call, _ in contenders.values():
+            for _ in range(20):  # until the bodies have reached the floor
+                call()
+        contenders[TRAINED] = _replay_of_trained_policy(task)
+        calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
+        race = results.race(f"planar/{task}", calls, work, rounds=9)
+    targets = TWO_LEGGED_TIMES_SYNC if task in TWO_LEGGED else TIMES_SYNC
+    for backend in backends:
+        results.target(f"{task} on {backend}, times SyncVectorEnv", race.ratio(backend, SYNC), least=targets[backend])
+    if task == "HalfCheetah-v5":
+        results.target(f"goal: {task} on {backends[0]}, times SyncVectorEnv", race.ratio(backends[0], SYNC), least=300)
+
+
+def _replay_of_trained_policy(task: str, steps: int = 16) -> Contender:
+    """Steps of envs that are up to speed, with the policy's actions made beforehand."""
+    envs, policy = widestep.make_vec(task, ENVS, num_threads=1), widestep.load(POLICIES / f"{task}.npz")
+    observations = envs.reset(seed=0)[0]
+    for _ in range(120):
+        observations = envs.step(policy(observations))[0]
+    start, recorded = envs.snapshot(), []
+    for _ in range(steps):
+        recorded.append(policy(observations))
+        observations = envs.step(recorded[-1])[0]
+
+    def replay() -> None:
+        envs.restore(start)
+        for actions in recorded:
+            envs.step(actions)
+
+    return replay, steps * ENVS
+
+
+def _few_envs(results: Results, task: str) -> None:
+    single = gymnasium.make(task)
+    single.reset(seed=0)
+    action = single.action_space.sample()
+
+    def step_single() -> None:
+        if any(single.step(action)[2:4]):
+            single.reset()
+
+    race = results.race(f"planar/{task}/1", {"widestep": ours(task, 1), "Gymnasium": step_single}, seconds_each=0.2)
+    results.target(f"one {task}, times Gymnasium's single env", race.ratio("widestep", "Gymnasium"), least=1)
+    if choose_threads() < 2:
+        results.skip("two threads", "there is one usable core")
+        return
+    calls = {"1 thread": ours(task, 512), "2 threads": ours(task, 512, num_threads=2)}
+    race = results.race(f"planar/{task}/512", calls, 512, seconds_each=0.4)
+    results.target(f"two threads, times one, at 512 envs of {task}", race.ratio("2 threads", "1 thread"), least=1.7)
