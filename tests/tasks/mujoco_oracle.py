@@ -141,4 +141,4 @@ def print_figures(count, episodes):
 
 
 if __name__ == "__main__":
-    print_figures(*map(int, sys.argv[1:] or (5000, 50)))
+    print_figures(*map(int, sys.argv[1:] or (3000, 100)))
