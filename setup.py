@@ -51,6 +51,7 @@ DIRECTIVES = {
     "cdivision": True,
     "binding": False,
     "auto_pickle": False,
+    "freethreading_compatible": True,
 }
 
 
