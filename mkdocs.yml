@@ -41,6 +41,7 @@ nav:
       - signatures.md
       - cli.md
       - tasks.md
+      - planar.md
       - spaces.md
       - files.md
       - performance.md
