@@ -5,6 +5,7 @@ import os
 import sys
 from decimal import Decimal
 
+from widestep._base import windows
 from widestep._base.cgroups import memory_limits
 
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -28,7 +29,7 @@ def _physical_memory() -> int:
     try:
         pages, page_size = os.sysconf("SC_PHYS_PAGES"), os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError, OSError):
-        return sys.maxsize
+        return windows.physical_memory() or sys.maxsize
     return pages * page_size if pages > 0 and page_size > 0 else sys.maxsize
 
 

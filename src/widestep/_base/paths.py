@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 FilePath = str | os.PathLike[str]
+RENAMES_OPEN_FILES = os.name != "nt"
 
 
 def replace_file(path: FilePath, write: Callable[[BinaryIO], object], verb: str = "write") -> None:
     """Let `write` fill a draft, which then takes the place and the permissions of any old file.
 
-    As with any renaming, the old file may be read-only. An OSError has the form "cannot <verb> <path>".
+    The old file may be read-only, except on Windows. An OSError has the form "cannot <verb> <path>".
     """
     target = _target(path, verb)
     draft = draft_beside(target)
@@ -54,15 +55,18 @@ def draft_beside(target: Path) -> Path:
 
 def open_draft(draft: Path, target: Path) -> BinaryIO:
     file = draft.open("xb")
-    with contextlib.suppress(OSError):  # there is no old file, or the file system has no modes
-        shutil.copymode(target, draft)
+    if os.name != "nt":  # where the only mode is read-only, and would stop us from removing the draft
+        with contextlib.suppress(OSError):  # there is no old file, or the file system has no modes
+            shutil.copymode(target, draft)
     return file
 
 
 def put_in_place(draft: BinaryIO, target: Path) -> None:
-    """Whoever has the draft open may go on writing to it."""
+    """Where RENAMES_OPEN_FILES, whoever has the draft open may go on writing to it. Elsewhere this closes it."""
     draft.flush()
     os.fsync(draft.fileno())
+    if not RENAMES_OPEN_FILES:
+        draft.close()
     os.replace(draft.name, target)
 
 

@@ -5,6 +5,7 @@ import math
 import os
 from typing import Any
 
+from widestep._base import windows
 from widestep._base.cgroups import cpu_quotas
 from widestep._base.inputs import whole_number
 
@@ -16,8 +17,13 @@ def _own_quota() -> float:
     return min(cpu_quotas(), default=math.inf)
 
 
+def _allowed_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return windows.allowed_cpus() or os.cpu_count() or 1
+
+
 def choose_threads(num_threads: Any = None) -> int:
     """The most threads to use: never more than the affinity mask and the container's quota allow."""
     wanted = MOST_THREADS if num_threads is None else whole_number(num_threads, "num_threads", 1)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(min(wanted, MOST_THREADS, cpus, _own_quota())))
+    return max(1, int(min(wanted, MOST_THREADS, _allowed_cpus(), _own_quota())))

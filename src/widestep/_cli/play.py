@@ -1,6 +1,7 @@
 """Watch a policy, or random actions: in the terminal, in a window or as a video."""
 
 import argparse
+import io
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from widestep._base import windows
 from widestep._base.errors import import_extra
 from widestep._base.files import kind_of, load
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
@@ -132,8 +134,11 @@ def _show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: S
     columns, lines = shutil.get_terminal_size()
     camera = _camera(envs, size, (2 * (lines - 2), columns))  # two pixels a line, and room for the report and a prompt
     live = sys.stdout.isatty()
+    if not live and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows gives a file a code page, which may lack the blocks
     try:
         if live:
+            windows.allow_escape_codes(sys.stdout.fileno())
             print(_HIDE_CURSOR + _CLEAR, end="")
         for picture in _pictures(camera, collector, steps, envs.metadata["render_fps"] if live else None):
             text = as_text(picture)
