@@ -13,6 +13,7 @@ if [ ! -e "$out/ready" ]; then
     micromamba create --yes --quiet --prefix "$out/python" --platform win-64 --channel conda-forge python=3.12
     "$python" -m pip install --quiet --no-compile --target "$out/site" --only-binary :all: --python-version 3.12 \
         --platform win_amd64 numpy==2.0.2 gymnasium PyYAML tqdm pytest hypothesis colorama
+    rm "$out/python/DLLs/_wmi.pyd"  # it crashes Wine 8, and the platform module does without it
     touch "$out/ready"
 fi
 
@@ -29,7 +30,7 @@ _PYTHON_HOST_PLATFORM=win-amd64 SETUPTOOLS_EXT_SUFFIX=.cp312-win_amd64.pyd CPPFL
     CC="${LAUNCHER:-} $clang" CXX="${LAUNCHER:-} $clang" LDSHARED=$link LDCXXSHARED=$link \
     "$python" tools/build.py "$out"
 
-export WINEPREFIX=$out/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
+export WINEPREFIX=$out/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
 export WINEPATH=Z:$out/python/Library/bin PYTHONPATH="Z:$out/lib;Z:$out/site"
 trap 'wineserver --kill || true' EXIT
 # Python cannot use a file that Wine inherits as its standard stream, but it can use a pipe.
