@@ -55,6 +55,7 @@ IDIOMS = [
     "s.row = np.clip(s.row - 2, 0, 1); s.x = sum(s.row) + s.grid.sum() + np.linalg.norm(s.grid[:, 0])",
     "s.seen[:3] = np.linalg.solve(s.grid, s.grid @ s.row[:3]); s.x = s.row.dot(s.row)",
     "s.x = 2**-a + pow(3, -a) + a**-2 + 2**a + GRID.flat[-1]; s.row.flat[-2] = 9",
+    "if a > 9: s.n = [k for k in range(a)][0] // then s.x = [k for k in range(a)][-1]",
     "b = np.zeros(2, dtype=np.uint8); b += a; s.n = b[0] + np.zeros(2, dtype=int)[0]",
 ]
 

@@ -356,6 +356,16 @@ def test_random_actions_fill_a_box_with_one_bound():
     np.testing.assert_allclose([beyond.mean(axis=(0, 1)), beyond.std(axis=(0, 1))], 1, atol=0.06)
 
 
+def test_a_wide_tuple_for_the_observation():
+    space = Box(-np.inf, np.inf, (32,))
+    envs = started(slider(observe=lambda state, p: twice(twice(twice(twice(state)))), observation_space=space), 70)
+    np.testing.assert_array_equal(envs.step(np.ones(70))[0], np.tile([1.5, 1], (70, 16)))
+
+
+def twice(values):
+    return values + values
+
+
 def test_a_long_observation():
     space = Box(-np.inf, np.inf, (500,))
     envs = started(slider(observe=lambda state, p: state[0] * np.arange(500), observation_space=space), 3)

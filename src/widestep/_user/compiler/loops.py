@@ -41,6 +41,7 @@ ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "d
 
 _ENVS_BETWEEN_POLLS = 4
 _VECTORS_SIDE_BY_SIDE = 4
+_MOST_SPECIALISED = 24  # numbers of state and observation; with more, several copies of the step are slow to compile
 
 
 class Loops:
@@ -51,6 +52,7 @@ class Loops:
     ) -> None:
         self._task, self._form, self._trial, self._quick, self._nan = task, form, trial, quick, nan
         self._fields, self._module, self._prefix = fields_of(task), module, prefix
+        self._is_small = self._fields.state.size + self._fields.observations.size <= _MOST_SPECIALISED
         self.roles: list[str] = []
         self._emit_reset()
         self._emit_step()
@@ -93,8 +95,10 @@ class Loops:
                 rows = self._rows(block, first)
                 streams, steps = rows["streams"][0], rows["steps"][0]
                 rows["ahead"] = [draw_ahead(builder, self._trial.step_draws, streams, steps, None, lanes)]
-                if self._quick:
+                if self._quick and self._is_small:
                     self._step_quickly(builder, block, first, lanes, rows)
+                elif self._quick:
+                    self._step_then_show(builder, block, first, lanes, rows)
                 else:
                     self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
             self._warn_of_nan(builder, block, "step", "rewards")
@@ -122,6 +126,14 @@ class Loops:
                 own["wants observations"] = [BIT(observed)]
                 with builder.if_then(is_case):
                     self._over_lanes(builder, block, first, lanes, self._step_lane, own)
+
+    def _step_then_show(self, builder: Any, block: BlockReader, first: Any, lanes: Any, rows: Rows) -> None:
+        self._over_lanes(builder, block, first, lanes, self._step_lane, {**rows, "wants observations": [BIT(0)]})
+        with builder.if_then(block.wants_observations):
+            self._over_lanes(builder, block, first, lanes, self._show_stepped_lane, rows)
+
+    def _show_stepped_lane(self, lane: Lane) -> Any:
+        return lane.builder.select(lane.has_ended(), INT64(0), self._show_lane(lane))
 
     def _step_lane(self, lane: Lane) -> Any:
         """What an env shows after it has ended is never used, so neither does its failure count."""
@@ -181,7 +193,7 @@ class Loops:
             with builder.if_then(BIT(0) if self._quick else is_set(builder, cause), likely=False):
                 builder.ret(cause)
             last = builder.block
-        if self._quick:
+        if self._quick and self._is_small:
             _interleave(self._module, last.terminator)
         builder.ret(builder.load(any_cause))
         return function

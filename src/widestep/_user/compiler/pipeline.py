@@ -1,5 +1,6 @@
 """Numba's passes as they run on users' functions, with a few rewrites before types are known."""
 
+import dis
 import operator
 from typing import Any
 
@@ -53,8 +54,11 @@ def _read_before_assigned(blocks: Any) -> set[str]:
 def _guard_unassigned(function: Any) -> None:
     """Numba reads a variable that has no value yet as zero. Give each that might be so a flag, which its uses check."""
     blocks, entry = function.blocks, function.blocks[min(function.blocks)]
-    live = _read_before_assigned(blocks)
-    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in sorted(live) if name.isidentifier()}
+    code = function.func_id.code
+    # From Python 3.12 on, a comprehension saves any outer variable that has its own's name, with a value or not.
+    saved = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_FAST_AND_CLEAR"}
+    doubtful = _read_before_assigned(blocks) & {*code.co_varnames, *code.co_cellvars} - saved
+    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in sorted(doubtful)}
     for block in blocks.values():
         for step in list(block.body):
             target = step.target.name if isinstance(step, ir.Assign) else None

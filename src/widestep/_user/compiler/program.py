@@ -23,7 +23,7 @@ from widestep._user.task import Task, is_typed, title
 from widestep._user.trial import try_out
 
 _QUICK_COST, _LEAST_OTHER_COST = 4, 20  # nanoseconds for a step, at a guess
-_MOST_QUICK_NUMBERS = 64  # of state; beyond that, four copies of the step would be slow to compile
+_MOST_QUICK_NUMBERS = 64  # of state; beyond that, vectorising takes long and gains little
 _SIGNS_OF_SLOW_CODE = re.compile(r"@widestep_poll_block|@NRT_|@numba\.dynamic|@\.const\.array")
 
 
