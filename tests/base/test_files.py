@@ -230,6 +230,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch, error):
     assert path.read_bytes() == b"old"
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")
 def test_save_replaces_the_file_behind_a_link_and_keeps_its_mode(tmp_path):
     path, link = tmp_path / "old.npz", tmp_path / "latest.npz"
     path.write_bytes(b"old")
@@ -243,8 +244,9 @@ def test_save_replaces_the_file_behind_a_link_and_keeps_its_mode(tmp_path):
 
 
 def test_bad_paths(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    for path in (tmp_path, tmp_path / "pipe"):
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path, *tmp_path.iterdir()):
         with pytest.raises(FileExistsError, match="not a regular file"):
             make_policy().save(path)
         with pytest.raises(ValueError, match="not a regular file"):
@@ -303,6 +305,7 @@ def test_a_folders_name_is_not_taken_for_a_files(tmp_path, name):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
 def test_permissions_are_those_of_a_renaming():
     script = """
     import errno, os, tempfile, widestep

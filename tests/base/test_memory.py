@@ -41,6 +41,7 @@ def test_only_the_cpu_controllers_own_group_limits_the_cpus(tmp_path, root):
 
 
 def test_a_system_that_does_not_tell(monkeypatch, tmp_path):
-    monkeypatch.delattr(os, "sysconf")
+    monkeypatch.delattr(os, "sysconf", raising=False)
+    monkeypatch.setattr(memory.windows, "physical_memory", lambda: None)
     assert memory._physical_memory() == sys.maxsize
     assert not list(cgroups.memory_limits(tmp_path / "missing", tmp_path))

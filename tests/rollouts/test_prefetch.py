@@ -1,4 +1,5 @@
 import itertools
+import sys
 import threading
 import time
 
@@ -92,6 +93,7 @@ def test_refusals():
             widestep.prefetch(*arguments)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 def test_a_forked_child_is_refused_and_the_parent_goes_on():
     script = """
     import os, warnings, widestep

@@ -6,14 +6,14 @@ import sys
 import pytest
 
 SCRIPT = """
-import os, signal, threading
+import signal, threading
 import numpy as np
 import widestep
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def interrupt(call):
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     try:
         call()
     except KeyboardInterrupt:

@@ -244,6 +244,7 @@ def test_threads_share_one_stream_without_repeats():
     assert_same(np.sort(parts, axis=None), np.sort(alone.sample_batch(160_000), axis=None))
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 def test_a_long_draw_answers_signals():
     box, finished = Box(0, 255, (1,), np.uint8, seed=0), np.random.PCG64(0).advance(10**8)
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from widestep._base import paths
 from widestep._base.paths import draft_beside, open_draft, put_in_place, replace_text, writable_target
 from widestep._video.encoders import Encoder, Picture
 
@@ -20,6 +21,7 @@ class Clip:
     """Once it has begun, a failure warns and marks it broken, but never raises.
 
     Frames go to a draft, which takes the path as soon as it plays. Until then an old video and its description stay.
+    On Windows that is only once the clip is finished.
     """
 
     def __init__(self, path: Path, encoding: type[Encoder], fps: float, facts: dict[str, Any]) -> None:
@@ -53,7 +55,7 @@ class Clip:
             self._encoder.write(picture)
             self.frames += 1
             self._whole_bytes = os.fstat(self._file.fileno()).st_size
-            if self.frames > self._encoding.HELD_BACK and not self._in_place:
+            if self.frames > self._encoding.HELD_BACK and not self._in_place and paths.RENAMES_OPEN_FILES:
                 self._take_the_path(self._file)
 
     def _take_the_path(self, file: BinaryIO) -> None:
@@ -98,9 +100,11 @@ class Clip:
             if self.frames and not self._in_place:
                 self._take_the_path(file)
         except OSError:
-            file.truncate(self._whole_bytes)  # a full disk leaves half a frame, which stops a decoder
+            if not file.closed:
+                file.truncate(self._whole_bytes)  # a full disk leaves half a frame, which stops a decoder
             raise
         finally:
+            file.close()
             Path(file.name).unlink(missing_ok=True)
 
     def _describe(self, **outcome: Any) -> None:
