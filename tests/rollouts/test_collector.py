@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 from networks import forward, log_softmax, policy_for
+from support import sync_envs
 
 import widestep
 from widestep import Collector
@@ -403,7 +404,21 @@ def test_an_out_of_another_dtype_is_refused_before_any_step(field, wrapped):
     np.testing.assert_array_equal(collector.collect(1).observations[0], state)
 
 
-def test_a_seeds_random_actions_on_other_envs_do_not_depend_on_their_masks():
-    taxi = next(id for id in gymnasium.registry if id.startswith("Taxi-"))
-    rollout = Collector(gymnasium.make_vec(taxi, 4, vectorization_mode="sync"), seed=0).collect(30)
-    assert not np.take_along_axis(rollout.action_masks, rollout.actions[..., None], 2).all()
+@pytest.mark.parametrize("given_by", ["reset", "step", "both"])
+def test_other_envs_masks_count_only_for_a_policy_that_asks(given_by, mode):
+    class Masked(gymnasium.Wrapper):
+        def reset(self, **keywords):
+            return self.env.reset(**keywords)[0], {} if given_by == "step" else {"action_mask": np.int8([0, 1])}
+
+        def step(self, action):
+            return *self.env.step(action)[:4], {} if given_by == "reset" else {"action_mask": np.int8([0, 1])}
+
+    def collected(policy, *wrappers):
+        return Collector(sync_envs("CartPole-v1", 3, mode, wrappers=wrappers), policy, seed=0).collect(30)
+
+    for policy in (None, widestep.MLPPolicy([(np.zeros((2, 4)), np.zeros(2))])):
+        np.testing.assert_equal(vars(collected(policy, Masked)), vars(collected(policy)))
+    rollout = collected(lambda _, action_mask=None: [0] * 3 if action_mask is None else action_mask.argmax(1), Masked)
+    starts = rollout.valid & (rollout.episode_steps == 0)
+    expected = {"reset": starts, "step": np.zeros_like(starts), "both": np.ones_like(starts)}[given_by]
+    np.testing.assert_array_equal(rollout.actions, expected)

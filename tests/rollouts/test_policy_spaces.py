@@ -299,7 +299,7 @@ def test_random_whole_numbers_that_no_float32_holds():
 def test_gymnasiums_taxi():
     name = next(id for id in gymnasium.registry if id.startswith("Taxi-"))
     envs, layers = gymnasium.make_vec(name, 4, vectorization_mode="sync"), random_layers((500, 6))
-    rollout = Collector(envs, MLPPolicy(layers), seed=0).collect(50)
+    rollout = Collector(envs, MLPPolicy(layers, action_space=envs.single_action_space), seed=0).collect(50)
     logits, masks = forward(layers, np.eye(500)[rollout.observations.ravel()]), rollout.action_masks.reshape(-1, 6)
     expected = chance_of(rollout.actions.reshape(-1, 1), logits, masks, [6])
     np.testing.assert_allclose(rollout.log_probs.ravel(), np.log(expected), atol=1e-4)

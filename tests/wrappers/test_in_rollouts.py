@@ -243,3 +243,28 @@ def test_a_recurrent_policy_is_told_where_episodes_begin(mode):
     for rollout in (collector.collect(9), collector.collect(25)):
         np.testing.assert_array_equal(rollout.extras["memory"][rollout.valid], rollout.episode_steps[rollout.valid])
     assert rollout.terminated.any()
+
+
+def test_every_step_that_another_wrapper_takes_counts_in_the_own_returns():
+    class Twice(gymnasium.vector.VectorWrapper):
+        def step(self, actions):
+            first = self.env.step(actions)[1]
+            observations, rewards, *rest = self.env.step(actions)
+            return observations, first + rewards, *rest
+
+    stacks = (Twice, lambda envs: Twice(NormalizeReward(envs)))
+    plain, scaled = (widestep.evaluate(made(wrap, max_episode_steps=10), None, seed=0) for wrap in stacks)
+    np.testing.assert_allclose(scaled, plain, rtol=1e-6)
+
+
+def test_episodes_of_a_rollout_take_time():
+    envs = made(RecordEpisodeStatistics, 2)
+    Collector(envs, seed=0).collect(100)
+    assert len(envs.time_queue) > 10
+    assert min(envs.time_queue) > 0
+
+
+def test_ppo_does_not_learn_from_a_normaliser_that_has_seen_only_starts():
+    envs = NormalizeObservation(widestep.make_vec("Hopper-v5", 16))
+    widestep.PPO(envs, seed=0)
+    assert np.abs(Collector(envs, seed=0).collect(64).observations).max() < 20

@@ -55,9 +55,10 @@ def discount(statistics, cnp.ndarray rewards not None, terminated, truncated, va
 
 cdef tuple sum_episodes(
     Steps s, const floating* rewards, const step_count* taken, double* returns, int64_t* lengths, double* start_times,
-    double now,
+    double began, double until,
 ):
     cdef Py_ssize_t row, i, found = 0
+    cdef double now
     cdef cnp.npy_intp ends = count_ends(s.terminated, s.truncated, s.count)
     if ends == 0:
         for row from 0 <= row < s.count by s.envs:
@@ -67,6 +68,7 @@ cdef tuple sum_episodes(
     cdef cnp.ndarray totals = empty_like(envs, cnp.NPY_FLOAT64), seconds = empty_like(envs, cnp.NPY_FLOAT64)
     for row from 0 <= row < s.count by s.envs:
         add_steps(rewards + row, taken + row, s.envs, returns, lengths)
+        now = began + (until - began) * (row + s.envs) / s.count
         for i in range(s.envs):
             if s.terminated[row + i] | s.truncated[row + i] and found < ends:
                 (<int64_t*>cnp.PyArray_DATA(envs))[found] = i
@@ -80,11 +82,12 @@ cdef tuple sum_episodes(
 
 def follow_episodes(
     cnp.ndarray rewards not None, terminated, truncated, cnp.ndarray taken not None, cnp.ndarray returns not None,
-    lengths, start_times, double now,
+    lengths, start_times, double began, double now,
 ):
     """Carry each env's return and length on. `taken` has the steps that each reward stands for, as bools or int32.
 
-    Return the env, return, length and seconds of each episode that ended, oldest first, or None if none did.
+    Return the env, return, length and seconds of each episode that ended, oldest first, or None if none did. The steps
+    are taken to be spread evenly from `began` to `now`.
     """
     cdef Steps s = steps_in(rewards, terminated, truncated, cnp.PyArray_SIZE(returns))
     cdef double* sums = <double*>pointer(returns, cnp.NPY_FLOAT64, s.envs, True)
@@ -94,9 +97,9 @@ def follow_episodes(
     cdef void* counts = pointer(taken, cnp.NPY_BOOL if flags else cnp.NPY_INT32, s.count, False)
     cdef void* values = cnp.PyArray_DATA(rewards)
     if number_in(rewards) == AS_FLOAT32 and flags:
-        return sum_episodes(s, <const float*>values, <const uint8_t*>counts, sums, steps, starts, now)
+        return sum_episodes(s, <const float*>values, <const uint8_t*>counts, sums, steps, starts, began, now)
     if number_in(rewards) == AS_FLOAT32:
-        return sum_episodes(s, <const float*>values, <const int32_t*>counts, sums, steps, starts, now)
+        return sum_episodes(s, <const float*>values, <const int32_t*>counts, sums, steps, starts, began, now)
     if flags:
-        return sum_episodes(s, <const double*>values, <const uint8_t*>counts, sums, steps, starts, now)
-    return sum_episodes(s, <const double*>values, <const int32_t*>counts, sums, steps, starts, now)
+        return sum_episodes(s, <const double*>values, <const uint8_t*>counts, sums, steps, starts, began, now)
+    return sum_episodes(s, <const double*>values, <const int32_t*>counts, sums, steps, starts, began, now)

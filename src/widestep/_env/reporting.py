@@ -12,7 +12,8 @@ StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 class Reporter:
     def __init__(self, fields: Fields) -> None:
-        self._start_info = fields.start_info
+        names = fields.info.dtype.names or () if fields.info else ()
+        self._names = [(name, f"_{name}", name in fields.start_info) for name in names]
         self.is_needed = bool(fields.action_masks or fields.info or fields.observations.dtype.names)
 
     def reset(self, observations: np.ndarray, masks: Any, records: Any, chosen: Any = None) -> tuple[Any, dict]:
@@ -29,7 +30,7 @@ class Reporter:
         """The engine calls this with a step's result, whose info has only what every task's has."""
         observations, rewards, terminated, truncated, info = result
         everyone = np.ones(len(steps), np.bool_)
-        info |= self._entries(records, steps != 0, everyone) | _mask_entry(masks, everyone)
+        info |= self._entries(records, steps.astype(np.bool_), everyone) | _mask_entry(masks, everyone)
         if "final_obs" in info:
             ended = info["_final_info"]
             info["final_obs"] = unpacked(info["final_obs"])
@@ -38,15 +39,15 @@ class Reporter:
 
     def _entries(self, records: Any, stepped: np.ndarray, reporting: np.ndarray) -> dict[str, Any]:
         """Envs that are `reporting` have the entries of a start, and those that have `stepped` have all."""
+        if records is None:
+            return {}
+        any_stepped, reporters = np.count_nonzero(stepped), np.count_nonzero(reporting)
+        if reporters < len(records):  # the task itself has zeroed what a start lacks
+            records = np.where(reporting, records, np.zeros((), records.dtype))
         entries = {}
-        for name in () if records is None else records.dtype.names:
-            having = reporting if name in self._start_info else stepped
-            count = np.count_nonzero(having)
-            if count:
-                values = records[name].copy()
-                if count < len(having):
-                    values[~having] = 0
-                entries[name], entries[f"_{name}"] = values, having.copy()
+        for name, mask_name, at_start in self._names:
+            if reporters if at_start else any_stepped:
+                entries[name], entries[mask_name] = records[name].copy(), (reporting if at_start else stepped).copy()
         return entries
 
 

@@ -82,8 +82,13 @@ class Env(gymnasium.Env):
     def __getattr__(self, name: str) -> Any:
         if not self._has_attribute(name):
             raise AttributeError(f"this env has no attribute {name!r}")
-        is_unset = name == "state" and not batch_behind(self._envs).started
-        return None if is_unset else self._envs.get_attr(name)[0]
+        if name != "state":
+            return self._envs.get_attr(name)[0]
+        if not batch_behind(self._envs).started:
+            return None
+        states = self._envs.get_state()
+        states.flags.writeable = False  # it is a copy, so an edit would do nothing
+        return states[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or not self._has_attribute(name):

@@ -30,5 +30,6 @@ def follow_episodes(
     returns: np.ndarray,
     lengths: np.ndarray,
     start_times: np.ndarray,
+    began: float,
     now: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | None: ...

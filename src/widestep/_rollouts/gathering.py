@@ -17,6 +17,8 @@ from widestep._rollouts.timers import Timers
 from widestep._tasks.registry import MOST_STEPS
 from widestep.wrappers._base import Stack, stack_of
 
+_WARM_UP_STEPS = 64
+
 
 @dataclass
 class Episodes:
@@ -45,6 +47,12 @@ class Gatherer:
         self._stepper.reset(seeds)
         self.go_on_from(np.zeros(self._envs.num_envs))
         self._cut_off = False
+
+    def warm_up(self, seeds: Seeds) -> None:
+        """Teach a normaliser that has seen only a reset, whose spread is tiny, by random steps. Then start again."""
+        if self._stack and self._stack.fits_kernel and self._stack.is_untaught():
+            self.gather(None, _WARM_UP_STEPS, None, Timers())
+            self._start_episodes(seeds)
 
     def go_on_from(self, running_returns: Any) -> None:
         """Take these for the returns of the episodes that the envs are in now."""

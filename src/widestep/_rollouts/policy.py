@@ -212,6 +212,10 @@ def gives_log_probs(policy: MLPPolicy | None) -> bool:
     return policy is not None and (not policy._network.deterministic or policy._network.epsilon > 0)
 
 
+def knows_action_space(policy: MLPPolicy) -> bool:
+    return policy._network.actions is not None
+
+
 def recorded_actions(action_space: Space, policy: MLPPolicy | None = None) -> Field:
     """How the kernels give this policy's actions in this space. None acts at random."""
     return running.recorded_field(Actions.of(action_space), at_random=policy is None)

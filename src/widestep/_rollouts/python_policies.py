@@ -12,9 +12,16 @@ from gymnasium import spaces
 
 from widestep._base.inputs import real_array
 from widestep._base.trees import leaves, map_tree
-from widestep._env.batch import batch_of
 from widestep._env.seeding import Seeds, philox_key
-from widestep._rollouts.policy import MLPPolicy, act, choose_among_allowed, gives_log_probs, require_fit, taken_actions
+from widestep._rollouts.policy import (
+    MLPPolicy,
+    act,
+    choose_among_allowed,
+    gives_log_probs,
+    knows_action_space,
+    require_fit,
+    taken_actions,
+)
 
 Policy = Callable[..., Any] | None
 
@@ -30,7 +37,7 @@ class PolicyCaller:
     """It has the random numbers of an `MLPPolicy`, and of None, which stands for random actions."""
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
-        self._envs, self._are_ours = envs, batch_of(envs.unwrapped) is not None
+        self._envs = envs
         entropy = [one for one in seed if one is not None] or None if isinstance(seed, list) else seed
         # Apart from the envs' own streams, which the same seed starts.
         self._seed = int(np.random.SeedSequence(entropy, spawn_key=(1,)).generate_state(1, np.uint64)[0])
@@ -49,6 +56,11 @@ class PolicyCaller:
         taken = taken_actions(policy, space, actions) if type(policy) is MLPPolicy else _within(space, actions)
         return actions, taken, extras
 
+    def asks_for_masks(self, policy: Policy, masks: Any) -> bool:
+        if isinstance(policy, MLPPolicy) and not knows_action_space(policy):
+            return False
+        return policy is not None and self._gets_masks(policy, masks)
+
     def _gets_masks(self, policy: Callable[..., Any], masks: Any) -> bool:
         """A policy that has a parameter `action_mask` does. That of a PyTorch module would be on its `forward`."""
         if masks is not None and policy is not self._inspected[0]:
@@ -64,7 +76,7 @@ class PolicyCaller:
     def _choose(self, policy: Policy, observations: Any, masks: Any, ended: np.ndarray) -> tuple[Any, dict[str, Any]]:
         space, count = self._envs.single_action_space, self._envs.num_envs
         key = philox_key(self._seed)
-        if policy is None and masks is not None and self._are_ours:  # a seed's actions on other envs must not change
+        if policy is None and masks is not None:
             return choose_among_allowed(space, masks, key, next(self._calls), ended=ended), {}
         if policy is None:
             if self._sampled is None:

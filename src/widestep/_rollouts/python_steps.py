@@ -13,7 +13,7 @@ from widestep._env.seeding import Seeds
 from widestep._rollouts.python_policies import Policy, PolicyCaller, require_policy
 from widestep._rollouts.timers import Timers
 from widestep._tasks.fields import mask_size, parts_by_name
-from widestep.wrappers._base import keeper_of_own_rewards, own_rewards, stack_of
+from widestep.wrappers._base import keeper_of_own_rewards, stack_of, tally_of_own_rewards
 
 __all__ = ["Policy", "PythonStepper", "require_policy", "require_vector_env"]
 
@@ -38,16 +38,19 @@ class PythonStepper:
         self._reward_dtype = self._batch.fields.rewards.dtype if self._batch and stack_of(envs) else None
 
     def reset(self, seed: Any = None) -> None:
-        self.resume(*self._envs.reset(seed=seed), np.zeros(self._envs.num_envs, np.bool_))
+        observations, info = self._envs.reset(seed=seed)
+        self.resume(observations, info, np.zeros(self._envs.num_envs, np.bool_), is_start=True)
         self.lengths = np.zeros(self._envs.num_envs, np.int32)  # of the running episodes
 
-    def resume(self, observations: Any, info: Any, ended: np.ndarray) -> None:
+    def resume(self, observations: Any, info: Any, ended: np.ndarray, is_start: bool = False) -> None:
         """Go on from these observations and this info, with the `ended` envs still to be reset."""
+        if is_start or self._batch:  # envs have masks throughout or not at all, as their reset says
+            self._has_masks = self._masks_in(info) is not None
+        self._masks = self._masks_or_all(info)
         if self._mode == AutoresetMode.DISABLED and ended.any():
             observations, started = self._envs.reset(options={"reset_mask": ended})
-            self._masks = _merged_masks(self._masks_in(info), self._masks_in(started), ended)
-        else:
-            self._masks = self._masks_in(info)
+            if self._masks is not None:
+                self._masks[ended] = self._masks_or_all(started)[ended]
         self.observations = map_tree(np.array, observations)
         self._awaits_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
 
@@ -58,6 +61,15 @@ class PythonStepper:
         if not isinstance(masks, np.ndarray) or masks.shape != (self._envs.num_envs, choices):
             return None
         return masks.astype(np.bool_)
+
+    def _masks_or_all(self, info: Any) -> Any:
+        if not self._has_masks:
+            return None
+        if (masks := self._masks_in(info)) is None:
+            return np.ones((self._envs.num_envs, mask_size(self._envs.single_action_space) or 0), np.bool_)
+        if "_action_mask" in info:  # which envs gave one
+            masks[~info["_action_mask"]] = True
+        return masks
 
     def _reported(self, info: Any, ended: np.ndarray) -> dict[str, Any]:
         """The entries of a widestep task's info for one step, with zeros for those that an env does not have."""
@@ -70,10 +82,12 @@ class PythonStepper:
 
     def decide(self, policy: Policy, timers: Timers) -> dict[str, Any]:
         """A value of (N, ...) for each field of a rollout that is known before the envs move."""
+        # On other libraries' envs a policy must ask for them, so that programs from before masks act as they did.
+        masks = self._masks if self._batch or self._caller.asks_for_masks(policy, self._masks) else None
         with timers("policy"):
             begun = (self.lengths == 0) & ~self._awaits_reset
             actions, self._taken, extras = self._caller.call(
-                policy, self.observations, self._masks, begun=begun, ended=self._awaits_reset
+                policy, self.observations, masks, begun=begun, ended=self._awaits_reset
             )
         if self._info is not None and "info" in extras:
             raise ValueError("the policy's extras cannot have the key 'info', under which a rollout keeps the task's")
@@ -86,7 +100,7 @@ class PythonStepper:
             "log_probs": log_probs,
             "valid": ~self._awaits_reset,
             "episode_steps": self.lengths,
-            "extras": extras if self._masks is None else {"action_mask": self._masks} | extras,
+            "extras": extras if masks is None else {"action_mask": masks} | extras,
         }
 
     def foreseen(self, decision: dict[str, Any]) -> dict[str, Any]:
@@ -105,12 +119,12 @@ class PythonStepper:
 
         `own_rewards` are then the envs' own, which our wrappers have not changed.
         """
-        with timers("step"):
+        with timers("step"), tally_of_own_rewards(self._keeper) as tally:
             successors, rewards, terminated, truncated, info = self._envs.step(self._taken)
         step = map_tree(np.array, {"next_observations": successors, "rewards": rewards})
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}
         self._reward_dtype = step["rewards"].dtype
-        self.own_rewards = np.where(decision["valid"], own_rewards(self._keeper, step["rewards"]), 0)
+        self.own_rewards = np.where(decision["valid"], step["rewards"] if tally is None else tally, 0)
         ended = step["terminated"] | step["truncated"]
         if self._info is not None and isinstance(info, dict):
             step["extras"] = decision["extras"] | {"info": self._reported(info, ended)}
@@ -119,7 +133,3 @@ class PythonStepper:
         self.lengths = np.where(ended, 0, self.lengths + decision["valid"])
         self.resume(successors, info, ended)
         return decision | step
-
-
-def _merged_masks(running: Any, started: Any, ended: np.ndarray) -> np.ndarray | None:
-    return None if running is None or started is None else np.where(ended[:, None], started, running)

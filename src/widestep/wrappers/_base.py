@@ -26,6 +26,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
     """`step` and `reset` apply a wrapper's compiled stage to whole arrays. A rollout calls the hooks at the end."""
 
     env: Any
+    _tally: np.ndarray | None = None
     _can_be_repeated: ClassVar[bool] = True  # in the kernel, which shows it only the last of an action's repeats
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
@@ -63,6 +64,11 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         """`chosen` indexes the envs that were reset. Return all envs' observations."""
         return observations
 
+    def _keep_own(self, rewards: Any, env_ids: Any) -> None:
+        self._own_rewards = rewards
+        if self._tally is not None:
+            self._tally[slice(None) if env_ids is None else as_ids(env_ids)] += rewards
+
     def _set_space(self, name: str, single: gymnasium.Space) -> None:
         setattr(self, f"single_{name}", single)
         setattr(self, name, batched(single, self.num_envs))
@@ -73,7 +79,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         return batch_behind(bare)
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = vars(self) | {"_own_rewards": None}
+        attributes = vars(self) | {"_own_rewards": None, "_tally": None}
         del attributes["_stages"]
         return {"format_version": _FORMAT_VERSION, "attributes": attributes}
 
@@ -90,6 +96,10 @@ class Wrapper(gymnasium.vector.VectorWrapper):
 
     def _fits_kernel(self) -> bool:
         return True
+
+    def _is_untaught(self) -> bool:
+        """Whether it has seen only a reset, and would magnify what follows."""
+        return False
 
     def _join(self, plan: Plan) -> None:
         """Add this wrapper's part to a rollout that is about to run in the kernel."""
@@ -141,6 +151,9 @@ class Stack:
             self.repeats *= wrapper._repeats()
             repeatable &= wrapper._can_be_repeated
 
+    def is_untaught(self) -> bool:
+        return any(wrapper._is_untaught() for wrapper in self._wrappers)
+
     def spaces(self) -> tuple[Any, Any]:
         """The single observation and action spaces that a policy meets."""
         if self._wrappers:
@@ -184,6 +197,19 @@ def keeper_of_own_rewards(envs: Any) -> Wrapper | None:
 def own_rewards(keeper: Wrapper | None, rewards: Any) -> Any:
     """Those of the step that has just given `rewards`, before any of our wrappers changed them."""
     return rewards if keeper is None else keeper._own_rewards
+
+
+@contextlib.contextmanager
+def tally_of_own_rewards(keeper: Wrapper | None) -> Iterator[np.ndarray | None]:
+    """Each env's sum of them during the block, in which another library's wrapper may take several steps."""
+    if keeper is None:
+        yield None
+        return
+    try:
+        keeper._tally = np.zeros(keeper.num_envs)
+        yield keeper._tally
+    finally:
+        keeper._tally = None
 
 
 @contextlib.contextmanager

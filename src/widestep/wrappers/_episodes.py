@@ -34,11 +34,20 @@ class RecordEpisodeStatistics(EpisodeFollower):
         self.length_queue: deque[int] = deque(maxlen=length)
         self.time_queue: deque[float] = deque(maxlen=length)
 
-    def _follow(self, rewards: np.ndarray, terminated: Any, truncated: Any, taken: Any, ids: Any = None) -> Any:
+    def _follow(
+        self,
+        rewards: np.ndarray,
+        terminated: Any,
+        truncated: Any,
+        taken: Any,
+        ids: Any = None,
+        began: float | None = None,
+    ) -> Any:
         """The row, return, length and seconds of each episode that ended, or None if none did."""
         running = self.episode_returns, self.episode_lengths, self.episode_start_times
         parts = running if ids is None else [array[ids] for array in running]
-        ended = self._stages.follow_episodes(rewards, terminated, truncated, taken, *parts, time.perf_counter())
+        now = time.perf_counter()
+        ended = self._stages.follow_episodes(rewards, terminated, truncated, taken, *parts, began or now, now)
         if ids is not None:
             for array, part in zip(running, parts, strict=True):
                 array[ids] = part
@@ -76,7 +85,7 @@ class RecordEpisodeStatistics(EpisodeFollower):
 
     def _finish(self, plan: Plan, outcome: Outcome) -> None:
         super()._finish(plan, outcome)
-        self._follow(outcome.rewards, outcome.terminated, outcome.truncated, outcome.steps_taken)
+        self._follow(outcome.rewards, outcome.terminated, outcome.truncated, outcome.steps_taken, began=plan.began)
 
     def __getstate__(self) -> dict[str, Any]:
         """With the episodes' ages, since another process has another clock."""

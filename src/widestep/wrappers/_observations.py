@@ -76,6 +76,9 @@ class NormalizeObservation(Wrapper):
     def _fits_kernel(self) -> bool:
         return self.env.single_observation_space.dtype in NUMBERS
 
+    def _is_untaught(self) -> bool:
+        return self.update_running_mean and self.obs_rms.count < 2 * self.num_envs
+
     def _join(self, plan: Plan) -> None:
         sums = None
         if plan.learns and self.update_running_mean:

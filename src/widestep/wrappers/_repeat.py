@@ -54,7 +54,7 @@ class RepeatAction(Wrapper):
             rewards[rows] += more
             own[rows] += own_rewards(self._keeper, more)
             _put_info(info, later, rows, len(ids))
-        self._own_rewards = own
+        self._keep_own(own, env_ids)
         return observations, rewards, terminated, truncated, info
 
     def _repeats(self) -> int:

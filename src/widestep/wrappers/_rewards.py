@@ -43,7 +43,7 @@ class ClipReward(Wrapper):
 
     def step(self, actions: Any, env_ids: Any = None) -> StepResult:
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._own_rewards = own_rewards(self._keeper, rewards)
+        self._keep_own(own_rewards(self._keeper, rewards), env_ids)
         return observations, self._stages.mapped(as_floats(rewards), self._maps), terminated, truncated, info
 
     def _finish(self, plan: Plan, outcome: Outcome) -> None:
@@ -79,7 +79,7 @@ class NormalizeReward(EpisodeFollower):
 
     def step(self, actions: Any, env_ids: Any = None) -> StepResult:
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._own_rewards = own_rewards(self._keeper, rewards)
+        self._keep_own(own_rewards(self._keeper, rewards), env_ids)
         ids, rewards, ends = as_ids(env_ids), as_floats(rewards), (as_flags(terminated), as_flags(truncated))
         if len(rewards):
             returns = self.accumulated_reward if ids is None else self.accumulated_reward[ids]

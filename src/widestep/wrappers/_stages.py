@@ -1,5 +1,6 @@
 """What wrappers tell a rollout that runs in the kernel, and what they learn when it ends."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,7 @@ class Plan:
     action_maps: list[np.ndarray] = field(default_factory=list)  # the outermost first
     stages: dict[Any, Stage] = field(default_factory=dict)  # by wrapper
     repeats: int = 1
+    began: float = field(default_factory=time.perf_counter)
 
     def add(self, wrapper: Any, kind: str, given: Field, observations: Any = None, **details: Any) -> None:
         if observations is None:
