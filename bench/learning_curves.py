@@ -1,6 +1,6 @@
 """Compares PPO's learning curves with Stable-Baselines3's, under that library's defaults. Exits with 1 if they differ.
 
-Both learn in Gymnasium's own env. It takes about ten minutes, nearly all of it in Stable-Baselines3.
+Both learn in Gymnasium's own env. It takes about twenty minutes.
 """
 
 import argparse
@@ -34,8 +34,8 @@ DEFAULTS = {
     "normalize": False,
 }
 UPDATES = {"CartPole-v1": 12, "Pendulum-v1": 28}
-# Ours and theirs. They log their entropy negated.
-FIGURES = {"entropy": "train/entropy_loss", "value_loss": "train/value_loss", "approx_kl": "train/approx_kl"}
+# Ours and theirs. They log their entropy negated. Their approx_kl is of the last epoch alone, so it is left out.
+FIGURES = {"entropy": "train/entropy_loss", "value_loss": "train/value_loss", "clip_fraction": "train/clip_fraction"}
 QUARTERS = 4
 FALSE_ALARMS = 0.05  # over all the comparisons together
 
@@ -69,6 +69,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.learning_curves", description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tasks", nargs="+", choices=UPDATES, default=list(UPDATES))
+    parser.add_argument("--updates", type=int, choices=range(QUARTERS, 401, QUARTERS), metavar="N", help="for each run")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)  # quicker, with the same results
@@ -76,12 +77,13 @@ def main() -> int:
     chances = []
     print("| Task | Figure | Up to step | widestep | Stable-Baselines3 | p |\n|---|---|---|---|---|---|")
     for task in arguments.tasks:
-        runs = [[train(task, seed, UPDATES[task]) for seed in range(arguments.seeds)] for train in (ours, theirs)]
+        updates = arguments.updates or UPDATES[task]
+        runs = [[train(task, seed, updates) for seed in range(arguments.seeds)] for train in (ours, theirs)]
         for name in ("return_mean", *FIGURES):
             # By library, seed and quarter of the run.
             means = np.array([[run[name].reshape(QUARTERS, -1).mean(axis=1) for run in side] for side in runs])
             for quarter in range(QUARTERS):
-                sides, steps = means[..., quarter], (quarter + 1) * UPDATES[task] * ROLLOUT // QUARTERS
+                sides, steps = means[..., quarter], (quarter + 1) * updates * ROLLOUT // QUARTERS
                 chances.append(stats.ttest_ind(*sides, equal_var=False).pvalue)
                 cells = " | ".join(f"{side.mean():.4g} ± {stats.sem(side):.2g}" for side in sides)
                 print(f"| {task} | {name} | {steps:,} | {cells} | {chances[-1]:.2g} |", flush=True)
