@@ -202,3 +202,22 @@ def test_a_numba_that_lacks_what_we_use_is_named(monkeypatch, name):
         monkeypatch.delattr("numba.core.lowering.BaseLower.pre_block")
     with pytest.raises(RuntimeError, match=f"cannot compile tasks with Numba {numba.__version__}.*install numba=="):
         widestep.register(scratch(step_of()))
+
+
+def test_the_tuple_form_still_takes_a_jitclass():
+    @numba.experimental.jitclass([("speed", numba.float64)])
+    class Motor:
+        def __init__(self, speed):
+            self.speed = speed
+
+        def moved(self, x):
+            return x + self.speed
+
+    def step(state, action, p, rng):
+        return (Motor(2.0 * action).moved(state[0]), 0.0), 0.0, False
+
+    with pytest.warns(UserWarning, match="nothing can check the indices within Motor"):
+        widestep.register(task := slider(step=step))
+    envs = widestep.make_vec(task.id, 2)
+    envs.reset(seed=0)
+    assert envs.step([1, -1])[0][:, 0].tolist() == [3, -1]

@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import dis
 import numbers
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -24,7 +25,7 @@ from widestep._user.references import (
     plain_function,
     values_used,
 )
-from widestep._user.task import Task, functions_of, title
+from widestep._user.task import Task, functions_of, is_typed, title
 
 _UNCHECKED = (np.lib.stride_tricks.as_strided, numba.carray, numba.farray)
 _COMPILED_ELSEWHERE = ("_Intrinsic", "JitClassType", "GUFunc")  # by the names of their classes
@@ -60,13 +61,14 @@ def _is_unchecked(value: Any) -> bool:
         inner = getattr(value, "__wrapped__", None)
         steps = dis.get_instructions(inner) if inner else ()
         return any("SUBSCR" in step.opname or step.argrepr == "[]" for step in steps)
-    return any(value is other for other in _UNCHECKED) or type(value).__name__ in _COMPILED_ELSEWHERE
+    return any(value is other for other in _UNCHECKED)
 
 
 class Copier:
     """Makes Numba dispatchers whose globals and closures hold only what Numba can use."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_strict: bool) -> None:
+        self._is_strict = is_strict  # the tuple form has always taken what Numba compiles elsewhere, so it only warns
         self._dispatchers: dict[FunctionType, Any] = {}
 
     @property
@@ -86,9 +88,12 @@ class Copier:
         if unset := [name for name in code.co_freevars if name not in closure]:
             raise Refusal(f"{function.__name__} uses {unset[0]}, which has no value yet")
         for value, where in values_used(function):
-            if _is_unchecked(value):
+            if (is_unchecked := _is_unchecked(value)) or type(value).__name__ in _COMPILED_ELSEWHERE:
                 name = getattr(value, "__name__", value)
-                raise Refusal(f"nothing can check the indices within {name}; write it as a plain function{where}")
+                words = f"nothing can check the indices within {name}; write it as a plain function{where}"
+                if is_unchecked or self._is_strict:
+                    raise Refusal(words)
+                warnings.warn(words, stacklevel=2)
         namespace = {name: self._usable(value, function) for name, value in globals_read(function).items()}
         cells = tuple(CellType(self._usable(value, function)) for value in closure.values())
         defaults = tuple(self._usable(value, function) for value in function.__defaults__ or ())
@@ -125,7 +130,7 @@ def compile_functions(task: Task, kinds: Mapping[str, Sequence[Any]]) -> dict[st
     """Numba's compile result for each function, by role, given the types of its arguments."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError(f"{task.id} cannot be compiled while NUMBA_DISABLE_JIT is set")
-    copier, compiled = Copier(), {}
+    copier, compiled = Copier(is_typed(task)), {}
     for role, function in functions_of(task).items():
         try:
             dispatcher = copier.dispatcher(function)
