@@ -55,7 +55,8 @@ def make_vec_env(
         monitor_dir: A folder, made if need be, for a log of each env's episodes, such as 0.monitor.csv.
         env_kwargs: More `keywords`.
         monitor_kwargs: `Monitor`'s `info_keywords`, `allow_early_resets` and `override_existing`.
-        wrapper_class, wrapper_kwargs, vec_env_cls, vec_env_kwargs: Only their defaults, or `DummyVecEnv`.
+        wrapper_class: Only None, and so for `wrapper_kwargs`.
+        vec_env_cls: Only None or `DummyVecEnv`, with no `vec_env_kwargs`.
         id: Another name for `env_id`.
         **keywords: Those of `make_vec`, but for `autoreset_mode`, `copy` and `episode_stats`, which a `VecEnv`
             fixes. `render_mode` is "rgb_array" unless given, or the task cannot be drawn.
