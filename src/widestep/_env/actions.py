@@ -17,6 +17,8 @@ _MOST_LISTED = 3  # choices that a message names one by one
 
 
 def _readable(array: np.ndarray) -> np.ndarray:
+    if array.dtype.char == "g" and array.itemsize == 8:  # Windows' and Apple's long double is float64 in all but name
+        array = array.view(np.dtype(np.float64).newbyteorder(array.dtype.byteorder))
     if array.dtype in _READ_AS_THEY_LIE and array.flags.c_contiguous and array.flags.aligned:
         return array
     dtype = array.dtype.newbyteorder("=")
