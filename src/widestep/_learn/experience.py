@@ -62,7 +62,9 @@ class Experience:
             raise TypeError(f"curriculum must be a widestep.Curriculum, not {type(curriculum).__name__}")
         if curriculum:
             begin_lessons(curriculum, envs)
-        return cls(envs, Gatherer(envs, seed), curriculum)
+        gatherer = Gatherer(envs, seed)
+        gatherer.warm_up(seed)
+        return cls(envs, gatherer, curriculum)
 
     def live(self) -> Self:
         return self
