@@ -20,6 +20,11 @@ fi
 # Exact mode must call the maths library that Python and NumPy do, and MinGW would link one of its own.
 printf '%s\n' "LIBRARY ucrtbase.dll" EXPORTS sin cos pow powf fmod exp log > "$out/maths.def"
 $target-dlltool --input-def "$out/maths.def" --output-lib "$out/libmaths.a"
+clang --target=$target -fno-builtin -x c -c -o "$out/sincos.o" - <<'END'
+double sin(double), cos(double);
+void sincos(double x, double* sine, double* cosine) { *sine = sin(x), *cosine = cos(x); }
+END
+$target-ar rs "$out/libmaths.a" "$out/sincos.o"
 
 # Clang, since GCC does not align the stack for AVX on Windows. Its thread-locals must match those of libstdc++.
 clang="clang++ --target=$target -femulated-tls"
