@@ -35,4 +35,6 @@ END
 chmod +x "$out/python"
 unset OPENBLAS_CORETYPE
 "$out/python" tools/check_vectors.py baseline
-"$out/python" -m pytest -q "${@:-@tools/core_tests.txt}"
+# QEMU 7.2 aborts when the forked child of a threaded process starts a thread.
+"$out/python" -m pytest -q --deselect tests/env/test_threads.py::test_a_forked_child_steps_on_a_pool_of_its_own \
+    "${@:-@tools/core_tests.txt}"

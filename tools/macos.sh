@@ -15,8 +15,13 @@ if [ ! -e "$out/ready" ]; then
     touch "$out/ready"
 fi
 
-compiler="$out/tools/ziglang/zig c++ -target aarch64-macos.11.0"
+compiler=$out/compile  # setuptools links with it too, for which Zig would first build all of libc++
+cat > "$compiler" <<END
+#!/bin/sh
+case " \$* " in *" -c "*) exec "$out/tools/ziglang/zig" c++ -target aarch64-macos.11.0 "\$@" ;; esac
+END
+chmod +x "$compiler"
 _PYTHON_HOST_PLATFORM=macosx-11.0-arm64 ZIG_GLOBAL_CACHE_DIR=$out/cache \
     CPPFLAGS="-I$out/python/include/python3.12 -I$out/site/numpy/_core/include" \
-    CC=$compiler CXX=$compiler LDSHARED=true LDCXXSHARED=true "$python" tools/build.py "$out"
+    CC=$compiler CXX=$compiler "$python" tools/build.py "$out"
 echo "$(find "$out"/temp.* -name '*.o' | wc -l) modules compile for macOS."
