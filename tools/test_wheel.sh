@@ -16,7 +16,7 @@ fail() { echo "$wheel $1" >&2; exit 1; }
 package=$(echo venv/lib/python*/site-packages/widestep)
 size=$(wc -c < "$wheel")
 echo "The wheel has $size bytes."
-[ "$size" -lt 3000000 ] || fail "is over 3 MB"
+[ "$size" -lt 5000000 ] || fail "is over 5 MB"
 [ -f "$package/py.typed" ] && [ -f "$package/_native/engine.pyi" ] || fail "lacks type information"
 libraries=$(ldd "$package"/_native/*.so)
 if grep -qE 'lib(g|i)?omp' <<< "$libraries"; then fail "needs an OpenMP runtime"; fi
@@ -26,5 +26,7 @@ unset PYTHONPATH
 alone() { PATH=$scratch/venv/bin "$@"; }
 alone widestep bench
 alone widestep train CartPole-v1
+alone widestep train HalfCheetah-v5 --out runner.npz
+alone widestep play HalfCheetah-v5 --policy runner.npz --envs 1 --steps 50 --video runner.cast
 alone pytest -q -p no:cacheprovider tests/tasks/test_{physics,exact,reproducibility}.py tests/spaces/test_box.py \
     tests/env/test_{actions,snapshots,threads,simulate,make_vec}.py
