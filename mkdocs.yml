@@ -48,4 +48,5 @@ nav:
   - Work on widestep:
       - architecture.md
       - adding-a-task.md
+      - platforms.md
       - contributing.md
