@@ -85,5 +85,7 @@ def _few_envs(results: Results, task: str) -> None:
         results.skip("two threads", "there is one usable core")
         return
     calls = {"1 thread": ours(task, 512), "2 threads": ours(task, 512, num_threads=2)}
-    race = results.race(f"planar/{task}/512", calls, 512, seconds_each=0.4)
+    race = results.race(
+        f"planar/{task}/512", calls, 512, seconds_each=1.5, rounds=5
+    )  # turns far longer than waking a worker
     results.target(f"two threads, times one, at 512 envs of {task}", race.ratio("2 threads", "1 thread"), least=1.7)

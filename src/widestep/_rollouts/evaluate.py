@@ -7,7 +7,7 @@ import numpy as np
 
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._rollouts.kernel_steps import play_in_kernel, runs_in_kernel
+from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
 from widestep._rollouts.python_steps import Policy, PythonStepper, require_policy, require_vector_env
 from widestep._rollouts.timers import Timers
 from widestep.wrappers._base import frozen, stack_of
@@ -29,7 +29,7 @@ def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None)
         if stack and stack.fits_kernel and runs_in_kernel(policy):
             stack.envs.reset(seed=seeds)
             with stack.batch.lock:
-                return play_in_kernel(stack, policy, limit)
+                return KernelStepper(stack).play(policy, limit)
         return _play_from_python(envs, policy, seeds, limit)
 
 

@@ -10,7 +10,7 @@ from widestep._base.inputs import require_fillable, require_separate
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds
-from widestep._rollouts.kernel_steps import collect_in_kernel, rollout_arrays, runs_in_kernel
+from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
 from widestep._rollouts.python_steps import Policy, PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
@@ -37,6 +37,7 @@ class Gatherer:
         self._envs, self._stack = envs, stack_of(envs)
         self._batch = self._stack.batch if self._stack else None
         self._stepper = PythonStepper(envs, seeds)
+        self._kernel: Any = self._stack and KernelStepper(self._stack)
         self._cut_off = False
         if running_returns is None:
             self._start_episodes(seeds)
@@ -90,11 +91,11 @@ class Gatherer:
     def _fill_in_kernel(
         self, stack: Stack, policy: Any, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
-        arrays = rollout_arrays(stack.batch, policy, steps, out, stack.spaces())
+        arrays = self._kernel.layout(policy).arrays(steps, out)
         with timers("kernel"), stack.batch.lock:
             returns = self.running_returns()
             self._cut_off = True
-            return arrays, collect_in_kernel(stack, policy, returns, arrays)
+            return arrays, self._kernel.collect(policy, returns, arrays)
 
     def _fill_from_python(
         self, policy: Policy, steps: int, out: Rollout | None, timers: Timers

@@ -1,11 +1,12 @@
 """Runs a policy and the envs together inside the kernels."""
 
+import operator
 from types import SimpleNamespace
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from widestep._base.inputs import Layout, output_arrays
+from widestep._base.inputs import output_arrays
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
 from widestep._native import engine
@@ -38,26 +39,31 @@ def _rollout_fields(batch: Batch, spaces: tuple[Any, Any], policy: MLPPolicy | N
     }
 
 
-def rollout_arrays(
-    batch: Batch, policy: MLPPolicy | None, steps: int, out: Rollout | None, spaces: tuple[Any, Any] | None = None
-) -> dict[str, Any]:
-    """The arrays of a rollout that runs in the kernel: those of `out`, once checked, or else new ones.
+class RolloutLayout:
+    """The arrays of a rollout in the kernel, for one kind of policy, in one env's observation and action `spaces`."""
 
-    `spaces` are those of any wrappers, for one env's observations and actions.
-    """
-    fields = _rollout_fields(batch, spaces or (batch.observation_space, batch.action_space), policy)
-    trees = {name: field and parts_by_name(field) for name, field in fields.items()}
-    trees["extras"] = {name: tree for name in _AMONG_EXTRAS if (tree := trees.pop(name))}
-    parts = _by_path(trees)
-    layouts: dict[str, Layout | None] = {path: part and part.layout(steps, batch.count) for path, part in parts.items()}
-    given = None
-    if out is not None:
-        given = _by_path(arrays_of(out))
-        for path in sorted(given.keys() ^ parts.keys()):
-            raise ValueError(f"out {'has' if path in given else 'lacks'} {path}, unlike this rollout")
-    arrays = output_arrays(layouts, given and SimpleNamespace(**given), f"a rollout of {steps} steps")
-    filled = (array for array in arrays.values() if array is not None)
-    return map_tree(lambda _: next(filled), trees)
+    def __init__(self, batch: Batch, spaces: tuple[Any, Any], policy: MLPPolicy | None) -> None:
+        self._count, self.fields = batch.count, _rollout_fields(batch, spaces, policy)
+        self.records = {name: field for name, field in self.fields.items() if field and field.dtype.names}
+        self._trees = {name: field and parts_by_name(field) for name, field in self.fields.items()}
+        self._trees["extras"] = {name: tree for name in _AMONG_EXTRAS if (tree := self._trees.pop(name))}
+        self._parts = _by_path(self._trees)
+        self._is_flat = not (self.records or self._trees["extras"])
+
+    def arrays(self, steps: int, out: Rollout | None) -> dict[str, Any]:
+        """Those of `out`, once checked, or else new ones."""
+        layouts = {path: part and part.layout(steps, self._count) for path, part in self._parts.items()}
+        what = f"a rollout of {steps} steps"
+        if self._is_flat and (out is None or not out.extras):
+            return output_arrays(layouts, out, what) | {"extras": {}}
+        given = None
+        if out is not None:
+            given = _by_path(arrays_of(out))
+            for path in sorted(given.keys() ^ layouts.keys()):
+                raise ValueError(f"out {'has' if path in given else 'lacks'} {path}, unlike this rollout")
+        arrays = output_arrays(layouts, given and SimpleNamespace(**given), what)
+        filled = (array for array in arrays.values() if array is not None)
+        return map_tree(lambda _: next(filled), self._trees)
 
 
 def _by_path(tree: Any, path: str = "") -> dict[str, Any]:
@@ -68,24 +74,53 @@ def _by_path(tree: Any, path: str = "") -> dict[str, Any]:
     return {name: leaf for child in children for name, leaf in child.items()}
 
 
-def collect_in_kernel(
-    stack: Stack, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]
-) -> np.ndarray:
-    """Fill a rollout's arrays, and carry the running `returns` on. The result has a return where an episode ended."""
-    shape, fields = arrays["rewards"].shape, _rollout_fields(stack.batch, stack.spaces(), policy)
-    records = {name: np.empty(*field.layout(*shape)) for name, field in fields.items() if field and field.dtype.names}
-    trees = arrays | arrays["extras"]
-    filled: dict[str, Any] = {name: field and trees[name] for name, field in fields.items()} | records
-    filled["episode_returns"] = np.empty(shape)
-    filled["repeats_taken"] = taken = np.empty(shape, np.int32) if stack.repeats > 1 else None
-    plan = stack.plan(learns=True)
-    envs, bound, wrapping = _job(stack, plan, policy)
-    engine.collect(envs, bound, wrapping, shape[0], returns, **filled)
-    for name, array in records.items():
-        _unpack_into(trees[name], array)
-    steps = [arrays[name] for name in ("rewards", "terminated", "truncated", "valid")]
-    stack.finish(plan, Outcome(*steps, steps_taken=arrays["valid"] if taken is None else taken))  # type: ignore[misc]
-    return filled["episode_returns"]
+class KernelStepper:
+    """Runs a stack of envs in the kernel. It keeps what it can from call to call, since that is most of a short one."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack, self._spaces = stack, stack.spaces()
+        self._layouts: dict[tuple[bool, bool], RolloutLayout] = {}
+        self._bound: tuple[MLPPolicy | None, engine.BoundPolicy] | None = None
+
+    def layout(self, policy: MLPPolicy | None) -> RolloutLayout:
+        if any(map(operator.is_not, spaces := self._stack.spaces(), self._spaces)):  # parameters have moved them
+            self._layouts, self._bound, self._spaces = {}, None, spaces
+        if (kind := (policy is None, gives_log_probs(policy))) not in self._layouts:
+            self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy)
+        return self._layouts[kind]
+
+    def collect(self, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]) -> np.ndarray:
+        """Fill a rollout's arrays, and carry the running `returns` on. The result has each ended episode's return."""
+        stack, layout, shape = self._stack, self.layout(policy), arrays["rewards"].shape
+        records = {name: np.empty(*field.layout(*shape)) for name, field in layout.records.items()}
+        trees = arrays | arrays["extras"]
+        filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
+        filled["episode_returns"] = np.empty(shape)
+        filled["repeats_taken"] = taken = np.empty(shape, np.int32) if stack.repeats > 1 else None
+        plan = stack.plan(learns=True)
+        envs, bound, wrapping = self._job(plan, policy)
+        engine.collect(envs, bound, wrapping, shape[0], returns, **filled)
+        for name, array in records.items():
+            _unpack_into(trees[name], array)
+        flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
+        stack.finish(plan, Outcome(arrays["rewards"], *flags, arrays["valid"] if taken is None else taken))
+        return filled["episode_returns"]
+
+    def play(self, policy: MLPPolicy | None, steps: int) -> np.ndarray:
+        """The return of each env's running episode, played on a copy for at most so many steps."""
+        return engine.play_episodes(*self._job(self._stack.plan(learns=False), policy), steps)
+
+    def _job(
+        self, plan: Plan, policy: MLPPolicy | None
+    ) -> tuple[engine.Engine, engine.BoundPolicy, engine.PackedWrapping]:
+        envs = self._stack.batch.engine
+        if self._bound is None or self._bound[0] is not policy:
+            self._bound = policy, bind_policy(policy, *self._spaces, envs.threads)
+        return (
+            envs,
+            self._bound[1],
+            engine.PackedWrapping(envs, plan.action_maps, list(plan.stages.values()), plan.repeats),
+        )
 
 
 def _unpack_into(tree: Any, records: np.ndarray) -> None:
@@ -94,16 +129,3 @@ def _unpack_into(tree: Any, records: np.ndarray) -> None:
             _unpack_into(child, records[name])
     else:
         tree[...] = records
-
-
-def play_in_kernel(stack: Stack, policy: MLPPolicy | None, steps: int) -> np.ndarray:
-    """The return of each env's running episode, played on a copy for at most so many steps."""
-    return engine.play_episodes(*_job(stack, stack.plan(learns=False), policy), steps)
-
-
-def _job(
-    stack: Stack, plan: Plan, policy: MLPPolicy | None
-) -> tuple[engine.Engine, engine.BoundPolicy, engine.PackedWrapping]:
-    envs = stack.batch.engine
-    wrapping = engine.PackedWrapping(envs, plan.action_maps, list(plan.stages.values()), plan.repeats)
-    return envs, bind_policy(policy, *stack.spaces(), envs.threads), wrapping

@@ -13,7 +13,7 @@ from widestep._base.trees import leaves, map_tree
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._rollouts.gathering import Episodes
-from widestep._rollouts.kernel_steps import rollout_arrays, runs_in_kernel
+from widestep._rollouts.kernel_steps import RolloutLayout, runs_in_kernel
 from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_steps import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
@@ -166,7 +166,7 @@ class Collector:
         """The arrays to fill, or None if only a callable's answers can tell their layout."""
         model = self._fleet.model
         if runs_in_kernel(policy):
-            return rollout_arrays(model, policy, steps, out)
+            return RolloutLayout(model, (model.observation_space, model.action_space), policy).arrays(steps, out)
         if out is None:
             require_memory(2 * steps * model.count * model.fields.observations.nbytes, f"a rollout of {steps} steps")
             return None
