@@ -350,3 +350,12 @@ def test_a_rollout_that_load_would_call_damaged_is_not_saved(tmp_path, change):
     with pytest.raises(ValueError, match=f"cannot be saved: {next(iter(change))}"):
         replace(make_rollout(), **change).save(tmp_path / "rollout.npz")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_rollout_with_a_key_that_could_not_be_saved_is_refused(tmp_path):
+    with np.load(FIXTURES / "rollout-1.npz") as file:
+        arrays = dict(file)
+    assert '"place"' in arrays["header"].item()
+    np.savez(tmp_path / "odd.npz", **arrays | {"header": arrays["header"].item().replace('"place"', "null")})
+    with pytest.raises(ValueError, match="no string or int"):
+        widestep.load(tmp_path / "odd.npz")

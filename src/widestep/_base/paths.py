@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], verb: str 
     The old file may be read-only, except on Windows. An OSError has the form "cannot <verb> <path>".
     """
     target = _target(path, verb)
-    draft = draft_beside(target)
+    draft, earlier = draft_beside(target), sys.exception()
     try:
         with open_draft(draft, target) as file:
             write(file)
@@ -27,6 +28,11 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], verb: str 
     except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
+        cause = error.__context__
+        while cause is not None and cause is not earlier:  # a library that Ctrl-C stops may then fail to tidy up
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            cause = cause.__context__
         if isinstance(error, OSError) and error.strerror:
             raise _refusal(error, path, verb) from None
         raise

@@ -166,5 +166,7 @@ def _filled(outline: Any, arrays: Arrays) -> Any:
     if not isinstance(outline, dict):
         return None if outline is None else arrays[outline]
     if "dict" in outline:
+        if not all(isinstance(key, str | int) for key, _ in outline["dict"]):
+            raise ValueError("a dict has a key that is no string or int")
         return {key: _filled(child, arrays) for key, child in outline["dict"]}
     return tuple(_filled(child, arrays) for child in outline["tuple"])
