@@ -12,7 +12,13 @@ plugins:
       handlers:
         python:
           paths: [src]
-          options: {show_source: false, show_root_heading: true, show_bases: false, members_order: source, heading_level: 3}
+          options:
+            allow_inspection: false  # it would import modules built for instructions that this CPU may lack
+            show_source: false
+            show_root_heading: true
+            show_bases: false
+            members_order: source
+            heading_level: 3
 
 nav:
   - Home: index.md

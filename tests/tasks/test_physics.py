@@ -147,6 +147,8 @@ def test_start_distribution(task, options, ranges):
 
 @pytest.mark.parametrize("task", widestep.task_ids())
 def test_spaces_and_limits_are_gymnasiums(task):
+    if task.endswith("-v5"):
+        pytest.importorskip("mujoco")  # an installed wheel is tested without it
     envs, theirs = widestep.make_vec(task, 3), gymnasium.make_vec(task, 3, vectorization_mode="sync")
     for name in ("single_observation_space", "single_action_space", "observation_space", "action_space"):
         expected = getattr(theirs, name)
