@@ -38,7 +38,7 @@ FLAGS = [
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
-FOUR_VECTORS = "-DWIDESTEP_PARTS=4"  # side by side; the planar tasks, with far more to keep in registers, take two
+TWO_VECTORS, FOUR_VECTORS = "-DWIDESTEP_PARTS=2", "-DWIDESTEP_PARTS=4"  # side by side, in a classic task
 if SANITIZE:
     CHECKS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
     FLAGS += ["-O1", "-g1", *CHECKS]
@@ -87,6 +87,12 @@ def variants(source, flags_by_variant, depends=()):
         yield extension(name, alias, flags, [translated.as_posix(), *depends])
 
 
+def side_by_side(source, backend):
+    """Four vectors of CartPole do not fit in 16 registers."""
+    has_few_registers = "avx2" in BACKENDS and backend != "avx512"
+    return TWO_VECTORS if source.stem == "cartpole" and has_few_registers else FOUR_VECTORS
+
+
 def extensions():
     for source in sorted(Path("cext/engine").glob("*.pyx")):
         if source.stem in ("kernels", "box", "learner", "stages"):
@@ -97,7 +103,8 @@ def extensions():
         if "planar/header.pxi" in source.read_text():
             yield from variants(source, BACKENDS | EXACT, PLANAR_HEADERS)
         else:
-            yield from variants(source, {name: [*flags, FOUR_VECTORS] for name, flags in BACKENDS.items()} | EXACT)
+            backends = {name: [*flags, side_by_side(source, name)] for name, flags in BACKENDS.items()}
+            yield from variants(source, backends | EXACT)
 
 
 class BuildExtensions(build_ext):
@@ -111,7 +118,7 @@ class BuildExtensions(build_ext):
                 module.extra_compile_args = [f"/clang:{flag}" for flag in module.extra_compile_args]
         elif self.compiles_with_gcc():
             for module in self.extensions:
-                if FOUR_VECTORS in module.extra_compile_args:  # interleave the four chains
+                if {TWO_VECTORS, FOUR_VECTORS} & set(module.extra_compile_args):  # interleave their chains
                     module.extra_compile_args += ["-fschedule-insns", "-fsched-pressure"]
         super().build_extensions()
 

@@ -175,9 +175,10 @@ INLINE Bytes narrow(Mask a, Mask b, Mask c, Mask d) {
 #endif
 #endif
 
-template <int HALF>
+// Takes lanes from two vectors in turn, out of the first or second HALF of each run of SPAN lanes.
+template <int HALF, int SPAN = LANES>
 struct Zip {
-    static constexpr int at(int i) { return HALF * LANES / 2 + i / 2 + i % 2 * LANES; }
+    static constexpr int at(int i) { return i / SPAN * SPAN + HALF * SPAN / 2 + i % SPAN / 2 + i % 2 * LANES; }
 };
 
 template <int PARITY>
@@ -186,33 +187,55 @@ struct Unzip {
 };
 
 // Fills in the lanes of output vector OUT that come from column COLUMN of COUNT.
-template <int COUNT, int OUT, int COLUMN>
+template <int COUNT, int OUT, int COLUMN, int SPAN>
 struct Weave {
     static constexpr int at(int i) {
-        int column = (OUT * LANES + i) % COUNT, lane = (OUT * LANES + i) / COUNT;
-        return column == COLUMN ? LANES + lane : COLUMN == 1 ? lane : i;
+        int place = OUT * SPAN + i % SPAN, lane = i / SPAN * SPAN + place / COUNT;
+        return place % COUNT == COLUMN ? LANES + lane : COLUMN == 1 ? lane : i;
     }
 };
 
-// Transposes COUNT vectors, one a column, into rows of COUNT values. The columns are STEP apart.
-template <int COUNT, int STEP = 1>
-INLINE void interleave(const Floats* columns, Floats* rows) {
+// The FIRST half of one vector, and then the SECOND half of another.
+template <int FIRST, int SECOND>
+struct JoinHalves {
+    static constexpr int at(int i) { return i + (i < LANES / 2 ? FIRST : SECOND + 1) * LANES / 2; }
+};
+
+// As `interleave`, in each run of SPAN lanes by itself. The columns are STEP apart.
+template <int COUNT, int SPAN, int STEP = 1>
+INLINE void interleave_runs(const Floats* columns, Floats* rows) {
     if constexpr (COUNT % 2 == 0) {
         Floats even[COUNT / 2], odd[COUNT / 2];
-        interleave<COUNT / 2, 2 * STEP>(columns, even);
-        interleave<COUNT / 2, 2 * STEP>(columns + STEP, odd);
+        interleave_runs<COUNT / 2, SPAN, 2 * STEP>(columns, even);
+        interleave_runs<COUNT / 2, SPAN, 2 * STEP>(columns + STEP, odd);
         repeat<COUNT / 2>([&](auto k) INLINED {
-            rows[2 * k] = shuffle<Zip<0>>(even[k], odd[k]);
-            rows[2 * k + 1] = shuffle<Zip<1>>(even[k], odd[k]);
+            rows[2 * k] = shuffle<Zip<0, SPAN>>(even[k], odd[k]);
+            rows[2 * k + 1] = shuffle<Zip<1, SPAN>>(even[k], odd[k]);
         });
     } else {
         repeat<COUNT>([&](auto out) INLINED {
             Floats row = columns[0];
             repeat<COUNT - 1>([&](auto k) INLINED {
-                row = shuffle<Weave<COUNT, decltype(out)::value, decltype(k)::value + 1>>(row, columns[(k + 1) * STEP]);
+                using Pick = Weave<COUNT, decltype(out)::value, decltype(k)::value + 1, SPAN>;
+                row = shuffle<Pick>(row, columns[(k + 1) * STEP]);
             });
             rows[out] = row;
         });
+    }
+}
+
+// Transposes COUNT vectors, one a column, into rows of COUNT values.
+template <int COUNT>
+INLINE void interleave(const Floats* columns, Floats* rows) {
+    if constexpr (LANES == 8) {  // AVX2 is slow to move lanes between a vector's halves, so that is done once, last
+        Floats halves[COUNT];
+        interleave_runs<COUNT, 4>(columns, halves);
+        repeat<COUNT>([&](auto k) INLINED {
+            constexpr int first = 2 * decltype(k)::value, second = first + 1;
+            rows[k] = shuffle<JoinHalves<first / COUNT, second / COUNT>>(halves[first % COUNT], halves[second % COUNT]);
+        });
+    } else {
+        interleave_runs<COUNT, LANES>(columns, rows);
     }
 }
 

@@ -14,9 +14,13 @@ cdef enum:
 
 
 cdef Py_ssize_t choose_block_size(const Task* t) noexcept:
+    """A power of two, which cuts the usual numbers of envs into equal shares."""
+    cdef Py_ssize_t envs = GROUP
     cdef Py_ssize_t size = t.state.rows * t.state.item_size + t.observations.item_size + t.info.item_size
     cdef Py_ssize_t most = min(BLOCK_NANOSECONDS // max(t.step_cost, 1), BLOCK_BYTES // size, <Py_ssize_t>BLOCK)
-    return max(most // GROUP, 1) * GROUP
+    while 2 * envs <= most:
+        envs *= 2
+    return envs
 
 
 @cython.no_gc_clear
