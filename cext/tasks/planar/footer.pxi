@@ -51,10 +51,12 @@ cdef inline flag running_lanes(const Block* b, Py_ssize_t first) noexcept nogil:
 
 
 cdef inline void park_idle_lanes(State& s, flag running) noexcept nogil:
-    """At rest and clear of the floor, they give the solver no work that the other lanes would wait for."""
+    """At rest, and clear of the floor and the limits, they give the solver no work that other lanes would wait for."""
     cdef int j
+    cdef double midway
     for j in range(JOINT_COUNT):
-        s.qpos[j] = where(running, s.qpos[j], 10.0 if HAS_FLOOR and j == 1 else JOINTS[j].start)
+        midway = (JOINTS[j].range.low + JOINTS[j].range.high) / 2
+        s.qpos[j] = where(running, s.qpos[j], 10.0 if HAS_FLOOR and j == 1 else midway)
         s.qvel[j] = zero_unless(running, s.qvel[j])
 
 

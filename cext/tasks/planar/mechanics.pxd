@@ -16,9 +16,13 @@ cdef extern from "planar/integrators.h" namespace "widestep::planar" nogil:
         const char* name
         int parent
 
+    cdef struct Range:
+        double low, high
+
     cdef struct Joint:
         const char* name
         int body
+        Range range
         double start
 
     cdef struct Capsule:
