@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 COMPILED := setup.py pyproject.toml $(shell find cext -type f)
 
-.PHONY: demo docs fuzz test test-trainers lint wheel test-wheel sanitize emulate test-pythons test-windows test-aarch64 check-macos bench soak learning-curves
+.PHONY: demo docs fuzz test test-trainers lint wheel test-wheel sanitize emulate test-avx512 test-pythons test-windows test-aarch64 check-macos bench soak learning-curves
 
 demo: $(VENV)/.widestep
 	$(INSTALL) "av>=14"
@@ -55,6 +55,9 @@ sanitize: $(VENV)/.dev
 
 emulate: $(VENV)/.dev $(VENV)/.widestep
 	tools/emulate.sh $(BIN)/python
+
+test-avx512: $(VENV)/.dev
+	tools/avx512.sh $(BIN)/python
 
 test-pythons:
 	tools/pythons.sh 3.14
