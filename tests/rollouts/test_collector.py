@@ -422,3 +422,23 @@ def test_other_envs_masks_count_only_for_a_policy_that_asks(given_by, mode):
     starts = rollout.valid & (rollout.episode_steps == 0)
     expected = {"reset": starts, "step": np.zeros_like(starts), "both": np.ones_like(starts)}[given_by]
     np.testing.assert_array_equal(rollout.actions, expected)
+
+
+@pytest.mark.parametrize("keep", [lambda array: array, lambda array: array[3:].T, memoryview, np.from_dlpack])
+def test_memory_is_used_again_only_when_nothing_refers_to_it(keep):
+    collector = widestep.Collector(widestep.make_vec("CartPole-v1", 1000), seed=0)
+    kept = keep(collector.collect(16).observations)
+    before = np.array(kept.tolist())
+    later = [collector.collect(16).observations.ctypes.data for _ in range(5)]
+    assert len(set(later)) == 1
+    np.testing.assert_array_equal(kept.tolist(), before)
+
+
+def test_rollouts_in_used_memory_equal_those_in_fresh():
+    reusing, keeping = (widestep.Collector(widestep.make_vec("Hopper-v5", 500), seed=0) for _ in range(2))
+    for steps, expected in [(steps, keeping.collect(steps)) for steps in (40, 40, 40, 35, 40)]:
+        rollout = reusing.collect(steps)
+        np.testing.assert_equal(vars(rollout), vars(expected))
+        rollout.observations.shape, rollout.rewards.flags.writeable = (-1,), False
+        del rollout
+    assert reusing.stats.summary() == keeping.stats.summary()

@@ -37,10 +37,13 @@ cdef class Output:
     cdef bint overwrites
     cdef char* data  # of the latest array
 
-    def __cinit__(self, tuple shape, dtype, bint overwrites):
+    def __cinit__(self, tuple shape, dtype, bint overwrites, bint pads=True):
         self.arrays, self.overwrites = [], overwrites
         self.pattern = np.ndarray(shape, dtype, bytes(dtype.itemsize), 0, (0,) * len(shape))
-        self.size = self.pattern.nbytes // max(shape[0], 1) * padded(shape[0])
+        self.size = self.pattern.nbytes // max(shape[0], 1) * (padded(shape[0]) if pads else shape[0])
+
+    def take(self):
+        return self.next()
 
     cdef cnp.ndarray next(self):
         cdef PyObject* array

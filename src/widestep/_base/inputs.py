@@ -4,7 +4,7 @@ import itertools
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,12 @@ def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) 
     return array
 
 
-def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> dict[str, Any]:
+def output_arrays(
+    layouts: Mapping[str, Layout | None],
+    out: Any,
+    what: str,
+    new: Callable[[str, Layout], np.ndarray] = lambda _, layout: np.empty(*layout),
+) -> dict[str, Any]:
     """An array for each layout, or None for none: the fields of `out`, or else new ones if memory allows."""
     if out is None:
         size = 0
@@ -112,7 +117,7 @@ def output_arrays(layouts: Mapping[str, Layout | None], out: Any, what: str) -> 
             if layout:
                 size += math.prod(layout[0]) * np.dtype(layout[1]).itemsize
         require_memory(size, what)
-        return {name: layout and np.empty(*layout) for name, layout in layouts.items()}
+        return {name: layout and new(name, layout) for name, layout in layouts.items()}
     arrays = {name: getattr(out, name) for name in layouts}
     for name, layout in layouts.items():
         if (layout is None) != (arrays[name] is None):

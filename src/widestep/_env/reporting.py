@@ -29,7 +29,8 @@ class Reporter:
     ) -> StepResult:
         """The engine calls this with a step's result, whose info has only what every task's has."""
         observations, rewards, terminated, truncated, info = result
-        everyone = np.ones(len(steps), np.bool_)
+        everyone = np.empty(len(steps), np.bool_)
+        everyone.fill(True)  # `np.ones` takes as long as a small step
         info |= self._entries(records, steps.astype(np.bool_), everyone) | _mask_entry(masks, everyone)
         if "final_obs" in info:
             ended = info["_final_info"]

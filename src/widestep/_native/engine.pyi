@@ -31,6 +31,10 @@ class TaskTable:
         draw: int = 0,
     ) -> None: ...
 
+class Output:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, overwrites: bool, pads: bool = True) -> None: ...
+    def take(self) -> np.ndarray: ...
+
 class Engine:
     threads: int
     count: int

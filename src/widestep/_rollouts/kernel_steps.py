@@ -12,6 +12,7 @@ from widestep._env.batch import Batch
 from widestep._native import engine
 from widestep._rollouts.policy import MLPPolicy, bind_policy, gives_log_probs, recorded_actions
 from widestep._rollouts.rollout import Rollout, arrays_of
+from widestep._rollouts.spares import Spares
 from widestep._tasks.fields import Field, field_of, parts_by_name
 from widestep.wrappers._base import Stack
 from widestep.wrappers._stages import Outcome, Plan
@@ -49,19 +50,20 @@ class RolloutLayout:
         self._trees["extras"] = {name: tree for name in _AMONG_EXTRAS if (tree := self._trees.pop(name))}
         self._parts = _by_path(self._trees)
         self._is_flat = not (self.records or self._trees["extras"])
+        self.spares = Spares()
 
     def arrays(self, steps: int, out: Rollout | None) -> dict[str, Any]:
         """Those of `out`, once checked, or else new ones."""
         layouts = {path: part and part.layout(steps, self._count) for path, part in self._parts.items()}
         what = f"a rollout of {steps} steps"
         if self._is_flat and (out is None or not out.extras):
-            return output_arrays(layouts, out, what) | {"extras": {}}
+            return output_arrays(layouts, out, what, self.spares.array) | {"extras": {}}
         given = None
         if out is not None:
             given = _by_path(arrays_of(out))
             for path in sorted(given.keys() ^ layouts.keys()):
                 raise ValueError(f"out {'has' if path in given else 'lacks'} {path}, unlike this rollout")
-        arrays = output_arrays(layouts, given and SimpleNamespace(**given), what)
+        arrays = output_arrays(layouts, given and SimpleNamespace(**given), what, self.spares.array)
         filled = (array for array in arrays.values() if array is not None)
         return map_tree(lambda _: next(filled), self._trees)
 
@@ -92,11 +94,12 @@ class KernelStepper:
     def collect(self, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]) -> np.ndarray:
         """Fill a rollout's arrays, and carry the running `returns` on. The result has each ended episode's return."""
         stack, layout, shape = self._stack, self.layout(policy), arrays["rewards"].shape
-        records = {name: np.empty(*field.layout(*shape)) for name, field in layout.records.items()}
+        scratch = layout.spares.array
+        records = {name: scratch(f"{name} as records", field.layout(*shape)) for name, field in layout.records.items()}
         trees = arrays | arrays["extras"]
         filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
-        filled["episode_returns"] = np.empty(shape)
-        filled["repeats_taken"] = taken = np.empty(shape, np.int32) if stack.repeats > 1 else None
+        filled["episode_returns"] = scratch("episode_returns", (shape, np.float64))
+        filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if stack.repeats > 1 else None
         plan = stack.plan(learns=True)
         envs, bound, wrapping = self._job(plan, policy)
         engine.collect(envs, bound, wrapping, shape[0], returns, **filled)
