@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 from support import CLASSIC_TASKS, PLANAR_TASKS
 
 import widestep
+from widestep._cli import main
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
@@ -28,6 +29,19 @@ def backend(request):
 @pytest.fixture(params=["NextStep", "SameStep", "Disabled"])
 def mode(request):
     return request.param
+
+
+@pytest.fixture
+def run(capsys):
+    """What a `widestep` command prints, which must succeed."""
+
+    def output(line):
+        status = main(line.split())
+        out, err = capsys.readouterr()
+        assert (status, err) == (0, "")
+        return out
+
+    return output
 
 
 # Tests that take the `task` fixture, and the tasks that they leave out.

@@ -54,17 +54,6 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(capsys):
-    def output(line):
-        status = main(line.split())
-        out, err = capsys.readouterr()
-        assert (status, err) == (0, "")
-        return out
-
-    return output
-
-
-@pytest.fixture
 def refuse(capsys, monkeypatch):
     """The message for a mistake, which must come before any training and leave no file."""
     monkeypatch.setattr(evolution, "evolve", lambda *_, **__: pytest.fail("training began"))

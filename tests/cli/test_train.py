@@ -22,17 +22,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def run(capsys):
-    def output(line):
-        status = main(line.split())
-        out, err = capsys.readouterr()
-        assert (status, err) == (0, "")
-        return out
-
-    return output
-
-
 def score_in(output):
     return float(re.search(r"fresh episodes: (\S+)", output)[1])
 

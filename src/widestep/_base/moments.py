@@ -4,6 +4,15 @@ from typing import Any
 
 import numpy as np
 
+Moments = tuple[Any, Any, Any]  # a count, a mean, and the sum of squared deviations from it
+
+
+def pooled(first: Moments, second: Moments) -> Moments:
+    """The pairwise update of Chan, Golub and LeVeque, which large means do not upset."""
+    (count, mean, squares), (added, added_mean, added_squares) = first, second
+    total, shift = count + added, added_mean - mean
+    return total, mean + shift * (added / total), squares + added_squares + shift * shift * (count * added / total)
+
 
 class RunningMeanStd:
     """With the members of Gymnasium's class of this name. It starts as if from `epsilon` samples of variance 1."""
@@ -20,7 +29,6 @@ class RunningMeanStd:
             self.update_from_moments(mean, var, len(samples))
 
     def update_from_moments(self, mean: Any, var: Any, count: float) -> None:
-        """The pairwise update of Chan, Golub and LeVeque, which large means do not upset."""
-        total, shift = self.count + count, mean - self.mean
-        squares = self.var * self.count + var * count + np.square(shift) * (self.count * count / total)
-        self.mean, self.var, self.count = self.mean + shift * (count / total), squares / total, total
+        old, new = (self.count, self.mean, self.var * self.count), (count, mean, var * count)
+        total, mean, squares = pooled(old, new)
+        self.mean, self.var, self.count = mean, squares / total, total

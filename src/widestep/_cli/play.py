@@ -23,7 +23,7 @@ from widestep._learn.ppo import PPO
 from widestep._learn.targets import make_limited, step_limit
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.policy import MLPPolicy
-from widestep._rollouts.python_steps import require_policy
+from widestep._rollouts.python_policies import require_policy
 from widestep._video.camera import Camera, require_room
 from widestep._video.encoders import CastEncoder, Encoder
 from widestep._video.recorder import VideoRecorder, checked_video_path

@@ -21,7 +21,8 @@ from widestep._learn.nesting import nested, within
 from widestep._learn.settings import Settings, checked_settings, step_count
 from widestep._learn.targets import can_be_copied, in_last_lessons, surely_reaches
 from widestep._rollouts.policy import MLPPolicy, with_observation_space
-from widestep._rollouts.python_steps import require_policy, require_vector_env
+from widestep._rollouts.python_policies import require_policy
+from widestep._rollouts.python_steps import require_vector_env
 from widestep._rollouts.rollout import Rollout
 
 _WEIGHTS, _ENVS, _ORDERS, _ACTIONS, _TRIALS = range(5)  # what a stream of random numbers is for

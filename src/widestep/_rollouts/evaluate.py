@@ -8,7 +8,8 @@ import numpy as np
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
-from widestep._rollouts.python_steps import Policy, PythonStepper, require_policy, require_vector_env
+from widestep._rollouts.python_policies import Policy, require_policy
+from widestep._rollouts.python_steps import PythonStepper, require_vector_env
 from widestep._rollouts.timers import Timers
 from widestep.wrappers._base import frozen, stack_of
 

@@ -11,7 +11,8 @@ from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds
 from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
-from widestep._rollouts.python_steps import Policy, PythonStepper
+from widestep._rollouts.python_policies import Policy
+from widestep._rollouts.python_steps import PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
 from widestep._tasks.registry import MOST_STEPS

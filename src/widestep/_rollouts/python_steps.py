@@ -10,12 +10,10 @@ from widestep._base.trees import map_tree
 from widestep._env.any_env import autoreset_mode_of, put_final_observations, require_arrays
 from widestep._env.batch import batch_of
 from widestep._env.seeding import Seeds
-from widestep._rollouts.python_policies import Policy, PolicyCaller, require_policy
+from widestep._rollouts.python_policies import Policy, PolicyCaller
 from widestep._rollouts.timers import Timers
 from widestep._tasks.fields import mask_size, parts_by_name
 from widestep.wrappers._base import keeper_of_own_rewards, stack_of, tally_of_own_rewards
-
-__all__ = ["Policy", "PythonStepper", "require_policy", "require_vector_env"]
 
 
 def require_vector_env(envs: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from widestep._base.guards import Guard
 from widestep._base.inputs import real_array
+from widestep._base.moments import pooled
 
 _REDUCTIONS = ("mean", "sum", "last")
 _OWN_KEYS = ("episodes", "steps", "return_mean", "return_std", "return_min", "return_max", "length_mean")
@@ -55,13 +56,12 @@ class Stats:
         """For the collector: ended episodes, and a number of valid steps."""
         with self._guard.in_turn():
             if len(returns):
-                # The pairwise update of Chan, Golub and LeVeque, which large means do not upset.
-                count, mean = len(returns), float(returns.mean())
-                total, shift = self._episodes + count, mean - self._mean
-                squares = float(np.square(returns - mean).sum()) + shift**2 * self._episodes * count / total
+                mean = float(returns.mean())
+                added = len(returns), mean, float(np.square(returns - mean).sum())
+                moments = pooled((self._episodes, self._mean, self._squares), added)
                 least, most = float(returns.min(initial=self._min)), float(returns.max(initial=self._max))
                 length_sum = self._length_sum + int(lengths.sum())
                 # No call comes between these, so Ctrl-C cannot either.
-                self._mean, self._squares = self._mean + shift * count / total, self._squares + squares
-                self._episodes, self._length_sum, self._min, self._max = total, length_sum, least, most
+                self._episodes, self._mean, self._squares = moments
+                self._length_sum, self._min, self._max = length_sum, least, most
             self._steps += steps

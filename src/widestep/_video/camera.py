@@ -7,6 +7,7 @@ from gymnasium.vector import VectorEnv
 
 from widestep._base.memory import require_memory
 from widestep._env import drawing
+from widestep._env.actions import checked_env_ids
 from widestep._env.batch import batch_of
 from widestep._video.encoders import CastEncoder, Encoder, Picture
 from widestep._video.tiles import GAP, grid_shape, tile
@@ -22,7 +23,7 @@ class Camera:
         self._envs, self._encoding = envs, encoding
         if env_ids is None or (isinstance(env_ids, range) and env_ids == range(_SHOWN_BY_DEFAULT)):
             env_ids = range(min(_SHOWN_BY_DEFAULT, envs.num_envs))
-        self.env_ids = drawing.checked_env_ids(env_ids, envs.num_envs)
+        self.env_ids = checked_env_ids(env_ids, envs.num_envs)
         if not len(self.env_ids):
             raise ValueError("env_ids is empty, but a video must show an env")
         self._grid = grid_shape(len(self.env_ids))

@@ -15,7 +15,7 @@ from widestep._env.seeding import Seeds, checked_seeds
 from widestep._rollouts.gathering import Episodes
 from widestep._rollouts.kernel_steps import RolloutLayout, runs_in_kernel
 from widestep._rollouts.policy import MLPPolicy
-from widestep._rollouts.python_steps import Policy, require_policy
+from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._rollouts.stats import Stats
 from widestep._rollouts.timers import Timers

@@ -9,7 +9,7 @@ import ray
 
 from widestep._rollouts.mlp.network import Network
 from widestep._rollouts.policy import MLPPolicy, network_of, policy_around
-from widestep._rollouts.python_steps import Policy
+from widestep._rollouts.python_policies import Policy
 from widestep.distributed._cluster import pickled
 
 

@@ -19,7 +19,7 @@ from widestep._env.vector import VectorEnv, batch_behind
 from widestep._rollouts.evaluate import evaluate
 from widestep._rollouts.gathering import Episodes, Gatherer
 from widestep._rollouts.kernel_steps import runs_in_kernel
-from widestep._rollouts.python_steps import Policy
+from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
 from widestep._tasks.registry import add_task, task_ids
