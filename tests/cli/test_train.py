@@ -161,6 +161,8 @@ def test_sweep_prints_a_table_and_saves_the_rest(run):
         ("train CartPole-v1 --set lenght=1", "did you mean 'length'"),
         ("train CartPole-v1 --set n_epoch=1", "did you mean 'n_epochs'"),
         ("train CartPole-v1 --set length=1 --config c.yaml", "both give length"),
+        ("sweep CartPole-v1 --grid length=1,2 --config c.yaml", "both give length"),
+        ("sweep CartPole-v1 --set seeds=3", "use --seeds"),
         ("train CartPole-v1 --target nan", "--target"),
         ("train CartPole-v1 --checkpoint absent/agent.npz", "cannot write"),
         ("train CartPole-v1 --checkpoint same.npz --out same.npz", "different files"),
@@ -186,3 +188,10 @@ def test_a_mistake_is_told_before_any_training(capsys, monkeypatch, line, words)
     assert (out, err.count("\n")) == ("", 1)
     assert words in err
     assert sorted(os.listdir()) == ["agent.npz", "c.yaml", "policy.npz"]
+
+
+def test_ranges_with_an_infinite_end_can_be_swept(run):
+    run(f"sweep Hopper-v5 {SMALL} --steps 256 --seeds 1 --grid healthy_z_range=(0.5,inf),(2,inf) --out study.npz")
+    study = widestep.load("study.npz")
+    assert [row["healthy_z_range"] for row in study.runs] == [(0.5, np.inf), (2, np.inf)]
+    assert study.runs[0]["return"] > 5 > study.runs[1]["return"]  # which is unhealthy from the start

@@ -366,3 +366,53 @@ def test_a_rollout_of_tensors_will_do():
     agents = [widestep.PPO("Pendulum-v1", seed=0, **SMALL) for _ in range(2)]
     rollout = widestep.Collector(widestep.make_vec("Pendulum-v1", 4), agents[0].policy(False), seed=0).collect(5)
     assert agents[0].update(rollout) == agents[1].update(rollout.to_torch())
+
+
+def test_actions_reach_the_bounds_of_each_lesson_and_of_new_envs(tmp_path):
+    (tmp_path / "c.yaml").write_text("""
+        environment_parameters:
+          max_torque:
+            curriculum:
+              - {value: 4, completion_criteria: {measure: progress, threshold: 0.1}}
+              - {value: 8}
+    """)
+
+    def widest(agent):
+        return np.abs(agent.policy(deterministic=False)(np.zeros((100, 3)))).max()
+
+    curriculum = widestep.Curriculum.from_yaml(tmp_path / "c.yaml")
+    agent = widestep.PPO("Pendulum-v1", seed=0, curriculum=curriculum, log_std_init=4, **SMALL)
+    assert widest(agent) == 4
+    assert widest(agent.learn(1024)) == 8
+    agent.set_env(widestep.make_vec("Pendulum-v1", 16, max_torque=9))
+    assert widest(agent) == 9
+
+
+def test_envs_set_in_a_callback_are_learned_on_at_once():
+    heavy = widestep.make_vec("CartPole-v1", 16, fall_reward=-1000)
+    agent = widestep.PPO("CartPole-v1", seed=0, **SMALL)
+    agent.learn(4096, lambda agent: agent.set_env(heavy) if agent.num_timesteps == 1024 else None)
+    assert agent.history["return_mean"][3] > 0 > agent.history["return_mean"][-1]
+
+
+def reshaped_pendulums(shape, pick):
+    space = spaces.Box(-8, 8, shape)
+    return SyncVectorEnv([lambda: gymnasium.wrappers.TransformObservation(gymnasium.make("Pendulum-v1"), pick, space)])
+
+
+def test_envs_whose_observations_have_another_shape_are_refused():
+    agent = widestep.PPO(envs := widestep.make_vec("Pendulum-v1", 1))
+    with pytest.raises(ValueError, match="the envs' observations are Box"):
+        agent.set_env(reshaped_pendulums((1, 3), lambda seen: seen[None]))
+    assert agent.get_env() is envs
+
+
+def test_a_policy_takes_observations_that_are_single_numbers():
+    agent = widestep.PPO(reshaped_pendulums((), lambda seen: np.asarray(seen[2])), seed=0, n_steps=64).learn(64)
+    assert agent.policy()(np.zeros(5, np.float32)).shape == (5, 1)
+    assert agent.settings["gamma"] == widestep.PPO("Pendulum-v1").settings["gamma"] != 0.99  # known by its spec
+
+
+def test_an_unknown_setting_is_refused_even_as_none():
+    with pytest.raises(TypeError, match="did you mean 'clip_range'"):
+        widestep.PPO("CartPole-v1", clip_rang=None)

@@ -118,3 +118,19 @@ def test_ctrl_c_stops_every_run():
         widestep.sweep("CartPole-v1", 10**12, **SMALL)
     signal.signal(signal.SIGINT, handler)
     assert not [thread for thread in threading.enumerate() if "sweep" in thread.name]
+
+
+def test_runs_are_scored_in_the_last_lessons_even_if_they_never_reach_them(tmp_path):
+    (tmp_path / "c.yaml").write_text("""
+        environment_parameters:
+          fall_reward:
+            curriculum:
+              - {value: 1, completion_criteria: {measure: reward, threshold: 9000}}
+              - {value: -1000}
+    """)
+    curriculum = widestep.Curriculum.from_yaml(tmp_path / "c.yaml")
+    study = widestep.sweep("CartPole-v1", 512, seeds=[0], curriculum=curriculum, learning_rate=0, **SMALL)
+    assert study.curves[0]["return_mean"][-1] > 0 > study.runs[0]["return"]
+    for clash in ({"grid": {"fall_reward": [1, 2]}}, {"fall_reward": 1}, {"params": {"fall_reward": 1}}):
+        with pytest.raises(ValueError, match="both give fall_reward"):
+            widestep.sweep("CartPole-v1", 512, curriculum=curriculum, **clash)

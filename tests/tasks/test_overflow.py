@@ -81,3 +81,13 @@ def test_an_env_that_has_ended_cannot_fail(exact):
     envs.reset(seed=0)
     envs.step(np.zeros((2, 3)))
     assert np.isfinite(envs.step(np.full((2, 3), 1e30))[1]).all()
+
+
+@pytest.mark.parametrize(("task", "value"), [("InvertedDoublePendulum-v5", 1e20), ("Reacher-v5", 3e38)])
+def test_a_state_that_overflows_at_once_is_refused_and_changes_nothing(task, value):
+    envs, untouched = (widestep.make_vec(task, 3) for _ in range(2))
+    envs.reset(seed=0), untouched.reset(seed=0)
+    with pytest.raises(FloatingPointError, match="overflowed"):
+        envs.set_state(np.full_like(envs.get_state(), value))
+    actions = envs.action_space.sample()
+    np.testing.assert_equal(envs.step(actions), untouched.step(actions))

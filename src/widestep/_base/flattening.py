@@ -34,6 +34,15 @@ def flattened(space: Space, observations: Any, name: str = "observations") -> np
     return rows
 
 
+def flatten_alike(one: Any, other: Any) -> bool:
+    """Whether `flattened` takes the members of both spaces in the same way. A Box's bounds and dtype may differ."""
+    if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
+        return list(one) == list(other) and all(flatten_alike(one[key], other[key]) for key in one)
+    if isinstance(one, spaces.Tuple) and isinstance(other, spaces.Tuple):
+        return len(one) == len(other) and all(map(flatten_alike, one, other))
+    return one.shape == other.shape if isinstance(one, spaces.Box) and isinstance(other, spaces.Box) else one == other
+
+
 def choice_indices(
     space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary, given: np.ndarray, name: str
 ) -> Any:

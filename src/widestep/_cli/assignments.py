@@ -5,7 +5,8 @@ import ast
 import re
 from typing import Any
 
-_WORDS = {"true": True, "false": False, "inf": float("inf")}
+_WORDS = {"true": True, "false": False}
+_INFINITY = re.compile(r"\binf\b", re.IGNORECASE)
 _OUTER_COMMA = re.compile(r",(?![^(\[]*[)\]])")
 
 
@@ -38,7 +39,7 @@ def _sides(text: str) -> tuple[str, str]:
 def _value(name: str, text: str) -> Any:
     """A Python literal, or else the text itself."""
     try:
-        value = ast.literal_eval(text.strip())
+        value = ast.literal_eval(_INFINITY.sub("1e999", text.strip()))
     except (ValueError, SyntaxError):
         value = _WORDS.get(text.lower(), text)
     return (value,) if name == "hidden" and isinstance(value, int) else value

@@ -17,6 +17,14 @@ from widestep._learn.tuned import recipe
 from widestep._sweep import sweep
 
 _HEADINGS = {"iqm": "IQM return", "low": "95% from", "high": "to"}
+_OPTIONS = {  # that give the arguments of `sweep` itself
+    "id": "TASK",
+    "total_timesteps": "--steps",
+    "seeds": "--seeds",
+    "grid": "--grid",
+    "num_workers": "--workers",
+    "curriculum": "--config",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     task, grid, settings = task_id(arguments.task), by_name(arguments.grid, "--grid"), by_name(arguments.set, "--set")
+    for name in settings.keys() & _OPTIONS.keys():
+        raise ValueError(f"--set cannot give {name}: use {_OPTIONS[name]}")
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
     written = {"--out": arguments.out, "--csv": arguments.csv, "--plot": arguments.plot}
     check_outputs(written, {"--config": arguments.config})

@@ -94,8 +94,6 @@ def _check_before_training(envs: VectorEnv, curriculum: Curriculum | None, argum
         raise ValueError("--resume takes no --set or --config: the checkpoint holds them")
     if curriculum:
         check_lessons(curriculum, envs)
-        if both := [name for name, _ in arguments.set if name in curriculum.params]:
-            raise ValueError(f"--set and --config both give {both[0]}")
     checkpoint = arguments.checkpoint or arguments.resume
     written = {"--checkpoint": checkpoint, "--out": arguments.out, "--plot": arguments.plot, "--video": arguments.video}
     check_outputs(

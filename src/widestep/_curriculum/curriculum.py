@@ -169,6 +169,11 @@ def lesson_counts(curriculum: Curriculum) -> dict[str, int]:
     return {name: len(lessons) for name, lessons in curriculum._plan.items()}
 
 
+def last_params(curriculum: Curriculum) -> dict[str, Any]:
+    """What `params` is once every parameter has reached its last lesson."""
+    return {name: lessons[-1].value for name, lessons in curriculum._plan.items()}
+
+
 def _checked_progress(progress: Any) -> float:
     if finite_number(progress, "progress") < 0:
         raise ValueError(f"progress is {progress}, but must not be negative")

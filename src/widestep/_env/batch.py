@@ -181,9 +181,16 @@ class Batch:
         rows = np.broadcast_to(self.checked_state(state), (self.count, *visible.shape)).reshape(self.count, -1)
         mask = None if mask is None else env_mask(mask, "mask", self.count)
         chosen = slice(None) if mask is None else mask
+        # Working out the hidden rows can overflow, and only then is the state known to be bad.
+        before = {name: self.arrays[name].copy() for name in ("state", "status") if self.fields.hidden_rows}
         self.arrays["state"][: visible.size, chosen] = rows[chosen].T
         self.arrays["status"][chosen] &= ~np.uint8(STATUS_ENDED)
-        return unpacked(self.engine.observe(mask=mask, completes=True)[0])
+        try:
+            return unpacked(self.engine.observe(mask=mask, completes=True)[0])
+        except FloatingPointError:
+            for name, array in before.items():
+                self.arrays[name][...], self.engine.started = array, True
+            raise
 
     def cut_episodes_short(self) -> None:
         """Truncate every running episode on its next step."""

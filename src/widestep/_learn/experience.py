@@ -45,7 +45,10 @@ def envs_and_settings(
 
 def _task_id(envs: gymnasium.vector.VectorEnv) -> str | None:
     """Gymnasium's own env of a task has the same id as ours."""
-    batch, spec = batch_of(envs.unwrapped), envs.unwrapped.spec
+    bare = envs.unwrapped
+    batch, spec = batch_of(bare), bare.spec
+    if spec is None and isinstance(bare, gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv):
+        spec = bare.get_attr("spec")[0]
     return batch.task.id if batch else spec.id if spec else None
 
 

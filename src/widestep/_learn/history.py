@@ -19,9 +19,6 @@ class History:
         self._count = 0
         self._recent = np.zeros((2, 0))  # the returns and lengths of the latest episodes
 
-    def __len__(self) -> int:
-        return self._count
-
     def latest(self, name: str, default: float = 0) -> float:
         value = self._rows[name][self._count - 1].item() if self._count else default
         return default if math.isnan(value) else value

@@ -46,7 +46,7 @@ class Model:
         )
 
     def values(self, observations: Any) -> np.ndarray:
-        """In the units of the env's own rewards, for observations with any leading shape."""
+        """In the units of the rollouts' rewards, for observations with any leading shape."""
         rows = flattened(self.observation_space, observations, "observations")
         values = self.networks.values(rows.reshape(-1, self._inputs), self._normalizer.input_scaling())
         return values.reshape(rows.shape[:-1]) * np.float32(self._normalizer.reward_unit)

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from widestep._base.files import Arrays, Stored
+from widestep._base.flattening import flatten_alike
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
@@ -61,6 +62,7 @@ class PPO(Stored):
         self._begin(model, chosen, fresh_seed() if seed is None else seed)
         model.networks.initialize(self._rng(_WEIGHTS))
         self._experience: Experience | StoredExperience = Experience.begin(envs, self._draw_seed(_ENVS), curriculum)
+        model.action_space = envs.single_action_space  # the first lessons may have widened it
 
     def _begin(self, model: Model, settings: Settings, seed: int) -> None:
         self._model, self._settings, self._seed = model, settings, seed
@@ -112,13 +114,14 @@ class PPO(Stored):
             raise TypeError(f"callback must be callable, not {type(callback).__name__}")
         hidden = not boolean(progress_bar, "progress_bar")
         with self._lock:
-            experience = self._experience = self._experience.live()
+            name = self._live().name
             if (end := self.num_timesteps + total) != self._end:
                 self._start, self._end, self._next_trial = self.num_timesteps, end, 0
 
-        with tqdm(desc=experience.name, total=total, unit="step", unit_scale=True, disable=hidden) as bar:
+        with tqdm(desc=name, total=total, unit="step", unit_scale=True, disable=hidden) as bar:
             while self.num_timesteps < end:
                 with self._lock:
+                    experience = self._live()  # a callback may have set other envs
                     self._collect_and_update(experience)
                     reached = target is not None and self._reaches(target, experience)
                 if not hidden:
@@ -129,12 +132,17 @@ class PPO(Stored):
                     break
         return self
 
+    def _live(self) -> Experience:
+        self._experience = self._experience.live()
+        return self._experience
+
     def _collect_and_update(self, experience: Experience) -> None:
         settings, began = self._settings, time.perf_counter()
         steps, span = settings.n_steps * settings.num_envs, max(self._end - self._start, 1)
         done = self.num_timesteps - self._start
         rate = settings.learning_rate * (max(1 - done / span, 0) if settings.anneal else 1)
 
+        self._model.action_space = experience.envs.single_action_space  # parameters can move its bounds
         rollout, ended = experience.collect(self._model.policy(False, 0), settings.n_steps)
         try:
             figures = self._update(rollout, rate)
@@ -187,15 +195,14 @@ class PPO(Stored):
         return with_observation_space(policy, self._model.observation_space)
 
     def value(self, observations: Any) -> np.ndarray:
-        """The critic's estimate of each observation's discounted return, in the units of the env's own rewards."""
+        """The critic's estimate of each observation's discounted return, in the units of the rewards that PPO gets."""
         with self._lock:
             return self._model.values(observations)
 
     def get_env(self) -> gymnasium.vector.VectorEnv:
         """The envs that `learn` steps."""
         with self._lock:
-            self._experience = self._experience.live()
-            return self._experience.envs
+            return self._live().envs
 
     def set_env(self, envs: gymnasium.vector.VectorEnv) -> None:
         """Reset these envs, and learn on them from now on. Their number and their spaces' shapes must be the same."""
@@ -206,7 +213,11 @@ class PPO(Stored):
                     f"there are {envs.num_envs} envs, but the agent has num_envs={self._settings.num_envs}"
                 )
             require_policy(envs, self.policy())
+            theirs, ours = envs.single_observation_space, self._model.observation_space
+            if not flatten_alike(theirs, ours):
+                raise ValueError(f"the envs' observations are {theirs}, but the agent's are {ours}")
             self._experience = Experience.begin(envs, self._draw_seed(_ENVS), self._experience.curriculum)
+            self._model.action_space = envs.single_action_space
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """Decided by the seed and the number of updates, so there is no generator to save."""

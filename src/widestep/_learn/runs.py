@@ -7,12 +7,13 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from widestep._base.files import Arrays
-from widestep._curriculum.curriculum import Curriculum
+from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.ppo import PPO
 from widestep._learn.settings import NAMES, checked_setting, close_setting
@@ -32,6 +33,13 @@ class Run:
     chosen: Mapping[str, Any]
     seed: int
     curriculum: Curriculum | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.curriculum, Curriculum):
+            return
+        for name in (*self.chosen, *(self.chosen.get("params") or ())):
+            if name in self.curriculum.lessons:
+                raise ValueError(f"the run's own values and its curriculum both give {name}")
 
     def make_envs(self, num_threads: int | None = None) -> VectorEnv:
         keywords = {name: value for name, value in self.chosen.items() if name not in NAMES}
@@ -63,6 +71,8 @@ def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None 
         agent.learn(total_timesteps, callback)
     except FloatingPointError:
         diverged = True
+    if run.curriculum:  # or a run that stayed in an easy lesson would outscore those that went on
+        envs.set_params(**last_params(run.curriculum))
     try:
         score = float(trial(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed)).mean())
     except FloatingPointError:
@@ -111,9 +121,11 @@ def grid_points(grid: Any) -> list[dict[str, Any]]:
 
 
 def _plain(name: str, value: Any) -> Any:
-    """As a table's cell, and JSON, can hold it."""
+    """As a table's cell, and JSON, can hold it. A pair is a range, such as `healthy_z_range`."""
     if name in NAMES:
         return checked_setting(name, value)
+    if isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, Real) for end in value):
+        return tuple(map(float, value))
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, int | float | str | Sampler):
         raise TypeError(f"grid[{name!r}] has {value!r}, but a parameter's values must be numbers, strings or samplers")

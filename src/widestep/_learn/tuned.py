@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from widestep._base.inputs import whole_number
-from widestep._learn.settings import Settings, checked_settings
+from widestep._learn.settings import NAMES, Settings, checked_settings
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def recipe(task_id: str | None) -> Recipe:
 
 def settings_for(task_id: str | None, given: Mapping[str, Any]) -> Settings:
     """The given settings, then the task's tuned ones, then the general ones. One that is None counts as not given."""
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None or name not in NAMES}
     usual = Settings(**recipe(task_id).settings)
     if "num_envs" in given and "n_steps" not in given:  # the other settings suit a rollout of the usual size
         num_envs = whole_number(given["num_envs"], "num_envs", 1)

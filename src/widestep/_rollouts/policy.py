@@ -193,7 +193,7 @@ def policy_around(network: Network, seed: int | None = None) -> MLPPolicy:
 def with_observation_space(policy: MLPPolicy, observation_space: Space) -> MLPPolicy:
     """The same policy, whose direct calls and `to_torch` also take members of a space that they must flatten."""
     running.require_inputs(policy._network, observation_space)
-    if isinstance(observation_space, spaces.Box | spaces.MultiBinary):  # which they take as it is
+    if isinstance(observation_space, spaces.Box | spaces.MultiBinary) and observation_space.shape:  # taken as it is
         return policy
     told = policy_around(dataclasses.replace(policy._network, observation_space=observation_space))
     told._key, told._calls = policy._key, policy._calls
