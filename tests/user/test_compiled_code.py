@@ -1,5 +1,6 @@
 """What users write within their functions: it gives NumPy's results, or raises, or is refused in plain words."""
 
+import enum
 import linecache
 import math
 import os
@@ -18,6 +19,9 @@ numba = pytest.importorskip("numba")
 
 GRID, COSTS, LIST = np.arange(6).reshape(2, 3), {0: 1.0}, [1, 2, 3]
 GENERATOR = np.random.default_rng(0)
+UNIT = np.dtype([("health", np.int8), ("place", np.float32, 2)], align=True)
+UNITS = np.array([(5, (1, 2)), (6, (3, 4))], UNIT)
+Phase = enum.IntEnum("Phase", "EARLY LATE")
 
 
 def cell(s, row):
@@ -57,6 +61,11 @@ IDIOMS = [
     "s.x = 2**-a + pow(3, -a) + a**-2 + 2**a + GRID.flat[-1]; s.row.flat[-2] = 9",
     "if a > 9: s.n = [k for k in range(a)][0] // then s.x = [k for k in range(a)][-1]",
     "b = np.zeros(2, dtype=np.uint8); b += a; s.n = b[0] + np.zeros(2, dtype=int)[0]",
+    "s.row[1:] ^= s.row[:-1]; s.grid += 1; s.grid[1:] /= s.grid[:-1]; s.row[1:] %= s.row[:-1] + 3; s.row <<= 1",
+    "s.grid[:] = s.grid - np.broadcast_to(s.grid[0], (3, 3)); s.row[[0, 2]] = a",
+    "s.n = Phase.LATE; s.x = np.where(a > 0, 1.5, 2.5); s.seen[:4] = s.row.clip(1.5, 2.5); s.byte = (-1) ** (1 - a)",
+    "b = np.full(2, 4 * 10**9, np.uint32); b *= 1664525; s.n = b[0]; np.clip(s.grid, 1, 2, s.grid)",
+    "b = s.row if a > 9 else None // then s.n = 1 if b is None else b[0]",
 ]
 
 
@@ -89,6 +98,9 @@ FAULTS = {
     "s.n = int(math.inf * a)": OverflowError,
     "s.x = 10 ** (3 * a)": OverflowError,
     "s.row = s.grid[0]": ValueError,
+    "s.row[s.row % 2] = s.row + 2**40 * np.ones(4, int)": OverflowError,
+    "s.seen /= s.grid[0]": ValueError,
+    "np.add(s.seen, s.grid[0], s.seen)": ValueError,
     "s.x = 2 ** (1 - a)": ValueError,
     "s.n = 1 << 10 * a": ValueError,
     "s.n = round(math.nan * a)": ValueError,
@@ -221,3 +233,106 @@ def test_the_tuple_form_still_takes_a_jitclass():
     envs = widestep.make_vec(task.id, 2)
     envs.reset(seed=0)
     assert envs.step([1, -1])[0][:, 0].tolist() == [3, -1]
+
+
+def with_units(*lines, **changes):
+    state = {"n": int, "units": (UNIT, 2), "bytes": (np.uint8, 2)}
+    tables = {"data": np.zeros(4), "units": UNITS.copy()}
+    return scratch(step_of(*lines), state=state, tables=tables, reset=lambda s, p, rng: None, **changes)
+
+
+def test_records_in_an_array_are_stored_as_fields_are():
+    lines = [
+        "s.units[0] = p.units[1]; s.units[1] = UNITS[0]; s.n = p.units['health'].sum() + int(p.units[1].place[0])",
+        "for unit in s.units: unit.place = np.ones(1); unit['health'] += a",
+        "s.units[0].health = 40 * a",
+    ]
+    envs = started(with_units(*lines), 1)
+    envs.step([0])
+    assert (envs.get_state()["units"][0] == UNITS[::-1]).all()
+    assert envs.get_state()["n"] == 14
+    envs.step([1])
+    assert (envs.get_state()["units"][0] == np.array([(13, (1, 1)), (12, (1, 1))], UNIT)).all()
+    with pytest.raises(OverflowError, match=r"does not fit the record\.health"):
+        envs.step([2])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "p.units[0].health = 1",
+        "for unit in p.units: unit['health'] += 1",
+        "p.units[0].place[0] = 1",
+        "p.units['health'][0] = 1",
+        "UNITS[0].health = 1",
+    ],
+)
+def test_records_of_tables_and_globals_are_read_only(line):
+    with pytest.raises(TypeError, match="read-only"):
+        widestep.register(with_units(line))
+
+
+def test_observe_may_not_change_a_record_in_an_array():
+    def observe(s, p, out):
+        s.units[0].health += 1
+
+    with pytest.raises(TypeError, match=r"observe cannot be compiled: .*health is read-only"):
+        widestep.register(with_units(observe=observe))
+
+
+def test_set_state_checks_records_member_by_member():
+    envs = started(with_units(), 1)
+    reordered = np.array([((1, 2), 5), ((3, 4), 6)], [("place", float, 2), ("health", int)])
+    envs.set_state({"n": 0, "units": reordered, "bytes": [0, 0]})
+    reordered["health"] = 300
+    with pytest.raises(ValueError, match=r"state\['units'\]\['health'\]\[0\] is 300"):
+        envs.set_state({"n": 0, "units": reordered, "bytes": [0, 0]})
+    assert (envs.get_state()["units"][0] == UNITS).all()
+
+
+def test_unsigned_elements_have_negative_differences_and_check_task_agrees():
+    task = with_units("s.bytes[:] = 1, 3; s.n = s.bytes[0] + s.bytes[0] - s.bytes[1]; s.bytes[:] = ~s.bytes")
+    envs = started(task, 1)
+    envs.step([0])
+    assert (envs.get_state()["n"].tolist(), envs.get_state()["bytes"].tolist()) == ([-1], [[254, 252]])
+    widestep.check_task(task)
+
+
+def test_a_mask_may_be_empty_on_a_step_that_truncates():
+    def step(s, action, p, rng):
+        s.n += rng.choice(range(1, 4))
+        return 0.0, False, True
+
+    def action_mask(s, p, out):
+        out[:] = s.n == 0
+
+    *_, truncated, info = started(scratch(step, action_mask=action_mask), 1).step([0])
+    assert (truncated.all(), info["action_mask"].any()) == (True, False)
+
+
+def dot(vector):
+    return vector[0] * vector[1]
+
+
+def stack(items):
+    items.append(3.0)
+    return sum(items)
+
+
+def first_or_zero(array):
+    return 0.0 if array is None else array[0]
+
+
+def test_the_tuple_form_takes_what_the_first_release_did():
+    def step(state, action, p, rng):
+        results = np.zeros(5)
+        results[0] = dot((2.0, 3.0)) + stack([1.0, 2.0])
+        results[1] = np.roll(state, 1)[1] + np.roll([1.0, 2.0], action > 0)[0]
+        results[2] = first_or_zero(np.ones(1) if action < 0 else None)
+        results[3] = np.where(action > 0, 1.0, 2.0)
+        results[4] = looked_up(action + 1)
+        return state, (results * 10.0 ** np.arange(5)).sum(), False
+
+    with pytest.warns(UserWarning, match="nothing can check the indices within looked_up"):
+        envs = started(slider(step=step), 2)
+    assert envs.step([1, -1])[1].tolist() == [step((1.0, 0.0), action, None, None)[1] for action in (1, -1)]

@@ -100,6 +100,8 @@ def checked_records(state: Any, dtype: np.dtype, num_envs: int) -> np.ndarray:
 
 
 def _fitted(values: Any, name: str, field: np.dtype, num_envs: int) -> np.ndarray:
+    if names := field.base.names:
+        return _fitted_records(np.asarray(values), name, field, names, num_envs)
     is_real = field.base.kind in "biuf"
     array = real_array(values, name) if is_real else np.asarray(values, field.base)
     if array.shape not in (field.shape, (num_envs, *field.shape)):
@@ -107,6 +109,17 @@ def _fitted(values: Any, name: str, field: np.dtype, num_envs: int) -> np.ndarra
     if is_real and (bad := misfits(array, field.base)).any():
         raise DoesNotFit(f"{first_entry(name, array, bad)}, which does not fit a field of {field.base}")
     return array
+
+
+def _fitted_records(given: np.ndarray, name: str, field: np.dtype, names: Any, num_envs: int) -> np.ndarray:
+    """By their members' names, where NumPy would go by position."""
+    if set(given.dtype.names or ()) != set(names):
+        raise ValueError(f"{name} has dtype {given.dtype}, but must be a structured array with {', '.join(names)}")
+    records = np.zeros(given.shape, field.base)
+    for key in names:
+        member = np.dtype((field.base[key].base, field.shape + field.base[key].shape))
+        records[key] = _fitted(given[key], f"{name}[{key!r}]", member, num_envs)
+    return records
 
 
 def misfits(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

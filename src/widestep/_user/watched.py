@@ -21,10 +21,15 @@ class _WholeNumbers(np.ndarray):
     """Refuses a fraction, which NumPy would cut off. Its views do too, but not what is computed from it."""
 
     label: str | None = None
+    all_ones = -1  # in the dtype that it stands for
 
     def __array_finalize__(self, source: Any) -> None:
         is_view = self.base is not None and source is not None and np.may_share_memory(self, source)
         self.label = getattr(source, "label", None) if is_view else None
+        self.all_ones = getattr(source, "all_ones", -1)
+
+    def __invert__(self) -> Any:
+        return self.all_ones - np.asarray(self)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array if array is self else np.asarray(array)[()]
@@ -43,7 +48,7 @@ def widened(values: np.ndarray, name: str, floats_too: bool = False) -> Any:
         return values.copy().view(np.recarray)
     if values.dtype.kind in "iu":
         array = values.astype(np.uint64 if values.dtype == np.uint64 else np.int64).view(_WholeNumbers)
-        array.label = name
+        array.label, array.all_ones = name, (~np.zeros((), values.dtype)).item()
         return array
     return values.astype(np.float64 if floats_too and values.dtype.kind == "f" else values.dtype)
 

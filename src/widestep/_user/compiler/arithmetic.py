@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import lower_builtin, type_callable
 
 from widestep._user.compiler.code import BIT, DOUBLE, INT64, Site
 from widestep._user.compiler.stores import misfit
@@ -15,6 +17,21 @@ _WHOLE = (types.Integer, types.Boolean)
 _POWERS = (operator.pow, operator.ipow, pow, np.power)
 _SHIFTS = (operator.lshift, operator.ilshift, operator.rshift, operator.irshift)
 _TO_WHOLE = (int, round, math.floor, math.ceil, math.trunc)
+
+
+def as_signed(value: Any) -> Any:
+    """An operator's left side. A narrow unsigned number becomes an int, so that a difference can be negative."""
+
+
+@type_callable(as_signed)
+def _signed_type(context: Any) -> Any:
+    return lambda value: types.int64 if value in (types.uint8, types.uint16, types.uint32) else value
+
+
+@lower_builtin(as_signed, types.Any)
+def _emit_signed(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    value = context.cast(builder, arguments[0], signature.args[0], signature.return_type)
+    return impl_ret_borrowed(context, builder, signature.return_type, value)
 
 
 def check_operation(site: Site, function: Any, kinds: Sequence[Any], values: Sequence[Any], result: Any) -> None:
@@ -30,6 +47,8 @@ def check_operation(site: Site, function: Any, kinds: Sequence[Any], values: Seq
     are_whole = len(kinds) == 2 and all(isinstance(kind, _WHOLE) for kind in kinds)
     if is_among(_POWERS) and are_whole and isinstance(result, types.Integer):
         is_negative = builder.icmp_signed("<", argument(1, types.int64), INT64(0))
+        is_large = builder.icmp_unsigned(">", builder.add(argument(0, types.int64), INT64(1)), INT64(2))
+        is_negative = builder.and_(is_negative, is_large)  # (-1) ** n is whole for any n
         site.raise_if(is_negative, ValueError, "an integer to a negative power needs a float, as in 2.0 ** n")
         site.raise_if(_power_overflows(site, argument(0, types.float64), values[1], kinds[1]), *_overflow("power"))
     elif is_among(_SHIFTS) and are_whole:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import callconv, cgutils
 from numba.np.arrayobj import populate_array
 
 from widestep._user.rng import kernels
@@ -63,6 +63,11 @@ class Site:
     context: Any
     builder: Any
     place: str = ""
+
+    def as_in_numpy(self) -> "Site":
+        """The same place, where 1 / 0 is inf."""
+        context = self.context.subtarget(error_model=callconv.create_error_model("numpy", self.context))
+        return Site(context, self.builder, self.place)
 
     def raise_if(self, condition: Any, kind: type[BaseException], message: str) -> None:
         with self.builder.if_then(condition, likely=False):

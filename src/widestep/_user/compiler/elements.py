@@ -16,8 +16,8 @@ def all_equal(builder: Any, these: Sequence[Any], those: Sequence[Any]) -> Any:
 
 
 class Elements:
-    def __init__(self, site: Site, kind: Any, value: Any) -> None:
-        self._site, self.kind = site, kind
+    def __init__(self, site: Site, kind: Any, value: Any, may_be_shared: bool = True) -> None:
+        self._site, self.kind, self.may_be_shared = site, kind, may_be_shared
         self.struct = site.context.make_array(kind)(site.context, site.builder, value)
         self.shape = cgutils.unpack_tuple(site.builder, self.struct.shape, kind.ndim)
         self.strides = cgutils.unpack_tuple(site.builder, self.struct.strides, kind.ndim)
@@ -33,6 +33,10 @@ class Elements:
 
     def store(self, index: Any, value: Any) -> None:
         store_item(self._site.context, self._site.builder, self.kind, value, self.pointer(index))
+
+    def is_stored(self) -> Any:
+        """Whether it lies in the state or an output, and not in an array that the function made."""
+        return cgutils.is_null(self._site.builder, self.struct.meminfo)
 
     def _aligned(self, values: Sequence[Any], missing: Any) -> list[Any]:
         """One for each of this array's axes, counting from the last."""
@@ -56,7 +60,7 @@ class Elements:
 
     def is_tangled_with(self, target: "Elements") -> Any:
         """Whether storing one of the target's elements could change another of this array's."""
-        if not self.kind.mutable:
+        if not self.may_be_shared:
             return BIT(0)
         context, builder = self._site.context, self._site.builder
         extents, layouts = [], []

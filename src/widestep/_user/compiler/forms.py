@@ -7,12 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from numba import from_dtype, types
+from numba import types
 from numba.core import cgutils
 
 from widestep._user.compiler.block import Lane
 from widestep._user.compiler.calls import Call
 from widestep._user.compiler.code import FLOAT, INT32, INT64, Site, is_set
+from widestep._user.compiler.read_only import read_only_array
 from widestep._user.layout import fields_of
 from widestep._user.plain import params_class
 from widestep._user.task import Task
@@ -28,7 +29,7 @@ class Form(ABC):
     def __init__(self, task: Task) -> None:
         self._task, self._fields = task, fields_of(task)
         self._space: Any = task.action_space
-        self._tables = [types.Array(from_dtype(t.dtype), t.ndim, "C", readonly=True) for t in task.tables.values()]
+        self._tables = [read_only_array(table.dtype, table.ndim) for table in task.tables.values()]
         self._p = types.BaseTuple.from_types([types.float64] * len(task.params) + self._tables, params_class(task))
 
     @abstractmethod

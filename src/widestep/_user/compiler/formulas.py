@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from numba import types
-from numba.core import callconv, ir
+from numba.core import ir
 
 from widestep._user.compiler.code import REALS, Site
 from widestep._user.compiler.elements import Elements
@@ -54,7 +54,8 @@ def _fills_a_view(store: Any, type_of: Callable[[str], Any]) -> bool:
 def formula_of(site: Site, tree: Any, operands: Mapping[str, tuple[Any, Any]], dtype: Any) -> Formula:
     """`tree` is Numba's: an operator or ufunc with its arguments, each a variable, a constant or such a tree."""
     arrays = {name: Elements(site, *operand) for name, operand in operands.items() if is_real_array(operand[0])}
-    context = site.context.subtarget(error_model=callconv.create_error_model("numpy", site.context))  # 1 / 0 is inf
+    site = site.as_in_numpy()
+    context = site.context
 
     def compute(items: list[Any]) -> Any:
         elements = {name: (array.kind.dtype, item) for (name, array), item in zip(arrays.items(), items, strict=True)}
@@ -66,7 +67,7 @@ def formula_of(site: Site, tree: Any, operands: Mapping[str, tuple[Any, Any]], d
                 kind = context.typing_context.resolve_value_type(node.value)
                 return kind, context.get_constant(kind, node.value)
             kinds, values = zip(*map(evaluate, node[1]), strict=True)
-            return Site(context, site.builder).apply(node[0], [types.unliteral(kind) for kind in kinds], values)
+            return site.apply(node[0], [types.unliteral(kind) for kind in kinds], values)
 
         kind, value = evaluate(tree)
         return context.cast(site.builder, value, kind, dtype)

@@ -15,7 +15,8 @@ import numpy as np
 from widestep._user.compiler import UnknownNumba, rng_methods  # noqa: F401  # which registers them
 from widestep._user.compiler.code import INLINED, Refusal
 from widestep._user.compiler.messages import explain, fault_of_ours
-from widestep._user.compiler.pipeline import Pipeline
+from widestep._user.compiler.pipeline import Pipeline, TypedPipeline
+from widestep._user.compiler.read_only import GlobalRecords
 from widestep._user.compiler.substitutes import SUBSTITUTES
 from widestep._user.references import (
     attributes_read,
@@ -67,8 +68,8 @@ def _is_unchecked(value: Any) -> bool:
 class Copier:
     """Makes Numba dispatchers whose globals and closures hold only what Numba can use."""
 
-    def __init__(self, is_strict: bool) -> None:
-        self._is_strict = is_strict  # the tuple form has always taken what Numba compiles elsewhere, so it only warns
+    def __init__(self, is_typed: bool) -> None:
+        self._is_typed = is_typed  # the tuple form has always taken what we cannot check, so it only warns
         self._dispatchers: dict[FunctionType, Any] = {}
 
     @property
@@ -78,7 +79,8 @@ class Copier:
     def dispatcher(self, function: FunctionType) -> Any:
         if function not in self._dispatchers:
             self._dispatchers[function] = None
-            self._dispatchers[function] = numba.njit(self._copy(function), pipeline_class=Pipeline, **INLINED)
+            pipeline = TypedPipeline if self._is_typed else Pipeline
+            self._dispatchers[function] = numba.njit(self._copy(function), pipeline_class=pipeline, **INLINED)
         if self._dispatchers[function] is None:  # compiled code has no guard against overflowing the stack
             raise Refusal(f"{function.__name__} is recursive; write it as a loop")
         return self._dispatchers[function]
@@ -88,10 +90,10 @@ class Copier:
         if unset := [name for name in code.co_freevars if name not in closure]:
             raise Refusal(f"{function.__name__} uses {unset[0]}, which has no value yet")
         for value, where in values_used(function):
-            if (is_unchecked := _is_unchecked(value)) or type(value).__name__ in _COMPILED_ELSEWHERE:
+            if _is_unchecked(value) or type(value).__name__ in _COMPILED_ELSEWHERE:
                 name = getattr(value, "__name__", value)
                 words = f"nothing can check the indices within {name}; write it as a plain function{where}"
-                if is_unchecked or self._is_strict:
+                if self._is_typed:
                     raise Refusal(words)
                 warnings.warn(words, stacklevel=2)
         namespace = {name: self._usable(value, function) for name, value in globals_read(function).items()}
@@ -119,6 +121,8 @@ class Copier:
                 whole = all(isinstance(item, numbers.Integral) for item in items)
                 return tuple(map(int if whole else float, items))  # a variable can index only a tuple of one type
             return items
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            return value.copy("C").view(GlobalRecords)
         return value.copy() if isinstance(value, np.ndarray) else value  # Numba copies only small ones
 
     def _is_open(self, value: Any) -> bool:

@@ -144,6 +144,8 @@ class Loops:
 
         def show() -> Any:
             is_over = builder.or_(had_ended, is_set(builder, lane.read("terminated")))
+            if self._fields.action_masks:  # the step may have truncated the episode
+                is_over = builder.or_(is_over, is_set(builder, lane.read("status")))
             return builder.select(had_ended, INT64(0), self._form.show(lane, is_over))
 
         if self._quick:  # whose state stays as it was if its step fails

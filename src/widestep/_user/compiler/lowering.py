@@ -4,36 +4,49 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
 from numba import types
-from numba.core import ir
+from numba.core import cgutils, ir
 
-from widestep._user.compiler.arithmetic import check_operation
-from widestep._user.compiler.code import REALS, Refusal, Site
+from widestep._user.compiler.arithmetic import as_signed, check_operation
+from widestep._user.compiler.code import INT64, REALS, Refusal, Site
 from widestep._user.compiler.elements import Elements
 from widestep._user.compiler.formulas import formula_of, is_stored_at_once
 from widestep._user.compiler.indexing import check_index, flat_position, is_basic, parts_of, position
 from widestep._user.compiler.polling import PollingLower
 from widestep._user.compiler.records import RecordType, get_field, set_field
-from widestep._user.compiler.stores import assign, converted, is_assignable, is_real_array
+from widestep._user.compiler.stores import assign, converted, is_assignable, is_real_array, require_shape
 from widestep._user.compiler.substitutes import require_assigned
 from widestep._user.references import place
 
-_IN_PLACE = {operator.iadd: operator.add, operator.isub: operator.sub, operator.imul: operator.mul}
+IS_TYPED = "has typed state"  # a key of the compiler's metadata
+IN_PLACE = {
+    getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift")
+}
 
 
 class CheckedLower(PollingLower):
     def _source(self, variable: Any) -> tuple[Any, Any]:
         """What is to be stored. It may be a formula."""
         kind, value = self._typed(variable)
-        return kind, self._formulas.get(variable.name, (value,))[0]
+        if variable.name in self._formulas:
+            return kind, self._formulas[variable.name][0]
+        if is_real_array(kind) and not kind.ndim:  # as np.where gives for numbers
+            return kind.dtype, Elements(self._site, kind, value).load([])
+        return kind.dtype if isinstance(kind, types.IntEnumMember) else kind, value
 
     @functools.cached_property
     def _formulas(self) -> dict[str, tuple[Any, list[tuple[Any, Any]]]]:
         """By the variable that each stands for, with the references that it holds."""
         return {}
 
+    def _as_it_is(self, variable: Any) -> tuple[Any, Any]:
+        return self.typeof(variable.name), self.loadvar(variable.name)
+
     def _typed(self, variable: Any) -> tuple[Any, Any]:
-        kind, value = self.typeof(variable.name), self.loadvar(variable.name)
+        """Where an array is needed: one that may be None raises if it is."""
+        kind, value = self._as_it_is(variable)
         if isinstance(kind, types.Optional) and isinstance(kind.type, types.Array):
             return kind.type, self.context.cast(self.builder, value, kind, kind.type)
         return kind, value
@@ -50,20 +63,37 @@ class CheckedLower(PollingLower):
             for expression in (step.value for step in block.find_insts(ir.Assign) if step.target == variable):
                 if getattr(expression, "op", None) == "getattr":
                     return f"{self._name_of(expression.value)}.{expression.attr}"
+                if getattr(expression, "op", None) == "call" and self._callee(expression) is as_signed:
+                    return self._name_of(expression.args[0])
         return "the array"
+
+    def _callee(self, call: Any) -> Any:
+        kind = self.typeof(call.func.name)
+        return kind.typing_key if isinstance(kind, types.Function) else kind
 
     def lower_inst(self, inst: Any) -> None:
         is_item = isinstance(inst, ir.SetItem | ir.StaticSetItem)
-        if (is_item or isinstance(inst, ir.SetAttr)) and isinstance(self.typeof(inst.target.name), RecordType):
-            name = inst.index if is_item else inst.attr
-            set_field(self._site, *self._typed(inst.target), name, *self._source(inst.value))
+        is_store = is_item or isinstance(inst, ir.SetAttr)
+        if is_store and isinstance(self.typeof(inst.target.name), RecordType | types.Record):
+            self._set_field(inst, inst.index if is_item else inst.attr)
         elif isinstance(inst, ir.Assign) and is_stored_at_once(inst, self.block.body, self.typeof):
             return self._put_off(inst)
         elif not (is_item and self._set_item(inst)):
             super().lower_inst(inst)
-        if is_item or isinstance(inst, ir.SetAttr):
+        if is_store:
             for operand in self._formulas.pop(inst.value.name, (None, []))[1]:
                 self.decref(*operand)
+
+    def _set_field(self, inst: Any, name: Any) -> None:
+        kind, record = self._typed(inst.target)
+        if isinstance(kind, types.Record):  # an element of an array
+            kind, record = (
+                RecordType("the record", kind.dtype, kind.mutable),
+                self.builder.bitcast(record, cgutils.voidptr_t),
+            )
+            name = self.typeof(name.name).literal_value if isinstance(name, ir.Var) else name
+            name = (kind.fields.names or ())[name] if isinstance(name, int) else name
+        set_field(self._site, kind, record, name, *self._source(inst.value))
 
     def _put_off(self, inst: Any) -> None:
         kind, name = self.typeof(inst.target.name), inst.target.name
@@ -76,9 +106,10 @@ class CheckedLower(PollingLower):
     def _set_item(self, inst: Any) -> bool:
         """False if the store is left to Numba."""
         site, variable = self._site, inst.index if isinstance(inst, ir.SetItem) else inst.index_var
-        (kind, target), (value_kind, value) = self._typed(inst.target), self._source(inst.value)
+        kind, target = self._typed(inst.target)
         if variable is None or not isinstance(kind, types.Array | types.NumpyFlatType):
             return False
+        value_kind, value = self._source(inst.value)
         (index_kind, index), name = self._typed(variable), self._name_of(inst.target)
         if isinstance(kind, types.NumpyFlatType):
             if not kind.array_type.mutable:
@@ -95,7 +126,7 @@ class CheckedLower(PollingLower):
             if not isinstance(value_kind, REALS):
                 raise Refusal(f"one element of {name} cannot be given several values{site.place}")
             places = [position(site, *part, length) for part, length in zip(parts, array.shape, strict=True)]
-            array.store(places, converted(site, value, value_kind, kind.dtype, name))
+            array.store(places, converted(site, value, value_kind, kind.dtype, name, array))
         elif is_basic(parts):
             is_whole = not kind.ndim or index_kind == types.ellipsis
             view = (kind, target) if is_whole else site.apply(operator.getitem, [kind, index_kind], [target, index])
@@ -106,7 +137,11 @@ class CheckedLower(PollingLower):
             raise Refusal(f"with this index, {name} needs an array or values of one type{site.place}")
         else:
             if isinstance(value_kind, REALS):
-                converted(site, value, value_kind, kind.dtype, name)
+                converted(site, value, value_kind, kind.dtype, name, array)
+            elif isinstance(value_kind, types.Array):
+                source = Elements(site, value_kind, value)
+                with cgutils.loop_nest(self.builder, source.shape, INT64) as at:
+                    converted(site, source.load(at), value_kind.dtype, kind.dtype, name, array)
             return False
         return True
 
@@ -116,18 +151,27 @@ class CheckedLower(PollingLower):
             result = self._get_item(resty, expr)
         elif expr.op in ("binop", "inplace_binop"):
             result = self._operate(resty, expr)
-        elif expr.op == "call" and not (expr.vararg or expr.kws) and 1 <= len(expr.args) <= 2:
-            callee = self.typeof(expr.func.name)
-            function = callee.typing_key if isinstance(callee, types.Function) else callee
-            if function is require_assigned:
-                name, is_assigned = self.func_ir.get_definition(expr.args[1]).value, self.loadvar(expr.args[0].name)
-                self._site.raise_if(self.builder.not_(is_assigned), UnboundLocalError, f"{name} has no value yet")
-                return self.context.get_dummy_value()
-            kinds, values = zip(*map(self._typed, expr.args), strict=True)
-            check_operation(self._site, function, kinds, values, resty)
-        elif expr.op == "getattr" and isinstance(self.typeof(expr.value.name), types.Array) and expr.attr == "ctypes":
+        elif expr.op == "call" and self._callee(expr) is require_assigned:
+            name, is_assigned = self.func_ir.get_definition(expr.args[1]).value, self.loadvar(expr.args[0].name)
+            self._site.raise_if(self.builder.not_(is_assigned), UnboundLocalError, f"{name} has no value yet")
+            result = self.context.get_dummy_value()
+        elif expr.op == "call" and expr.args and not (expr.vararg or expr.kws):
+            self._check_call(resty, self._callee(expr), expr.args)
+        elif expr.op == "getattr" and expr.attr == "ctypes" and self.metadata[IS_TYPED]:
             raise Refusal(f"nothing can check what is read through .ctypes; index the array{self._site.place}")
         return super().lower_expr(resty, expr) if result is None else result
+
+    def _check_call(self, resty: Any, function: Any, arguments: list[Any]) -> None:
+        kinds, values = zip(*map(self._as_it_is, arguments), strict=True)
+        check_operation(self._site, function, kinds, values, resty)
+        if isinstance(function, np.ufunc) and len(arguments) > function.nin:  # the last is its output
+            self._require_shapes(arguments[-1], arguments[:-1])
+
+    def _require_shapes(self, output: Any, inputs: list[Any]) -> None:
+        site, target = self._site, self._typed(output)
+        for kind, value in map(self._typed, inputs):
+            if isinstance(kind, types.Array) and isinstance(target[0], types.Array):
+                require_shape(site, Elements(site, kind, value), Elements(site, *target), self._name_of(output))
 
     def _get_item(self, resty: Any, expr: Any) -> Any:
         site, variable = self._site, expr.index if expr.op == "getitem" else expr.index_var
@@ -144,14 +188,14 @@ class CheckedLower(PollingLower):
         return None
 
     def _operate(self, resty: Any, expr: Any) -> Any:
+        kinds, values = zip(self._as_it_is(expr.lhs), self._as_it_is(expr.rhs), strict=True)
+        check_operation(self._site, expr.fn, kinds, values, resty)
+        return None if expr.op == "binop" else self._operate_in_place(resty, expr)
+
+    def _operate_in_place(self, resty: Any, expr: Any) -> Any:
         site, (kind, left), (right_kind, right) = self._site, self._typed(expr.lhs), self._typed(expr.rhs)
-        check_operation(site, expr.fn, [kind, right_kind], [left, right], resty)
-        if expr.op == "binop" or not isinstance(kind, types.Array):
-            return None
-        name = self._name_of(expr.lhs)
-        is_plain = is_real_array(kind) and kind.mutable and kind.dtype != types.boolean and is_assignable(right_kind)
-        if not (is_plain and expr.fn in _IN_PLACE):
-            return None
-        assign(site, Elements(site, kind, left), right_kind, right, name, _IN_PLACE[expr.fn])
+        if not (is_real_array(kind) and kind.mutable and is_assignable(right_kind) and expr.fn in IN_PLACE):
+            return self._require_shapes(expr.lhs, [expr.rhs])
+        assign(site, Elements(site, kind, left), right_kind, right, self._name_of(expr.lhs), IN_PLACE[expr.fn])
         self.incref(kind, left)
         return self.context.cast(self.builder, left, kind, resty)

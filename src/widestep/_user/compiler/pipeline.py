@@ -2,6 +2,7 @@
 
 import dis
 import operator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,22 @@ from numba.core import ir
 from numba.core.analysis import compute_use_defs
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.dispatcher import Dispatcher
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import InlineClosureLikes
 
 from widestep._user.compiler.algebra import matmul
-from widestep._user.compiler.lowering import CheckedLower
+from widestep._user.compiler.arithmetic import as_signed
+from widestep._user.compiler.lowering import IN_PLACE, IS_TYPED, CheckedLower
 from widestep._user.compiler.stores import as_operand
-from widestep._user.compiler.substitutes import as_float, require_assigned
+from widestep._user.compiler.substitutes import as_float, clip, require_assigned
 
 _JOINERS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")  # Numba's take only tuples
 _DTYPES = {"int": np.int64, "float": np.float64, "bool": np.bool_}
+_METHODS: dict[tuple[str | None, int], Any] = {("dot", 1): matmul, ("clip", 2): clip}  # by name and arguments
+_OPERATIONS = ("binop", "inplace_binop", "unary")
+_ARITHMETIC = {*IN_PLACE, *IN_PLACE.values(), operator.neg, operator.invert}
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -32,9 +38,14 @@ class _Rewrites(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
         for block in function.blocks.values():
-            for step in list(block.find_insts(ir.Assign)):
-                if isinstance(step.value, ir.Expr):
-                    _Rewriter(function, block, step).rewrite()
+            for step in list(block.body):
+                rewriter = _Rewriter(function, block, step)
+                if isinstance(step, ir.SetItem):
+                    rewriter.index_by_array(step)
+                elif isinstance(step, ir.Assign) and isinstance(step.value, ir.Expr):
+                    rewriter.rewrite()
+                    if state.metadata[IS_TYPED]:
+                        rewriter.make_signed()
         _guard_unassigned(function)
         function._definitions = build_definitions(function.blocks)
         return True
@@ -91,13 +102,27 @@ class _Rewriter:
             self._join_a_tuple(expr)
         elif expr.op == "inplace_binop":
             expr.rhs = self._variable(self._call(as_operand, expr.lhs, expr.rhs))
-        elif expr.op == "getitem" and getattr(self._definition(expr.index), "op", None) == "build_list":
-            expr.index = self._variable(self._call(np.array, expr.index))
-        elif expr.op == "call" and self._callee(expr) == "dot" and len(expr.args) == 1:
-            self._step.value = self._call(matmul, self._definition(expr.func).value, *expr.args)
+        elif expr.op == "getitem":
+            self.index_by_array(expr)
+        elif expr.op == "call" and (method := _METHODS.get((self._callee(expr), len(expr.args)))) and not expr.kws:
+            if owner := self._owner(expr):
+                self._step.value = self._call(method, owner, *expr.args)
         elif expr.op == "call" and self._callee(expr) not in ("isinstance", "map"):
             expr.args = [self._as_dtype(variable) for variable in expr.args]
             expr.kws = [(name, self._as_dtype(variable)) for name, variable in expr.kws]
+
+    def index_by_array(self, access: Any) -> None:
+        if getattr(self._definition(access.index), "op", None) == "build_list":
+            access.index = self._variable(self._call(np.array, access.index))
+
+    def make_signed(self) -> None:
+        """An operator's result is signed already, and a call around it would keep arrays' operators from fusing."""
+        expr = self._step.value
+        if expr.op in _OPERATIONS and expr.fn in _ARITHMETIC:
+            side = "value" if expr.op == "unary" else "lhs"
+            found = self._definition(operand := getattr(expr, side))
+            if not (isinstance(found, ir.Const) or getattr(found, "op", None) in _OPERATIONS):
+                setattr(expr, side, self._variable(self._call(as_signed, operand)))
 
     def require(self, flag: Any, name: str) -> None:
         self._variable(self._call(require_assigned, flag, self._variable(ir.Const(name, self._step.loc))))
@@ -124,8 +149,26 @@ class _Rewriter:
         return variable.is_temp and getattr(self._definition(variable), "op", None) in ("build_list", "build_tuple")
 
     def _callee(self, call: Any) -> str | None:
+        """The name of a method or a library's function. A user's own may have any name, and gets None."""
         found = self._definition(call.func)
-        return found.attr if getattr(found, "op", None) == "getattr" else getattr(found, "name", None)
+        if getattr(found, "op", None) == "getattr":
+            name, value = found.attr, getattr(self._module(found.value), found.attr, None)
+        elif isinstance(found, ir.Global | ir.FreeVar):
+            name, value = found.name, found.value
+        else:
+            return None
+        return None if isinstance(value, Dispatcher) else name
+
+    def _owner(self, call: Any) -> Any:
+        """The variable whose method is called, if it is a method."""
+        found = self._definition(call.func)
+        return found.value if getattr(found, "op", None) == "getattr" and not self._module(found.value) else None
+
+    def _module(self, variable: Any) -> ModuleType | None:
+        found = self._definition(variable)
+        return (
+            found.value if isinstance(found, ir.Global | ir.FreeVar) and isinstance(found.value, ModuleType) else None
+        )
 
     def _is_negative(self, variable: Any) -> bool:
         found = self._definition(variable)
@@ -154,10 +197,17 @@ class _CheckedLowering(NativeLowering):
 
 
 class Pipeline(CompilerBase):
+    is_typed = False
+
     def define_pipelines(self) -> list[Any]:
+        self.state.metadata[IS_TYPED] = self.is_typed
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.add_pass_after(_Rewrites, InlineClosureLikes)
         index = [kind for kind, _ in manager.passes].index(NativeLowering)
         manager.passes[index] = _CheckedLowering, "lowering, with checks"
         manager.finalize()
         return [manager]
+
+
+class TypedPipeline(Pipeline):
+    is_typed = True

@@ -12,6 +12,7 @@ from numba.extending import lower_getattr_generic, models, register_model
 
 from widestep._user.compiler.code import REALS, Refusal, Site, at
 from widestep._user.compiler.elements import Elements
+from widestep._user.compiler.read_only import read_only_array
 from widestep._user.compiler.stores import assign, converted, is_assignable, is_real_array
 from widestep._user.compiler.words import words_for
 
@@ -55,8 +56,10 @@ def type_of(dtype: np.dtype, label: str, mutable: bool) -> Any:
         return RecordType(label, dtype, mutable)
     if dtype.base == np.float16:
         raise TypeError(f"{label} is float16, which Numba cannot compute with; use float32")
+    if dtype.shape and not mutable:
+        return read_only_array(dtype.base, len(dtype.shape))
     item = from_dtype(dtype.base)
-    return types.Array(item, len(dtype.shape), "C", readonly=not mutable) if dtype.shape else item
+    return types.Array(item, len(dtype.shape), "C") if dtype.shape else item
 
 
 def get_field(site: Site, kind: RecordType, record: Any, name: str) -> Any:
@@ -74,7 +77,8 @@ def set_field(site: Site, kind: RecordType, record: Any, name: str, value_kind: 
     context, builder = site.context, site.builder
     stored, label = kind.stored_type(name), f"{kind.label}.{name}"
     if not kind.mutable:
-        raise Refusal(f"{label} is read-only here: only reset and step may change the state{site.place}")
+        why = "only reset and step may change the state, and nothing may change a table or a global"
+        raise Refusal(f"{label} is read-only here: {why}{site.place}")
     if is_real_array(stored) and is_assignable(value_kind):
         assign(site, Elements(site, stored, get_field(site, kind, record, name)), value_kind, value, label)
     elif isinstance(stored, types.Array | RecordType) or not _is_convertible(context, value_kind, stored):

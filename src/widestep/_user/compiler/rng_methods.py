@@ -76,6 +76,8 @@ def _compiled_joint_shape(first: Any, second: Any, size: Any) -> Any:
 
 @_twin(_options)
 def _compiled_options(a: Any) -> Any:
+    if isinstance(a, types.RangeType):
+        return lambda a: np.arange(a.start, a.stop, a.step)
     return (lambda a: np.array(a)) if isinstance(a, types.Tuple) else lambda a: a
 
 

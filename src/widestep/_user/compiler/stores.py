@@ -76,8 +76,15 @@ def misfit(site: Site, value: Any, kind: Any, to: Any) -> Any:
     return builder.or_(low, compare(">", value, value.type(to.maxval)) if kind.maxval > to.maxval else BIT(0))
 
 
-def converted(site: Site, value: Any, kind: Any, to: Any, name: str) -> Any:
-    site.raise_if(misfit(site, value, kind, to), DoesNotFit, _does_not_fit(name, to))
+def _is_refused(site: Site, value: Any, kind: Any, to: Any, array: Elements | None) -> Any:
+    """Integers wrap in an array that the function made, as hashes rely on."""
+    bad = misfit(site, value, kind, to)
+    return site.builder.and_(bad, array.is_stored()) if array and isinstance(kind, types.Integer) else bad
+
+
+def converted(site: Site, value: Any, kind: Any, to: Any, name: str, array: Elements | None = None) -> Any:
+    """For a field, or for an element of `array`."""
+    site.raise_if(_is_refused(site, value, kind, to, array), DoesNotFit, _does_not_fit(name, to))
     return site.context.cast(site.builder, value, kind, to)
 
 
@@ -95,10 +102,14 @@ class Formula:
     compute: Callable[[list[Any]], Any]
 
 
+def require_shape(site: Site, array: Elements, target: Elements, name: str) -> None:
+    site.raise_if(site.builder.not_(array.fits(target)), ValueError, f"the value's shape does not match that of {name}")
+
+
 def assign(site: Site, target: Elements, kind: Any, value: Any, name: str, combine: Any = None) -> None:
     """`target[...] = value`, or with an operator to `combine` them, `target += value` and its kin."""
     context, builder, to = site.context, site.builder, target.kind.dtype
-    formula = _as_formula(site, kind, value, to, name)
+    formula = _as_formula(site, kind, value, target, name)
     any_misfit = cgutils.alloca_once_value(builder, BIT(0))
 
     def fill(item_at: Callable[[Any], Any]) -> None:
@@ -106,7 +117,7 @@ def assign(site: Site, target: Elements, kind: Any, value: Any, name: str, combi
             result_kind, result = formula.dtype, item_at(index)
             if combine:
                 result_kind, result = _combined(site, combine, to, target.load(index), result_kind, result)
-            bad = misfit(site, result, result_kind, to)
+            bad = _is_refused(site, result, result_kind, to, target)
             builder.store(builder.or_(builder.load(any_misfit), bad), any_misfit)
             fitting = builder.select(bad, result.type(0), result)
             target.store(index, context.cast(builder, fitting, result_kind, to))
@@ -116,12 +127,12 @@ def assign(site: Site, target: Elements, kind: Any, value: Any, name: str, combi
 
     is_plain, is_tangled = BIT(1), BIT(0)
     for array in formula.arrays:
-        site.raise_if(builder.not_(array.fits(target)), ValueError, f"the value's shape does not match that of {name}")
+        require_shape(site, array, target, name)
         is_plain = builder.and_(is_plain, all_equal(builder, array.shape, target.shape))
         is_tangled = builder.or_(is_tangled, array.is_tangled_with(target))
     with builder.if_else(is_tangled, likely=False) as (staged, direct):
         with staged:
-            if any(array.kind.mutable for array in formula.arrays):
+            if any(array.may_be_shared for array in formula.arrays):
                 _through_copy(site, target, formula.dtype, broadcast, fill)
         with direct, builder.if_else(is_plain, likely=True) as (plain, repeated):
             with plain:
@@ -137,29 +148,30 @@ def _combined(site: Site, combine: Any, to: Any, old: Any, kind: Any, value: Any
         to, old = types.int64, site.context.cast(site.builder, old, to, types.int64)
     if to == types.uint64:
         kind, value = to, site.context.cast(site.builder, value, kind, to)
-    return site.apply(combine, [to, kind], [old, value])
+    return site.as_in_numpy().apply(combine, [to, kind], [old, value])
 
 
-def _as_formula(site: Site, kind: Any, value: Any, to: Any, name: str) -> Formula:
+def _as_formula(site: Site, kind: Any, value: Any, target: Elements, name: str) -> Formula:
     if isinstance(value, Formula):
         return value
     if isinstance(kind, REALS):
         return Formula(kind, [], lambda items: value)
-    array = _as_array(site, kind, value, to, name)
+    array = _as_array(site, kind, value, target, name)
     return Formula(array.kind.dtype, [array], lambda items: items[0])
 
 
-def _as_array(site: Site, kind: Any, value: Any, to: Any, name: str) -> Elements:
-    context, builder = site.context, site.builder
+def _as_array(site: Site, kind: Any, value: Any, target: Elements, name: str) -> Elements:
+    context, builder, to = site.context, site.builder, target.kind.dtype
     if isinstance(kind, types.Array):
         return Elements(site, kind, value)
     if isinstance(kind, types.List):
         items, row = ListInstance(context, builder, kind, value), types.Array(kind.dtype, 1, "C", readonly=True)
-        return Elements(site, row, site.array(row, items.data, [items.size]))
+        return Elements(site, row, site.array(row, items.data, [items.size]), may_be_shared=False)
     row = types.Array(to, 1, "C", readonly=True)
-    source = Elements(site, row, site.array(row, on_stack(builder, context.get_data_type(to), len(kind)), [len(kind)]))
+    room = on_stack(builder, context.get_data_type(to), len(kind))
+    source = Elements(site, row, site.array(row, room, [len(kind)]), may_be_shared=False)
     for k, item_kind in enumerate(kind):
-        source.store([INT64(k)], converted(site, builder.extract_value(value, k), item_kind, to, name))
+        source.store([INT64(k)], converted(site, builder.extract_value(value, k), item_kind, to, name, target))
     return source
 
 

@@ -37,10 +37,6 @@ def _sine(x: float, quarter_turns: int) -> float:
     return -value if quadrant & 2 else value
 
 
-def _is_real(kind: Any) -> bool:
-    return isinstance(kind, REALS)
-
-
 def sin(x: Any) -> Any:
     return np.sin(x)
 
@@ -49,9 +45,9 @@ def cos(x: Any) -> Any:
     return np.cos(x)
 
 
-def clip(a: Any, a_min: Any, a_max: Any) -> Any:
+def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
     """Numba's own takes only arrays, and keeps their dtype whatever that of the bounds."""
-    return np.clip(a, a_min, a_max)
+    return np.clip(a, a_min, a_max, out)
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
@@ -79,7 +75,7 @@ def _compiled_as_float(x: Any) -> Any:
 @overload(roll, jit_options=CALLED, strict=False)
 def _compiled_roll(a: Any, shift: Any, axis: Any = None) -> Any:
     def along_axis(a: Any, shift: Any, axis: Any = None) -> Any:
-        source = np.ascontiguousarray(a)
+        source = np.ascontiguousarray(np.asarray(a))
         span = step = source.size  # of the elements that turn together, and of one place
         if axis is None:
             step = 1
@@ -96,28 +92,34 @@ def _compiled_roll(a: Any, shift: Any, axis: Any = None) -> Any:
                     after[start + k] = before[start + k - moved + (span if k < moved else 0)]
         return rolled
 
-    return along_axis if isinstance(shift, types.Integer) else None
+    return along_axis if isinstance(shift, types.Integer | types.Boolean) else None
 
 
 @overload(sin, jit_options=INLINED, strict=False)
 def _compiled_sin(x: Any) -> Any:
-    return (lambda x: _sine(np.float64(x), np.int64(0))) if _is_real(x) else sin
+    return (lambda x: _sine(np.float64(x), np.int64(0))) if isinstance(x, REALS) else sin
 
 
 @overload(cos, jit_options=INLINED, strict=False)
 def _compiled_cos(x: Any) -> Any:
-    return (lambda x: _sine(np.float64(x), np.int64(1))) if _is_real(x) else cos
+    return (lambda x: _sine(np.float64(x), np.int64(1))) if isinstance(x, REALS) else cos
 
 
 @overload(clip, jit_options=INLINED, strict=False)
-def _compiled_clip(a: Any, a_min: Any, a_max: Any) -> Any:
+def _compiled_clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+    def into_out(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+        out[...] = clip(a, a_min, a_max)
+        return out
+
+    if isinstance(out, types.Array):
+        return into_out
     if isinstance(a, types.BaseTuple | types.List):
-        return lambda a, a_min, a_max: clip(np.asarray(a), a_min, a_max)
+        return lambda a, a_min, a_max, out=None: clip(np.asarray(a), a_min, a_max)
     if a_min == types.none:
-        return lambda a, a_min, a_max: np.minimum(a, a_max)
+        return lambda a, a_min, a_max, out=None: np.minimum(a, a_max)
     if a_max == types.none:
-        return lambda a, a_min, a_max: np.maximum(a, a_min)
-    return lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)
+        return lambda a, a_min, a_max, out=None: np.maximum(a, a_min)
+    return lambda a, a_min, a_max, out=None: np.minimum(np.maximum(a, a_min), a_max)
 
 
 _PAIRS: list[tuple[Any, Any]] = [
