@@ -70,7 +70,7 @@ layouts = st.sampled_from(["plain", "plain", "plain", "strided", "columns", "swa
 
 
 def values(dtype, shape, nan=True):
-    if dtype == np.longdouble:
+    if dtype.char == "g":  # on Windows it equals float64
         return values(np.dtype("f8"), shape, nan).map(lambda array: array.astype(dtype))
     return hnp.arrays(dtype, shape, elements={"allow_nan": nan} if dtype.kind == "f" else None)
 
