@@ -100,6 +100,11 @@ def test_from_torch_takes_subclasses_and_parametrizations_that_compute_the_same(
     assert_copied(network)
 
 
+def clipped(module, inputs, outputs):
+    """A hook that shows only on large outputs."""
+    return outputs.clamp(-100, 100)
+
+
 def doubled(kind, method="forward"):
     return type("Doubled", (kind,), {method: lambda self, inputs: 2 * getattr(kind, method)(self, inputs)})
 
@@ -137,8 +142,7 @@ LINEAR = nn.Linear(2, 2)
         (lambda: [LINEAR, doubled(nn.Tanh)()], "own forward"),
         (lambda: [nn.Sequential(LINEAR, doubled(nn.Identity)())], "module 0.1 is Doubled"),
         (lambda: [changed(nn.Linear(2, 2), lambda layer: setattr(layer, "forward", abs))], "own forward"),
-        (lambda: [nn.utils.weight_norm(nn.Linear(2, 2))], "hook"),
-        (lambda: [LINEAR, changed(nn.Identity(), lambda layer: layer.register_forward_hook(print))], "hook"),
+        (lambda: [LINEAR, changed(nn.Identity(), lambda layer: layer.register_forward_hook(clipped))], "hook"),
         (lambda: [nn.utils.parametrizations.spectral_norm(nn.Linear(99, 99))], "changes on every call"),
     ],
 )
@@ -166,7 +170,7 @@ def test_from_torch_refuses_keywords_that_contradict_the_network():
             MLPPolicy.from_torch(network, **keywords)
     with pytest.raises(TypeError, match="Sequential"):
         MLPPolicy.from_torch([LINEAR])
-    with nn.modules.module.register_module_forward_hook(print), pytest.raises(ValueError, match="for all modules"):
+    with nn.modules.module.register_module_forward_hook(clipped), pytest.raises(ValueError, match="for all modules"):
         MLPPolicy.from_torch(network)
 
 
@@ -280,3 +284,24 @@ def test_a_population_leaves_one_member_at_a_time():
         population.to_torch()
     for index in range(3):
         assert_close(outputs_of(population[index].to_torch(), inputs)[index], population(inputs)[index])
+
+
+class Converting(nn.Sequential):
+    def forward(self, inputs):
+        return super().forward(torch.as_tensor(inputs))
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Converting(nn.Linear(3, 1)),
+        lambda: nn.Sequential(changed(nn.Linear(3, 1), lambda layer: layer.register_forward_hook(lambda *_: None))),
+        lambda: nn.Sequential(nn.utils.weight_norm(nn.Linear(3, 1))),
+    ],
+)
+def test_hooks_and_forwards_that_change_no_output_are_taken(make):
+    network, inputs = make(), torch.randn(20, 3, generator=torch.Generator().manual_seed(0))
+    network.load_state_dict(make().state_dict())  # which leaves weight_norm's `weight` stale
+    policy = MLPPolicy.from_torch(network, deterministic=True)
+    np.testing.assert_allclose(policy(inputs), network(inputs).detach(), atol=1e-5)

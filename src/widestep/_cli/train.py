@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--set", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="a setting or a parameter")
     add("--config", type=Path, metavar="FILE.yaml", help="parameters and lessons, as for ML-Agents")
     add("--seed", type=at_least(0), default=0, metavar="N", help="decides the whole run (default: 0)")
+    # These were short for the two above before other options began with the same letters.
+    add("--c", dest="config", type=Path, help=argparse.SUPPRESS)
+    add("--s", "--se", dest="seed", type=at_least(0), default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     add("--target", type=float, metavar="RETURN", help="stop at this mean return; inf never does (default: the task's)")
     add("--steps", type=at_least(1), metavar="N", help="the most env steps for PPO (default: the task's own)")
     add("--generations", type=at_least(1), metavar="N", help=f"the most for es (default: {evolution.GENERATIONS})")

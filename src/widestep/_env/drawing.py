@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from widestep._base.inputs import require_fillable, whole_number
@@ -57,11 +56,8 @@ def draw(batch: Batch, size: Any, env_ids: Any, out: Any) -> np.ndarray:
     return images
 
 
-def frames(batch: Batch, mode: str | None) -> tuple[Any, ...] | None:
+def frames(batch: Batch, mode: str) -> tuple[Any, ...]:
     """What `render` returns."""
-    if mode is None:
-        gymnasium.logger.warn("render() needs a render_mode, 'rgb_array' or 'ansi', given to make_vec")
-        return None
     height, width = batch.task.definition.frame_size
     if mode == "rgb_array":
         return tuple(draw(batch, (height, width), None, None))

@@ -8,7 +8,7 @@ from widestep._base.files import require_readable_version
 from widestep._env.batch import Batch
 from widestep._env.snapshot import restore_snapshot, take_snapshot
 from widestep._tasks.params import default_settings
-from widestep._tasks.registry import BuiltInTask, add_task, task_ids
+from widestep._tasks.registry import BUILT_IN, BuiltInTask, add_task, is_free
 
 _FORMAT_VERSION = 1
 
@@ -33,8 +33,10 @@ def stored_arguments(state: dict[str, Any]) -> dict[str, Any]:
     arguments, task = dict(state["arguments"]), state["user_task"]
     if task is not None:
         arguments["id"] = task
-        if task.id not in task_ids():
+        if is_free(task.id):
             add_task(task)
+    else:  # a user's task may hide it
+        arguments["id"] = next((known for known in BUILT_IN if known.id == arguments["id"]), arguments["id"])
     if os.environ.get("WIDESTEP_BACKEND") or arguments["backend"] not in available_backends():
         arguments["backend"] = None
     return arguments

@@ -217,6 +217,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def render(self) -> tuple[Any, ...] | None:
         """A frame for each env: pixels for "rgb_array", text for "ansi"."""
+        if self.render_mode is None:
+            gymnasium.logger.warn("render() needs a render_mode, 'rgb_array' or 'ansi', given to make_vec")
+            return None
         with self._batch.lock:
             return drawing.frames(self._batch, self.render_mode)
 

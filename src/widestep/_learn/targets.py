@@ -13,7 +13,7 @@ from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._rollouts.evaluate import evaluate
 from widestep._rollouts.policy import MLPPolicy
-from widestep._tasks.registry import RegisteredTask, find_task
+from widestep._tasks.registry import RegisteredTask, find_task, is_built_in
 from widestep.wrappers._base import stack_of
 
 TEST_EPISODES = 100  # a task is solved when the mean return of this many episodes reaches its target
@@ -33,7 +33,7 @@ _OWN_TARGETS = {
 def target_return(task_id: str) -> float | None:
     """The mean return at which a task counts as solved, if it has one."""
     task = find_task(task_id)
-    return _OWN_TARGETS.get(task.id, task.reward_threshold)
+    return _OWN_TARGETS.get(task.id, task.reward_threshold) if is_built_in(task.id) else task.reward_threshold
 
 
 def surely_reaches(returns: np.ndarray, target: float | None) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from widestep._base.inputs import whole_number
 from widestep._learn.settings import NAMES, Settings, checked_settings
+from widestep._tasks.registry import is_built_in
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ RECIPES = {
 
 
 def recipe(task_id: str | None) -> Recipe:
-    return RECIPES.get(task_id or "", Recipe())
+    return RECIPES.get(task_id, Recipe()) if task_id and is_built_in(task_id) else Recipe()
 
 
 def settings_for(task_id: str | None, given: Mapping[str, Any]) -> Settings:

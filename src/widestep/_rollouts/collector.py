@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium
 
+from widestep._base.descriptors import overridable
 from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
@@ -49,7 +50,7 @@ class Collector:
         self._guard = Guard("collector")
         self._gatherer = Gatherer(envs, seeds)
 
-    @property
+    @overridable
     def runs_in_kernel(self) -> bool:
         """Whether these envs and this policy run in the kernel, here and in `evaluate`, or are stepped from Python."""
         return self._gatherer.runs_in_kernel(self._versioned_policy[0])

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from widestep._base.descriptors import overridable
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.inputs import finite_array, finite_number, real_array
 from widestep._base.paths import FilePath
@@ -36,12 +37,12 @@ class Rollout(Stored):
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self.rewards.shape)
 
-    @property
+    @overridable
     def action_masks(self) -> Any:
         """The choices that were allowed for `observations`, or None. They are kept as `extras["action_mask"]`."""
         return self.extras.get("action_mask")
 
-    @property
+    @overridable
     def info(self) -> dict[str, Any]:
         """The entries that a widestep task reported for each step. They are kept as `extras["info"]`."""
         return self.extras.get("info", {})

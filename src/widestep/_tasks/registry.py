@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -179,17 +180,30 @@ BUILT_IN = (
     BuiltInTask("Walker2d-v5", "walker2d", 1000, None, quick=False),
     BuiltInTask("HalfCheetah-v5", "half_cheetah", 1000, 4800.0, quick=False),
 )
+_FIRST_RELEASED = BUILT_IN[:6]
 
 _tasks: dict[str, RegisteredTask] = {}
 
 
+def is_built_in(id: str) -> bool:
+    return isinstance(_tasks.get(id), BuiltInTask)
+
+
+def is_free(id: str) -> bool:
+    """A built-in task gives way to a user's, who may have had the id first, unless it is as old as widestep."""
+    return id not in _tasks or (is_built_in(id) and _tasks[id] not in _FIRST_RELEASED)
+
+
 def require_free_id(id: str) -> None:
-    if id in _tasks:
+    if not is_free(id):
         raise ValueError(f"a task with the id {id!r} is already registered")
 
 
 def add_task(task: RegisteredTask) -> None:
     require_free_id(task.id)
+    if task.id in _tasks:
+        warnings.warn(f"your task {task.id} now hides the built-in one of that id", stacklevel=3)
+        remove_task(task.id)
     gymnasium.register(
         f"{NAMESPACE}/{task.id}",
         entry_point="widestep._env.single:Env",

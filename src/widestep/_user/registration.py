@@ -12,7 +12,7 @@ from widestep._base.errors import import_extra, suggestion
 from widestep._base.inputs import boolean
 from widestep._tasks.definition import Definition, Parameter
 from widestep._tasks.fields import Field, Fields
-from widestep._tasks.registry import RegisteredTask, add_task, find_task, remove_task, task_ids
+from widestep._tasks.registry import RegisteredTask, add_task, find_task, is_free, remove_task
 from widestep._user.foreign_draws import warn_of_foreign_draws
 from widestep._user.layout import fields_of
 from widestep._user.records import description, task_record
@@ -126,7 +126,7 @@ def load_registered_task(record: dict[str, Any]) -> UserTask:
     if record.get("token") in _replaced:
         return _replaced[record["token"]]
     task = load_task(record)  # which may import a module that registers it
-    if task.id not in task_ids():
+    if is_free(task.id):
         return UserTask(task)
     known = find_task(task.id)
     if isinstance(known, UserTask) and _identity(load_task(known.record)) == _identity(task):
@@ -153,7 +153,7 @@ def register(task: Task, replace: bool = False) -> None:
     """
     if not isinstance(task, Task):
         raise TypeError(f"register takes a widestep.Task, not {task!r}")
-    old = find_task(task.id) if task.id in task_ids() else None
+    old = None if is_free(task.id) else find_task(task.id)
     if not isinstance(old, UserTask | None):
         raise ValueError(f"a task with the id {task.id!r} is already registered, and is built in")
     if not boolean(replace, "replace") and old:

@@ -22,7 +22,7 @@ from widestep._rollouts.kernel_steps import runs_in_kernel
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
-from widestep._tasks.registry import add_task, task_ids
+from widestep._tasks.registry import BuiltInTask, add_task, is_free
 from widestep.distributed._cluster import pickled
 from widestep.distributed._policies import SentPolicy
 
@@ -51,7 +51,7 @@ class Shard:
         The task and its keywords, which may hold large tables, lie once in Ray's object store for all workers.
         """
         task, keywords = ray.get(stored_task)
-        if task.id not in task_ids():
+        if is_free(task.id) and not isinstance(task, BuiltInTask):
             add_task(task)
         own = {"id": task, "backend": _use_backend(arguments["backend"]), "params": arguments["params"] | keywords}
         self.envs = VectorEnv(**arguments | own)

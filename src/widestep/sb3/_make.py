@@ -33,7 +33,7 @@ def make_vec_env(
     env_id: str | None = None,
     n_envs: int = 1,
     seed: int | None = None,
-    start_index: int = 0,
+    start_index: int | None = None,
     monitor_dir: FilePath | None = None,
     wrapper_class: None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -51,7 +51,7 @@ def make_vec_env(
         env_id: One of `task_ids()`.
         n_envs: How many envs.
         seed: For the first reset. None draws one from NumPy's global generator, as Stable-Baselines3 does.
-        start_index: The number of the first env's log file. It is also added to the action space's seed.
+        start_index: The number of the first env's log file, by default 0. It is also added to the action space's seed.
         monitor_dir: A folder, made if need be, for a log of each env's episodes, such as 0.monitor.csv.
         env_kwargs: More `keywords`.
         monitor_kwargs: `Monitor`'s `info_keywords`, `allow_early_resets` and `override_existing`.
@@ -76,7 +76,9 @@ def make_vec_env(
         if argument in keywords or given.get(argument):
             raise TypeError(f"make_vec_env does not take {argument!r}: {reason}")
     n_envs, seed = whole_number(n_envs, "n_envs", 1, MOST_ENVS), checked_seed(seed)
-    start_index = whole_number(start_index, "start_index", 0)
+    if start_index is not None and any(entry.name == "start_index" for entry in find_task(name).definition.parameters):
+        keywords["start_index"], start_index = start_index, None  # a user's parameter had the name first
+    start_index = 0 if start_index is None else whole_number(start_index, "start_index", 0)
 
     keywords.setdefault("render_mode", "rgb_array" if find_task(name).draws else None)
     bare = VectorEnv(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords)

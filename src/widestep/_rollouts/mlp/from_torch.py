@@ -1,4 +1,4 @@
-"""Reads the arguments of an `MLPPolicy` from PyTorch's modules, and refuses whatever might compute something else."""
+"""Reads the arguments of an `MLPPolicy` from PyTorch's modules, and refuses whatever computes something else."""
 
 import math
 from collections.abc import Iterator
@@ -21,9 +21,12 @@ def arguments_from_torch(sequential: Any, keywords: dict[str, Any]) -> dict[str,
     """Those that the modules decide, and the `keywords`, which must agree with them."""
     if not isinstance(sequential, nn.Sequential | nn.Linear):
         raise TypeError(f"from_torch takes a torch.nn.Sequential, not {type(sequential).__name__}")
+    doubts: list[str] = []
     if any(getattr(nn.modules.module, f"_global{hooks}", None) for hooks in _HOOKS):
-        raise ValueError("PyTorch has a forward hook for all modules, which a policy cannot run")
-    modules = list(_leaves(sequential, "the network"))
+        doubts.append("PyTorch has a forward hook for all modules")
+    modules = list(_leaves(sequential, "the network", doubts))
+    if doubts and not _computes_as_its_layers(sequential, modules):
+        raise ValueError(f"{doubts[0]}, which changes its outputs, and which a policy cannot run")
     found: dict[str, Any] = {}
     if modules and isinstance(modules[-1], nn.Tanh):
         if keywords.get("log_std") is None:
@@ -46,8 +49,8 @@ def _agree(keywords: dict[str, Any], found: dict[str, Any], name: str, value: An
     found[name] = value
 
 
-def _leaves(module: Any, place: str) -> Iterator[nn.Module]:
-    """The modules that compute something, in order."""
+def _leaves(module: Any, place: str, doubts: list[str]) -> Iterator[nn.Module]:
+    """The modules that compute something, in order. `doubts` gets whatever could make them compute more."""
     kind = next((kind for kind in _KINDS if isinstance(module, kind)), None)
     name = f"{place} is {type(module).__name__}"
     if kind is None:
@@ -55,16 +58,33 @@ def _leaves(module: Any, place: str) -> Iterator[nn.Module]:
         raise ValueError(f"{name}, but from_torch takes only {takes}")
     for method in _COMPUTING:
         if method in vars(module) or getattr(type(module), method, None) is not getattr(kind, method, None):
-            raise ValueError(f"{name} with its own {method}, which a policy cannot run")
+            doubts.append(f"{name} with its own {method}")
     if any(getattr(module, hooks) for hooks in _HOOKS):
-        raise ValueError(f"{name} with a forward hook, which a policy cannot run; remove it first")
+        doubts.append(f"{name} with a forward hook")
     if unlike := _unusual_setting(module):
         raise ValueError(f"{name} {unlike}")
     if kind is nn.Sequential:
         for index, child in enumerate(module):
-            yield from _leaves(child, f"module {index}" if place == "the network" else f"{place}.{index}")
+            yield from _leaves(child, f"module {index}" if place == "the network" else f"{place}.{index}", doubts)
     elif kind not in (nn.Identity, nn.Flatten, nn.Dropout):
         yield module
+
+
+@torch.no_grad()
+def _computes_as_its_layers(network: nn.Module, modules: list[nn.Module]) -> bool:
+    """On inputs of many sizes. The call also lets a hook such as `weight_norm`'s bring its weights up to date."""
+    weight = getattr(modules[0], "weight", None) if modules else None
+    if weight is None or nn.parameter.is_lazy(weight):
+        return False
+    sizes = torch.logspace(-3, 4, 512)[:, None]
+    expected = (sizes * torch.randn(512, weight.shape[-1], generator=torch.Generator().manual_seed(0))).to(weight)
+    try:
+        outputs = network(expected.clone())
+        for module in modules:
+            expected = next(kind for kind in _KINDS if isinstance(module, kind)).forward(module, expected)
+        return torch.equal(outputs, expected)
+    except Exception:  # it is the user's code, and takes other inputs or gives other outputs
+        return False
 
 
 def _unusual_setting(module: nn.Module) -> str | None:
