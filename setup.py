@@ -12,7 +12,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SANITIZE = bool(os.environ.get("WIDESTEP_SANITIZE"))  # AddressSanitizer, UBSan and Cython's bounds checks
-GENERATED = Path("build/cython-checked" if SANITIZE else "build/cython")
+# The C++ that Cython writes from one NumPy's declarations may not compile with an older one's headers.
+GENERATED = Path(f"build/cython{'-checked' * SANITIZE}-numpy-{numpy.__version__}")
 HEADERS = sorted(path.as_posix() for path in Path("cext/include").glob("*.h"))
 PLANAR_HEADERS = sorted(path.as_posix() for path in Path("cext/tasks/planar").glob("*.h"))
 INCLUDE_PATH = ["cext/engine", "cext/tasks/planar"]
