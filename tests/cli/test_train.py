@@ -195,3 +195,11 @@ def test_ranges_with_an_infinite_end_can_be_swept(run):
     study = widestep.load("study.npz")
     assert [row["healthy_z_range"] for row in study.runs] == [(0.5, np.inf), (2, np.inf)]
     assert study.runs[0]["return"] > 5 > study.runs[1]["return"]  # which is unhealthy from the start
+
+
+def test_an_agent_is_not_played_without_the_wrappers_that_it_needs(run, capsys):
+    for wrapper in (widestep.wrappers.NormalizeReward, widestep.wrappers.NormalizeObservation):
+        widestep.PPO(wrapper(widestep.make_vec("Pendulum-v1", 4)), normalize=False).save(f"{wrapper.__name__}.npz")
+    run("play Pendulum-v1 --steps 1 --policy NormalizeReward.npz")
+    assert main(["play", "Pendulum-v1", "--policy", "NormalizeObservation.npz"]) == 2
+    assert "learned under NormalizeObservation" in capsys.readouterr().err

@@ -416,3 +416,11 @@ def test_a_policy_takes_observations_that_are_single_numbers():
 def test_an_unknown_setting_is_refused_even_as_none():
     with pytest.raises(TypeError, match="did you mean 'clip_range'"):
         widestep.PPO("CartPole-v1", clip_rang=None)
+
+
+@pytest.mark.parametrize("library", [widestep.wrappers, gymnasium.wrappers.vector])
+def test_normalising_twice_is_warned_of(library):
+    envs = library.RecordEpisodeStatistics(library.NormalizeObservation(widestep.make_vec("Pendulum-v1", 4)))
+    with pytest.warns(UserWarning, match="drop the wrapper, or pass normalize=False") as caught:
+        widestep.PPO(envs)
+    assert caught[0].filename == __file__

@@ -442,3 +442,8 @@ def test_rollouts_in_used_memory_equal_those_in_fresh():
         rollout.observations.shape, rollout.rewards.flags.writeable = (-1,), False
         del rollout
     assert reusing.stats.summary() == keeping.stats.summary()
+
+
+def test_a_tuple_that_is_not_actions_and_extras_is_explained():
+    with pytest.raises(ValueError, match=r"a tuple of 2, but must give actions .* or those and a dict"):
+        Collector(widestep.make_vec("CartPole-v1", 5), lambda seen: (seen[:, 0] > 0, None)).collect(1)

@@ -336,3 +336,11 @@ def test_the_tuple_form_takes_what_the_first_release_did():
     with pytest.warns(UserWarning, match="nothing can check the indices within looked_up"):
         envs = started(slider(step=step), 2)
     assert envs.step([1, -1])[1].tolist() == [step((1.0, 0.0), action, None, None)[1] for action in (1, -1)]
+
+
+def test_an_out_that_is_only_renamed_is_refused():
+    def observe(s, p, out):
+        out = s.row[:2] / 4  # noqa: F841
+
+    with pytest.raises(TypeError, match=r"(?s)fills nothing in; write out\[:\].*out = s.row"):
+        widestep.register(scratch(step_of(), observe=observe))

@@ -67,8 +67,8 @@ def _rounded(values: np.ndarray, dtype: np.dtype, towards: float) -> np.ndarray:
         return cast
     # NumPy compares a 64-bit integer with a float by rounding it, where Python is exact.
     common = object if values.dtype.kind in "iu" and values.itemsize == 8 else np.promote_types(values.dtype, dtype)
-    as_python = cast.astype(np.float64) if cast.itemsize == 8 else cast  # a long double of 8 bytes would stay a NumPy number
-    before, after = values.astype(common), as_python.astype(common)
+    plain = cast.astype(np.float64) if cast.itemsize == 8 else cast  # a long double would stay a NumPy number
+    before, after = values.astype(common), plain.astype(common)
     with np.errstate(over="ignore", under="ignore"):
         return np.where(after < before if towards > 0 else after > before, np.nextafter(cast, towards), cast)
 

@@ -1,9 +1,11 @@
 """Measure env steps a second, beside Gymnasium's CartPole."""
 
 import argparse
+import contextlib
 import json
 import platform
 import statistics
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,7 +67,8 @@ def _mujoco_batches(tasks: Sequence[str], count: int) -> dict[tuple[str, str], g
     specs = [gymnasium.registry.get(task.id) for task in BUILT_IN if task.id in tasks]
     planar = [spec.id for spec in specs if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
     try:
-        return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in planar}
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log where it runs
+            return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in planar}
     except (ImportError, gymnasium.error.DependencyNotInstalled):
         return {}
 

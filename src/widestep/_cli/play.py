@@ -19,7 +19,7 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._curriculum.lessons import read_lessons
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.ppo import PPO
+from widestep._learn.ppo import PPO, wrappers_before_policy
 from widestep._learn.targets import make_limited, step_limit
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.policy import MLPPolicy
@@ -101,6 +101,8 @@ def record(
 def _load_policy(path: Path, envs: VectorEnv) -> MLPPolicy:
     policy = load(path)
     if isinstance(policy, PPO):
+        if wrappers := wrappers_before_policy(policy):
+            raise ValueError(f"the agent in {path} learned under {wrappers[0]}, so it can be played only from Python")
         policy = policy.policy()
     if not isinstance(policy, MLPPolicy):
         raise ValueError(f"{path} holds a {kind_of(policy)}, not a policy")

@@ -1,5 +1,6 @@
 """The envs that an agent learns on, with their running episodes and their curriculum, live or in a file."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
 from widestep._tasks.params import default_settings
 from widestep._tasks.registry import find_task, task_ids
+from widestep.wrappers import NormalizeObservation
 
 _STORED_ARGUMENTS = ("id", "num_envs", "exact", "autoreset_mode", "max_episode_steps", "episode_stats")
 
@@ -40,7 +42,22 @@ def envs_and_settings(
     require_vector_env(envs)
     if given.get("num_envs") not in (None, envs.num_envs):
         raise ValueError(f"num_envs is {given['num_envs']!r}, but there are {envs.num_envs} envs")
-    return envs, settings_for(_task_id(envs), {**given, "num_envs": envs.num_envs})
+    settings = settings_for(_task_id(envs), {**given, "num_envs": envs.num_envs})
+    if settings.normalize and given.get("normalize") is None and _normalizes_observations(envs):
+        warnings.warn(
+            "PPO normalises observations itself, and keeps that in its policy. Under NormalizeObservation the policy "
+            "works only on envs that have this wrapper's statistics: drop the wrapper, or pass normalize=False",
+            stacklevel=3,
+        )
+    return envs, settings
+
+
+def _normalizes_observations(envs: Any) -> bool:
+    while isinstance(envs, gymnasium.vector.VectorWrapper):
+        if isinstance(envs, NormalizeObservation | gymnasium.wrappers.vector.NormalizeObservation):
+            return True
+        envs = envs.env
+    return False
 
 
 def _task_id(envs: gymnasium.vector.VectorEnv) -> str | None:
@@ -126,6 +143,9 @@ class StoredExperience:
             version = stored["snapshot_version"]
             self._snapshot = rebuild("snapshot", version, stored["snapshot"], within(arrays, "snapshot"))
             self._returns = require_layout(arrays, "running_returns", (self._arguments["num_envs"],), np.float64)
+
+    def wrapper_names(self) -> list[str]:
+        return [str(name) for name, _ in self._header["batch"]["wrappers"]] if self._header["batch"] else []
 
     def live(self) -> Experience:
         if self._header["batch"] is None:

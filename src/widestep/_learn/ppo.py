@@ -29,6 +29,7 @@ from widestep._rollouts.rollout import Rollout
 _WEIGHTS, _ENVS, _ORDERS, _ACTIONS, _TRIALS = range(5)  # what a stream of random numbers is for
 _FIRST_TRIAL, _SECOND_TRIAL = 32, 128  # episodes: a few to see whether the target is near, and more to be sure
 _STEPS_A_TRIAL_STEP = 3  # of training, between trials. A trial's step costs a fraction of one of those.
+_UNSEEN_BY_POLICIES = ("RecordEpisodeStatistics", "NormalizeReward", "ClipReward", "ClipAction")
 
 
 class PPO(Stored):
@@ -244,3 +245,10 @@ class PPO(Stored):
         )
         agent._experience = StoredExperience(header["envs"], within(arrays, "envs"))
         return agent
+
+
+def wrappers_before_policy(agent: PPO) -> list[str]:
+    """The names of those in a loaded agent's file that change what its policy sees or does."""
+    stored = agent._experience
+    names = stored.wrapper_names() if isinstance(stored, StoredExperience) else []
+    return [name for name in names if name not in _UNSEEN_BY_POLICIES]

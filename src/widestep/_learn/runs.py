@@ -52,6 +52,8 @@ class Run:
             for name in keywords:
                 if repr(name) in str(error) and (near := close_setting(name)):
                     raise TypeError(f"there is no setting or parameter {name!r}; did you mean {near!r}?") from None
+                if repr(name) in str(error) and "the choices are" in str(error):
+                    raise TypeError(f"{error}; and PPO's settings are {', '.join(NAMES)}") from None
             raise
 
     @property

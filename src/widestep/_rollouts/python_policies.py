@@ -49,8 +49,8 @@ class PolicyCaller:
         self, policy: Policy, observations: Any, masks: Any, *, begun: np.ndarray, ended: np.ndarray
     ) -> tuple[Any, Any, dict[str, Any]]:
         """The actions as the policy gave them, as the envs are to take them, and the policy's extras."""
-        if hasattr(policy, "on_episode_start") and begun.any():
-            policy.on_episode_start(begun)  # type: ignore[union-attr]
+        if (tell := getattr(policy, "on_episode_start", None)) and begun.any() and _takes_a_mask(tell):
+            tell(begun)
         actions, extras = self._choose(policy, map_tree(np.array, observations), masks, ended)  # a copy, to change
         space = self._envs.single_action_space
         taken = taken_actions(policy, space, actions) if type(policy) is MLPPolicy else _within(space, actions)
@@ -106,6 +106,17 @@ class PolicyCaller:
         return _shaped(space, actions, count), extras
 
 
+def _takes_a_mask(method: Any) -> bool:
+    """A policy may have a method of that name for a purpose of its own."""
+    try:
+        inspect.signature(method).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # some built-in callables have no signature
+        pass
+    return True
+
+
 def _has_extras(result: Any, space: gymnasium.Space) -> bool:
     """A pair that ends in a dict is (actions, extras), unless that is just what the space's actions look like."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
@@ -128,7 +139,13 @@ def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:
         if not isinstance(actions, tuple | list) or len(actions) != len(space):
             raise ValueError(f"the policy must give a tuple of {len(space)} arrays of actions")
         return tuple(_shaped(child, part, num_envs) for child, part in zip(space, actions, strict=True))
-    array, shape = _as_array(actions), (num_envs, *(space.shape or ()))
+    shape = (num_envs, *(space.shape or ()))
+    if isinstance(actions, tuple) and len(actions) != num_envs:
+        raise ValueError(
+            f"the policy gave a tuple of {len(actions)}, but must give actions of shape {shape}, or those and a dict, "
+            "as in (actions, {'log_probs': log_probs})"
+        )
+    array = _as_array(actions)
     if array.shape != shape and (*array.shape, 1) != shape and array.shape != (*shape, 1):
         raise ValueError(f"the policy gave actions of shape {array.shape}, but the envs take {shape}")
     dtype = np.dtype(space.dtype)

@@ -14,6 +14,8 @@ from widestep._tasks.definition import Choice, Parameter
 from widestep._tasks.registry import RegisteredTask
 from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, reach
 
+_ELSEWHERE = {"seed": "give it to reset", "n_envs": "did you mean 'num_envs'?"}  # keywords of other libraries
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -51,7 +53,8 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
         if name in task.definition.derived:
             raise TypeError(f"{task.id} derives {name!r} from its other parameters: set those")
         if name not in entries:
-            raise TypeError(f"{task.id} has no parameter {name!r}; {suggestion(name, [*entries, *fixed])}")
+            hint = _ELSEWHERE.get(name) or suggestion(name, [*entries, *fixed])
+            raise TypeError(f"{task.id} has no parameter {name!r}; {hint}")
         entry = entries[name]
         if isinstance(entry, Parameter) and isinstance(given, Sampler):
             check_sampler(given, name, entry.low, entry.high)

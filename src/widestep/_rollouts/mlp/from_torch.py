@@ -49,9 +49,13 @@ def _agree(keywords: dict[str, Any], found: dict[str, Any], name: str, value: An
     found[name] = value
 
 
+def _kind_of(module: Any) -> Any:
+    return next((kind for kind in _KINDS if isinstance(module, kind)), None)
+
+
 def _leaves(module: Any, place: str, doubts: list[str]) -> Iterator[nn.Module]:
     """The modules that compute something, in order. `doubts` gets whatever could make them compute more."""
-    kind = next((kind for kind in _KINDS if isinstance(module, kind)), None)
+    kind = _kind_of(module)
     name = f"{place} is {type(module).__name__}"
     if kind is None:
         takes = ", ".join(kind.__name__ for kind in _KINDS)
@@ -81,7 +85,7 @@ def _computes_as_its_layers(network: nn.Module, modules: list[nn.Module]) -> boo
     try:
         outputs = network(expected.clone())
         for module in modules:
-            expected = next(kind for kind in _KINDS if isinstance(module, kind)).forward(module, expected)
+            expected = _kind_of(module).forward(module, expected)
         return torch.equal(outputs, expected)
     except Exception:  # it is the user's code, and takes other inputs or gives other outputs
         return False
@@ -121,7 +125,7 @@ def _read_layers(modules: list[nn.Module]) -> tuple[list[Any], list[Any], Any]:
     norms: list[tuple[np.ndarray, np.ndarray] | None] = []
     activation, previous = None, None
     for module in modules:
-        kind = next(kind for kind in _KINDS if isinstance(module, kind))
+        kind = _kind_of(module)
         follows_linear = previous is nn.Linear
         if isinstance(module, nn.Linear) and previous not in (nn.Linear, nn.LayerNorm):
             weight = _array(module.weight)

@@ -17,9 +17,11 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 from widestep._user.compiler.algebra import matmul
 from widestep._user.compiler.arithmetic import as_signed
+from widestep._user.compiler.code import Refusal
 from widestep._user.compiler.lowering import IN_PLACE, IS_TYPED, CheckedLower
 from widestep._user.compiler.stores import as_operand
 from widestep._user.compiler.substitutes import as_float, clip, require_assigned
+from widestep._user.references import place
 
 _JOINERS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")  # Numba's take only tuples
 _DTYPES = {"int": np.int64, "float": np.float64, "bool": np.bool_}
@@ -46,9 +48,21 @@ class _Rewrites(FunctionPass):
                     rewriter.rewrite()
                     if state.metadata[IS_TYPED]:
                         rewriter.make_signed()
+        if state.metadata[IS_TYPED]:
+            _refuse_lost_output(function)
         _guard_unassigned(function)
         function._definitions = build_definitions(function.blocks)
         return True
+
+
+def _refuse_lost_output(function: Any) -> None:
+    """`out = ...` would leave the observation at zeros, and nothing else would show that."""
+    steps = [step for block in function.blocks.values() for step in block.body]
+    stores = [step for step in steps if isinstance(step, ir.Assign) and step.target.unversioned_name == "out"]
+    uses = sum(variable.unversioned_name == "out" for step in steps for variable in step.list_vars())
+    if "out" in function.arg_names and uses == len(stores) > 1:  # the argument itself is one
+        where = place(stores[-1].loc.filename, stores[-1].loc.line)
+        raise Refusal(f"this gives the name out to something else, and fills nothing in; write out[:] = ...{where}")
 
 
 def _read_before_assigned(blocks: Any) -> set[str]:
@@ -178,8 +192,8 @@ class _Rewriter:
 
     def _variable(self, value: Any) -> Any:
         variable = self._block.scope.redefine("$rewritten", self._step.loc)
-        place = next(k for k, step in enumerate(self._block.body) if step is self._step)
-        self._block.body.insert(place, ir.Assign(value, variable, self._step.loc))
+        position = next(k for k, step in enumerate(self._block.body) if step is self._step)
+        self._block.body.insert(position, ir.Assign(value, variable, self._step.loc))
         return variable
 
     def _call(self, function: Any, *arguments: Any) -> Any:
