@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from widestep._learn.actions import ActionCoding
 from widestep._learn.networks import FIGURES, ActorCritic, InputScaling, Samples
-from widestep._learn.settings import ACTIVATIONS, Settings
+from widestep._learn.settings import Settings
+from widestep._rollouts.mlp.network import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
 from torch_ppo import TorchPPO, weights_in  # noqa: E402
@@ -97,7 +98,7 @@ def test_gradients_are_autograds(on_backend, kind, activation):
     inputs=st.integers(1, 40),
     count=st.integers(1, 700),
     hidden=st.lists(st.integers(1, 90), max_size=3),
-    activation=st.sampled_from(ACTIVATIONS),
+    activation=st.sampled_from(list(ACTIVATIONS)),
 )
 def test_gradients_are_autograds_at_any_size(kind, inputs, count, hidden, activation):
     assert_same_gradients(kind, inputs, count, hidden=tuple(hidden), activation=activation)

@@ -16,7 +16,7 @@ from widestep._base import windows
 from widestep._base.errors import import_extra
 from widestep._base.files import kind_of, load
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._curriculum.lessons import read_lessons
+from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._learn.ppo import PPO, wrappers_before_policy
@@ -61,8 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     require_room(count, arguments.size and tuple(arguments.size))  # before the envs take their time and memory
     if arguments.video:
         checked_video_path(arguments.video)
-    plan = {} if arguments.config is None else read_lessons(arguments.config)
-    params = {name: lessons[-1].value for name, lessons in plan.items()}
+    params = None if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))
     envs = make_limited(task_id(arguments.task), count, params=params)
     policy = None if arguments.policy is None else _load_policy(arguments.policy, envs)
     if arguments.video:

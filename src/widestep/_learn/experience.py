@@ -9,6 +9,7 @@ import numpy as np
 
 from widestep._base.files import Arrays, rebuild, require_layout
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
+from widestep._env.any_env import layers_of
 from widestep._env.batch import batch_of
 from widestep._env.snapshot import restore_snapshot, take_snapshot
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
@@ -53,11 +54,8 @@ def envs_and_settings(
 
 
 def _normalizes_observations(envs: Any) -> bool:
-    while isinstance(envs, gymnasium.vector.VectorWrapper):
-        if isinstance(envs, NormalizeObservation | gymnasium.wrappers.vector.NormalizeObservation):
-            return True
-        envs = envs.env
-    return False
+    kinds = NormalizeObservation, gymnasium.wrappers.vector.NormalizeObservation
+    return any(isinstance(layer, kinds) for layer in layers_of(envs))
 
 
 def _task_id(envs: gymnasium.vector.VectorEnv) -> str | None:

@@ -10,8 +10,9 @@ from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import Arrays, require_layout
 from widestep._base.memory import require_memory
 from widestep._learn.actions import ActionCoding
-from widestep._learn.settings import ACTIVATIONS, Settings
+from widestep._learn.settings import Settings
 from widestep._native import engine
+from widestep._rollouts.mlp.network import ACTIVATIONS
 
 FIGURES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")  # as in learner_jobs.pxd
 _STATE_ROWS = ("weights", "first_moments", "second_moments")
@@ -54,7 +55,7 @@ class ActorCritic:
         self._learner = engine.Learner(
             load_native("learner", choose_backend()).TABLE_ADDRESS,
             sizes,
-            ACTIVATIONS.index(settings.activation) + 1,
+            ACTIVATIONS[settings.activation],
             engine.DISTRIBUTIONS[coding.distribution],
             coding.choices,
             settings.batch_size,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from widestep._base.inputs import boolean, finite_number, whole_number
+from widestep._rollouts.mlp.network import ACTIVATIONS
 
-ACTIVATIONS = ("tanh", "relu", "elu", "silu", "gelu")  # from 1, as in activations.h
 MOST_SAMPLES = 2**31 - 1  # in a rollout: the kernels number them with 32 bits
 _MOST_UNITS, _MOST_LAYERS = 2**14, 64
 _LARGEST = 1e38  # of a float32
