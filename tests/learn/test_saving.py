@@ -68,7 +68,9 @@ def test_an_agent_resumes_under_our_wrappers(tmp_path, mode):
     envs = wrappers.RecordEpisodeStatistics(wrappers.RepeatAction(envs, 2), 5)
     envs = wrappers.ClipAction(wrappers.RescaleAction(envs, -1, 1))
     envs = wrappers.FrameStackObservation(wrappers.NormalizeObservation(wrappers.ObservationNoise(envs, 0.1)), 3)
-    agent = widestep.PPO(wrappers.ClipReward(wrappers.NormalizeReward(envs), -1), seed=0, **SMALL).learn(500)
+    agent = widestep.PPO(
+        wrappers.ClipReward(wrappers.NormalizeReward(envs), -1), seed=0, normalize=True, **SMALL
+    ).learn(500)
     loaded = reloaded(agent, tmp_path).learn(1000, target=0)
     np.testing.assert_equal(loaded.policy().layers, agent.learn(1000).policy().layers)
     np.testing.assert_equal(loaded.history | {"time": 0}, agent.history | {"time": 0})

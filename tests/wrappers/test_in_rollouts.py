@@ -266,5 +266,5 @@ def test_episodes_of_a_rollout_take_time():
 
 def test_ppo_does_not_learn_from_a_normaliser_that_has_seen_only_starts():
     envs = NormalizeObservation(widestep.make_vec("Hopper-v5", 16))
-    widestep.PPO(envs, seed=0)
+    widestep.PPO(envs, seed=0, normalize=True)
     assert np.abs(Collector(envs, seed=0).collect(64).observations).max() < 20
