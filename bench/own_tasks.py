@@ -1,5 +1,6 @@
 """Users' tasks, beside what a user would otherwise write: Gymnasium's envs, or careful NumPy over the whole batch."""
 
+import functools
 import itertools
 import runpy
 import subprocess
@@ -86,6 +87,7 @@ class NumPyReplay:
         return observations, 100 * gain, np.zeros(ENVS, bool), truncated, info
 
 
+@functools.cache  # an example may register its task, which can be done only once
 def load(name: str) -> SimpleNamespace:
     example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
     if example.TASK.id not in widestep.task_ids():
