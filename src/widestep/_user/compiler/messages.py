@@ -172,11 +172,8 @@ def _bad_call(task: Task, name: str, kinds: list[str], text: str) -> str:
         return "a tuple, such as the state or a Box action, cannot be used as a number; index it, or use np.array(...)"
     if name == "range" and any(kind.startswith("float") for kind in kinds):
         return "range needs ints, and got a float, as every parameter is; write int(...)"
-    hint = (
-        _LOOP
-        if not any(kind.startswith("float") for kind in kinds)
-        else f"if a float is a size, make it an int; or {_LOOP}"
-    )
+    has_float = any(kind.startswith("float") for kind in kinds)
+    hint = f"if a float is a size, make it an int; or {_LOOP}" if has_float else _LOOP
     return f"{symbol or name} cannot take {_listed(kinds)}" + ("" if symbol else f" in compiled code; {hint}")
 
 

@@ -180,9 +180,8 @@ class _Rewriter:
 
     def _module(self, variable: Any) -> ModuleType | None:
         found = self._definition(variable)
-        return (
-            found.value if isinstance(found, ir.Global | ir.FreeVar) and isinstance(found.value, ModuleType) else None
-        )
+        value = found.value if isinstance(found, ir.Global | ir.FreeVar) else None
+        return value if isinstance(value, ModuleType) else None
 
     def _is_negative(self, variable: Any) -> bool:
         found = self._definition(variable)
