@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from support import run_python
 
 import widestep
 from widestep._learn.study import estimate
@@ -134,3 +135,13 @@ def test_runs_are_scored_in_the_last_lessons_even_if_they_never_reach_them(tmp_p
     for clash in ({"grid": {"fall_reward": [1, 2]}}, {"fall_reward": 1}, {"params": {"fall_reward": 1}}):
         with pytest.raises(ValueError, match="both give fall_reward"):
             widestep.sweep("CartPole-v1", 512, curriculum=curriculum, **clash)
+
+
+def test_a_sweep_runs_after_ctrl_c_has_left_tqdms_lock_taken():
+    code = f"""
+        import faulthandler, tqdm, widestep
+        faulthandler.dump_traceback_later(60, exit=True)
+        with tqdm.tqdm.get_lock():
+            print(len(widestep.sweep("CartPole-v1", 256, seeds=range(2), num_threads=2, **{SMALL}).runs))
+    """
+    assert run_python(code) == "2"

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017): collect, update, and repeat."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -113,19 +114,20 @@ class PPO(Stored):
         target = None if target is None else finite_number(target, "target")
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be callable, not {type(callback).__name__}")
-        hidden = not boolean(progress_bar, "progress_bar")
+        shown = boolean(progress_bar, "progress_bar")
         with self._lock:
             name = self._live().name
             if (end := self.num_timesteps + total) != self._end:
                 self._start, self._end, self._next_trial = self.num_timesteps, end, 0
 
-        with tqdm(desc=name, total=total, unit="step", unit_scale=True, disable=hidden) as bar:
+        # Even a disabled bar takes tqdm's global lock, which Ctrl-C can leave taken. A sweep's threads would then hang.
+        with tqdm(desc=name, total=total, unit="step", unit_scale=True) if shown else contextlib.nullcontext() as bar:
             while self.num_timesteps < end:
                 with self._lock:
                     experience = self._live()  # a callback may have set other envs
                     self._collect_and_update(experience)
                     reached = target is not None and self._reaches(target, experience)
-                if not hidden:
+                if bar is not None:
                     bar.set_postfix_str(f"return {self.history['return_mean'][-1]:.1f}", refresh=False)
                     bar.update(total - max(end - self.num_timesteps, 0) - bar.n)
                 answer = callback and callback(self)
