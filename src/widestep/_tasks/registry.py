@@ -194,13 +194,9 @@ def is_free(id: str) -> bool:
     return id not in _tasks or (is_built_in(id) and _tasks[id] not in _FIRST_RELEASED)
 
 
-def require_free_id(id: str) -> None:
-    if not is_free(id):
-        raise ValueError(f"a task with the id {id!r} is already registered")
-
-
 def add_task(task: RegisteredTask) -> None:
-    require_free_id(task.id)
+    if not is_free(task.id):
+        raise ValueError(f"a task with the id {task.id!r} is already registered")
     if task.id in _tasks:
         warnings.warn(f"your task {task.id} now hides the built-in one of that id", stacklevel=3)
         remove_task(task.id)

@@ -87,10 +87,8 @@ class CheckedLower(PollingLower):
     def _set_field(self, inst: Any, name: Any) -> None:
         kind, record = self._typed(inst.target)
         if isinstance(kind, types.Record):  # an element of an array
-            kind, record = (
-                RecordType("the record", kind.dtype, kind.mutable),
-                self.builder.bitcast(record, cgutils.voidptr_t),
-            )
+            kind = RecordType("the record", kind.dtype, kind.mutable)
+            record = self.builder.bitcast(record, cgutils.voidptr_t)
             name = self.typeof(name.name).literal_value if isinstance(name, ir.Var) else name
             name = (kind.fields.names or ())[name] if isinstance(name, int) else name
         set_field(self._site, kind, record, name, *self._source(inst.value))
