@@ -21,7 +21,7 @@ Contender = tuple[Callable[[], object], int]
 
 NUMPY = "Gymnasium NumPy"
 FLOOR = "floor"
-MOST_SYNC, MOST_ASYNC, MOST_ENVPOOL = 4096, 16, 4096  # beyond these they take too long or too many processes to make
+MAX_SYNC, MAX_ASYNC, MAX_ENVPOOL = 4096, 16, 4096  # beyond these they take too long or too many processes to make
 
 
 def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[str, Contender]:
@@ -33,11 +33,11 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
     found = {}
     if gymnasium.spec(task).vector_entry_point:
         found[NUMPY] = gymnasium_envs("vector_entry_point")
-    if num_envs <= MOST_SYNC:
+    if num_envs <= MAX_SYNC:
         found["Gymnasium sync"] = gymnasium_envs("sync")
-    if num_envs <= MOST_ASYNC:  # forking is not safe once JAX has threads
+    if num_envs <= MAX_ASYNC:  # forking is not safe once JAX has threads
         found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
-    if num_envs <= MOST_ENVPOOL and results.has("EnvPool", "envpool"):
+    if num_envs <= MAX_ENVPOOL and results.has("EnvPool", "envpool"):
         found["EnvPool"] = envpool_envs(task, num_envs, stack)
     if results.has("gymnax", "gymnax"):
         found |= _gymnax(task, num_envs)

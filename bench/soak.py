@@ -12,7 +12,7 @@ from bench.own_tasks import load
 from widestep._cli.racing import stepper
 
 SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
-MOST_GROWTH = 2048  # kB
+MAX_GROWTH = 2048  # kB
 
 
 def usage() -> tuple[int, int]:
@@ -29,7 +29,7 @@ def stays_flat(name: str, call: Callable[[], object], count: int) -> bool:
         call()
     memory_after, threads_after = usage()
     print(f"{name}: memory {memory} kB to {memory_after} kB, threads {threads} to {threads_after}")
-    return memory_after - memory <= MOST_GROWTH and threads_after == threads
+    return memory_after - memory <= MAX_GROWTH and threads_after == threads
 
 
 def make_use_and_close() -> None:

@@ -14,7 +14,7 @@ import widestep
 from bench.peers import native_library
 from bench.results import Results
 from bench.stepping import BEST
-from widestep._learn.evolution import evolve
+from widestep._learn.algorithms.evolution import evolve
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MULTIPLY_ADDS = 4 * 64 + 64 * 64 + 64 * 2

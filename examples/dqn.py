@@ -15,7 +15,7 @@ import widestep
 TASK, TARGET = "CartPole-v1", 475
 ENVS, STEPS = 64, 16  # of each round
 UPDATES, BATCH = 12, 256  # of each round, after which the target network catches up
-MOST_ROUNDS, EXPLORING_ROUNDS, LAST_EPSILON = 1000, 30, 0.1
+MAX_ROUNDS, EXPLORING_ROUNDS, LAST_EPSILON = 1000, 30, 0.1
 CAPACITY = 64 * ENVS * STEPS
 GAMMA, LEARNING_RATE = 0.98, 0.003
 SCALE = torch.tensor([1.0, 1.0, 0.1, 1.0])  # typical sizes of the observations
@@ -73,7 +73,7 @@ def train(seed: int) -> widestep.MLPPolicy:
     test_envs.reset(seed=seed + 1)
 
     start = time.perf_counter()
-    for rounds in range(1, MOST_ROUNDS + 1):
+    for rounds in range(1, MAX_ROUNDS + 1):
         collector.set_policy(policy_of(q, max(LAST_EPSILON, 1 - rounds / EXPLORING_ROUNDS)))
         rollout = collector.collect(STEPS).to_torch()
         rewards = rollout.rewards * (1 - GAMMA)  # keeps values below 1
@@ -88,7 +88,7 @@ def train(seed: int) -> widestep.MLPPolicy:
             print(f"{steps:9,} steps  {seconds:5.2f} s  {steps / seconds:9,.0f} steps a second  return {score:7.1f}")
             if score >= TARGET:
                 return policy
-    raise RuntimeError(f"{TASK} did not reach {TARGET} in {MOST_ROUNDS} rounds")
+    raise RuntimeError(f"{TASK} did not reach {TARGET} in {MAX_ROUNDS} rounds")
 
 
 if __name__ == "__main__":

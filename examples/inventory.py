@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, MultiDiscrete
 
 import widestep
 
-PRODUCTS, SHELF, CASE, MOST_CASES = 10, 30, 2, 5  # a shelf holds 30 units, and a case has 2
+PRODUCTS, SHELF, CASE, MAX_CASES = 10, 30, 2, 5  # a shelf holds 30 units, and a case has 2
 MEAN_DEMAND = np.linspace(1, 6, PRODUCTS)  # units a day
 
 
@@ -38,7 +38,7 @@ TASK = widestep.Task(
     step=step,
     observe=observe,
     observation_space=Box(0, SHELF, (PRODUCTS,), np.float32),
-    action_space=MultiDiscrete([MOST_CASES + 1] * PRODUCTS),
+    action_space=MultiDiscrete([MAX_CASES + 1] * PRODUCTS),
     max_episode_steps=100,
 )
 widestep.register(TASK)

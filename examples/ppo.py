@@ -15,7 +15,7 @@ from torch import nn
 import widestep
 
 CLIP = 0.2
-MOST_ROLLOUTS = 300
+MAX_ROLLOUTS = 300
 TEST_EPISODES = 400  # enough that a lucky score seldom stops training
 
 
@@ -128,7 +128,7 @@ def train(task="CartPole-v1", seed=0, log=print, num_threads=None):
     collector = widestep.Collector(envs, seed=seed)
 
     start = time.perf_counter()
-    for rollouts in range(1, MOST_ROLLOUTS + 1):
+    for rollouts in range(1, MAX_ROLLOUTS + 1):
         collector.set_policy(agent.policy())
         learn(agent, optimizer, collector.collect(settings.steps).to_torch(), settings)
 
@@ -138,7 +138,7 @@ def train(task="CartPole-v1", seed=0, log=print, num_threads=None):
         log(f"{steps:9,} steps  {seconds:5.2f} s  {steps / seconds:9,.0f} steps a second  return {score:7.1f}")
         if score >= settings.target:
             return policy
-    raise RuntimeError(f"{task} did not reach {settings.target} in {MOST_ROLLOUTS} rollouts")
+    raise RuntimeError(f"{task} did not reach {settings.target} in {MAX_ROLLOUTS} rollouts")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ cdef enum:  # why an env cannot step
 
 cdef enum:
     SAMPLER_ROW = 6
-    MOST_ARRAYS = 12  # room for the list in _env/arrays.py, and the parameters' rows
+    MAX_ARRAYS = 12  # room for the list in _env/arrays.py, and the parameters' rows
 
 # Each row of a table is (origin, stretch, low, high, start, end), for the value clip(origin + stretch * z, low, high).
 # With u uniform in [0, 1), a uniform sampler takes z = u and the row whose [start, end) holds it. A normal one has
@@ -72,7 +72,7 @@ cdef struct Scratch:
 cdef struct Batch:
     const Task* task
     Block envs  # all of them, with no outputs
-    PerEnv[MOST_ARRAYS] arrays
+    PerEnv[MAX_ARRAYS] arrays
     Py_ssize_t array_count
     int32_t most_steps  # an episode is truncated once it is longer
     bint whole_actions  # each must be a whole number within its bounds, and not just finite

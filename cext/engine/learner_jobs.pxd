@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint8_t
 cdef enum:
     TILE = 64  # samples that go through all the layers and back together, while they are in the cache
     SAMPLES_A_GROUP = 256  # a minibatch is cut into groups by its size alone, so threads cannot change its sums
-    MOST_GROUPS = 32
+    MAX_GROUPS = 32
 
 cdef enum:
     ACTOR, CRITIC

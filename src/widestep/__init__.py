@@ -10,19 +10,19 @@ from widestep._base.files import load
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.simulate import Status
 from widestep._env.vector import VectorEnv, make_vec
-from widestep._learn.ppo import PPO
+from widestep._learn.algorithms.ppo import PPO
 from widestep._old_paths import keep_old_paths as _keep_old_paths
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.evaluate import evaluate
-from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.prefetch import prefetch
 from widestep._rollouts.rollout import Rollout
 from widestep._sweep import sweep
 from widestep._tasks.registry import task_ids
 from widestep._tasks.samplers import MultiUniform, Normal, Uniform
-from widestep._user.check import check_task
+from widestep._user.api.task import Task
+from widestep._user.check.conformance import check_task
 from widestep._user.registration import register
-from widestep._user.task import Task
 from widestep._video.recorder import VideoRecorder
 
 __version__ = "0.1.0"

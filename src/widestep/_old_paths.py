@@ -11,7 +11,7 @@ _MOVED = {  # an old module: the module that each of its names is in now
     "_env": dict.fromkeys(("VectorEnv", "StepTimeout", "make_vec"), "_env.vector"),
     "_evaluate": {"evaluate": "_rollouts.evaluate"},
     "_files": dict.fromkeys(("load", "rebuild"), "_base.files"),
-    "_policy": {"MLPPolicy": "_rollouts.policy"},
+    "_policy": {"MLPPolicy": "_policy.mlp"},
     "_prefetch": {"prefetch": "_rollouts.prefetch"},
     "_registry": {"task_ids": "_tasks.registry"},
     "_rollout": {"Rollout": "_rollouts.rollout"},
@@ -19,7 +19,11 @@ _MOVED = {  # an old module: the module that each of its names is in now
     "_simulate": dict.fromkeys(("Simulation", "Status"), "_env.simulate"),
     "_snapshot": {"Snapshot": "_env.snapshot"},
     "_timers": {"Timers": "_rollouts.timers"},
-    "_user.pickling": {"load_task": "_user.task", "load_registered_task": "_user.registration"},
+    "_user.pickling": {"load_task": "_user.api.task", "load_registered_task": "_user.registration"},
+    "_user.check": {"check_task": "_user.check.conformance"},
+    "_user.task": dict.fromkeys(("Task", "load_task"), "_user.api.task"),
+    "_rollouts.policy": {"MLPPolicy": "_policy.mlp"},
+    "_learn.ppo": {"PPO": "_learn.algorithms.ppo"},
     "_video": {"VideoRecorder": "_video.recorder"},
 }
 

@@ -10,9 +10,9 @@ from widestep._base.errors import import_extra
 from widestep._base.inputs import whole_number
 from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
-from widestep._learn.runs import Run, grid_points, play_on_threads
 from widestep._learn.settings import step_count
-from widestep._learn.study import RUN_KEYS, Study
+from widestep._learn.sweeps.runs import Run, grid_points, play_on_threads
+from widestep._learn.sweeps.study import RUN_KEYS, Study
 from widestep._tasks.registry import find_task
 
 _RESERVED = {*RUN_KEYS, "runs", "iqm", "low", "high"}  # the columns of a study's tables

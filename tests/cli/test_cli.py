@@ -17,7 +17,7 @@ from support import run_python
 
 import widestep
 from widestep._cli import main, racing
-from widestep._learn import evolution
+from widestep._learn.algorithms import evolution
 from widestep._tasks.registry import BUILT_IN
 
 COMMAND = [sys.executable, "-m", "widestep"]

@@ -12,7 +12,7 @@ import pytest
 import widestep
 from widestep._base.files import parts_of
 from widestep._cli import main, trainers
-from widestep._learn import evolution
+from widestep._learn.algorithms import evolution
 
 SMALL = "--set num_envs=16 --set n_steps=16 --set hidden=8"
 

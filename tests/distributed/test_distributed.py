@@ -375,7 +375,7 @@ def test_a_replacement_that_lacks_the_backend_goes_on(env_pair):
         return Shard()
 
     both(pair, "reset", seed=0)
-    step_both(pair, _workers.MOST_CALLS + 5)
+    step_both(pair, _workers.MAX_CALLS + 5)
     sharded._fleet.workers._workers[0].log[0] = _workers.Call(shard_on_an_older_cpu)
     os.kill(pids(sharded)[0], signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="uses baseline.*MLPPolicy may round differently"):
@@ -403,8 +403,8 @@ def test_killed_workers_are_replayed_until_max_restarts(env_pair):
     both(pair, "set_params", length=widestep.Uniform(0.2, 0.8), masspole=np.linspace(0.05, 0.2, N))
     step_both(pair, 15)
     os.kill(pids(sharded)[0], signal.SIGKILL)  # before the first checkpoint
-    step_both(pair, 2 * _workers.MOST_CALLS)
-    assert all(len(worker.log) <= _workers.MOST_CALLS for worker in sharded._fleet.workers._workers)
+    step_both(pair, 2 * _workers.MAX_CALLS)
+    assert all(len(worker.log) <= _workers.MAX_CALLS for worker in sharded._fleet.workers._workers)
 
     victim, actions = pids(sharded)[1], np.ones(N, np.int64)
     os.kill(victim, signal.SIGSTOP)
@@ -451,7 +451,7 @@ def test_a_hung_worker_is_replaced_and_its_late_reply_is_not_used(env_pair):
 def test_a_lost_node_changes_no_result(cluster, collector_pair):
     policy = network(4, 2, N)
     local, sharded = pair = collector_pair("CartPole-v1", policy, 3)
-    for _ in range(_workers.MOST_CALLS + 5):  # past a checkpoint, with episodes running across it
+    for _ in range(_workers.MAX_CALLS + 5):  # past a checkpoint, with episodes running across it
         both(pair, "collect", 2)
     (doomed,) = cluster.worker_nodes
     assert doomed.node_id in ask_workers(sharded, lambda _: ray.get_runtime_context().get_node_id())
@@ -483,7 +483,7 @@ def test_a_users_task_reaches_the_workers_and_their_replacements(collector_pair)
         widestep.Task("ShardedWalk-v0", state=("x",), params={"push": 0.2}, max_episode_steps=15, **functions, **spaces)
     )
     local, sharded = pair = collector_pair("ShardedWalk-v0", network(1, 2), push=widestep.Uniform(0.1, 0.3))
-    for _ in range(_workers.MOST_CALLS + 5):  # so that the task comes back from a checkpoint
+    for _ in range(_workers.MAX_CALLS + 5):  # so that the task comes back from a checkpoint
         both(pair, "collect", 2)
     os.kill(pids(sharded)[1], signal.SIGKILL)
     assert both(pair, "collect", 30).terminated.any()

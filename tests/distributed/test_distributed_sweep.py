@@ -12,7 +12,7 @@ import widestep
 
 ray = pytest.importorskip("ray")
 
-from widestep._learn.runs import play  # noqa: E402
+from widestep._learn.sweeps.runs import play  # noqa: E402
 from widestep.distributed import _runs  # noqa: E402
 
 SWEEP = {"seeds": range(3), "grid": {"learning_rate": [0.01, 1e30]}, "num_envs": 16, "n_steps": 16, "g": 8.0}
@@ -62,6 +62,6 @@ def test_an_error_in_a_worker_is_raised_as_itself(monkeypatch):
 
 def test_a_run_that_kills_every_worker_ends_the_sweep(monkeypatch):
     monkeypatch.setattr(_runs, "_play", lambda *_: os._exit(1))
-    monkeypatch.setattr(_runs, "MOST_ATTEMPTS", 2)
+    monkeypatch.setattr(_runs, "MAX_ATTEMPTS", 2)
     with pytest.raises(RuntimeError, match="lost again and again"):
         widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import widestep
-from widestep._learn.evolution import evolve
+from widestep._learn.algorithms.evolution import evolve
 from widestep._learn.targets import target_return
 
 TARGETS = {

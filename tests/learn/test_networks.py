@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from widestep._learn.actions import ActionCoding
 from widestep._learn.networks import FIGURES, ActorCritic, InputScaling, Samples
 from widestep._learn.settings import Settings
-from widestep._rollouts.mlp.network import ACTIVATIONS
+from widestep._policy.network import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
 from torch_ppo import TorchPPO, weights_in  # noqa: E402

@@ -13,7 +13,7 @@ from scipy import stats
 from support import run_python
 
 import widestep
-from widestep._learn.study import estimate
+from widestep._learn.sweeps.study import estimate
 
 SMALL = {"num_envs": 16, "n_steps": 16, "hidden": (8,)}
 

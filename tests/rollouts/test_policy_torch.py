@@ -10,7 +10,7 @@ from networks import random_layers
 
 import widestep
 from widestep import MLPPolicy
-from widestep._rollouts.policy import with_observation_space
+from widestep._policy.mlp import with_observation_space
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

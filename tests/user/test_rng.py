@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from scipy import stats
 from user_tasks import scratch, slider, started
 
-from widestep._user.rng import METHODS, Rng
+from widestep._user.api.rng import METHODS, Rng
 
 pytest.importorskip("numba")
 

@@ -16,7 +16,7 @@ from user_tasks import dot, scratch, shop, started, walk
 
 import widestep
 from widestep._cli import main
-from widestep._user.rng import Rng
+from widestep._user.api.rng import Rng
 
 pytest.importorskip("numba")
 

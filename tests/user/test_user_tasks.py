@@ -17,9 +17,9 @@ from support import FIXTURES, run_python
 from user_tasks import slider, started
 
 import widestep
-from widestep._learn.evolution import evolve
+from widestep._learn.algorithms.evolution import evolve
 from widestep._tasks.registry import find_task, remove_task
-from widestep._user.rng import Rng
+from widestep._user.api.rng import Rng
 
 pytest.importorskip("numba")
 

@@ -77,8 +77,8 @@ cdef class Envs:
     cdef int allocate_arrays(self, arrays) except -1:
         cdef cnp.ndarray whole
         cdef Py_ssize_t k
-        if len(arrays) >= MOST_ARRAYS:
-            raise RuntimeError(f"a batch has room for {MOST_ARRAYS - 1} arrays")
+        if len(arrays) >= MAX_ARRAYS:
+            raise RuntimeError(f"a batch has room for {MAX_ARRAYS - 1} arrays")
         self.arrays = {}
         for k, entry in enumerate(arrays):
             field = entry.field

@@ -11,7 +11,7 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogi
 
 
 cpdef inline Py_ssize_t most_gradient_groups(Py_ssize_t samples) noexcept nogil:
-    return min(block_count(samples, SAMPLES_A_GROUP), <Py_ssize_t>MOST_GROUPS)
+    return min(block_count(samples, SAMPLES_A_GROUP), <Py_ssize_t>MAX_GROUPS)
 
 
 cdef inline float* floats(cnp.ndarray array, Py_ssize_t size) except? NULL:
@@ -123,7 +123,7 @@ cdef class Learner:
         cdef const int32_t* order = <int32_t*>pointer(orders, cnp.NPY_INT32, epochs * used, False)
         cdef Watch watch
         inverse_std, squared_norms = np.zeros(outputs, np.float32), np.zeros(layers)
-        shares, totals = np.zeros((2 * MOST_GROUPS, FIGURES)), np.zeros(FIGURES)
+        shares, totals = np.zeros((2 * MAX_GROUPS, FIGURES)), np.zeros(FIGURES)
         cdef double* sums = <double*>cnp.PyArray_DATA(totals)
 
         cdef GradientJob job

@@ -1,7 +1,7 @@
 # A policy's weights and spaces, laid out for the kernels.
 
 cdef enum:
-    MOST_LANES = 32  # the WIDTH of the widest backend
+    MAX_LANES = 32  # the WIDTH of the widest backend
     MEMBERS_FOR_ROWS = 16  # with fewer, rows of members would be mostly padding
 
 NUMBER_DTYPES = {
@@ -18,7 +18,7 @@ cdef overflow_error(Py_ssize_t env):
 
 cdef Py_ssize_t row_of_members(Py_ssize_t members) noexcept:
     """A row wraps round, so that any run of lanes finds its own members side by side."""
-    cdef Py_ssize_t cache_lines = block_count(members + MOST_LANES - 1, 16)
+    cdef Py_ssize_t cache_lines = block_count(members + MAX_LANES - 1, 16)
     if members < MEMBERS_FOR_ROWS:
         return 0
     return 16 * (cache_lines | 1 if cache_lines > 4 else cache_lines)  # an odd number spreads over the cache's sets
@@ -120,14 +120,14 @@ cdef class BoundPolicy:
         for k in range(net.depth):
             widest = max(widest, net.sizes[k + 1])
         cdef Py_ssize_t rows = inputs + 2 * widest + self.actor.action_size
-        cdef cnp.ndarray floats = aligned_zeros((self.threads, rows, MOST_LANES), np.float32)
+        cdef cnp.ndarray floats = aligned_zeros((self.threads, rows, MAX_LANES), np.float32)
         cdef cnp.ndarray structs = np.empty(self.threads * sizeof(Room), np.uint8)
         cdef Room* rooms = <Room*>cnp.PyArray_DATA(structs)
         for k in range(self.threads):
-            rooms[k].inputs = <float*>cnp.PyArray_DATA(floats) + k * rows * MOST_LANES
-            rooms[k].layers[0] = rooms[k].inputs + inputs * MOST_LANES
-            rooms[k].layers[1] = rooms[k].layers[0] + widest * MOST_LANES
-            rooms[k].actions = rooms[k].layers[1] + widest * MOST_LANES
+            rooms[k].inputs = <float*>cnp.PyArray_DATA(floats) + k * rows * MAX_LANES
+            rooms[k].layers[0] = rooms[k].inputs + inputs * MAX_LANES
+            rooms[k].layers[1] = rooms[k].layers[0] + widest * MAX_LANES
+            rooms[k].actions = rooms[k].layers[1] + widest * MAX_LANES
         self.kept += [floats, structs]
         self.actor.rooms = rooms
         return 0

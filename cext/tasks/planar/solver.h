@@ -17,7 +17,7 @@ namespace widestep::planar {
 constexpr int BOLD_ROUNDS = 6;
 
 // Rounding can still leave a row that exerts no force flickering on and off. Either way is then right.
-constexpr int MOST_ROUNDS = 100;
+constexpr int MAX_ROUNDS = 100;
 
 struct Solver {
     Equations equations;
@@ -36,7 +36,7 @@ struct Solver {
         limits.find(qpos, qvel);
         floor.find(frames, mechanism.friction_scale);
         pairs.find(frames, qvel);
-        for (int round = 1; round <= MOST_ROUNDS; round++) {
+        for (int round = 1; round <= MAX_ROUNDS; round++) {
             equations.take_back();
             limits.add_to(equations);
             floor.add_to(equations);

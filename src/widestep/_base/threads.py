@@ -9,7 +9,7 @@ from widestep._base import windows
 from widestep._base.cgroups import cpu_quotas
 from widestep._base.inputs import whole_number
 
-MOST_THREADS = 256  # MAX_THREADS in pool.h
+MAX_THREADS = 256  # MAX_THREADS in pool.h
 
 
 @functools.cache
@@ -25,5 +25,5 @@ def _allowed_cpus() -> int:
 
 def choose_threads(num_threads: Any = None) -> int:
     """The most threads to use: never more than the affinity mask and the container's quota allow."""
-    wanted = MOST_THREADS if num_threads is None else whole_number(num_threads, "num_threads", 1)
-    return max(1, int(min(wanted, MOST_THREADS, _allowed_cpus(), _own_quota())))
+    wanted = MAX_THREADS if num_threads is None else whole_number(num_threads, "num_threads", 1)
+    return max(1, int(min(wanted, MAX_THREADS, _allowed_cpus(), _own_quota())))

@@ -21,8 +21,8 @@ from widestep._cli.racing import race, stepper
 from widestep._tasks.registry import BUILT_IN
 
 _ROUNDS = 9
-_MOST_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate
-_MOST_MUJOCO_ENVS = 16  # each loads a model of its own
+_MAX_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate
+_MAX_MUJOCO_ENVS = 16  # each loads a model of its own
 _SYNC = "Gymnasium Sync"
 _YARDSTICK = ("Gymnasium NumPy", "CartPole-v1")
 
@@ -56,8 +56,8 @@ def run(arguments: argparse.Namespace) -> None:
         for task in tasks
     }
     batches[_YARDSTICK] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
-    batches[_SYNC, "CartPole-v1"] = gymnasium.make_vec("CartPole-v1", min(arguments.envs, _MOST_SYNC_ENVS), "sync")
-    batches |= _mujoco_batches(tasks, min(arguments.envs, _MOST_MUJOCO_ENVS))
+    batches[_SYNC, "CartPole-v1"] = gymnasium.make_vec("CartPole-v1", min(arguments.envs, _MAX_SYNC_ENVS), "sync")
+    batches |= _mujoco_batches(tasks, min(arguments.envs, _MAX_MUJOCO_ENVS))
     results = _measure(batches, arguments.seconds)
     print(json.dumps({**report, "results": results}, indent=2) if arguments.json else _table(report, results))
 

@@ -19,10 +19,10 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.ppo import PPO, wrappers_before_policy
+from widestep._learn.algorithms.ppo import PPO, wrappers_before_policy
 from widestep._learn.targets import make_limited, step_limit
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
-from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_policies import require_policy
 from widestep._video.camera import Camera, require_room
 from widestep._video.encoders import CastEncoder, Encoder

@@ -12,7 +12,7 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._cli.assignments import alternatives, assignment, by_name
 from widestep._cli.outputs import check_outputs
 from widestep._curriculum.curriculum import Curriculum
-from widestep._learn.study import label
+from widestep._learn.sweeps.study import label
 from widestep._learn.tuned import recipe
 from widestep._sweep import sweep
 

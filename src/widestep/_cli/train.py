@@ -12,9 +12,9 @@ from widestep._cli.assignments import assignment, by_name
 from widestep._cli.outputs import check_outputs
 from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_counts
 from widestep._env.vector import VectorEnv
-from widestep._learn import evolution
+from widestep._learn.algorithms import evolution
 from widestep._learn.plots import new_axes, save_plot
-from widestep._learn.runs import Run
+from widestep._learn.sweeps.runs import Run
 from widestep._learn.targets import TEST_EPISODES, target_return
 from widestep._learn.tuned import recipe
 from widestep._rollouts.evaluate import evaluate

@@ -15,12 +15,12 @@ from widestep._base.files import kind_of, load
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn import evolution
-from widestep._learn.ppo import PPO
-from widestep._learn.runs import Run
+from widestep._learn.algorithms import evolution
+from widestep._learn.algorithms.ppo import PPO
+from widestep._learn.sweeps.runs import Run
 from widestep._learn.targets import make_limited, resized
 from widestep._learn.tuned import recipe
-from widestep._rollouts.policy import MLPPolicy
+from widestep._policy.mlp import MLPPolicy
 
 CHECKPOINT_SECONDS = 10.0
 

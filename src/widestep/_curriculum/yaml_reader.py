@@ -15,9 +15,9 @@ import yaml
 
 from widestep._base.errors import suggestion
 
-MOST_BYTES = 256 * 1024
-MOST_DEPTH = 32
-MOST_ENTRIES = 50_000  # counted each time they are read, because aliases multiply them
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_ENTRIES = 50_000  # counted each time they are read, because aliases multiply them
 
 _STANDARD = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_STANDARD + kind for kind in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp")}
@@ -34,8 +34,8 @@ class _ShallowLoader(yaml.SafeLoader):
     depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        if self.depth == MOST_DEPTH:
-            raise yaml.MarkedYAMLError(None, None, f"it nests more than {MOST_DEPTH} deep", self.get_mark())
+        if self.depth == MAX_DEPTH:
+            raise yaml.MarkedYAMLError(None, None, f"it nests more than {MAX_DEPTH} deep", self.get_mark())
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -77,13 +77,13 @@ class Entry:
 
     def mapping(self) -> dict[str, "Entry"]:
         """The values by key, with those that `<<` merges in."""
-        return self._merged(MOST_DEPTH)
+        return self._merged(MAX_DEPTH)
 
     def _merged(self, depth_left: int) -> dict[str, "Entry"]:
         if not isinstance(self._plain(), yaml.MappingNode):
             raise self.mismatch("a mapping of keys to values")
         if not depth_left:
-            raise self.error(f"merges mappings more than {MOST_DEPTH} deep")
+            raise self.error(f"merges mappings more than {MAX_DEPTH} deep")
         own: dict[str, Entry] = {}
         merged: dict[str, Entry] = {}
         for key, value in self.node.value:
@@ -152,8 +152,8 @@ class Entry:
     def _child(self, node: yaml.Node, keys: str) -> "Entry":
         # Long text counts for more, so that aliases of it cannot make the reading slow either.
         self.file.entries_read += 1 + (len(keys) + len(node.value) * isinstance(node, yaml.ScalarNode)) // 256
-        if self.file.entries_read > MOST_ENTRIES:
-            raise self.error(f"takes the file past {MOST_ENTRIES} entries, with its aliases expanded")
+        if self.file.entries_read > MAX_ENTRIES:
+            raise self.error(f"takes the file past {MAX_ENTRIES} entries, with its aliases expanded")
         return Entry(node, self.file, keys)
 
 
@@ -163,9 +163,9 @@ def read_yaml(path: str | os.PathLike[str]) -> Entry:
         raise TypeError(f"path must be a string or a Path, not {type(path).__name__}")
     name = os.fspath(path)
     with open(name, "rb") as file:
-        data = file.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise ValueError(f"{name} is larger than the limit of {MOST_BYTES // 1024} KiB")
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"{name} is larger than the limit of {MAX_BYTES // 1024} KiB")
     encoding = next((each for mark, each in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
     # A legacy code page can show only in comments and lessons' names, so it need not be guessed.
     text = data.decode(encoding, errors="replace")

@@ -13,7 +13,7 @@ from widestep._tasks.fields import action_bounds
 from widestep._tasks.registry import RegisteredTask
 
 _READ_AS_THEY_LIE = frozenset(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))
-_MOST_LISTED = 3  # choices that a message names one by one
+_MAX_LISTED = 3  # choices that a message names one by one
 
 
 def _readable(array: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ class ActionRules:
         if self._size > 1:
             place = f"actions[{', '.join(map(str, (env, *np.unravel_index(component, self._shape))))}]"
         low, high = map(int, self._bounds[:, component])
-        if high - low < _MOST_LISTED:
+        if high - low < _MAX_LISTED:
             expected = " or ".join(filter(None, (", ".join(map(str, range(low, high))), str(high))))
         else:
             expected = f"whole numbers from {low} to {high}"

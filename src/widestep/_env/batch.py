@@ -20,10 +20,10 @@ from widestep._env.reporting import Reporter
 from widestep._native.engine import STATUS_CUT_SHORT, STATUS_ENDED, Engine
 from widestep._tasks import params
 from widestep._tasks.fields import action_bounds, unpacked
-from widestep._tasks.registry import MOST_STEPS, RegisteredTask, find_task
+from widestep._tasks.registry import MAX_STEPS, RegisteredTask, find_task
 from widestep._tasks.reset_options import read_options
 
-MOST_ENVS = 2**28
+MAX_ENVS = 2**28
 _MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)  # in the order of jobs.pxd
 
 
@@ -49,8 +49,8 @@ class Batch:
         first_index: int = 0,  # of a shard within a larger batch
     ) -> None:
         self.registered_task = find_task(id)
-        self.count = whole_number(num_envs, "num_envs", 1, MOST_ENVS)
-        self.first_index = whole_number(first_index, "_first_index", 0, MOST_ENVS)
+        self.count = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
+        self.first_index = whole_number(first_index, "_first_index", 0, MAX_ENVS)
         self.exact = boolean(exact, "exact")
         self.autoreset_mode = _checked_mode(autoreset_mode)
         self.task, self.first_params = self.registered_task.configured(keywords)
@@ -234,7 +234,7 @@ def _checked_mode(mode: Any) -> AutoresetMode:
 def _checked_limit(limit: Any, default: int | None) -> int | None:
     if limit is None:
         return default
-    steps = whole_number(limit, "max_episode_steps", -1, MOST_STEPS)
+    steps = whole_number(limit, "max_episode_steps", -1, MAX_STEPS)
     if steps == 0:
         raise ValueError("max_episode_steps is 0, but must be 1 or more, or -1 for no limit")
     return None if steps == -1 else steps

@@ -18,8 +18,8 @@ from widestep._learn.settings import Settings
 from widestep._learn.stored_wrappers import store_wrappers, wrapped_again
 from widestep._learn.targets import can_be_copied, trial
 from widestep._learn.tuned import settings_for
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.gathering import Episodes, Gatherer
-from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_steps import require_vector_env
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers

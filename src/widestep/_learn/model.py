@@ -16,9 +16,9 @@ from widestep._learn.actions import ActionCoding
 from widestep._learn.nesting import nested, within
 from widestep._learn.networks import FIGURES, ActorCritic, Samples
 from widestep._learn.normalizer import Normalizer
-from widestep._learn.settings import MOST_SAMPLES, Settings
+from widestep._learn.settings import MAX_SAMPLES, Settings
 from widestep._native.returns import advantages as estimate_advantages
-from widestep._rollouts.policy import MLPPolicy
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
 
 _SPACES = ("observation_space", "action_space")
@@ -54,7 +54,7 @@ class Model:
     def update(self, rollout: Rollout, learning_rate: float, rng: np.random.Generator) -> dict[str, float]:
         """Return the round's figures. If it raises, nothing has changed."""
         shape, settings = rollout.batch_shape, self._settings
-        whole_number(math.prod(shape), "the number of steps in the rollout", 1, MOST_SAMPLES)
+        whole_number(math.prod(shape), "the number of steps in the rollout", 1, MAX_SAMPLES)
         rewards, log_probs = (_column(rollout, name, np.float32) for name in ("rewards", "log_probs"))
         terminated, truncated, valid = (
             _column(rollout, name, np.bool_) for name in ("terminated", "truncated", "valid")

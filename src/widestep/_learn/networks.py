@@ -12,7 +12,7 @@ from widestep._base.memory import require_memory
 from widestep._learn.actions import ActionCoding
 from widestep._learn.settings import Settings
 from widestep._native import engine
-from widestep._rollouts.mlp.network import ACTIVATIONS
+from widestep._policy.network import ACTIVATIONS
 
 FIGURES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")  # as in learner_jobs.pxd
 _STATE_ROWS = ("weights", "first_moments", "second_moments")

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from widestep._base.inputs import boolean, finite_number, whole_number
-from widestep._rollouts.mlp.network import ACTIVATIONS
+from widestep._policy.network import ACTIVATIONS
 
-MOST_SAMPLES = 2**31 - 1  # in a rollout: the kernels number them with 32 bits
-_MOST_UNITS, _MOST_LAYERS = 2**14, 64
+MAX_SAMPLES = 2**31 - 1  # in a rollout: the kernels number them with 32 bits
+_MAX_UNITS, _MAX_LAYERS = 2**14, 64
 _LARGEST = 1e38  # of a float32
 _RANGES = {
     "learning_rate": (0, _LARGEST),
@@ -53,7 +53,7 @@ NAMES = tuple(field.name for field in fields(Settings))
 
 def checked_settings(given: Mapping[str, Any]) -> Settings:
     settings = Settings(**{name: checked_setting(name, value) for name, value in given.items()})
-    whole_number(settings.num_envs * settings.n_steps, "num_envs * n_steps", 1, MOST_SAMPLES)
+    whole_number(settings.num_envs * settings.n_steps, "num_envs * n_steps", 1, MAX_SAMPLES)
     return settings
 
 
@@ -76,7 +76,7 @@ def checked_setting(name: str, value: Any) -> Any:
         if not isinstance(value, str) or value not in ACTIVATIONS:
             raise ValueError(f"activation is {value!r}, but must be one of {', '.join(ACTIVATIONS)}")
         return value
-    return whole_number(value, name, 1, MOST_SAMPLES)
+    return whole_number(value, name, 1, MAX_SAMPLES)
 
 
 def _number_in_range(name: str, value: Any) -> float:
@@ -94,9 +94,9 @@ def _number_in_range(name: str, value: Any) -> float:
 def _widths(hidden: Any) -> tuple[int, ...]:
     if not (isinstance(hidden, list | tuple) or (isinstance(hidden, np.ndarray) and hidden.ndim == 1)):
         raise TypeError(f"hidden must list the widths of the hidden layers, such as (64, 64), not {hidden!r}")
-    if len(hidden) > _MOST_LAYERS:
-        raise ValueError(f"hidden has {len(hidden)} layers, but can have at most {_MOST_LAYERS}")
-    return tuple(whole_number(width, f"hidden[{index}]", 1, _MOST_UNITS) for index, width in enumerate(hidden))
+    if len(hidden) > _MAX_LAYERS:
+        raise ValueError(f"hidden has {len(hidden)} layers, but can have at most {_MAX_LAYERS}")
+    return tuple(whole_number(width, f"hidden[{index}]", 1, _MAX_UNITS) for index, width in enumerate(hidden))
 
 
 def step_count(value: Any, name: str) -> int:

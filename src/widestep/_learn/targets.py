@@ -11,8 +11,8 @@ import numpy as np
 from widestep._curriculum.curriculum import Curriculum, lesson_counts
 from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.evaluate import evaluate
-from widestep._rollouts.policy import MLPPolicy
 from widestep._tasks.registry import RegisteredTask, find_task, is_built_in
 from widestep.wrappers._base import stack_of
 

@@ -15,7 +15,7 @@ from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.python_steps import PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
-from widestep._tasks.registry import MOST_STEPS
+from widestep._tasks.registry import MAX_STEPS
 from widestep.wrappers._base import Stack, stack_of
 
 _WARM_UP_STEPS = 64
@@ -106,7 +106,7 @@ class Gatherer:
             with (batch := stack.batch).lock:
                 batch.require_started()
                 shown, ended = stack.observe(), batch.ended()
-                lengths = -(-batch.arrays["steps"] // min(stack.repeats, MOST_STEPS))
+                lengths = -(-batch.arrays["steps"] // min(stack.repeats, MAX_STEPS))
                 self._returns = self.running_returns().copy()
             stepper.resume(*shown, ended)
             stepper.lengths, self._returns[ended] = np.where(ended, 0, lengths), 0

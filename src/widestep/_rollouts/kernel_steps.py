@@ -10,7 +10,7 @@ from widestep._base.inputs import output_arrays
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
 from widestep._native import engine
-from widestep._rollouts.policy import MLPPolicy, bind_policy, gives_log_probs, recorded_actions
+from widestep._policy.mlp import MLPPolicy, bind_policy, gives_log_probs, recorded_actions
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._rollouts.spares import Spares
 from widestep._tasks.fields import Field, field_of, parts_by_name

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from widestep._base.inputs import real_array
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds, philox_key
-from widestep._rollouts.policy import (
+from widestep._policy.mlp import (
     MLPPolicy,
     act,
     choose_among_allowed,

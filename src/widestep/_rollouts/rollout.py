@@ -10,6 +10,7 @@ from widestep._base.descriptors import overridable
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.inputs import finite_array, finite_number, real_array
 from widestep._base.paths import FilePath
+from widestep._base.stored_trees import store_tree, stored_tree
 from widestep._base.trees import leaves, map_tree
 from widestep._native import returns
 
@@ -113,11 +114,11 @@ class Rollout(Stored):
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {}
-        return {name: _outline(tree, name, arrays) for name, tree in self._fields().items()}, arrays
+        return {name: store_tree(tree, name, arrays) for name, tree in self._fields().items()}, arrays
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        trees = {field.name: _filled(header[field.name], arrays) for field in fields(cls)}
+        trees = {field.name: stored_tree(header[field.name], arrays) for field in fields(cls)}
         version = trees.pop("policy_version")
         shape = trees["rewards"].shape
         if len(shape) < 2 or 0 in shape or trees["rewards"].dtype.kind not in "biuf":
@@ -145,29 +146,3 @@ def _as_tensor(array: Any) -> Any:
     import torch
 
     return torch.as_tensor(array)
-
-
-def _outline(tree: Any, name: str, arrays: Arrays) -> Any:
-    """The tree as JSON, with each leaf moved to `arrays` and replaced by its name there."""
-    if isinstance(tree, dict):
-        if not all(isinstance(key, str | int) for key in tree):
-            raise TypeError(f"{name} has the keys {list(tree)}, but only strings and ints can be saved")
-        return {
-            "dict": [[key, _outline(child, f"{name}.{at}", arrays)] for at, (key, child) in enumerate(tree.items())]
-        }
-    if isinstance(tree, tuple):
-        return {"tuple": [_outline(child, f"{name}.{at}", arrays) for at, child in enumerate(tree)]}
-    if tree is None:
-        return None
-    arrays[name] = np.asarray(tree)
-    return name
-
-
-def _filled(outline: Any, arrays: Arrays) -> Any:
-    if not isinstance(outline, dict):
-        return None if outline is None else arrays[outline]
-    if "dict" in outline:
-        if not all(isinstance(key, str | int) for key, _ in outline["dict"]):
-            raise ValueError("a dict has a key that is no string or int")
-        return {key: _filled(child, arrays) for key, child in outline["dict"]}
-    return tuple(_filled(child, arrays) for child in outline["tuple"])

@@ -8,7 +8,7 @@ from widestep._base.inputs import Layout
 from widestep._native.engine import Output
 
 _LEAST_BYTES = 1 << 16  # the allocator keeps smaller arrays by itself
-_MOST_BYTES = 1 << 24  # larger ones are too much to hold on to
+_MAX_BYTES = 1 << 24  # larger ones are too much to hold on to
 
 
 class Spares:
@@ -18,7 +18,7 @@ class Spares:
     def array(self, name: str, layout: Layout) -> np.ndarray:
         """As `np.empty(*layout)`. It keeps the last few arrays of each name."""
         shape, dtype = layout[0], np.dtype(layout[1])
-        if not _LEAST_BYTES <= math.prod(shape) * dtype.itemsize <= _MOST_BYTES:
+        if not _LEAST_BYTES <= math.prod(shape) * dtype.itemsize <= _MAX_BYTES:
             return np.empty(shape, dtype)
         if name not in self._outputs or self._outputs[name][0] != layout:
             self._outputs[name] = layout, Output(shape, dtype, overwrites=False, pads=False)

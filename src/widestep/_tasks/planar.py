@@ -12,7 +12,7 @@ import numpy as np
 from widestep._base.inputs import boolean, real_array, whole_number
 from widestep._tasks.definition import Choice, Definition, Keyword, Parameter
 
-MOST_FRAME_SKIP = 1000
+MAX_FRAME_SKIP = 1000
 
 _EXCLUDE = "exclude_current_positions_from_observation"
 _NUMBERS = {  # Gymnasium's keywords that may differ between envs here: low, high, unit and meaning
@@ -68,7 +68,7 @@ def define(
         *choices,
     )
     keywords = [
-        Keyword("frame_skip", frame_skip, partial(whole_number, low=1, high=MOST_FRAME_SKIP), "time steps in a step"),
+        Keyword("frame_skip", frame_skip, partial(whole_number, low=1, high=MAX_FRAME_SKIP), "time steps in a step"),
         *(Keyword(name, default, _interval, _RANGES[name]) for name, default in ranges.items()),
     ]
     if unobserved:

@@ -20,7 +20,7 @@ from widestep._tasks.fields import Field, Fields, field_of
 from widestep.spaces import Box
 
 NAMESPACE = "widestep"
-MOST_STEPS = 2**31 - 1
+MAX_STEPS = 2**31 - 1
 
 
 class RegisteredTask(ABC):

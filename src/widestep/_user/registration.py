@@ -13,18 +13,18 @@ from widestep._base.inputs import boolean
 from widestep._tasks.definition import Definition, Parameter
 from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registry import RegisteredTask, add_task, find_task, is_free, remove_task
-from widestep._user.foreign_draws import warn_of_foreign_draws
-from widestep._user.layout import fields_of
-from widestep._user.records import description, task_record
-from widestep._user.references import fingerprint
-from widestep._user.spaces import copied
-from widestep._user.state import checked_records
-from widestep._user.tables import Digest, checked_table
-from widestep._user.task import LARGEST_PARAMETER, Task, functions_of, is_typed, load_task
+from widestep._user.api.foreign_draws import warn_of_foreign_draws
+from widestep._user.api.layout import fields_of
+from widestep._user.api.pickling import description, task_record
+from widestep._user.api.references import fingerprint
+from widestep._user.api.spaces import copied
+from widestep._user.api.state import checked_records
+from widestep._user.api.tables import Digest, checked_table
+from widestep._user.api.task import LARGEST_PARAMETER, Task, functions_of, is_typed, load_task
 
 if TYPE_CHECKING:
-    from widestep._user.compiler.program import Program
-    from widestep._user.compiler.table import Table
+    from widestep._user.codegen.program import Program
+    from widestep._user.codegen.table import Table
 
 
 class UserTask(RegisteredTask):
@@ -42,10 +42,10 @@ class UserTask(RegisteredTask):
         if self._origin:
             return self._origin.program
         import_extra("numba", "numba", "a task of your own")
-        from widestep._user.compiler import require_known_numba
+        from widestep._user.dialect import require_known_numba
 
         with require_known_numba():
-            from widestep._user.compiler.program import Program
+            from widestep._user.codegen.program import Program
 
             return Program(self.task)
 

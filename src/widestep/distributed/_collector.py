@@ -12,9 +12,9 @@ from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import Seeds, checked_seeds
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.gathering import Episodes
 from widestep._rollouts.kernel_steps import RolloutLayout, runs_in_kernel
-from widestep._rollouts.policy import MLPPolicy
 from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._rollouts.stats import Stats

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import ray
 
-from widestep._rollouts.mlp.network import Network
-from widestep._rollouts.policy import MLPPolicy, network_of, policy_around
+from widestep._policy.mlp import MLPPolicy, network_of, policy_around
+from widestep._policy.network import Network
 from widestep._rollouts.python_policies import Policy
 from widestep.distributed._cluster import pickled
 

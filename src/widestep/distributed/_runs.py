@@ -9,10 +9,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from widestep._learn.runs import Outcome, Run, play
+from widestep._learn.sweeps.runs import Outcome, Run, play
 from widestep.distributed import _cluster
 
-MOST_ATTEMPTS = 4  # at one run, which may itself be what kills its workers
+MAX_ATTEMPTS = 4  # at one run, which may itself be what kills its workers
 START_SECONDS = 120.0
 
 
@@ -46,7 +46,7 @@ def play_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Gene
                 del busy[reply]
                 ray.kill(actor)
                 failed_starts += index is None
-                if failed_starts >= MOST_ATTEMPTS * workers or (index is not None and attempts[index] == MOST_ATTEMPTS):
+                if failed_starts >= MAX_ATTEMPTS * workers or (index is not None and attempts[index] == MAX_ATTEMPTS):
                     raise RuntimeError(f"the sweep's workers are lost again and again: {error}") from None
                 waiting.extendleft([] if index is None else [index])
                 start_worker()

@@ -20,9 +20,9 @@ from widestep.distributed import _cluster
 from widestep.distributed._replies import Failure, Reply, reply_to
 
 # A log ends in a checkpoint at the first of these, which bounds its memory and the time to replay it.
-MOST_CALLS = 64
-MOST_BYTES = 16 << 20
-MOST_SECONDS = 2.0
+MAX_CALLS = 64
+MAX_BYTES = 16 << 20
+MAX_SECONDS = 2.0
 LEAST_START_SECONDS = 30.0  # a new process imports and compiles, however short the timeout
 
 
@@ -93,7 +93,7 @@ class _Worker:
         if self.reply is not None or not self.busy:
             return
         call, size = self.log[self.answered], sum(logged.size for logged in self.log)
-        full = len(self.log) > MOST_CALLS or size > MOST_BYTES or self._seconds > MOST_SECONDS
+        full = len(self.log) > MAX_CALLS or size > MAX_BYTES or self._seconds > MAX_SECONDS
         is_last = self.answered == len(self.log) - 1 and not self.is_starting
         self.reply = self.actor.run.remote(_answer, self._number, call, (full and is_last) or not call.repeatable)
 

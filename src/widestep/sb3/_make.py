@@ -8,7 +8,7 @@ from stable_baselines3.common import vec_env
 
 from widestep._base.inputs import whole_number
 from widestep._base.paths import FilePath
-from widestep._env.batch import MOST_ENVS
+from widestep._env.batch import MAX_ENVS
 from widestep._env.seeding import checked_seed
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._tasks.registry import find_task
@@ -75,7 +75,7 @@ def make_vec_env(
     for argument, reason in _REASONS.items():
         if argument in keywords or given.get(argument):
             raise TypeError(f"make_vec_env does not take {argument!r}: {reason}")
-    n_envs, seed = whole_number(n_envs, "n_envs", 1, MOST_ENVS), checked_seed(seed)
+    n_envs, seed = whole_number(n_envs, "n_envs", 1, MAX_ENVS), checked_seed(seed)
     if start_index is not None and any(entry.name == "start_index" for entry in find_task(name).definition.parameters):
         keywords["start_index"], start_index = start_index, None  # a user's parameter had the name first
     start_index = 0 if start_index is None else whole_number(start_index, "start_index", 0)

@@ -16,7 +16,7 @@ from widestep.spaces import Box
 from widestep.wrappers._base import StepResult, Wrapper, as_floats, as_ids, positive_number
 from widestep.wrappers._stages import Outcome, Plan, whole_groups
 
-_FIRST_NOISE_PURPOSE, _MOST_NOISES = 128, 128  # of the 256 purposes that a random stream has
+_FIRST_NOISE_PURPOSE, _MAX_NOISES = 128, 128  # of the 256 purposes that a random stream has
 
 
 class NormalizeObservation(Wrapper):
@@ -107,8 +107,8 @@ class ObservationNoise(Wrapper):
             raise ValueError(f"{first_entry('std', spread, spread < 0)}, but must not be negative")
         self._std = np.broadcast_to(spread, space.shape).astype(np.float64, order="C")
         beneath = sum(isinstance(layer, ObservationNoise) for layer in layers_of(env))
-        if beneath >= _MOST_NOISES:
-            raise ValueError(f"envs can have at most {_MOST_NOISES} wrappers of noise")
+        if beneath >= _MAX_NOISES:
+            raise ValueError(f"envs can have at most {_MAX_NOISES} wrappers of noise")
         self._purpose = _FIRST_NOISE_PURPOSE + beneath
         self._set_space("observation_space", Box(-np.inf, np.inf, space.shape, space.dtype.type))
 

@@ -10,7 +10,7 @@ from widestep._base.inputs import real_array, whole_number
 from widestep._base.trees import map_tree
 from widestep._env.any_env import layers_of
 from widestep._env.vector import VectorEnv
-from widestep._tasks.registry import MOST_STEPS
+from widestep._tasks.registry import MAX_STEPS
 from widestep.wrappers._base import StepResult, Wrapper, keeper_of_own_rewards, own_rewards
 from widestep.wrappers._stages import Outcome, Plan
 
@@ -29,7 +29,7 @@ class RepeatAction(Wrapper):
         for layer in list(layers_of(env))[:-1]:
             if not isinstance(layer, Wrapper):
                 raise TypeError(f"{type(layer).__name__} cannot step some envs alone: put it around RepeatAction")
-        self.num_repeats = whole_number(num_repeats, "num_repeats", 1, MOST_STEPS)
+        self.num_repeats = whole_number(num_repeats, "num_repeats", 1, MAX_STEPS)
         self._keeper = keeper_of_own_rewards(env)
         self._keeps_own_rewards = self._keeper is not None
 

@@ -1,0 +1,134 @@
+"""The runs of a sweep: what each is, how one is played, and how many are played side by side on this machine."""
+
+import copy
+import itertools
+import math
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from widestep._base.files import Arrays
+from widestep._curriculum.curriculum import Curriculum, last_params
+from widestep._env.vector import VectorEnv
+from widestep._learn.algorithms.ppo import PPO
+from widestep._learn.settings import NAMES, checked_setting, close_setting
+from widestep._learn.targets import TEST_EPISODES, make_limited, trial
+from widestep._learn.tuned import settings_for
+from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.samplers import Sampler
+
+Outcome = tuple[dict[str, Any], Arrays]  # a row of `Study.runs` but for the grid's values, and a curve
+
+
+@dataclass(frozen=True)
+class Run:
+    """`chosen` has settings of PPO and keywords of `make_vec`, such as physics parameters, together."""
+
+    task: RegisteredTask
+    chosen: Mapping[str, Any]
+    seed: int
+    curriculum: Curriculum | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.curriculum, Curriculum):
+            return
+        for name in (*self.chosen, *(self.chosen.get("params") or ())):
+            if name in self.curriculum.lessons:
+                raise ValueError(f"the run's own values and its curriculum both give {name}")
+
+    def make_envs(self, num_threads: int | None = None) -> VectorEnv:
+        keywords = {name: value for name, value in self.chosen.items() if name not in NAMES}
+        num_envs = settings_for(self.task.id, self.settings).num_envs
+        try:
+            return make_limited(
+                self.task, num_envs, num_threads=num_threads, **{"autoreset_mode": "SameStep", **keywords}
+            )
+        except TypeError as error:
+            for name in keywords:
+                if repr(name) in str(error) and (near := close_setting(name)):
+                    raise TypeError(f"there is no setting or parameter {name!r}; did you mean {near!r}?") from None
+                if repr(name) in str(error) and "the choices are" in str(error):
+                    raise TypeError(f"{error}; and PPO's settings are {', '.join(NAMES)}") from None
+            raise
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.chosen.items() if name in NAMES}
+
+    def make_agent(self, envs: VectorEnv, num_threads: int | None = None) -> PPO:
+        curriculum = copy.deepcopy(self.curriculum)
+        return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
+
+
+def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1) -> Outcome:
+    """A run that diverges is scored as it was before that."""
+    envs = run.make_envs(threads)
+    agent, diverged, score = run.make_agent(envs, threads), False, math.nan
+    try:
+        agent.learn(total_timesteps, callback)
+    except FloatingPointError:
+        diverged = True
+    if run.curriculum:  # or a run that stayed in an easy lesson would outscore those that went on
+        envs.set_params(**last_params(run.curriculum))
+    try:
+        score = float(trial(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed)).mean())
+    except FloatingPointError:
+        diverged = True
+    curve = {name: column.copy() for name, column in agent.history.items()}
+    seconds = float(curve["time"][-1]) if len(curve["time"]) else 0.0
+    row = {"seed": run.seed, "return": score, "timesteps": agent.num_timesteps, "time": seconds, "diverged": diverged}
+    return row, curve
+
+
+def play_on_threads(
+    runs: Sequence[Run], total_timesteps: int, threads: int
+) -> Generator[tuple[int, Outcome], None, None]:
+    """Each run's index and outcome, as it ends. Closing the iterator, or an error, stops the others."""
+    if len(runs) == 1 or threads == 1:
+        for index, run in enumerate(runs):
+            yield index, play(run, total_timesteps, threads=threads)
+        return
+    stopped = threading.Event()
+
+    def go_on(_: PPO) -> bool:
+        return not stopped.is_set()
+
+    executor = ThreadPoolExecutor(threads, "widestep-sweep")
+    try:
+        indices = {executor.submit(play, run, total_timesteps, go_on): index for index, run in enumerate(runs)}
+        for future in as_completed(indices):
+            yield indices[future], future.result()
+    finally:
+        stopped.set()
+        executor.shutdown(cancel_futures=True)
+
+
+def grid_points(grid: Any) -> list[dict[str, Any]]:
+    """Every combination of the grid's values, with the last name's changing fastest."""
+    if not isinstance(grid, Mapping | None):
+        raise TypeError(f"grid must be a dict of lists of values, not {type(grid).__name__}")
+    columns = {}
+    for name, values in (grid or {}).items():
+        if not isinstance(name, str) or isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise TypeError(f"grid[{name!r}] is {values!r}, but grid must map names to lists of values")
+        columns[name] = [_plain(name, value) for value in values]
+        if not columns[name] or len(set(map(repr, columns[name]))) < len(columns[name]):
+            raise ValueError(f"grid[{name!r}] is {columns[name]}, but must have one or more values that all differ")
+    return [dict(zip(columns, values, strict=True)) for values in itertools.product(*columns.values())]
+
+
+def _plain(name: str, value: Any) -> Any:
+    """As a table's cell, and JSON, can hold it. A pair is a range, such as `healthy_z_range`."""
+    if name in NAMES:
+        return checked_setting(name, value)
+    if isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, Real) for end in value):
+        return tuple(map(float, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, int | float | str | Sampler):
+        raise TypeError(f"grid[{name!r}] has {value!r}, but a parameter's values must be numbers, strings or samplers")
+    return value

@@ -1,0 +1,138 @@
+"""Checks the arguments of an `MLPPolicy`, and copies its arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from widestep._base.errors import suggestion
+from widestep._base.inputs import boolean, finite_array, finite_number, first_entry
+from widestep._policy.action_space import Actions
+from widestep._policy.network import ACTIVATIONS, Network, Pair
+
+_LARGEST_LOG_STD = 80.0  # exp of more is no float32
+
+
+def checked_network(
+    layers: Any,
+    activation: Any,
+    log_std: Any,
+    deterministic: Any,
+    *,
+    action_space: Any = None,
+    normalize: Any = None,
+    layer_norm: Any = None,
+    epsilon: Any = 0.0,
+    squash: Any = False,
+) -> Network:
+    if not isinstance(activation, str) or activation not in ACTIVATIONS:
+        raise ValueError(f"activation is {activation!r}; {suggestion(activation, ACTIVATIONS)}")
+    if action_space is not None and not isinstance(action_space, Space):
+        raise TypeError(f"action_space must be a Gymnasium space, not {type(action_space).__name__}")
+    if not 0 <= (epsilon := finite_number(epsilon, "epsilon")) <= 1:
+        raise ValueError(f"epsilon is {epsilon}, but must be from 0 to 1")
+    layers = _checked_layers(layers)
+    moments, input_limit = _checked_normalize(normalize, layers[0][0])
+    network = Network(
+        layers=layers,
+        activation=activation,
+        log_std=_checked_log_std(log_std, layers[-1][1].shape),
+        deterministic=boolean(deterministic, "deterministic"),
+        actions=None if action_space is None else Actions.of(action_space),
+        normalize=moments,
+        input_limit=input_limit,
+        layer_norm=_checked_layer_norm(layer_norm, [bias.shape for _, bias in layers[:-1]]),
+        epsilon=epsilon,
+        squash=boolean(squash, "squash"),
+    )
+    if network.actions is not None or network.squash:
+        network.require_fit(network.direct_actions)
+    if network.actions is not None:
+        network.require_range_to_explore(network.actions)
+        if network.squash and not network.actions.is_bounded:
+            raise ValueError(f"squash=True needs an action_space with bounds to scale to, not {action_space}")
+    return network
+
+
+def _checked_layers(layers: Any) -> list[Pair]:
+    try:
+        pairs = [(weight, bias) for weight, bias in layers]
+    except (TypeError, ValueError):
+        raise TypeError("layers must be a list of (W, b) pairs") from None
+    if not pairs:
+        raise ValueError("layers is empty, but a policy needs at least one")
+    checked: list[Pair] = []
+    for index, (weight, bias) in enumerate(pairs):
+        name = f"layer {index}'s W"
+        weight = finite_array(weight, name, np.float32)
+        if weight.ndim not in (2, 3) or not weight.size:
+            raise ValueError(f"{name} has shape {weight.shape}, but must have (out, in) or (P, out, in)")
+        if checked and (*weight.shape[:-2], weight.shape[-1]) != checked[-1][1].shape:
+            raise ValueError(f"{name} has shape {weight.shape}, which cannot follow {checked[-1][0].shape}")
+        checked.append((weight, finite_array(bias, f"layer {index}'s b", np.float32, shapes=[weight.shape[:-1]])))
+    return checked
+
+
+def _checked_log_std(log_std: Any, bias_shape: tuple[int, ...]) -> Any:
+    outputs = bias_shape[-1]
+    if isinstance(log_std, str):
+        if log_std != "outputs":
+            raise ValueError(f"log_std is {log_std!r}, but must be numbers or 'outputs'")
+        if outputs % 2:
+            raise ValueError(f"log_std='outputs' needs a log_std for each mean, but there are {outputs} outputs")
+        return "outputs"
+    if log_std is None:
+        return None
+    shapes = list(dict.fromkeys([(), (outputs,), (1, outputs), bias_shape]))
+    values = finite_array(log_std, "log_std", np.float32, shapes=shapes)
+    if (too_large := values > _LARGEST_LOG_STD).any():
+        raise ValueError(f"{first_entry('log_std', values, too_large)}, but can be at most {_LARGEST_LOG_STD:g}")
+    return values if values.shape == bias_shape else np.full(outputs, values.reshape(-1))
+
+
+def _checked_normalize(normalize: Any, first_weight: np.ndarray) -> tuple[Pair | None, float]:
+    if normalize is None:
+        return None, math.inf
+    try:
+        mean, std, clip = (*normalize, None) if len(normalize) == 2 else normalize
+    except (TypeError, ValueError):
+        raise TypeError("normalize must be (mean, std) or (mean, std, clip)") from None
+    mean, std = _for_inputs(mean, "normalize's mean", first_weight), _for_inputs(std, "normalize's std", first_weight)
+    if std.min() <= 0:
+        raise ValueError(f"normalize's {first_entry('std', std, std <= 0)}, but must be above 0")
+    if clip is None or (isinstance(clip, float | np.floating) and clip == math.inf):
+        return (mean, std), math.inf
+    if (limit := finite_number(clip, "normalize's clip")) <= 0:
+        raise ValueError(f"normalize's clip is {limit}, but must be above 0")
+    return (mean, std), limit
+
+
+def _for_inputs(values: Any, name: str, first_weight: np.ndarray) -> np.ndarray:
+    """From a number, an array of an observation's shape, or a row for each member."""
+    array, inputs = finite_array(values, name, np.float32), first_weight.shape[-1]
+    if array.shape == (*first_weight.shape[:-2], inputs):
+        return array
+    if array.ndim and array.size != inputs:
+        raise ValueError(f"{name} has shape {array.shape}, but the policy has {inputs} inputs")
+    return np.full(inputs, array.reshape(-1))
+
+
+def _checked_layer_norm(layer_norm: Any, bias_shapes: list[tuple[int, ...]]) -> list[Pair | None]:
+    if layer_norm is None:
+        return [None] * len(bias_shapes)
+    try:
+        pairs = [None if pair is None else dict(zip(("weight", "bias"), pair, strict=True)) for pair in layer_norm]
+    except (TypeError, ValueError):
+        raise TypeError("layer_norm must be a list of (weight, bias) pairs") from None
+    if len(pairs) != len(bias_shapes):
+        raise ValueError(f"layer_norm has length {len(pairs)}, but there are {len(bias_shapes)} hidden layers")
+
+    def checked(pair: Any, part: str, index: int) -> np.ndarray:
+        shapes = list(dict.fromkeys([bias_shapes[index][-1:], bias_shapes[index]]))
+        return finite_array(pair[part], f"layer_norm {index}'s {part}", np.float32, shapes=shapes)
+
+    return [
+        None if pair is None else (checked(pair, "weight", index), checked(pair, "bias", index))
+        for index, pair in enumerate(pairs)
+    ]

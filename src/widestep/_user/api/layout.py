@@ -1,0 +1,38 @@
+"""The arrays that the engine keeps for a user's task."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from widestep._tasks.fields import Field, Fields, action_bounds, field_of, mask_size
+from widestep._user.api.spaces import LARGEST_ACTION
+from widestep._user.api.state import record_dtype
+from widestep._user.api.task import Task
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+def fields_of(task: Task) -> Fields:
+    if isinstance(task.state, Mapping):
+        state = Field(record_dtype(task.state), in_rows=True)
+    else:
+        state = Field(_FLOAT32, (len(task.state),), in_rows=True)
+    choices = mask_size(task.action_space) if task.action_mask else None
+    return Fields(
+        state=state,
+        actions=Field(_action_rows(task), (field_of(task.action_space).size,), in_rows=True),
+        observations=field_of(task.observation_space),
+        rewards=Field(_FLOAT32),
+        action_masks=Field(np.dtype(np.bool_), (choices,)) if choices else None,
+        info=Field(record_dtype({name: state.dtype[name] for name in task.info})) if task.info else None,
+        start_info=task.info,
+    )
+
+
+def _action_rows(task: Task) -> np.dtype:
+    """float32, unless that would change an action."""
+    space = task.action_space
+    if isinstance(space, Box) and space.dtype.kind == "f":
+        return np.promote_types(space.dtype, _FLOAT32)
+    return np.dtype(np.float64) if abs(action_bounds(space)).max() > LARGEST_ACTION else _FLOAT32

@@ -1,0 +1,82 @@
+"""The form of what each function must return. Plain and compiled calls are both held to it, in the same words."""
+
+from dataclasses import dataclass
+
+from widestep._native.engine import SHAPE_FLOATS
+from widestep._tasks.fields import field_of
+from widestep._user.api.task import Task, is_typed
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    is_flag: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """A tuple, list or array of `items`, so many `times` over. Only a tuple can hold items of different forms."""
+
+    name: str
+    items: tuple["Number | Row", ...]
+    meaning: str
+    times: int = 1
+
+    def __len__(self) -> int:
+        return len(self.items) * self.times
+
+    def __getitem__(self, index: int) -> "Number | Row":
+        return self.items[index % len(self.items)]
+
+    @property
+    def expected(self) -> str:
+        return f"{len(self)} value{'s' * (len(self) != 1)}: {self.meaning}"
+
+
+@dataclass(frozen=True)
+class Nothing:
+    instead: str
+    name: str = "the result"
+
+
+Form = Number | Row | Nothing
+
+
+class WrongResult(ValueError):
+    """A function returned something of the wrong form."""
+
+
+def size_of(form: Form) -> int:
+    return form.times * sum(map(size_of, form.items)) if isinstance(form, Row) else int(isinstance(form, Number))
+
+
+def wrong_kind(form: Form, kind: str) -> str:
+    if isinstance(form, Nothing):
+        return f"{form.name} is {kind}, but must be None: {form.instead}"
+    expected = "a number" if isinstance(form, Number) else f"a tuple of {form.expected}"
+    return f"{form.name} is {kind}, but must be {expected}"
+
+
+def wrong_length(form: Row, length: int | None) -> str:
+    found = "the wrong number of values" if length is None else f"{length} value{'s' * (length != 1)}"
+    return f"{form.name} has {found}, but must have {form.expected}"
+
+
+def result_form(task: Task, role: str, length: int = 0) -> Form:
+    """`length` is how many items it was seen to return, for the functions that have a choice."""
+    outcome = Number("the reward"), Number("terminated", True)
+    if role == "draw":
+        meaning = "kind, x, y, angle, width, height, r, g, b"
+        shape = Row("a shape", (Number("a value of a shape"),), meaning, SHAPE_FLOATS)
+        return Row("the picture", (shape,), "the same number of shapes every time", length)
+    if is_typed(task) and role == "step":
+        truncated = (Number("truncated", True),) * (length == 3)
+        return Row("the result", outcome + truncated, "reward, terminated, and if you wish a third, truncated")
+    if is_typed(task):
+        return Nothing("set the fields of s in place" if role == "reset" else "write into out, as in out[:] = ...")
+    if role == "observe":
+        field = field_of(task.observation_space)
+        meaning = f"observation_space has shape {field.shape}"
+        return Row("the observation", (Number("a value of the observation"),), meaning, field.size)
+    state = Row("the state", tuple(Number(f"the state's {name}") for name in task.state), ", ".join(task.state))
+    return state if role == "reset" else Row("the result", (state, *outcome), "state, reward, terminated")

@@ -1,0 +1,1 @@
+"""Generates the functions of the task table around a user's compiled functions."""
