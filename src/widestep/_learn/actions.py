@@ -1,57 +1,64 @@
-"""Which distribution suits an action space, and its actions as the learner's kernels read them."""
+"""Converts the actions and action masks of a rollout into the rows that the learner's kernels read."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.flattening import choice_indices
 from widestep._base.inputs import finite_array, real_array
+from widestep._policy.action_space import ACTION_SPACE_TYPES, ActionSpec
+from widestep._tasks.fields import mask_size
 
 
 class ActionCoding:
-    """`choices` has, for each component of an action, how many of the actor's outputs are its own."""
+    """An encoder that turns the actions and masks of one action space into rows, with one row for each sample.
+
+    Attributes:
+        distribution: "categorical", "bernoulli" or "gaussian".
+        choices: The number of actor outputs for each component of an action, as an int64 array.
+    """
 
     def __init__(self, space: Space) -> None:
-        components = math.prod(space.shape or ())
-        self.choices = np.ones(components, np.int64)
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            self.distribution = "categorical"
-            self.choices[:] = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        elif isinstance(space, spaces.MultiBinary):
-            self.distribution = "bernoulli"
-        elif isinstance(space, spaces.Box):
-            self.distribution = "gaussian"
-        else:
+        if not isinstance(space, ACTION_SPACE_TYPES):
             raise TypeError(f"PPO takes Discrete, MultiDiscrete, MultiBinary or Box actions, not {space}")
-        if not components:
+        if not math.prod(space.shape or ()):
             raise ValueError(f"PPO needs at least one action, but the action space is {space}")
-        self._space: Any = space
+        self._space, self._spec = space, ActionSpec.from_space(space)
+        self.distribution = self._spec.distribution
+        self.choices = np.array(self._spec.outputs_per_component, np.int64)
+        if self.distribution == "categorical" and self._spec.mask_size != mask_size(space):
+            raise ValueError(f"the actions of {space} are too large for a float64 to tell them apart")
 
-    def rows(self, actions: Any, batch_shape: tuple[int, ...]) -> np.ndarray:
-        """(samples, components) floats. A choice becomes its index."""
-        shapes, components = [(*batch_shape, *(self._space.shape or ()))], len(self.choices)
-        if self.distribution == "gaussian":
-            return finite_array(actions, "actions", np.float32, shapes=shapes, copy=False).reshape(-1, components)
+    def rows(self, actions: ArrayLike, batch_shape: tuple[int, ...]) -> NDArray[np.float32]:
+        """Return the actions with shape (samples, components). A discrete choice becomes its index, counted from 0."""
+        shape, components = (*batch_shape, *self._spec.shape), self._spec.size
+        if isinstance(self._space, spaces.Box):
+            return finite_array(actions, "actions", np.float32, shapes=[shape], copy=False).reshape(-1, components)
         given = real_array(actions, "actions")
-        if given.shape not in shapes:
-            raise ValueError(f"actions has shape {given.shape}, but must have {shapes[0]}")
+        if given.shape != shape:
+            raise ValueError(f"actions has shape {given.shape}, but must have {shape}")
         return choice_indices(self._space, given, "actions").astype(np.float32, order="C").reshape(-1, components)
 
     def mask_rows(
-        self, masks: Any, batch_shape: tuple[int, ...], rows: np.ndarray, used: np.ndarray
-    ) -> np.ndarray | None:
-        """(samples, outputs) bools, or None for none. They must allow the `used` ones of the actions' `rows`."""
+        self, masks: ArrayLike | None, batch_shape: tuple[int, ...], rows: np.ndarray, used: np.ndarray
+    ) -> NDArray[np.bool_] | None:
+        """Return the masks with shape (samples, outputs), or None if there are none.
+
+        `rows` is the result of the method `rows`, and `used` holds the indices of the samples to learn from. The mask
+        of each such sample must allow the action that was taken.
+        """
         if masks is None:
             return None
         if self.distribution != "categorical":
             raise ValueError(f"action masks need Discrete or MultiDiscrete actions, not {self._space}")
-        outputs = int(self.choices.sum())
-        masks = finite_array(masks, "action_masks", np.bool_, shapes=[(*batch_shape, outputs)], copy=False)
-        masks, firsts = masks.reshape(-1, outputs), np.cumsum(self.choices) - self.choices
-        forbidden = ~masks[used[:, None], rows[used].astype(np.intp) + firsts]
-        if forbidden.any() and (forbidden := forbidden & np.logical_or.reduceat(masks[used], firsts, axis=1)).any():
+        spec = self._spec
+        allowed = finite_array(masks, "action_masks", np.bool_, shapes=[(*batch_shape, spec.mask_size)], copy=False)
+        allowed = allowed.reshape(-1, spec.mask_size)
+        forbidden = ~allowed[used[:, None], rows[used].astype(np.intp) + spec.mask_offsets]
+        # Where a mask allows nothing, some action had to be taken all the same, so that is no error.
+        if forbidden.any() and (forbidden := forbidden & spec.has_allowed_choice(allowed[used])).any():
             step, env = np.unravel_index(used[forbidden.any(axis=1).argmax()], batch_shape)
             raise ValueError(f"action_masks[{step}, {env}] forbids the action that was taken")
-        return masks
+        return allowed

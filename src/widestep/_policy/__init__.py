@@ -1,1 +1,1 @@
-"""What is behind `MLPPolicy`: its checked weights, the spaces that it acts in, its files, and PyTorch."""
+"""Implements `MLPPolicy`: its weights, the spaces that it acts in, its file format and its conversions for PyTorch."""

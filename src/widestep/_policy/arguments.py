@@ -1,68 +1,73 @@
 """Checks the arguments of an `MLPPolicy`, and copies its arrays."""
 
 import math
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from gymnasium import Space
+from numpy.typing import ArrayLike
 
 from widestep._base.errors import suggestion
 from widestep._base.inputs import boolean, finite_array, finite_number, first_entry
-from widestep._policy.action_space import Actions
-from widestep._policy.network import ACTIVATIONS, Network, Pair
+from widestep._policy.action_space import ActionSpec
+from widestep._policy.network import ACTIVATIONS, ArrayPair, LogStd, Network
 
-_LARGEST_LOG_STD = 80.0  # exp of more is no float32
+_MAX_LOG_STD = 80.0  # The exponential of a value not much larger overflows a float32.
+
+_WeightAndBias = tuple[ArrayLike, ArrayLike]
 
 
-def checked_network(
-    layers: Any,
-    activation: Any,
-    log_std: Any,
-    deterministic: Any,
+def checked_mlp(
+    layers: Iterable[_WeightAndBias],
+    activation: str,
+    log_std: ArrayLike | str | None,
+    deterministic: bool,
     *,
-    action_space: Any = None,
-    normalize: Any = None,
-    layer_norm: Any = None,
-    epsilon: Any = 0.0,
-    squash: Any = False,
+    action_space: Space | None = None,
+    normalize: Sequence[ArrayLike | None] | None = None,
+    layer_norm: Iterable[_WeightAndBias | None] | None = None,
+    epsilon: float = 0.0,
+    squash: bool = False,
 ) -> Network:
+    """Return a frozen MLP for the arguments of `MLPPolicy`. They come from a user or a file, so none is trusted."""
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise ValueError(f"activation is {activation!r}; {suggestion(activation, ACTIVATIONS)}")
     if action_space is not None and not isinstance(action_space, Space):
         raise TypeError(f"action_space must be a Gymnasium space, not {type(action_space).__name__}")
     if not 0 <= (epsilon := finite_number(epsilon, "epsilon")) <= 1:
         raise ValueError(f"epsilon is {epsilon}, but must be from 0 to 1")
-    layers = _checked_layers(layers)
-    moments, input_limit = _checked_normalize(normalize, layers[0][0])
-    network = Network(
-        layers=layers,
+    weights = _checked_layers(layers)
+    mean_and_std, input_limit = _checked_normalize(normalize, weights[0][0])
+    mlp = Network(
+        layers=weights,
         activation=activation,
-        log_std=_checked_log_std(log_std, layers[-1][1].shape),
+        log_std=_checked_log_std(log_std, weights[-1][1].shape),
         deterministic=boolean(deterministic, "deterministic"),
-        actions=None if action_space is None else Actions.of(action_space),
-        normalize=moments,
+        action_spec=None if action_space is None else ActionSpec.from_space(action_space),
+        normalize=mean_and_std,
         input_limit=input_limit,
-        layer_norm=_checked_layer_norm(layer_norm, [bias.shape for _, bias in layers[:-1]]),
+        layer_norm=_checked_layer_norm(layer_norm, [bias.shape for _, bias in weights[:-1]]),
         epsilon=epsilon,
         squash=boolean(squash, "squash"),
     )
-    if network.actions is not None or network.squash:
-        network.require_fit(network.direct_actions)
-    if network.actions is not None:
-        network.require_range_to_explore(network.actions)
-        if network.squash and not network.actions.is_bounded:
+    if mlp.action_spec is not None or mlp.squash:
+        mlp.require_outputs_match(mlp.direct_call_spec)
+    if mlp.action_spec is not None:
+        mlp.require_bounds_for_epsilon(mlp.action_spec)
+        if mlp.squash and not mlp.action_spec.is_bounded:
             raise ValueError(f"squash=True needs an action_space with bounds to scale to, not {action_space}")
-    return network
+    return mlp
 
 
-def _checked_layers(layers: Any) -> list[Pair]:
+def _checked_layers(layers: Iterable[_WeightAndBias]) -> list[ArrayPair]:
+    """Return float32 copies of the layers, after checking that each one takes the outputs of the one before."""
     try:
         pairs = [(weight, bias) for weight, bias in layers]
     except (TypeError, ValueError):
         raise TypeError("layers must be a list of (W, b) pairs") from None
     if not pairs:
         raise ValueError("layers is empty, but a policy needs at least one")
-    checked: list[Pair] = []
+    checked: list[ArrayPair] = []
     for index, (weight, bias) in enumerate(pairs):
         name = f"layer {index}'s W"
         weight = finite_array(weight, name, np.float32)
@@ -74,7 +79,8 @@ def _checked_layers(layers: Any) -> list[Pair]:
     return checked
 
 
-def _checked_log_std(log_std: Any, bias_shape: tuple[int, ...]) -> Any:
+def _checked_log_std(log_std: ArrayLike | str | None, bias_shape: tuple[int, ...]) -> LogStd:
+    """Return None, "outputs", or an array that has a value for each output, and perhaps for each member."""
     outputs = bias_shape[-1]
     if isinstance(log_std, str):
         if log_std != "outputs":
@@ -86,19 +92,23 @@ def _checked_log_std(log_std: Any, bias_shape: tuple[int, ...]) -> Any:
         return None
     shapes = list(dict.fromkeys([(), (outputs,), (1, outputs), bias_shape]))
     values = finite_array(log_std, "log_std", np.float32, shapes=shapes)
-    if (too_large := values > _LARGEST_LOG_STD).any():
-        raise ValueError(f"{first_entry('log_std', values, too_large)}, but can be at most {_LARGEST_LOG_STD:g}")
+    if (too_large := values > _MAX_LOG_STD).any():
+        raise ValueError(f"{first_entry('log_std', values, too_large)}, but can be at most {_MAX_LOG_STD:g}")
     return values if values.shape == bias_shape else np.full(outputs, values.reshape(-1))
 
 
-def _checked_normalize(normalize: Any, first_weight: np.ndarray) -> tuple[Pair | None, float]:
+def _checked_normalize(
+    normalize: Sequence[ArrayLike | None] | None, first_weight: np.ndarray
+) -> tuple[ArrayPair | None, float]:
+    """Return the inputs' means and standard deviations, or None, and the limit to which inputs are clipped."""
     if normalize is None:
         return None, math.inf
     try:
         mean, std, clip = (*normalize, None) if len(normalize) == 2 else normalize
     except (TypeError, ValueError):
         raise TypeError("normalize must be (mean, std) or (mean, std, clip)") from None
-    mean, std = _for_inputs(mean, "normalize's mean", first_weight), _for_inputs(std, "normalize's std", first_weight)
+    mean = _per_input(mean, "normalize's mean", first_weight)
+    std = _per_input(std, "normalize's std", first_weight)
     if std.min() <= 0:
         raise ValueError(f"normalize's {first_entry('std', std, std <= 0)}, but must be above 0")
     if clip is None or (isinstance(clip, float | np.floating) and clip == math.inf):
@@ -108,8 +118,8 @@ def _checked_normalize(normalize: Any, first_weight: np.ndarray) -> tuple[Pair |
     return (mean, std), limit
 
 
-def _for_inputs(values: Any, name: str, first_weight: np.ndarray) -> np.ndarray:
-    """From a number, an array of an observation's shape, or a row for each member."""
+def _per_input(values: ArrayLike | None, name: str, first_weight: np.ndarray) -> np.ndarray:
+    """Return a value for each input, given a number, an array shaped like an observation, or a row for each member."""
     array, inputs = finite_array(values, name, np.float32), first_weight.shape[-1]
     if array.shape == (*first_weight.shape[:-2], inputs):
         return array
@@ -118,7 +128,10 @@ def _for_inputs(values: Any, name: str, first_weight: np.ndarray) -> np.ndarray:
     return np.full(inputs, array.reshape(-1))
 
 
-def _checked_layer_norm(layer_norm: Any, bias_shapes: list[tuple[int, ...]]) -> list[Pair | None]:
+def _checked_layer_norm(
+    layer_norm: Iterable[_WeightAndBias | None] | None, bias_shapes: list[tuple[int, ...]]
+) -> list[ArrayPair | None]:
+    """Return a (weight, bias), or None, for each hidden layer. The members of a population may share them."""
     if layer_norm is None:
         return [None] * len(bias_shapes)
     try:
@@ -128,7 +141,7 @@ def _checked_layer_norm(layer_norm: Any, bias_shapes: list[tuple[int, ...]]) -> 
     if len(pairs) != len(bias_shapes):
         raise ValueError(f"layer_norm has length {len(pairs)}, but there are {len(bias_shapes)} hidden layers")
 
-    def checked(pair: Any, part: str, index: int) -> np.ndarray:
+    def checked(pair: dict[str, ArrayLike], part: str, index: int) -> np.ndarray:
         shapes = list(dict.fromkeys([bias_shapes[index][-1:], bias_shapes[index]]))
         return finite_array(pair[part], f"layer_norm {index}'s {part}", np.float32, shapes=shapes)
 

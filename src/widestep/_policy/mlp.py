@@ -1,4 +1,4 @@
-"""A multilayer perceptron that runs inside the kernels."""
+"""Defines `MLPPolicy`, a multilayer perceptron that runs inside the kernels."""
 
 import copy
 import copyreg
@@ -6,35 +6,37 @@ import dataclasses
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 
 from widestep._base.files import Arrays, Stored
 from widestep._base.inputs import whole_number
 from widestep._base.paths import FilePath
 from widestep._env.seeding import checked_seed, philox_key
-from widestep._native.engine import BoundPolicy
-from widestep._policy import running
-from widestep._policy.action_space import Actions
-from widestep._policy.arguments import checked_network
+from widestep._policy import inference
+from widestep._policy.arguments import checked_mlp
 from widestep._policy.network import Network
-from widestep._policy.storage import FORMAT_VERSION, network_from_parts, network_parts
-from widestep._tasks.fields import Field
+from widestep._policy.storage import FORMAT_VERSION, mlp_from_parts, mlp_to_parts
 
-_counting = threading.Lock()  # of direct calls, so that each has draws of its own
+if TYPE_CHECKING:
+    from torch import nn
+
+# Each direct call takes its number under this lock, so that no two calls get the same random numbers.
+_call_count_lock = threading.Lock()
 
 
-class _Copied(property):
-    """Read-only, but for a subclass that keeps an attribute of the same name."""
+class _ReadOnlyUnlessSubclassed(property):
+    """A property that is read-only on `MLPPolicy` itself, while a subclass may store its own value under the name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, policy: Any, owner: type | None = None) -> Any:
-        own = {} if policy is None else vars(policy)
-        return own[self._name] if self._name in own else super().__get__(policy, owner)
+        attributes = {} if policy is None else vars(policy)
+        return attributes[self._name] if self._name in attributes else super().__get__(policy, owner)
 
     def __set__(self, policy: Any, value: Any) -> None:
         if type(policy) is MLPPolicy:
@@ -43,21 +45,41 @@ class _Copied(property):
 
 
 class MLPPolicy(Stored):
-    """A network from observations to actions. It keeps a copy of the weights, so it never changes.
+    """A multilayer perceptron that maps observations to actions, and runs in compiled code.
+
+    `Collector` and `evaluate` can run it without returning to Python between steps. It keeps a float32 copy of the
+    weights and never changes, so make a new one after each update.
 
     Args:
-        layers: (W, b) for each layer. W is (out, in) as in PyTorch, or (P, out, in) with b (P, out) for a
-            population, of which env i uses member i % P.
-        activation: "tanh", "relu", "elu", "silu" or "gelu", after every layer but the last.
-        log_std: Makes the outputs the means of a diagonal Gaussian; without it they are logits. A number, (out,),
-            (P, out), or "outputs" for the second half of the outputs.
-        deterministic: Take the largest logit, or the mean. Continuous actions then need no `log_std`.
-        seed: For direct calls. `Collector` and `evaluate` draw from their own seeds.
-        action_space: Direct calls then give members of it.
-        normalize: (mean, std) or (mean, std, clip), applied to the flattened observations first.
-        layer_norm: A (weight, bias), or None, for each hidden layer, applied before its activation.
-        epsilon: The chance of a uniformly random action.
-        squash: Take the tanh of each draw, scaled to `action_space` if there is one.
+        layers: A (W, b) pair for each layer. W is (out, in), as in PyTorch, and b is (out,). For a population of P
+            networks, W is (P, out, in) and b is (P, out), and env i uses member i % P.
+        activation: "tanh", "relu", "elu", "silu" or "gelu". It follows every layer but the last.
+        log_std: The log standard deviations of a diagonal Gaussian whose means are the outputs. It is a number, an
+            array of shape (out,) or (P, out), or "outputs" to take them from the second half of the outputs. Leave it
+            out for discrete actions, for which the outputs are logits.
+        deterministic: If True, take the choice with the largest logit, or the mean, in place of a sample. Continuous
+            actions then need no `log_std`.
+        seed: The seed for direct calls. `Collector` and `evaluate` use their own seeds.
+        action_space: A `Discrete`, `MultiDiscrete`, `MultiBinary` or `Box`. Direct calls return members of it, and
+            envs get no action from outside it.
+        normalize: (mean, std) or (mean, std, clip). The network sees `(x - mean) / std`, clipped to plus or minus
+            `clip`, where x is the flattened observation.
+        layer_norm: A (weight, bias) pair, or None, for each hidden layer. It is applied before the activation.
+        epsilon: The probability of taking a uniformly random action instead.
+        squash: If True, apply tanh to each continuous action, and scale it to `action_space` if there is one.
+
+    Raises:
+        TypeError: If an argument has the wrong type.
+        ValueError: If a shape is wrong, a number is not finite or out of range, or the outputs and options do not
+            suit `action_space`.
+
+    Example:
+        >>> import numpy as np
+        >>> import widestep
+        >>> weight, bias = np.array([[1.0, 0.0], [0.0, 1.0]]), np.zeros(2)
+        >>> policy = widestep.MLPPolicy([(weight, bias)], deterministic=True)
+        >>> policy([[3.0, 1.0], [0.0, 2.0]]).tolist()
+        [0, 1]
     """
 
     _KIND = "policy"
@@ -65,19 +87,20 @@ class MLPPolicy(Stored):
 
     def __init__(
         self,
-        layers: Iterable[tuple[Any, Any]],
+        layers: Iterable[tuple[ArrayLike, ArrayLike]],
         activation: str = "tanh",
-        log_std: Any = None,
+        log_std: ArrayLike | str | None = None,
         deterministic: bool = False,
         seed: int | None = None,
         *,
         action_space: Space | None = None,
-        normalize: Sequence[Any] | None = None,
-        layer_norm: Iterable[tuple[Any, Any] | None] | None = None,
+        normalize: Sequence[ArrayLike | None] | None = None,
+        layer_norm: Iterable[tuple[ArrayLike, ArrayLike] | None] | None = None,
         epsilon: float = 0.0,
         squash: bool = False,
     ) -> None:
-        self._network = checked_network(
+        # The pickle of a subclass holds these three attributes by name, so they cannot be renamed.
+        self._network = checked_mlp(
             layers,
             activation,
             log_std,
@@ -91,51 +114,93 @@ class MLPPolicy(Stored):
         self._key, self._calls = philox_key(checked_seed(seed)), 0
 
     @classmethod
-    def from_torch(cls, sequential: Any, **keywords: Any) -> Self:
-        """Copy a `torch.nn.Sequential` of Linear layers, LayerNorms and one kind of activation.
+    def from_torch(cls, sequential: "nn.Module", **keywords: Any) -> Self:
+        """Make a policy from a copy of a PyTorch network's weights.
 
-        A final Tanh means `squash=True`.
+        Args:
+            sequential: A `torch.nn.Sequential`, or a single `Linear`. Each hidden layer is a `Linear`, an optional
+                `LayerNorm` and an activation, which is the same in all layers. The last layer is a `Linear`. A `Tanh`
+                after it means `squash=True`, and also `deterministic=True` unless you pass that or a `log_std`.
+            **keywords: The other arguments of `MLPPolicy`. Tensors may take the place of arrays.
+
+        Returns:
+            A new policy, which later changes to the network do not affect.
+
+        Raises:
+            TypeError: If `sequential` is neither a `Sequential` nor a `Linear`.
+            ValueError: If the network computes something that a policy cannot, or a keyword contradicts it.
         """
         from widestep._policy.from_torch import arguments_from_torch
 
         arguments = arguments_from_torch(sequential, keywords)
         return cls(arguments.pop("layers"), **arguments)
 
-    def to_torch(self) -> Any:
-        """A `torch.nn.Module` from a batch of raw observations to the deterministic actions."""
+    def to_torch(self) -> "nn.Sequential":
+        """Convert the policy to a PyTorch module, which can be exported to ONNX.
+
+        Returns:
+            A module in eval mode that maps a batch of raw observations to the deterministic actions. It includes the
+            normalization, the squash and the clipping to `action_space`, and takes no action mask. Its child `network`
+            holds the layers alone.
+
+        Raises:
+            ValueError: If the policy is a population, or has a single output and neither a `log_std`, an
+                `action_space` nor `deterministic=True`.
+        """
         from widestep._policy.to_torch import torch_module
 
         return torch_module(self._network)
 
-    @_Copied
+    @_ReadOnlyUnlessSubclassed
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """A copy of each layer's (W, b)."""
+        """Return a float32 copy of each layer's (W, b)."""
         return [(weight.copy(), bias.copy()) for weight, bias in self._network.layers]
 
-    @_Copied
+    @_ReadOnlyUnlessSubclassed
     def log_std(self) -> np.ndarray | str | None:
-        """A copy of its (out,) or (P, out) numbers, "outputs", or None."""
+        """Return a float32 copy of the log standard deviations, of shape (out,) or (P, out), or "outputs" or None."""
         return copy.copy(self._network.log_std)
 
-    def __call__(self, observations: Any, action_mask: Any = None) -> np.ndarray:
-        """Actions for a batch of observations. `action_mask` is (N, choices), and true where one is allowed.
+    def __call__(self, observations: Any, action_mask: ArrayLike | None = None) -> np.ndarray:
+        """Choose an action for each observation in a batch.
 
-        Without an `action_space` they are (N,) indices, or (N, out) floats if there is a `log_std`, a squash or a
-        single output.
+        Args:
+            observations: An array of shape (N, ...) with one number for each input in each of its N rows. A policy
+                from `PPO` also takes a batch of members of its observation space, such as a dict of arrays.
+            action_mask: Bools of shape (N, choices), which are True where a choice is allowed.
+
+        Returns:
+            N members of `action_space`, in its dtype. Without an `action_space`, the result is (N,) int64 indices, or
+            (N, out) float32 values if the policy has a `log_std`, `squash=True` or a single output.
+
+        Raises:
+            TypeError: If the observations or the mask are not arrays of real numbers.
+            ValueError: If a shape is wrong, an observation is not finite, a row of the mask allows no action, or the
+                outputs overflow. It is also raised if the options do not suit a call without envs, such as an
+                `epsilon` with unbounded actions.
         """
-        network, actions = self._network, self._network.direct_actions
-        network.require_range_to_explore(actions)
-        rows = running.input_rows(network, observations)
+        mlp, spec = self._network, self._network.direct_call_spec
+        mlp.require_bounds_for_epsilon(spec)
+        rows = inference.input_rows(mlp, observations)
+        mask = None
         if action_mask is not None:
-            action_mask = actions.checked_mask(action_mask, len(rows))
-            actions.require_choices(action_mask)
-        with _counting:
+            mask = spec.checked_mask(action_mask, len(rows))
+            spec.require_allowed_choice(mask)
+        with _call_count_lock:
             call, self._calls = self._calls, (self._calls + 1) % 2**64
-        chosen, _ = running.act_on_rows(network, actions, rows, action_mask, self._key, call)
-        return chosen if network.actions is None else actions.members(chosen)
+        actions, _ = inference.act_on_rows(mlp, spec, rows, mask, self._key, call)
+        return actions if mlp.action_spec is None else spec.nearest_members(actions)
 
     def __getitem__(self, index: int) -> Self:
-        """One member of a population."""
+        """Return one member of a population as a policy of its own.
+
+        Args:
+            index: The member's index. A negative one counts from the end.
+
+        Raises:
+            TypeError: If the policy is not a population, or the index is not an integer.
+            IndexError: If there is no such member.
+        """
         members = self._network.population
         if members is None:
             raise TypeError("this policy is a single network, and not a population")
@@ -152,10 +217,20 @@ class MLPPolicy(Stored):
     def __reduce__(self) -> tuple[Any, ...]:
         if _is_plain(self):
             return super().__reduce__()
+        # The file format has no place for a subclass or for added attributes, so pickle this as an ordinary object.
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def save(self, path: FilePath) -> None:
-        """Write a file that `widestep.load` reads as a plain MLPPolicy. An old one is replaced whole or not at all."""
+        """Write the policy to a file that `widestep.load` reads.
+
+        The file always loads as a plain `MLPPolicy`, so saving a subclass that overrides `__call__` gives a warning.
+
+        Args:
+            path: Where to write. An existing file is replaced completely or not at all.
+
+        Raises:
+            OSError: If the file cannot be written.
+        """
         if type(self).__call__ is not MLPPolicy.__call__:
             message = (
                 f"the file will load as a plain MLPPolicy, without {type(self).__name__}'s __call__; pickle keeps it"
@@ -164,102 +239,39 @@ class MLPPolicy(Stored):
         super().save(path)
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
-        header, arrays = network_parts(self._network)
+        header, arrays = mlp_to_parts(self._network)
         return header | {"key": self._key, "calls": self._calls}, arrays
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         policy = cls.__new__(cls)
-        policy._network = network_from_parts(header, arrays)
+        policy._network = mlp_from_parts(header, arrays)
         policy._key, policy._calls = (whole_number(header[name], name, 0, 2**64 - 1) for name in ("key", "calls"))
         return policy
 
 
 def _is_plain(policy: MLPPolicy) -> bool:
-    """Whether a file would hold all of it."""
+    """Return True if the policy is not of a subclass and has no added attributes, so that a file can hold all of it."""
     return type(policy) is MLPPolicy and vars(policy).keys() == {"_network", "_key", "_calls"}
 
 
 def network_of(policy: MLPPolicy) -> Network:
+    """Return the frozen MLP that holds the policy's weights and options."""
     return policy._network
 
 
-def policy_around(network: Network, seed: int | None = None) -> MLPPolicy:
+def policy_around(mlp: Network, seed: int | None = None) -> MLPPolicy:
+    """Return a policy that uses the frozen MLP as it is, without checking or copying it."""
     policy = MLPPolicy.__new__(MLPPolicy)
-    policy._network, policy._key, policy._calls = network, philox_key(seed), 0
+    policy._network, policy._key, policy._calls = mlp, philox_key(seed), 0
     return policy
 
 
 def with_observation_space(policy: MLPPolicy, observation_space: Space) -> MLPPolicy:
-    """The same policy, whose direct calls and `to_torch` also take members of a space that they must flatten."""
-    running.require_inputs(policy._network, observation_space)
-    if isinstance(observation_space, spaces.Box | spaces.MultiBinary) and observation_space.shape:  # taken as it is
-        return policy
-    told = policy_around(dataclasses.replace(policy._network, observation_space=observation_space))
-    told._key, told._calls = policy._key, policy._calls
-    return told
-
-
-def require_fit(policy: MLPPolicy, observation_space: Space, action_space: Space) -> None:
-    """Raise unless the policy can act in an env with these single spaces."""
-    actions = Actions.of(action_space)
-    running.require_inputs(policy._network, observation_space)
-    policy._network.require_fit(actions)
-    policy._network.require_range_to_explore(actions)
-
-
-def gives_log_probs(policy: MLPPolicy | None) -> bool:
-    return policy is not None and (not policy._network.deterministic or policy._network.epsilon > 0)
-
-
-def knows_action_space(policy: MLPPolicy) -> bool:
-    return policy._network.actions is not None
-
-
-def recorded_actions(action_space: Space, policy: MLPPolicy | None = None) -> Field:
-    """How the kernels give this policy's actions in this space. None acts at random."""
-    return running.recorded_field(Actions.of(action_space), at_random=policy is None)
-
-
-def bind_policy(policy: MLPPolicy | None, observation_space: Space, action_space: Space, threads: int) -> BoundPolicy:
-    """For one job in the kernels, in these single spaces. None acts at random."""
-    network = None if policy is None else policy._network
-    return running.bind(network, observation_space, Actions.of(action_space), threads)
-
-
-def act(
-    policy: MLPPolicy,
-    observations: Any,
-    action_space: Space,
-    key: int,
-    call: int,
-    *,
-    observation_space: Space | None = None,
-    action_mask: Any = None,
-    ended: Any = True,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Actions as a rollout records them, and their log-probabilities. Each key and call number has its own draws.
-
-    A row of the mask may allow nothing only where `ended`, a bool or one for each env, is true.
-    """
-    network, actions = policy._network, Actions.of(action_space)
-    rows = running.input_rows(network, observations, observation_space)
-    mask = None if action_mask is None or actions.is_box else actions.checked_mask(action_mask, len(rows))
-    if mask is not None:
-        actions.require_choices(mask, ended)
-    return running.act_on_rows(network, actions, rows, mask, key, call)
-
-
-def choose_among_allowed(
-    action_space: Space, action_mask: Any, key: int, call: int, *, ended: Any = True
-) -> np.ndarray:
-    """Uniformly random actions under a mask, for envs that Python steps."""
-    outputs = Actions.of(action_space).outputs
-    indifferent, nothing = MLPPolicy([(np.zeros((outputs, 1)), np.zeros(outputs))]), np.zeros((len(action_mask), 1))
-    return act(indifferent, nothing, action_space, key, call, action_mask=action_mask, ended=ended)[0]
-
-
-def taken_actions(policy: MLPPolicy, action_space: Space, recorded: np.ndarray) -> np.ndarray:
-    """What the envs get for the actions that `act` gave: members of their space, and within the policy's own."""
-    own = policy._network.actions
-    return Actions.of(action_space).members(recorded if own is None else own.members(recorded))
+    """Return an equal policy whose direct calls and `to_torch` module also take unflattened members of the space."""
+    policy._network.require_inputs_match(observation_space)
+    if isinstance(observation_space, spaces.Box | spaces.MultiBinary) and observation_space.shape:
+        return policy  # Every policy takes such arrays already.
+    result = policy_around(dataclasses.replace(policy._network, observation_space=observation_space))
+    result._key, result._calls = policy._key, policy._calls
+    return result

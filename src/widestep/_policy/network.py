@@ -1,4 +1,4 @@
-"""All that decides how an `MLPPolicy` acts, but for its seed."""
+"""Holds the weights and options of an `MLPPolicy`: everything that decides how it acts, except for its seed."""
 
 import dataclasses
 import functools
@@ -6,35 +6,41 @@ import math
 from typing import Any, Literal, Self
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from widestep._native.engine import PackedNetwork
-from widestep._policy.action_space import Actions
+from widestep._policy.action_space import ActionSpec
 
-ACTIVATIONS = {"tanh": 1, "relu": 2, "elu": 3, "silu": 4, "gelu": 5}  # as in activations.h
-LAYER_NORM_EPSILON = 1e-5  # as in kernels/policy/forward.pxi
+ACTIVATIONS = {"tanh": 1, "relu": 2, "elu": 3, "silu": 4, "gelu": 5}  # The codes must match activations.h.
+LAYER_NORM_EPSILON = 1e-5  # This must match kernels/policy/forward.pxi.
 
-Pair = tuple[np.ndarray, np.ndarray]
+ArrayPair = tuple[np.ndarray, np.ndarray]
+LogStd = np.ndarray | Literal["outputs"] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Network:
-    """Checked, and never changed. Arrays are float32, and have a leading axis where each member has its own."""
+    """A frozen MLP: the checked arguments of an `MLPPolicy`, which never change.
 
-    layers: list[Pair]
+    Build one with `checked_mlp`. All arrays are float32. In a population, an array has a leading axis of members,
+    unless the members share it.
+    """
+
+    layers: list[ArrayPair]
     activation: str
-    log_std: np.ndarray | Literal["outputs"] | None
+    log_std: LogStd
     deterministic: bool
-    actions: Actions | None
-    normalize: Pair | None  # the means and the deviations
-    input_limit: float
-    layer_norm: list[Pair | None]  # for each hidden layer
+    action_spec: ActionSpec | None  # This describes the policy's own `action_space`, if it was given one.
+    normalize: ArrayPair | None  # These are the means and standard deviations of the inputs.
+    input_limit: float  # Normalized inputs are clipped to plus or minus this.
+    layer_norm: list[ArrayPair | None]  # Each hidden layer has a (weight, bias), or None.
     epsilon: float
     squash: bool
-    observation_space: Space | None = None  # that direct calls flatten, where a learner has told it
+    observation_space: Space | None = None  # A learner sets this, so that direct calls can flatten observations.
 
     @property
     def sizes(self) -> list[int]:
+        """Return the number of inputs, followed by the width of each layer."""
         return [self.inputs, *(bias.shape[-1] for _, bias in self.layers)]
 
     @property
@@ -43,30 +49,34 @@ class Network:
 
     @property
     def outputs(self) -> int:
-        """The logits or the means, without any that are a log_std."""
+        """Return the number of logits or means. Outputs that give a `log_std` are not counted."""
         return self.layers[-1][1].shape[-1] // (2 if isinstance(self.log_std, str) else 1)
 
     @property
     def population(self) -> int | None:
+        """Return the number of members, or None for a single network."""
         return len(self.layers[0][0]) if self.layers[0][0].ndim == 3 else None
 
     def select(self, members: int | slice | np.ndarray) -> Self:
-        """One member of a population, or a population of several. It shares no memory with the others."""
+        """Return one member of a population, or a smaller population.
 
-        def of(array: Any, dimensions: int = 1) -> Any:
-            return array[members].copy() if np.ndim(array) > dimensions else array
+        The members' arrays are copied, so that the result does not keep the whole population in memory.
+        """
+
+        def pick(array: Any, shared_ndim: int = 1) -> Any:
+            return array[members].copy() if np.ndim(array) > shared_ndim else array
 
         return dataclasses.replace(
             self,
-            layers=[(of(weight, 2), of(bias)) for weight, bias in self.layers],
-            log_std=of(self.log_std),
-            normalize=self.normalize and (of(self.normalize[0]), of(self.normalize[1])),
-            layer_norm=[pair and (of(pair[0]), of(pair[1])) for pair in self.layer_norm],
+            layers=[(pick(weight, 2), pick(bias)) for weight, bias in self.layers],
+            log_std=pick(self.log_std),
+            normalize=self.normalize and (pick(self.normalize[0]), pick(self.normalize[1])),
+            layer_norm=[pair and (pick(pair[0]), pick(pair[1])) for pair in self.layer_norm],
         )
 
     @functools.cached_property
     def packed(self) -> PackedNetwork:
-        """In the order of the Network of cext/engine/networks.pxd."""
+        """Return the parameters in the layout that the kernels read, which cext/engine/networks.pxd describes."""
         parameters = [np.atleast_2d(array) for array in self.normalize or ()]
         norms = [*self.layer_norm, None]
         for (weight, bias), norm in zip(self.layers, norms, strict=True):
@@ -74,6 +84,7 @@ class Network:
             parameters += map(np.atleast_2d, (bias, *(norm or ())))
         if isinstance(self.log_std, np.ndarray):
             log_std = np.atleast_2d(self.log_std).astype(np.float64)
+            # The kernels take the standard deviations, and the logarithms of the Gaussians' normalizing constants.
             parameters += np.exp(log_std), log_std + math.log(2 * math.pi) / 2
         return PackedNetwork(
             parameters,
@@ -89,36 +100,39 @@ class Network:
         )
 
     @functools.cached_property
-    def direct_actions(self) -> Actions:
-        """What it gives where there are no envs: members of its own space, or else indices or plain numbers."""
-        if self.actions is not None:
-            return self.actions
-        choices = self.log_std is None and not self.squash and (self.outputs > 1 or not self.deterministic)
-        if choices and self.outputs == 1:
+    def direct_call_spec(self) -> ActionSpec:
+        """Describe the actions of a direct call, in which no envs supply an action space.
+
+        They are members of the policy's own space if it has one. Otherwise they are indices or unbounded floats.
+        """
+        if self.action_spec is not None:
+            return self.action_spec
+        if self.log_std is not None or self.squash or (self.outputs == 1 and self.deterministic):
+            return ActionSpec.unbounded(self.outputs)
+        if self.outputs == 1:
             raise ValueError("a policy with one output needs log_std or deterministic=True")
-        return Actions.plain(self.outputs, choices=choices)
+        return ActionSpec.indices(self.outputs)
 
-    def require_fit(self, actions: Actions) -> None:
-        """Raise unless it can give such actions."""
-        own = self.actions
-        if actions.is_box and self.log_std is None and not self.deterministic:
+    def require_inputs_match(self, observation_space: Space) -> None:
+        """Raise ValueError unless a flattened observation has one number for each input."""
+        if (size := spaces.flatdim(observation_space)) != self.inputs:
+            raise ValueError(f"the policy takes {self.inputs} inputs, but {observation_space} flattens to {size}")
+
+    def require_outputs_match(self, spec: ActionSpec) -> None:
+        """Raise ValueError unless the outputs and options suit these actions."""
+        if spec.is_box and self.log_std is None and not self.deterministic:
             raise ValueError("continuous actions need a policy with log_std or deterministic=True")
-        if not actions.is_box and self.log_std is not None:
-            raise ValueError(f"the policy has a log_std, but actions are {actions}")
-        if not actions.is_box and self.squash:
-            raise ValueError(f"the policy has squash=True, but actions are {actions}")
-        if actions.outputs != self.outputs:
+        if not spec.is_box and self.log_std is not None:
+            raise ValueError(f"the policy has a log_std, but actions are {spec}")
+        if not spec.is_box and self.squash:
+            raise ValueError(f"the policy has squash=True, but actions are {spec}")
+        if spec.outputs != self.outputs:
             besides = " besides those of its log_std" if isinstance(self.log_std, str) else ""
-            raise ValueError(f"the policy has {self.outputs} outputs{besides}, but {actions} needs {actions.outputs}")
-        if own is not None and _outline(own) != _outline(actions):
-            raise ValueError(f"the policy's action_space is {own}, but the envs' is {actions}")
+            raise ValueError(f"the policy has {self.outputs} outputs{besides}, but {spec} needs {spec.outputs}")
+        if self.action_spec is not None and not self.action_spec.is_compatible_with(spec):
+            raise ValueError(f"the policy's action_space is {self.action_spec}, but the envs' is {spec}")
 
-    def require_range_to_explore(self, actions: Actions) -> None:
-        if self.epsilon and not (self.squash or actions.is_bounded or (self.actions and self.actions.is_bounded)):
-            raise ValueError(f"epsilon needs an action_space with bounds to draw within, but actions are {actions}")
-
-
-def _outline(actions: Actions) -> tuple[Any, ...]:
-    """Two spaces that agree in this take the same actions, once those of a Box are clipped."""
-    bounds = None if actions.is_box else (actions.low, actions.high)
-    return actions.kind, actions.shape, actions.is_whole, bounds
+    def require_bounds_for_epsilon(self, spec: ActionSpec) -> None:
+        """Raise ValueError if `epsilon` calls for uniformly random actions, but nothing gives them bounds."""
+        if self.epsilon and not (self.squash or spec.is_bounded or (self.action_spec and self.action_spec.is_bounded)):
+            raise ValueError(f"epsilon needs an action_space with bounds to draw within, but actions are {spec}")

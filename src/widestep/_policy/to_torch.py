@@ -1,4 +1,7 @@
-"""A policy's deterministic actions as PyTorch modules, in operations that ONNX has."""
+"""Builds a PyTorch module that computes a policy's deterministic actions, using only operations that ONNX has.
+
+Users can pickle the result, so the classes here must keep their names and their attributes.
+"""
 
 import math
 from collections import OrderedDict
@@ -6,54 +9,56 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from widestep._policy.action_space import Actions
+from widestep._base.space_trees import children, is_nested
+from widestep._policy.action_space import ActionSpec
 from widestep._policy.network import LAYER_NORM_EPSILON, Network
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU, "gelu": nn.GELU}
 
 
-def torch_module(network: Network) -> nn.Sequential:
-    if network.population:
+def torch_module(mlp: Network) -> nn.Sequential:
+    """Return a module in eval mode with three children, which are named inputs, network and actions."""
+    if mlp.population:
         raise ValueError("to_torch takes one network, but this is a population: pick a member with policy[i]")
-    actions = network.direct_actions
-    stages: dict[str, nn.Module] = {
-        "inputs": Inputs(network),
-        "network": _layers(network),
-        "actions": BoxActions(actions, network) if actions.is_box else BestChoices(actions),
+    spec = mlp.direct_call_spec
+    parts: dict[str, nn.Module] = {
+        "inputs": Inputs(mlp),
+        "network": _layers(mlp),
+        "actions": BoxActions(spec, mlp) if spec.is_box else BestChoices(spec),
     }
-    return nn.Sequential(OrderedDict(stages)).eval()
+    return nn.Sequential(OrderedDict(parts)).eval()
 
 
-def _layers(network: Network) -> nn.Sequential:
+def _layers(mlp: Network) -> nn.Sequential:
     modules: list[nn.Module] = []
-    for index, (weight, bias) in enumerate(network.layers):
-        # On the meta device, so that no weights are drawn from the caller's generator only to be replaced.
-        modules.append(_holding(nn.Linear(weight.shape[1], len(weight), device="meta"), weight, bias))
-        if index < len(network.layer_norm):
-            if norm := network.layer_norm[index]:
-                modules.append(_holding(nn.LayerNorm(len(bias), LAYER_NORM_EPSILON), *norm))
-            modules.append(_ACTIVATIONS[network.activation]())
+    for index, (weight, bias) in enumerate(mlp.layers):
+        # The meta device skips random initialization, which would advance the caller's random number generator.
+        modules.append(_with_parameters(nn.Linear(weight.shape[1], len(weight), device="meta"), weight, bias))
+        if index < len(mlp.layer_norm):
+            if norm := mlp.layer_norm[index]:
+                modules.append(_with_parameters(nn.LayerNorm(len(bias), LAYER_NORM_EPSILON), *norm))
+            modules.append(_ACTIVATIONS[mlp.activation]())
     return nn.Sequential(*modules)
 
 
-def _holding(module: nn.Module, weight: np.ndarray, bias: np.ndarray) -> nn.Module:
+def _with_parameters(module: nn.Module, weight: np.ndarray, bias: np.ndarray) -> nn.Module:
     module.weight, module.bias = nn.Parameter(torch.tensor(weight)), nn.Parameter(torch.tensor(bias))
     return module
 
 
 class Inputs(nn.Module):
-    """Flattens a batch of observations, and normalizes it."""
+    """A module that flattens a batch of observations and normalizes it."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, mlp: Network) -> None:
         super().__init__()
-        self.space, self.limit = network.observation_space, network.input_limit
-        mean, std = network.normalize or (np.float32(0), np.float32(1))
+        self.space, self.limit = mlp.observation_space, mlp.input_limit
+        mean, std = mlp.normalize or (np.float32(0), np.float32(1))
         self.register_buffer("mean", torch.tensor(mean))
         self.register_buffer("std", torch.tensor(std))
 
@@ -62,18 +67,17 @@ class Inputs(nn.Module):
         return rows.clamp(-self.limit, self.limit) if math.isfinite(self.limit) else rows
 
 
-def _flattened(space: Any, observations: Any) -> Tensor:
-    if isinstance(space, spaces.Dict | spaces.Tuple) and not isinstance(observations, Tensor):
-        keys: Any = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
-        return torch.cat([_flattened(space[key], observations[key]).float() for key in keys], 1)
+def _flattened(space: Space | None, observations: Any) -> Tensor:
+    """Flatten each observation as `gymnasium.spaces.flatten` does, unless the caller has already done so."""
+    if space is not None and is_nested(space) and not isinstance(observations, Tensor):
+        return torch.cat([_flattened(child, observations[key]).float() for key, child in children(space).items()], 1)
     rows = observations.unsqueeze(-1).flatten(1)
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or observations.shape[1:] != space.shape:
         return rows
     counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
     ranges = [(start, start + count) for start, count in zip(np.ravel(space.start).tolist(), counts, strict=True)]
-    return torch.cat(
-        [rows[:, k : k + 1] == torch.arange(*ends, device=rows.device) for k, ends in enumerate(ranges)], 1
-    )
+    one_hots = [rows[:, k : k + 1] == torch.arange(*ends, device=rows.device) for k, ends in enumerate(ranges)]
+    return torch.cat(one_hots, 1)
 
 
 def _torch_dtype(dtype: np.dtype) -> torch.dtype:
@@ -81,15 +85,15 @@ def _torch_dtype(dtype: np.dtype) -> torch.dtype:
 
 
 class BestChoices(nn.Module):
-    """The first largest logit of each component."""
+    """A module that picks the choice with the largest logit for each component. Of equal logits, the first wins."""
 
     start: Tensor
 
-    def __init__(self, actions: Actions) -> None:
+    def __init__(self, spec: ActionSpec) -> None:
         super().__init__()
-        self.choices, self.binary = actions.choices, actions.kind is spaces.MultiBinary
-        self.shape, self.dtype = [-1, *actions.shape], _torch_dtype(actions.dtype)
-        self.register_buffer("start", torch.tensor(np.array(actions.low, np.int64)))
+        self.choices, self.binary = spec.choices, spec.kind is spaces.MultiBinary
+        self.shape, self.dtype = [-1, *spec.shape], _torch_dtype(spec.dtype)
+        self.register_buffer("start", torch.tensor(np.array(spec.low, np.int64)))
 
     def forward(self, logits: Tensor) -> Tensor:
         if self.binary:
@@ -99,22 +103,22 @@ class BestChoices(nn.Module):
 
 
 class BoxActions(nn.Module):
-    """The means, squashed if the policy squashes, and brought into the space."""
+    """A module that takes the means, squashes them if the policy does, and rounds and clips them into the space."""
 
     low: Tensor
     high: Tensor
     middle: Tensor
     radius: Tensor
 
-    def __init__(self, actions: Actions, network: Network) -> None:
+    def __init__(self, spec: ActionSpec, mlp: Network) -> None:
         super().__init__()
-        self.size, self.squash, self.whole = actions.size, network.squash, actions.is_whole
-        self.shape, self.dtype = [-1, *actions.shape], _torch_dtype(actions.dtype)
-        low, high = actions.limits()
-        middle, radius = ((high + low) / 2, (high - low) / 2) if network.squash and network.actions else (0, 1)
-        exact = torch.float32 if actions.dtype.kind == "f" and actions.dtype.itemsize <= 4 else torch.float64
+        self.size, self.squash, self.whole = spec.size, mlp.squash, spec.is_integer
+        self.shape, self.dtype = [-1, *spec.shape], _torch_dtype(spec.dtype)
+        low, high = spec.limits()
+        middle, radius = ((high + low) / 2, (high - low) / 2) if mlp.squash and mlp.action_spec else (0, 1)
+        buffer_dtype = torch.float32 if spec.dtype.kind == "f" and spec.dtype.itemsize <= 4 else torch.float64
         for name, values in {"low": low, "high": high, "middle": middle, "radius": radius}.items():
-            self.register_buffer(name, torch.tensor(values, dtype=exact))
+            self.register_buffer(name, torch.tensor(values, dtype=buffer_dtype))
 
     def forward(self, outputs: Tensor) -> Tensor:
         actions = outputs[:, : self.size]

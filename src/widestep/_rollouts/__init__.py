@@ -1,1 +1,1 @@
-"""Policies, and the ways to run them over many steps."""
+"""Runs policies in envs for many steps, and records the transitions, statistics and timings."""

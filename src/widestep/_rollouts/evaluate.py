@@ -1,9 +1,11 @@
-"""Scores a policy, or a whole population, on one episode an env."""
+"""Defines `evaluate`, which scores a policy or a whole population on one episode in each env."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import NDArray
 
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._env.vector import VectorEnv, batch_behind
@@ -14,10 +16,30 @@ from widestep._rollouts.timers import Timers
 from widestep.wrappers._base import frozen, stack_of
 
 
-def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None) -> np.ndarray:
-    """Reset the envs, with an int or a list of seeds, and return the (N,) float64 returns of one episode each.
+def evaluate(
+    envs: gymnasium.vector.VectorEnv, policy: Policy, seed: int | Sequence[int | None] | np.ndarray | None = None
+) -> NDArray[np.float64]:
+    """Reset the envs, and play one episode in each of them.
 
-    They are the envs' own, whatever `widestep.wrappers` do to rewards, and those keep their statistics as they are.
+    Any `widestep.wrappers` around the envs leave their running statistics unchanged meanwhile.
+
+    Args:
+        envs: Any Gymnasium vector env that has a step limit.
+        policy: Any policy that a `Collector` takes. None selects the random policy.
+        seed: An int, or a list with a seed for each env. Envs with equal seeds start in equal states.
+
+    Returns:
+        The (N,) float64 returns of the episodes. They sum the rewards from before `widestep.wrappers` changed them.
+
+    Raises:
+        TypeError: If an argument has the wrong type, or a space is not made of fixed-shape arrays.
+        ValueError: If the envs have no step limit, the policy does not suit them, or the seed is invalid.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.make_vec("CartPole-v1", 3, max_episode_steps=5)
+        >>> widestep.evaluate(envs, None, seed=0).tolist()
+        [5.0, 5.0, 5.0]
     """
     require_vector_env(envs)
     require_policy(envs, policy)
@@ -30,11 +52,13 @@ def evaluate(envs: gymnasium.vector.VectorEnv, policy: Policy, seed: Any = None)
         if stack and stack.fits_kernel and runs_in_kernel(policy):
             stack.envs.reset(seed=seeds)
             with stack.batch.lock:
-                return KernelStepper(stack).play(policy, limit)
+                return KernelStepper(stack).play_episodes(policy, limit)
         return _play_from_python(envs, policy, seeds, limit)
 
 
-def _play_from_python(envs: gymnasium.vector.VectorEnv, policy: Policy, seeds: Seeds, limit: int) -> np.ndarray:
+def _play_from_python(
+    envs: gymnasium.vector.VectorEnv, policy: Policy, seeds: Seeds, limit: int
+) -> NDArray[np.float64]:
     stepper, timers = PythonStepper(envs, seeds), Timers()
     stepper.reset(seeds)
     returns, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, np.bool_)
@@ -48,6 +72,7 @@ def _play_from_python(envs: gymnasium.vector.VectorEnv, policy: Policy, seeds: S
 
 
 def _step_limit(envs: gymnasium.vector.VectorEnv) -> int | None:
+    """Return the maximum length of an episode, or None if there is no limit or it cannot be found."""
     inner: Any = envs.unwrapped
     if isinstance(inner, VectorEnv):
         return batch_behind(inner).step_limit

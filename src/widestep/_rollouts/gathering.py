@@ -1,15 +1,17 @@
-"""Fills one rollout after another: in the kernel where it can, and from Python otherwise."""
+"""Runs one rollout after another, in the kernel if possible and otherwise from Python, and tracks episode returns."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import require_fillable, require_separate
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds
+from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.python_steps import PythonStepper
@@ -23,22 +25,30 @@ _WARM_UP_STEPS = 64
 
 @dataclass
 class Episodes:
-    """Those that ended in a rollout, in the order of time and then of envs."""
+    """The episodes that ended during a rollout, ordered by the step on which they ended and then by env."""
 
     returns: np.ndarray
     lengths: np.ndarray
-    steps: np.ndarray  # of the rollout, on which they ended
-    valid_steps: int  # in the whole rollout
+    steps: np.ndarray  # Each episode ended on this step of the rollout.
+    valid_steps: int  # This counts the valid steps of the whole rollout, whether or not their episodes ended.
 
 
 class Gatherer:
-    """Resets the envs, unless it is to go on from `running_returns`, which only widestep envs can."""
+    """A runner that produces consecutive rollouts from one vector env, for `Collector`, the learners and Ray's shards.
 
-    def __init__(self, envs: gymnasium.vector.VectorEnv, seeds: Seeds, running_returns: Any = None) -> None:
+    It starts by resetting the envs. If `running_returns` is given, it continues their current episodes instead, which
+    is possible only with widestep envs.
+    """
+
+    def __init__(
+        self, envs: gymnasium.vector.VectorEnv, seeds: Seeds, running_returns: ArrayLike | None = None
+    ) -> None:
+        # `_stack`, `_batch` and `_kernel` are None unless these are widestep envs, bare or in our own wrappers.
         self._envs, self._stack = envs, stack_of(envs)
         self._batch = self._stack.batch if self._stack else None
         self._stepper = PythonStepper(envs, seeds)
-        self._kernel: Any = self._stack and KernelStepper(self._stack)
+        self._kernel = KernelStepper(self._stack) if self._stack else None
+        # This is True while a rollout is under way. If it is still True at the next one, the last was interrupted.
         self._cut_off = False
         if running_returns is None:
             self._start_episodes(seeds)
@@ -51,18 +61,25 @@ class Gatherer:
         self._cut_off = False
 
     def warm_up(self, seeds: Seeds) -> None:
-        """Teach a normaliser that has seen only a reset, whose spread is tiny, by random steps. Then start again."""
+        """Give a new normalization wrapper some random steps to learn from, and then reset the envs again.
+
+        After only a reset, its estimate of the variance is tiny, so it would greatly magnify what follows.
+        """
         if self._stack and self._stack.fits_kernel and self._stack.is_untaught():
             self.gather(None, _WARM_UP_STEPS, None, Timers())
             self._start_episodes(seeds)
 
-    def go_on_from(self, running_returns: Any) -> None:
-        """Take these for the returns of the episodes that the envs are in now."""
+    def go_on_from(self, running_returns: ArrayLike | None) -> None:
+        """Set the returns so far of the episodes that the envs are in now."""
         self._returns = np.array(running_returns, np.float64)
+        # The engine counts the calls that step the envs, which shows later whether anyone else has stepped them.
         self._moves = self._batch and self._batch.engine.moves
 
-    def running_returns(self) -> np.ndarray:
-        """So far, for each env. NaN stands for an episode that was partly played elsewhere, where nobody summed it."""
+    def running_returns(self) -> NDArray[np.float64]:
+        """Return the sum of the rewards so far in each env's episode. The array is not a copy.
+
+        An entry is NaN if part of its episode was played elsewhere, where nothing summed the rewards.
+        """
         batch = self._batch
         if batch is None:
             return self._returns
@@ -77,21 +94,26 @@ class Gatherer:
         return self._stack is not None and self._stack.fits_kernel and runs_in_kernel(policy)
 
     def gather(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, Episodes]:
-        """If an exception cuts a call off, the next one starts new episodes."""
+        """Run the next rollout, and return it with the episodes that ended in it.
+
+        If an exception interrupts a call, the next one starts new episodes.
+        """
         if self._cut_off:
             self._start_episodes(None)
-        if self._stack and self.runs_in_kernel(policy):
+        if self._stack and self._stack.fits_kernel and runs_in_kernel(policy):
             arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers)
         else:
             arrays, episode_returns = self._fill_from_python(policy, steps, out, timers)
         self._moves = self._batch and self._batch.engine.moves
         self._cut_off = False
         rollout = out or Rollout(**arrays, policy_version=0)
-        return rollout, _ended_episodes(rollout, episode_returns, self._batch is not None)
+        return rollout, _ended_episodes(rollout, episode_returns, nan_is_unknown=self._batch is not None)
 
     def _fill_in_kernel(
-        self, stack: Stack, policy: Any, steps: int, out: Rollout | None, timers: Timers
+        self, stack: Stack, policy: MLPPolicy | None, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
+        """Return the rollout's arrays, and a (T, N) array that holds an episode's return at the step where it ended."""
+        assert self._kernel is not None
         arrays = self._kernel.layout(policy).arrays(steps, out)
         with timers("kernel"), stack.batch.lock:
             returns = self.running_returns()
@@ -101,25 +123,20 @@ class Gatherer:
     def _fill_from_python(
         self, policy: Policy, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
+        """Return the same as `_fill_in_kernel`, but step the envs from Python."""
         stepper, shape = self._stepper, (steps, self._envs.num_envs)
-        if stack := self._stack:  # the kernel, or the user, may have moved them
-            with (batch := stack.batch).lock:
-                batch.require_started()
-                shown, ended = stack.observe(), batch.ended()
-                lengths = -(-batch.arrays["steps"] // min(stack.repeats, MAX_STEPS))
-                self._returns = self.running_returns().copy()
-            stepper.resume(*shown, ended)
-            stepper.lengths, self._returns[ended] = np.where(ended, 0, lengths), 0
-        # The rest of the layout is known only once the policy has answered.
+        if self._stack:
+            self._catch_up_stepper(self._stack)
+        # Until the policy has been called, only the size of the observations and next observations is known.
         if out is None:
             size = sum(array.nbytes for array in leaves(stepper.observations))
             require_memory(2 * steps * size, f"a rollout of {steps} steps")
         self._cut_off = True
         decision = stepper.decide(policy, timers)
-        self._cut_off = False  # an unsuitable `out` changes nothing
+        self._cut_off = False  # The envs have not moved yet, so refusing `out` must not end their episodes.
         arrays: dict[str, Any] = {}
         if out is not None:
-            arrays = _arrays_for(_with_rewards_of(out, stepper.foreseen(decision)), steps, out)
+            arrays = _arrays_for(_with_rewards_of(out, stepper.step_template(decision)), steps, out)
 
         self._cut_off, episode_returns = True, np.empty(shape)
         for index in range(steps):
@@ -132,8 +149,20 @@ class Gatherer:
             self._returns = np.where(step["terminated"] | step["truncated"], 0, episode_returns[index])
         return arrays, episode_returns
 
+    def _catch_up_stepper(self, stack: Stack) -> None:
+        """Give the Python stepper the envs' current state, since the kernel or the user may have stepped them."""
+        with (batch := stack.batch).lock:
+            batch.require_started()
+            (observations, info), ended = stack.observe(), batch.ended()
+            # The envs count every repeat of an action, and a rollout counts the action once. This rounds up.
+            lengths = -(-batch.arrays["steps"] // min(stack.repeats, MAX_STEPS))
+            self._returns = self.running_returns().copy()
+        self._stepper.resume(observations, info, ended)
+        self._stepper.lengths, self._returns[ended] = np.where(ended, 0, lengths), 0
+
 
 def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray, nan_is_unknown: bool) -> Episodes:
+    """Return the episodes that ended in the rollout. With `nan_is_unknown`, leave out those whose return is NaN."""
     ends = np.flatnonzero(rollout.terminated | rollout.truncated)
     if nan_is_unknown:
         ends = ends[~np.isnan(episode_returns.reshape(-1)[ends])]
@@ -146,7 +175,10 @@ def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray, nan_is_unknow
 
 
 def _with_rewards_of(out: Rollout, step: dict[str, Any]) -> dict[str, Any]:
-    """Until other libraries' envs have stepped, the dtype of their rewards is unknown, and any float will do."""
+    """Add rewards to a step template that lacks them, in the dtype of `out.rewards` if that is a float.
+
+    The reward dtype of another library's envs is unknown until they have stepped, so any float dtype is accepted.
+    """
     is_float = isinstance(out.rewards, np.ndarray) and out.rewards.dtype.kind == "f"
     return step | {
         "rewards": step.get("rewards", np.zeros(len(step["valid"]), out.rewards.dtype if is_float else float))
@@ -154,15 +186,17 @@ def _with_rewards_of(out: Rollout, step: dict[str, Any]) -> dict[str, Any]:
 
 
 def _arrays_for(step: dict[str, Any], steps: int, out: Rollout | None) -> dict[str, Any]:
+    """Return arrays that hold `steps` steps like this one: those of `out` after checking them, or else new ones."""
     if out is not None:
-        arrays = {name: _rows_like(tree, steps, getattr(out, name), name) for name, tree in step.items()}
+        arrays = {name: _checked_out_field(tree, steps, getattr(out, name), name) for name, tree in step.items()}
         require_separate(arrays)
         return arrays
     require_memory(steps * sum(array.nbytes for array in leaves(step)), f"a rollout of {steps} steps")
     return map_tree(lambda row: np.empty((steps, *row.shape), row.dtype), step)
 
 
-def _rows_like(row: Any, steps: int, rows: Any, name: str) -> Any:
+def _checked_out_field(row: Any, steps: int, rows: Any, name: str) -> Any:
+    """Return `rows`, which is the field `name` of `out`, after checking that it can hold `steps` values like `row`."""
     if (row is None) != (rows is None):
         raise ValueError(f"out {'has' if row is None else 'lacks'} {name}, unlike this rollout")
     if isinstance(row, dict) and isinstance(rows, dict) and row.keys() != rows.keys():

@@ -5,31 +5,36 @@ from types import SimpleNamespace
 from typing import Any, TypeGuard
 
 import numpy as np
+from gymnasium import Space
+from numpy.typing import NDArray
 
 from widestep._base.inputs import output_arrays
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
 from widestep._native import engine
-from widestep._policy.mlp import MLPPolicy, bind_policy, gives_log_probs, recorded_actions
+from widestep._policy.in_envs import bind_policy, gives_log_probs, recorded_action_field
+from widestep._policy.mlp import MLPPolicy
+from widestep._rollouts.buffer_cache import BufferCache
 from widestep._rollouts.rollout import Rollout, arrays_of
-from widestep._rollouts.spares import Spares
 from widestep._tasks.fields import Field, field_of, parts_by_name
 from widestep.wrappers._base import Stack
 from widestep.wrappers._stages import Outcome, Plan
 
-_AMONG_EXTRAS = ("action_mask", "info")
+_EXTRAS_FIELDS = ("action_mask", "info")  # The kernel fills these like any field, but a rollout keeps them in `extras`.
 
 
-def runs_in_kernel(policy: Any) -> TypeGuard[MLPPolicy | None]:
-    """A subclass may have changed `__call__`, so only the class itself does."""
+def runs_in_kernel(policy: object) -> TypeGuard[MLPPolicy | None]:
+    """Return True for the random policy and for an `MLPPolicy`, but not a subclass, which may override `__call__`."""
     return policy is None or type(policy) is MLPPolicy
 
 
-def _rollout_fields(batch: Batch, spaces: tuple[Any, Any], policy: MLPPolicy | None) -> dict[str, Field | None]:
-    observations = field_of(spaces[0])
+def _rollout_fields(batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None) -> dict[str, Field | None]:
+    """Return the dtype and shape of one step of one env for each array, or None for an array that is not recorded."""
+    observation_space, action_space = spaces
+    observations = field_of(observation_space)
     return {
         "observations": observations,
-        "actions": recorded_actions(spaces[1], policy),
+        "actions": recorded_action_field(action_space, policy),
         "log_probs": Field(np.dtype(np.float32)) if gives_log_probs(policy) else None,
         "rewards": batch.fields.rewards,
         "next_observations": observations,
@@ -41,43 +46,50 @@ def _rollout_fields(batch: Batch, spaces: tuple[Any, Any], policy: MLPPolicy | N
 
 
 class RolloutLayout:
-    """The arrays of a rollout in the kernel, for one kind of policy, in one env's observation and action `spaces`."""
+    """The shapes and dtypes of the arrays that the kernel fills for one kind of policy.
 
-    def __init__(self, batch: Batch, spaces: tuple[Any, Any], policy: MLPPolicy | None) -> None:
-        self._count, self.fields = batch.count, _rollout_fields(batch, spaces, policy)
+    `spaces` holds the observation space and the action space of a single env.
+    """
+
+    def __init__(self, batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None) -> None:
+        self._num_envs, self.fields = batch.count, _rollout_fields(batch, spaces, policy)
+        # The kernel writes these fields as structured arrays, which a rollout holds as dicts of plain arrays.
         self.records = {name: field for name, field in self.fields.items() if field and field.dtype.names}
         self._trees = {name: field and parts_by_name(field) for name, field in self.fields.items()}
-        self._trees["extras"] = {name: tree for name in _AMONG_EXTRAS if (tree := self._trees.pop(name))}
-        self._parts = _by_path(self._trees)
+        self._trees["extras"] = {name: tree for name in _EXTRAS_FIELDS if (tree := self._trees.pop(name))}
+        self._leaves = _leaves_by_path(self._trees)
         self._is_flat = not (self.records or self._trees["extras"])
-        self.spares = Spares()
+        self.buffers = BufferCache()
 
     def arrays(self, steps: int, out: Rollout | None) -> dict[str, Any]:
-        """Those of `out`, once checked, or else new ones."""
-        layouts = {path: part and part.layout(steps, self._count) for path, part in self._parts.items()}
+        """Return the arrays of a rollout by field name: those of `out` after checking them, or else new ones."""
+        layouts = {path: part and part.layout(steps, self._num_envs) for path, part in self._leaves.items()}
         what = f"a rollout of {steps} steps"
         if self._is_flat and (out is None or not out.extras):
-            return output_arrays(layouts, out, what, self.spares.array) | {"extras": {}}
+            return output_arrays(layouts, out, what, self.buffers.empty) | {"extras": {}}
         given = None
         if out is not None:
-            given = _by_path(arrays_of(out))
+            given = _leaves_by_path(arrays_of(out))
             for path in sorted(given.keys() ^ layouts.keys()):
                 raise ValueError(f"out {'has' if path in given else 'lacks'} {path}, unlike this rollout")
-        arrays = output_arrays(layouts, given and SimpleNamespace(**given), what, self.spares.array)
+        arrays = output_arrays(layouts, given and SimpleNamespace(**given), what, self.buffers.empty)
         filled = (array for array in arrays.values() if array is not None)
         return map_tree(lambda _: next(filled), self._trees)
 
 
-def _by_path(tree: Any, path: str = "") -> dict[str, Any]:
-    """The leaves of nested dicts, by names such as "info['cash']"."""
+def _leaves_by_path(tree: Any, path: str = "") -> dict[str, Any]:
+    """Return the leaves of nested dicts as one flat dict, with keys such as `info['cash']`."""
     if not isinstance(tree, dict):
         return {path: tree}
-    children = (_by_path(child, f"{path}[{key!r}]" if path else key) for key, child in tree.items())
+    children = (_leaves_by_path(child, f"{path}[{key!r}]" if path else key) for key, child in tree.items())
     return {name: leaf for child in children for name, leaf in child.items()}
 
 
 class KernelStepper:
-    """Runs a stack of envs in the kernel. It keeps what it can from call to call, since that is most of a short one."""
+    """A stepper that runs widestep envs, their wrappers and a policy for many steps in one call of the kernel.
+
+    It caches the layouts and the bound policy, because preparing them would take most of a short rollout's time.
+    """
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self._spaces = stack, stack.spaces()
@@ -85,37 +97,43 @@ class KernelStepper:
         self._bound: tuple[MLPPolicy | None, engine.BoundPolicy] | None = None
 
     def layout(self, policy: MLPPolicy | None) -> RolloutLayout:
-        if any(map(operator.is_not, spaces := self._stack.spaces(), self._spaces)):  # parameters have moved them
+        """Return the layout of this policy's rollouts."""
+        # Changing the envs' parameters can replace their spaces, which makes everything in the caches stale.
+        if any(map(operator.is_not, spaces := self._stack.spaces(), self._spaces)):
             self._layouts, self._bound, self._spaces = {}, None, spaces
         if (kind := (policy is None, gives_log_probs(policy))) not in self._layouts:
             self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy)
         return self._layouts[kind]
 
     def collect(self, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]) -> np.ndarray:
-        """Fill a rollout's arrays, and carry the running `returns` on. The result has each ended episode's return."""
+        """Fill a rollout's arrays, and update the (N,) running `returns` in place.
+
+        The result is a (T, N) array that holds each episode's return at the step where it ended.
+        """
         stack, layout, shape = self._stack, self.layout(policy), arrays["rewards"].shape
-        scratch = layout.spares.array
+        scratch = layout.buffers.empty
         records = {name: scratch(f"{name} as records", field.layout(*shape)) for name, field in layout.records.items()}
         trees = arrays | arrays["extras"]
         filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
         filled["episode_returns"] = scratch("episode_returns", (shape, np.float64))
         filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if stack.repeats > 1 else None
         plan = stack.plan(learns=True)
-        envs, bound, wrapping = self._job(plan, policy)
-        engine.collect(envs, bound, wrapping, shape[0], returns, **filled)
+        envs, bound, wrappers = self._kernel_arguments(plan, policy)
+        engine.collect(envs, bound, wrappers, shape[0], returns, **filled)
         for name, array in records.items():
             _unpack_into(trees[name], array)
         flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
         stack.finish(plan, Outcome(arrays["rewards"], *flags, arrays["valid"] if taken is None else taken))
         return filled["episode_returns"]
 
-    def play(self, policy: MLPPolicy | None, steps: int) -> np.ndarray:
-        """The return of each env's running episode, played on a copy for at most so many steps."""
-        return engine.play_episodes(*self._job(self._stack.plan(learns=False), policy), steps)
+    def play_episodes(self, policy: MLPPolicy | None, steps: int) -> NDArray[np.float64]:
+        """Play the current episodes on a copy of the envs, for at most `steps` steps, and return their (N,) returns."""
+        return engine.play_episodes(*self._kernel_arguments(self._stack.plan(learns=False), policy), steps)
 
-    def _job(
+    def _kernel_arguments(
         self, plan: Plan, policy: MLPPolicy | None
     ) -> tuple[engine.Engine, engine.BoundPolicy, engine.PackedWrapping]:
+        """Return the envs, the policy and the wrappers as the compiled objects that the kernel takes."""
         envs = self._stack.batch.engine
         if self._bound is None or self._bound[0] is not policy:
             self._bound = policy, bind_policy(policy, *self._spaces, envs.threads)
@@ -127,6 +145,7 @@ class KernelStepper:
 
 
 def _unpack_into(tree: Any, records: np.ndarray) -> None:
+    """Copy each member of a structured array into the array of the same name in nested dicts."""
     if isinstance(tree, dict):
         for name, child in tree.items():
             _unpack_into(child, records[name])

@@ -1,4 +1,4 @@
-"""Collects in the background while the learner works."""
+"""Defines `prefetch`, which collects rollouts on background threads while the learner works."""
 
 import itertools
 import os
@@ -8,22 +8,47 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._rollouts.rollout import Rollout
 
-_PATIENCE = 0.05  # seconds between looks at the stop flag
+_POLL_SECONDS = 0.05  # A waiting consumer checks this often whether the stream has been closed.
+
+
+class _Collector(Protocol):
+    """Anything that collects rollouts, such as `widestep.Collector` or `widestep.distributed.Collector`."""
+
+    def collect(self, steps: int, /) -> Rollout: ...
 
 
 def prefetch(
-    collectors: Mapping[str, Any], steps: int = 128, depth: int = 2
+    collectors: Mapping[str, _Collector], steps: int = 128, depth: int = 2
 ) -> AbstractContextManager[Iterator[tuple[str, Rollout]]]:
-    """Run each named collector on a thread of its own, and give an endless stream of (name, rollout).
+    """Run each collector on a thread of its own, and stream the rollouts as they become ready.
 
-    A collector is at most `depth` rollouts ahead of the consumer, counting the one that it is working on. Its
-    exception is raised in the consumer. Leaving the block lets running rollouts end, and joins the threads.
+    Args:
+        collectors: One or more collectors, by name.
+        steps: The number of steps of each env in a rollout.
+        depth: How many rollouts a collector may be ahead of the consumer, counting the one that it is working on.
+
+    Returns:
+        A context manager that gives an endless iterator of (name, rollout). If a collector raises an exception, the
+        iterator raises it too. Leaving the block waits for the running rollouts, drops the unread ones and joins the
+        threads.
+
+    Raises:
+        TypeError: If `collectors` is not a dict of one or more collectors, or `steps` or `depth` is not an integer.
+        ValueError: If a collector appears twice, or `steps` or `depth` is below 1.
+
+    Example:
+        >>> import widestep
+        >>> collector = widestep.Collector(widestep.make_vec("CartPole-v1", 8), seed=0)
+        >>> with widestep.prefetch({"pole": collector}, steps=16) as stream:
+        ...     name, rollout = next(stream)
+        >>> name, rollout.batch_shape
+        ('pole', (16, 8))
     """
     if not isinstance(collectors, Mapping) or not collectors:
         raise TypeError("collectors must be a dict of one or more collectors by name")
@@ -32,11 +57,11 @@ def prefetch(
             raise TypeError(f"collectors[{name!r}] must be a collector, not {type(collector).__name__}")
     if len(set(map(id, collectors.values()))) < len(collectors):
         raise ValueError("collectors holds the same collector twice")
-    return _running(dict(collectors), whole_number(steps, "steps", 1), whole_number(depth, "depth", 1))
+    return _open_stream(dict(collectors), whole_number(steps, "steps", 1), whole_number(depth, "depth", 1))
 
 
 @contextmanager
-def _running(collectors: dict[str, Any], steps: int, depth: int) -> Iterator[Iterator[tuple[str, Rollout]]]:
+def _open_stream(collectors: dict[str, _Collector], steps: int, depth: int) -> Iterator[Iterator[tuple[str, Rollout]]]:
     stream = _Stream(collectors, steps, depth)
     threads = [
         threading.Thread(target=stream.fill, args=(name,), name=f"prefetch {name}", daemon=True) for name in collectors
@@ -53,27 +78,35 @@ def _running(collectors: dict[str, Any], steps: int, depth: int) -> Iterator[Ite
 
 @dataclass
 class _Result:
+    """A rollout, or the exception that a collector raised, which is waiting for the consumer."""
+
     name: str
-    outcome: Rollout | BaseException
-    made_room: bool = False
+    value: Rollout | BaseException
+    permit_given: bool = False  # This keeps a retry after Ctrl-C from giving the collector a second permit.
 
 
 class _Stream(Iterator[tuple[str, Rollout]]):
-    """Ctrl-C would end a generator, and could leave a Semaphore or an Event locked. SimpleQueue is compiled."""
+    """An iterator over the rollouts of several collector threads, which stays usable after Ctrl-C.
 
-    def __init__(self, collectors: dict[str, Any], steps: int, depth: int) -> None:
+    It is not a generator, because Ctrl-C would end one. It signals through SimpleQueues, which are compiled, because
+    Ctrl-C could leave a Semaphore or an Event locked.
+    """
+
+    def __init__(self, collectors: dict[str, _Collector], steps: int, depth: int) -> None:
         self._collectors, self._steps, self._depth = collectors, steps, depth
         self._ready: deque[_Result] = deque()
         self._arrivals: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._room: dict[str, queue.SimpleQueue[None]] = {name: queue.SimpleQueue() for name in collectors}
+        # A collector starts with `depth` rollouts, and needs a permit from the consumer for each further one.
+        self._permits: dict[str, queue.SimpleQueue[None]] = {name: queue.SimpleQueue() for name in collectors}
         self._closed = False
         self._process, self._guard = os.getpid(), Guard("stream")
 
     def fill(self, name: str) -> None:
+        """Run one collector until the stream is closed or the collector raises. This is the body of its thread."""
         try:
-            for made in itertools.count():
-                if made >= self._depth:
-                    self._room[name].get()
+            for collected in itertools.count():
+                if collected >= self._depth:
+                    self._permits[name].get()
                 if self._closed:
                     return
                 self._add(_Result(name, self._collectors[name].collect(self._steps)))
@@ -92,21 +125,22 @@ class _Stream(Iterator[tuple[str, Rollout]]):
         with self._guard():
             while not (self._ready or self._closed):
                 with suppress(queue.Empty):
-                    self._arrivals.get(timeout=_PATIENCE)
+                    self._arrivals.get(timeout=_POLL_SECONDS)
             if self._closed:
                 raise StopIteration
-            # A result stays in the line until the last moment, so that Ctrl-C does not lose it.
+            # A result stays in the queue until the last moment, so that Ctrl-C does not lose it.
             result = self._ready[0]
-            if isinstance(result.outcome, BaseException):
+            if isinstance(result.value, BaseException):
                 self.close()
-                raise result.outcome
-            if not result.made_room:
-                result.made_room = True
-                self._room[result.name].put(None)
+                raise result.value
+            if not result.permit_given:
+                result.permit_given = True
+                self._permits[result.name].put(None)
             del self._ready[0]
-            return result.name, result.outcome
+            return result.name, result.value
 
     def close(self) -> None:
+        """End the stream, and wake the threads that are waiting for a permit so that they can exit."""
         self._closed = True
-        for room in self._room.values():
-            room.put(None)
+        for permits in self._permits.values():
+            permits.put(None)

@@ -1,83 +1,109 @@
-"""Calls any policy from Python, and brings its answer into the form of the action space."""
+"""Calls any policy from Python, and converts what it returns into the form of the action space."""
 
 import copy
+import functools
 import inspect
 import itertools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
 
 from widestep._base.inputs import real_array
+from widestep._base.space_trees import is_nested, leaf_values, map_space
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds, philox_key
-from widestep._policy.mlp import (
-    MLPPolicy,
+from widestep._policy.in_envs import (
     act,
-    choose_among_allowed,
+    actions_for_envs,
     gives_log_probs,
-    knows_action_space,
-    require_fit,
-    taken_actions,
+    has_action_space,
+    require_spaces_match,
+    sample_allowed_actions,
 )
+from widestep._policy.mlp import MLPPolicy
 
+# A policy maps observations to `actions` or to `(actions, extras)`. None stands for the random policy.
 Policy = Callable[..., Any] | None
 
 
-def require_policy(envs: gymnasium.vector.VectorEnv, policy: Any) -> None:
+def require_policy(envs: gymnasium.vector.VectorEnv, policy: object) -> None:
+    """Raise TypeError if this is no policy, and ValueError if it is an `MLPPolicy` that does not suit the envs."""
     if isinstance(policy, MLPPolicy):
-        require_fit(policy, envs.single_observation_space, envs.single_action_space)
+        require_spaces_match(policy, envs.single_observation_space, envs.single_action_space)
     elif policy is not None and not callable(policy):
         raise TypeError(f"policy must be callable, or None for random actions, not {type(policy).__name__}")
 
 
 class PolicyCaller:
-    """It has the random numbers of an `MLPPolicy`, and of None, which stands for random actions."""
+    """An adapter that calls every kind of policy in the same way, for one vector env.
+
+    It supplies the random numbers for an `MLPPolicy` and for the random policy.
+    """
+
+    # Inspecting a signature is slow, so each of these keeps the last policy that was inspected, and the answer.
+    _inspected: tuple[Policy, bool] = None, False  # Does it have a parameter `action_mask`?
+    _inspected_hook: tuple[Policy, bool] = None, False  # Does its `on_episode_start` take one argument?
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
         self._envs = envs
         entropy = [one for one in seed if one is not None] or None if isinstance(seed, list) else seed
-        # Apart from the envs' own streams, which the same seed starts.
+        # The same seed starts the envs' random streams. The spawn key makes the policy's independent of those.
         self._seed = int(np.random.SeedSequence(entropy, spawn_key=(1,)).generate_state(1, np.uint64)[0])
         self._calls = itertools.count()
-        self._sampled: gymnasium.Space | None = None
-        self._inspected: tuple[Policy, bool] = None, False
+        self._sampled: Space | None = None  # The random policy samples from this copy of the batched action space.
 
     def call(
-        self, policy: Policy, observations: Any, masks: Any, *, begun: np.ndarray, ended: np.ndarray
+        self,
+        policy: Policy,
+        observations: Any,
+        masks: NDArray[np.bool_] | None,
+        *,
+        starting: NDArray[np.bool_],
+        ended: NDArray[np.bool_],
     ) -> tuple[Any, Any, dict[str, Any]]:
-        """The actions as the policy gave them, as the envs are to take them, and the policy's extras."""
-        if (tell := getattr(policy, "on_episode_start", None)) and begun.any() and _takes_a_mask(tell):
-            tell(begun)
-        actions, extras = self._choose(policy, map_tree(np.array, observations), masks, ended)  # a copy, to change
+        """Return the actions as the policy gave them, the actions to pass to the envs, and the policy's extras.
+
+        `starting` marks the envs that are on the first step of an episode, and `ended` those that await a reset.
+        """
+        if (hook := getattr(policy, "on_episode_start", None)) and starting.any() and self._can_call_hook(policy, hook):
+            hook(starting)
+        # The policy gets a copy of the observations, so that it is free to change them.
+        actions, extras = self._choose(policy, map_tree(np.array, observations), masks, ended)
         space = self._envs.single_action_space
-        taken = taken_actions(policy, space, actions) if type(policy) is MLPPolicy else _within(space, actions)
-        return actions, taken, extras
+        for_envs = actions_for_envs(policy, space, actions) if type(policy) is MLPPolicy else _clipped(space, actions)
+        return actions, for_envs, extras
 
-    def asks_for_masks(self, policy: Policy, masks: Any) -> bool:
-        if isinstance(policy, MLPPolicy) and not knows_action_space(policy):
+    def asks_for_masks(self, policy: Policy, masks: NDArray[np.bool_] | None) -> bool:
+        """Return True if the policy has opted in to the action masks of envs from other libraries."""
+        if isinstance(policy, MLPPolicy) and not has_action_space(policy):
             return False
-        return policy is not None and self._gets_masks(policy, masks)
+        return policy is not None and masks is not None and self._takes_action_mask(policy)
 
-    def _gets_masks(self, policy: Callable[..., Any], masks: Any) -> bool:
-        """A policy that has a parameter `action_mask` does. That of a PyTorch module would be on its `forward`."""
-        if masks is not None and policy is not self._inspected[0]:
-            try:
-                self._inspected = (
-                    policy,
-                    "action_mask" in inspect.signature(getattr(policy, "forward", policy)).parameters,
-                )
-            except (TypeError, ValueError):  # some built-in callables have no signature
-                self._inspected = policy, False
-        return masks is not None and self._inspected[1]
+    def _takes_action_mask(self, policy: Callable[..., Any]) -> bool:
+        if policy is not self._inspected[0]:
+            # A PyTorch module declares its parameters on `forward`.
+            self._inspected = policy, _has_parameter(getattr(policy, "forward", policy), "action_mask")
+        return self._inspected[1]
 
-    def _choose(self, policy: Policy, observations: Any, masks: Any, ended: np.ndarray) -> tuple[Any, dict[str, Any]]:
-        space, count = self._envs.single_action_space, self._envs.num_envs
+    def _can_call_hook(self, policy: Policy, hook: Callable[..., Any]) -> bool:
+        """Return False for an `on_episode_start` that cannot take a mask, and so serves some purpose of the user's."""
+        if policy is not self._inspected_hook[0]:
+            self._inspected_hook = policy, _takes_one_argument(hook)
+        return self._inspected_hook[1]
+
+    def _choose(
+        self, policy: Policy, observations: Any, masks: NDArray[np.bool_] | None, ended: NDArray[np.bool_]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Return the policy's actions and extras, as NumPy arrays with a row for each env."""
+        space, num_envs = self._envs.single_action_space, self._envs.num_envs
         key = philox_key(self._seed)
         if policy is None and masks is not None:
-            return choose_among_allowed(space, masks, key, next(self._calls), ended=ended), {}
+            return sample_allowed_actions(space, masks, key, next(self._calls), ended=ended), {}
         if policy is None:
             if self._sampled is None:
                 self._sampled = copy.deepcopy(self._envs.action_space)
@@ -96,29 +122,39 @@ class PolicyCaller:
             )
             return actions, {"log_probs": log_probs} if gives_log_probs(policy) else {}
 
-        result = policy(observations, action_mask=masks) if self._gets_masks(policy, masks) else policy(observations)
+        passes_masks = masks is not None and self._takes_action_mask(policy)
+        result = policy(observations, action_mask=masks) if passes_masks else policy(observations)
         actions, extras = result if _has_extras(result, space) else (result, {})
         extras = map_tree(_as_array, extras)
         for name, values in extras.items():
             for leaf in leaves(values):
-                if leaf.shape[:1] != (count,):
-                    raise ValueError(f"extras[{name!r}] has shape {leaf.shape}, but there are {count} envs")
-        return _shaped(space, actions, count), extras
+                if leaf.shape[:1] != (num_envs,):
+                    raise ValueError(f"extras[{name!r}] has shape {leaf.shape}, but there are {num_envs} envs")
+        return _checked_actions(space, actions, num_envs), extras
 
 
-def _takes_a_mask(method: Any) -> bool:
-    """A policy may have a method of that name for a purpose of its own."""
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
     try:
-        inspect.signature(method).bind(None)
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # Some built-in callables have no signature.
+        return False
+
+
+def _takes_one_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
     except TypeError:
         return False
-    except ValueError:  # some built-in callables have no signature
+    except ValueError:  # Some built-in callables have no signature.
         pass
     return True
 
 
-def _has_extras(result: Any, space: gymnasium.Space) -> bool:
-    """A pair that ends in a dict is (actions, extras), unless that is just what the space's actions look like."""
+def _has_extras(result: object, space: Space) -> bool:
+    """Return True if a policy's result is `(actions, extras)`.
+
+    Any pair that ends with a dict counts, unless the actions of the space have just that form.
+    """
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         return False
     last = space[1] if isinstance(space, spaces.Tuple) and len(space) == 2 else None
@@ -126,19 +162,19 @@ def _has_extras(result: Any, space: gymnasium.Space) -> bool:
 
 
 def _as_array(values: Any) -> np.ndarray:
+    """Return a NumPy copy of an array, a list, or a PyTorch tensor on any device."""
     return np.array(real_array(values.cpu(), "a tensor of the policy") if hasattr(values, "detach") else values)
 
 
-def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:
-    """A policy's actions as arrays of the batched space's shapes and, where that hides no bad action, its dtypes."""
-    if isinstance(space, spaces.Dict):
-        if not isinstance(actions, Mapping) or actions.keys() != space.keys():
-            raise ValueError(f"the policy must give a dict of actions with the keys {list(space)}")
-        return {key: _shaped(child, actions[key], num_envs) for key, child in space.items()}
-    if isinstance(space, spaces.Tuple):
-        if not isinstance(actions, tuple | list) or len(actions) != len(space):
-            raise ValueError(f"the policy must give a tuple of {len(space)} arrays of actions")
-        return tuple(_shaped(child, part, num_envs) for child, part in zip(space, actions, strict=True))
+def _checked_actions(space: Space, actions: Any, num_envs: int) -> Any:
+    """Return a policy's actions as arrays with the structure and shapes of the batched space, or raise ValueError."""
+    if not is_nested(space):
+        return _checked_leaf(space, actions, num_envs)
+    parts = leaf_values(space, actions, "the policy's actions")
+    return map_space(lambda leaf, path: _checked_leaf(leaf, parts[path], num_envs), space)
+
+
+def _checked_leaf(space: Space, actions: Any, num_envs: int) -> np.ndarray:
     shape = (num_envs, *(space.shape or ()))
     if isinstance(actions, tuple) and len(actions) != num_envs:
         raise ValueError(
@@ -146,20 +182,23 @@ def _shaped(space: gymnasium.Space, actions: Any, num_envs: int) -> Any:
             "as in (actions, {'log_probs': log_probs})"
         )
     array = _as_array(actions)
+    # A last axis of length 1 may be missing or added.
     if array.shape != shape and (*array.shape, 1) != shape and array.shape != (*shape, 1):
         raise ValueError(f"the policy gave actions of shape {array.shape}, but the envs take {shape}")
+    # A cast that could hide a bad action, such as from 0.9 to 0, is left out, so that the env can refuse the action.
     dtype = np.dtype(space.dtype)
     if np.can_cast(array.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
         array = array.astype(dtype, copy=False)
     return array.reshape(shape)
 
 
-def _within(space: gymnasium.Space, actions: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _within(child, actions[key]) for key, child in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_within, space, actions))
+def _clipped(space: Space, actions: Any) -> Any:
+    """Return checked actions with those of each floating-point `Box` clipped to its bounds."""
+    return map_space(lambda leaf, path: _clipped_leaf(leaf, functools.reduce(operator.getitem, path, actions)), space)
+
+
+def _clipped_leaf(space: Space, actions: np.ndarray) -> np.ndarray:
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        # An infinite action is a fault, and is left for the env to refuse.
+        # An infinite action is a fault of the policy, so it is left for the env to refuse.
         return np.where(np.isinf(actions), actions, np.clip(actions, space.low, space.high)).astype(space.dtype)
     return actions

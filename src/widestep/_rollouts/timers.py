@@ -1,4 +1,4 @@
-"""A tree of named timers."""
+"""Defines `Timers`, a tree of named timers that shows where a training loop spends its time."""
 
 import json
 import threading
@@ -11,33 +11,56 @@ from typing import Any
 
 
 class Timers:
-    """`with timers("name"):` times a block, as a child of the block that the same thread is already in.
+    """A tree of named timers, in which every node is itself a `Timers`.
 
-    `timers["name"]` is that child, itself a `Timers`, with `total` and `self_time` in seconds, and `count`.
+    `with timers("name"):` times a block. If the same thread is already inside another block, the new timer becomes a
+    child of that block's timer. `timers["name"]` returns a child, and iterating gives the children's names.
+
+    Attributes:
+        total: The seconds spent in this timer's blocks. For the root, it is the sum over the outermost blocks.
+        count: The number of this timer's blocks that have ended.
+        children: The child timers by name.
+
+    Example:
+        >>> import widestep
+        >>> timers = widestep.Collector(widestep.make_vec("CartPole-v1", 2)).timers
+        >>> with timers("learn"), timers("backward"):
+        ...     pass
+        >>> timers["learn"]["backward"].count
+        1
     """
 
     def __init__(self) -> None:
         self.total = 0.0
         self.count = 0
         self.children: dict[str, Timers] = {}
-        self._open: dict[int, _Block] = {}  # each thread's innermost block
+        self._open: dict[int, _Block] = {}  # This maps each thread to its innermost open block.
 
     @property
     def self_time(self) -> float:
-        """The part of `total` that is in no child."""
+        """Return the seconds of `total` that were not spent in any child."""
         return max(0.0, self.total - sum(child.total for child in list(self.children.values())))
 
     def __getitem__(self, name: str) -> "Timers":
+        """Return the child with this name, or raise KeyError if there is none."""
         return self.children[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(list(self.children))
 
     def child(self, name: str) -> "Timers":
-        """The child of this name, which is made if there is none."""
+        """Return the child with this name, and create it first if there is none."""
         return self.children.get(name) or self.children.setdefault(name, Timers())
 
     def __call__(self, name: str) -> AbstractContextManager[None]:
+        """Return a context manager that times its block. It also works as a decorator.
+
+        Args:
+            name: The timer's name.
+
+        Raises:
+            TypeError: If the name is not a string.
+        """
         if not isinstance(name, str):
             raise TypeError(f"a timer's name must be a string, not {name!r}")
         return _Block(self, name)
@@ -46,7 +69,14 @@ class Timers:
         return vars(self) | {"_open": {}}
 
     def merge(self, other: "Timers") -> None:
-        """Add another tree's times and counts to this one's."""
+        """Add the times and counts of another tree to those of this one.
+
+        Args:
+            other: The timers of another collector, which are left unchanged.
+
+        Raises:
+            TypeError: If `other` is not a `Timers`.
+        """
         if not isinstance(other, Timers):
             raise TypeError(f"merge takes another collector's timers, not {type(other).__name__}")
         self.total += other.total
@@ -59,15 +89,16 @@ class Timers:
         return {"total": self.total, "count": self.count, "self_time": self.self_time, "children": children}
 
     def to_json(self) -> str:
-        """Nested objects with the keys total, count, self_time and children."""
+        """Return the tree as JSON, in which each timer has the keys "total", "count", "self_time" and "children"."""
         return json.dumps(self._as_dict(), indent=2)
 
 
 class _WatchedExit:
-    """An `__exit__` method, of which the block keeps a weak reference to the copy that `with` holds.
+    """A decorator for `__exit__` that lets a block find out whether its `with` statement has ended.
 
-    Ctrl-C can strike before the first line of `__exit__`. That the statement has let go of it then shows that the
-    block is over, so that later ones are not taken for its children.
+    Ctrl-C can arrive before the first line of `__exit__`, and the block then stays registered as open. A `with`
+    statement holds the bound `__exit__` method for as long as it runs, so the block keeps a weak reference to that
+    method. Once the reference is dead, the block is over, and later blocks do not become its children.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -82,18 +113,22 @@ class _WatchedExit:
 
 
 class _Block(ContextDecorator):
-    held_exit: Callable[[], object] | None = None  # ExitStack takes the method from the class
+    """One timed `with` block."""
+
+    # This stays None under an ExitStack, which takes `__exit__` from the class and not from the instance.
+    held_exit: Callable[[], object] | None = None
 
     def __init__(self, root: Timers, name: str) -> None:
         self._root, self._name = root, name
 
     def _recreate_cm(self) -> "_Block":
-        """For each call of a decorated function."""
+        """Return a new block. `ContextDecorator` asks for one on each call of a decorated function."""
         return _Block(self._root, self._name)
 
     def __enter__(self) -> None:
         self._thread = threading.get_ident()
         outer = self._root._open.get(self._thread)
+        # Skip any blocks that Ctrl-C left open, as `_WatchedExit` explains.
         while outer is not None and outer.held_exit is not None and outer.held_exit() is None:
             outer = outer._outer
         self._outer: _Block | None = outer
