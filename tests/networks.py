@@ -1,4 +1,4 @@
-"""Random networks, and what they compute in plain NumPy."""
+"""Makes random networks for tests, and computes their outputs in plain NumPy as a reference."""
 
 import itertools
 
@@ -9,6 +9,7 @@ import widestep
 
 
 def random_layers(sizes, members=None, seed=0):
+    """Return float32 (W, b) pairs for these layer sizes, with a leading axis if there are `members`."""
     rng, lead = np.random.default_rng(seed), () if members is None else (members,)
     return [
         (
@@ -20,7 +21,7 @@ def random_layers(sizes, members=None, seed=0):
 
 
 def forward(layers, observations):
-    """The float64 outputs of a tanh network, for (..., N, in) observations."""
+    """Return the float64 outputs of a tanh network, for (..., N, in) observations."""
     values = np.asarray(observations, np.float64)
     for index, (weight, bias) in enumerate(layers):
         if weight.ndim == 3:
@@ -35,7 +36,7 @@ def log_softmax(logits):
 
 
 def policy_for(envs, members=None, deterministic=False, seed=0):
-    """A small random policy that fits the envs, and its layers."""
+    """Return a small policy with random weights that fits the envs, and its layers."""
     space = envs.single_action_space
     discrete = isinstance(space, gymnasium.spaces.Discrete)
     sizes = [envs.single_observation_space.shape[0], 9, space.n if discrete else space.shape[0]]

@@ -1,3 +1,6 @@
+"""Tests that `Collector` records what the envs do, both in the kernel and from Python."""
+
+import inspect
 import sys
 import threading
 
@@ -37,7 +40,7 @@ def assert_equal_fields(found, expected):
 
 
 def replay(envs, mode, seed, all_actions):
-    """The fields that these actions must give, and the (return, length) of each episode that ends."""
+    """Step the envs with these actions, and return the rollout's fields and each ended episode's (return, length)."""
     observations, _ = envs.reset(seed=seed)
     count, space, rows, episodes = envs.num_envs, envs.single_action_space, [], []
     valid, steps, returns = np.ones(count, bool), np.zeros(count, np.int32), np.zeros(count)
@@ -62,9 +65,9 @@ def check_against_replay(collector, rollouts, twin, mode):
     expected, episodes = replay(twin, mode, 4, found["actions"])
     assert_equal_fields(found, expected)
     returns, lengths = episodes.T
-    figures = {f"return_{name}": getattr(returns, name)() for name in ("mean", "std", "min", "max")}
+    metrics = {f"return_{name}": getattr(returns, name)() for name in ("mean", "std", "min", "max")}
     counts = {"episodes": len(returns), "steps": expected["valid"].sum(), "length_mean": lengths.mean()}
-    assert collector.stats.summary() == pytest.approx(figures | counts, rel=1e-12, abs=1e-12)
+    assert collector.stats.summary() == pytest.approx(metrics | counts, rel=1e-12, abs=1e-12)
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
@@ -93,7 +96,7 @@ def test_other_vector_envs_equal_a_replay_in_gymnasium(kind, task, mode):
     ours = widestep.make_vec(task, 3, exact=True, autoreset_mode=mode, max_episode_steps=17, copy=kind == "exact")
     envs = theirs(kind) if "sync" in kind else wrappers.DictInfoToList(ours) if kind == "wrapped" else ours
     twin = theirs("sync")
-    theirs("sync", "SameStep" if mode == "NextStep" else "NextStep")  # may overwrite the others' metadata
+    theirs("sync", "SameStep" if mode == "NextStep" else "NextStep")  # This may overwrite the other envs' metadata.
     network, _ = policy_for(envs)
     collector, rollouts = Collector(envs, seed=4), []
     for policy in (None, network, network.__call__):
@@ -119,9 +122,9 @@ def test_actions_and_log_probs_are_the_networks(wrap, engine, members):
     rollout = Collector(envs, policy, seed=0).collect(40)
     noise = (rollout.actions - forward(layers, rollout.observations))[..., 0] / np.exp(0.5)
     np.testing.assert_allclose(rollout.log_probs, -(noise**2) / 2 - 0.5 - np.log(2 * np.pi) / 2, rtol=0, atol=1e-4)
-    assert np.abs(rollout.actions).max() > 2  # stored as drawn
+    assert np.abs(rollout.actions).max() > 2  # The samples are recorded before clipping.
     assert np.mean(noise**2) == pytest.approx(1, abs=0.06)
-    assert np.abs(np.corrcoef(noise) - np.eye(40)).max() < 5 / 300**0.5  # no step repeats another's draws
+    assert np.abs(np.corrcoef(noise) - np.eye(40)).max() < 5 / 300**0.5  # No step repeats another's noise.
 
 
 @pytest.mark.parametrize("task", ["MountainCar-v0", "Pendulum-v1"])
@@ -129,7 +132,7 @@ def test_random_actions_are_uniform(task):
     actions = Collector(widestep.make_vec(task, 300), seed=0).collect(100).actions
     counts, _ = np.histogram(actions, 3, (-2, 2) if task == "Pendulum-v1" else (0, 2))
     assert counts.sum() == 30_000
-    assert ((counts - 10_000) ** 2 / 10_000).sum() < 18.4  # chi-squared(2) at p = 1e-4
+    assert ((counts - 10_000) ** 2 / 10_000).sum() < 18.4  # This is chi-squared(2) at p = 1e-4.
 
 
 @pytest.mark.parametrize("members", [None, 7])
@@ -156,7 +159,7 @@ def test_the_kernel_does_not_return_to_python():
 
 
 class Counter(gymnasium.Env):
-    """Counts to a random end, and echoes its last action."""
+    """An env that counts up to a random limit, and includes its last action in the observation."""
 
     action_space = spaces.Dict(push=spaces.Box(-1, 1, (2,)), pick=spaces.Tuple([spaces.Discrete(3, start=1)]))
     observation_space = spaces.Dict(count=spaces.Discrete(9), last=action_space)
@@ -192,6 +195,42 @@ def test_dict_observations_and_actions(vector, mode, random):
     np.testing.assert_array_equal(after["last"]["pick"][0][valid], rollout.actions["pick"][0][valid])
     if not random:
         np.testing.assert_array_equal(rollout.extras["seen"]["count"], rollout.observations["count"])
+
+
+@pytest.mark.parametrize(
+    ("actions", "words"),
+    [
+        ({"push": np.zeros((3, 2))}, r"actions must be a dict with the keys \['p"),
+        ({"push": np.zeros((3, 2)), "pick": np.ones(3, int)}, r"actions\['pick'\] must be a tuple of 1"),
+    ],
+)
+def test_nested_actions_of_the_wrong_structure_are_refused(actions, words):
+    with pytest.raises(ValueError, match=words):
+        Collector(SyncVectorEnv([Counter] * 3), lambda _: actions).collect(1)
+
+
+def test_on_episode_start_is_inspected_once_for_each_policy(monkeypatch):
+    class Recurrent:
+        starts = 0
+
+        def on_episode_start(self, mask):
+            self.starts += 1
+
+        def __call__(self, observations):
+            return [0, 1]
+
+    class Unrelated(Recurrent):
+        def on_episode_start(self):
+            pytest.fail("it was called")
+
+    collector = Collector(widestep.make_vec("CartPole-v1", 2, max_episode_steps=1, autoreset_mode="SameStep"))
+    policies, inspected, signature = [Recurrent(), Unrelated(), Recurrent()], [], inspect.signature
+    monkeypatch.setattr(inspect, "signature", lambda function: inspected.append(function) or signature(function))
+    for policy in policies:
+        collector.set_policy(policy)
+        collector.collect(5)
+    assert inspected == [policy.on_episode_start for policy in policies]
+    assert [policy.starts for policy in policies] == [5, 0, 5]
 
 
 def test_wrappers_are_stepped_through():

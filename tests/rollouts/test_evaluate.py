@@ -1,3 +1,5 @@
+"""Tests that `evaluate` gives the same returns as a plain loop over `step`."""
+
 import gymnasium
 import numpy as np
 import pytest
@@ -25,7 +27,7 @@ def plain_loop(envs, policy, seed):
 @pytest.mark.parametrize("members", [None, 37])
 def test_equals_a_plain_loop(task, engine, members, monkeypatch):
     envs = widestep.make_vec(task, 301, max_episode_steps=80, **engine)
-    monkeypatch.setenv("WIDESTEP_BACKEND", envs.backend)  # for the direct calls
+    monkeypatch.setenv("WIDESTEP_BACKEND", envs.backend)  # Direct calls must use the same backend as the envs.
     policy, _ = policy_for(envs, members, deterministic=True)
     np.testing.assert_array_equal(widestep.evaluate(envs, policy, seed=3), plain_loop(envs, policy, 3), strict=True)
 

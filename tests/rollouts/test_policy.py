@@ -1,3 +1,5 @@
+"""Tests the outputs, sampling, argument checks, populations and copies of `MLPPolicy`."""
+
 import copy
 import math
 import pickle
@@ -63,13 +65,13 @@ def test_a_deterministic_policy_takes_the_first_largest_logit():
 @pytest.mark.parametrize("offset", [0, 1000])
 def test_categorical_draws_follow_the_softmax_independently(offset):
     logits, count = np.array([-200, 0.5, -1, 2, -200, 0, -200]), 200_000
-    policy, chances = constant(logits + offset), np.exp(log_softmax(logits))
+    policy, probs = constant(logits + offset), np.exp(log_softmax(logits))
     first, second = policy(np.zeros((count, 1))), policy(np.zeros((count, 1)))
-    for one, other in [(first, second), (first[::2], first[1::2])]:  # across calls, and across envs
-        expected = len(one) * np.outer(chances, chances).ravel()
+    for one, other in [(first, second), (first[::2], first[1::2])]:  # Compare across calls and across envs.
+        expected = len(one) * np.outer(probs, probs).ravel()
         found, possible = np.bincount(one * 7 + other, minlength=49), expected > 1
         assert not found[~possible].any()
-        assert ((found - expected) ** 2 / expected)[possible].sum() < 44.3  # chi-squared(15) at p = 1e-4
+        assert ((found - expected) ** 2 / expected)[possible].sum() < 44.3  # This is chi-squared(15) at p = 1e-4.
 
 
 @pytest.mark.usefixtures("backend")
@@ -262,17 +264,17 @@ def test_a_member_keeps_the_class_and_a_file_warns_that_it_does_not(tmp_path):
         Scaled(10).save(tmp_path / "policy.npz")
 
 
-SQUARES = [([[1e30], [1e30]], [0, 0]), ([[1e30, 1e30]] * 2, [0, 0])]  # overflows for an input above 0
+HUGE_LAYERS = [([[1e30], [1e30]], [0, 0]), ([[1e30, 1e30]] * 2, [0, 0])]  # These overflow for any input above 0.
 
 
 @pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(
     "keywords",
     [
-        {"layers": SQUARES},
-        {"layers": SQUARES, "deterministic": True},
-        {"layers": SQUARES, "log_std": 0, "squash": True},
-        {"layers": [([weight] * 3, [bias] * 3) for weight, bias in SQUARES], "epsilon": 1},
+        {"layers": HUGE_LAYERS},
+        {"layers": HUGE_LAYERS, "deterministic": True},
+        {"layers": HUGE_LAYERS, "log_std": 0, "squash": True},
+        {"layers": [([weight] * 3, [bias] * 3) for weight, bias in HUGE_LAYERS], "epsilon": 1},
         {"layers": [([[1e30], [0]], B), (np.eye(2), B)], "layer_norm": [(B + 1, B)]},
         {"layers": [([[0], [100]], B)], "log_std": "outputs"},
     ],

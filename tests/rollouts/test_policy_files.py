@@ -1,4 +1,4 @@
-"""Policies that were stored, and seeds that were used, act as they did."""
+"""Tests that stored policies, and seeds from earlier releases, still give the same actions."""
 
 import hashlib
 import pickle
@@ -13,7 +13,7 @@ from widestep._base.files import parts_of, rebuild
 
 
 def digest_of_draws(members):
-    """With zero weights, so that no backend's fused multiply-adds can matter."""
+    """Return a hash of sampled actions. The weights are zero, so that fused multiply-adds cannot change it."""
     digest, lead = hashlib.sha256(), () if members is None else (members,)
     for task, inputs, outputs, log_std in [("Acrobot-v1", 6, 3, None), ("Pendulum-v1", 3, 1, -0.3)]:
         bias = np.arange(outputs * (members or 1)).reshape(*lead, outputs) % 7 / 4
@@ -33,7 +33,7 @@ def test_draws_are_those_of_the_first_release(backend, monkeypatch, members, dig
 
 
 def with_everything():
-    """What policy-2.npz holds."""
+    """Return the policy that policy-2.npz holds, which uses nearly every option."""
     weights = np.arange(36).reshape(2, 18) % 7 / 4 - 0.75
     policy = widestep.MLPPolicy(
         [(weights[:, :6].reshape(2, 3, 2), weights[:, 6:9]), (weights[:, 9:15].reshape(2, 2, 3), weights[:, 15:17])],

@@ -1,4 +1,4 @@
-"""Networks and random actions in every kind of space, with masks and epsilon: called directly, and in rollouts."""
+"""Tests MLP and random policies in every kind of space, with masks and epsilon, in direct calls and in rollouts."""
 
 import functools
 
@@ -23,19 +23,19 @@ def constant(outputs, **keywords):
     return MLPPolicy([(np.zeros((len(outputs), 1)), outputs)], seed=0, **keywords)
 
 
-def chances(logits, masks, choices, deterministic):
-    """For each component, (..., choices) of the network and of chance; a mixture is over whole actions."""
+def component_probs(logits, masks, choices, deterministic):
+    """Yield each component's (..., choices) probabilities under the network and under the random policy."""
     for part, allowed in zip(*(np.split(array, np.cumsum(choices)[:-1], -1) for array in (logits, masks)), strict=True):
         masked = np.where(allowed, part, -np.inf)
         own = np.eye(part.shape[-1])[masked.argmax(-1)] if deterministic else np.exp(log_softmax(masked))
         yield own, allowed / allowed.sum(-1, keepdims=True)
 
 
-def chance_of(indices, logits, masks, choices, epsilon=0.0, deterministic=False):
-    """Of (N, components) indices."""
+def action_probs(indices, logits, masks, choices, epsilon=0.0, deterministic=False):
+    """Return the probabilities of (N, components) actions. Epsilon mixes whole actions, not single components."""
     rows, own, uniform = np.arange(len(indices)), 1 - epsilon, epsilon
-    for k, (by_network, by_chance) in enumerate(chances(logits, masks, choices, deterministic)):
-        own, uniform = own * by_network[rows, indices[:, k]], uniform * by_chance[rows, indices[:, k]]
+    for k, (by_network, by_random) in enumerate(component_probs(logits, masks, choices, deterministic)):
+        own, uniform = own * by_network[rows, indices[:, k]], uniform * by_random[rows, indices[:, k]]
     return own + uniform
 
 
@@ -48,13 +48,15 @@ def test_choices_come_as_often_as_they_should(backend, monkeypatch, epsilon, det
     policy = constant(logits, action_space=space, epsilon=epsilon, deterministic=deterministic)
     actions = policy(np.zeros((count, 1)), np.tile(mask, (count, 1)))
     every = np.argwhere(np.ones(space.nvec))
-    expected = count * chance_of(
+    expected = count * action_probs(
         every, *(np.tile(row, (12, 1)) for row in (logits, mask)), [4, 3], epsilon, deterministic
     )
     found, possible = np.bincount((actions - space.start) @ [3, 1], minlength=12), expected > 0
     assert actions.dtype == np.int8
     assert not found[~possible].any()
-    assert ((found - expected)[possible] ** 2 / expected[possible]).sum() < 25.7  # chi-squared(5) at p = 1e-4
+    assert (
+        (found - expected)[possible] ** 2 / expected[possible]
+    ).sum() < 25.7  # The limit is chi-squared(5), p = 1e-4.
 
 
 @settings(max_examples=60)
@@ -191,7 +193,7 @@ def show_one(s, p, out):
 
 
 def allow_some(s, p, out):
-    """Nothing, once the episode is over."""
+    """Allow some choices while the episode runs, and none once it is over."""
     if not s.over:
         out[:] = s.dice > 1
         out[s.dice[7]] = out[3 + s.dice[0]] = True
@@ -199,7 +201,7 @@ def allow_some(s, p, out):
 
 @functools.cache
 def dice_task(name):
-    """Its info has the action that it was given."""
+    """Register a task whose info reports the action that it was given, and return its id."""
     observation_space, observe, action_space, action_mask = {
         "Orders": (EVERYTHING, show_everything, ORDERS, allow_some),
         "Switches": (Discrete(3), show_one, MultiBinary(2), None),
@@ -223,7 +225,7 @@ def dice_task(name):
 
 
 def flat_rows(space, observations):
-    """(T, N, flatdim), by Gymnasium."""
+    """Return the observations with shape (T, N, flatdim), as Gymnasium flattens them."""
     if isinstance(space, Dict):
         return np.concatenate([flat_rows(child, observations[key]) for key, child in space.items()], -1)
     return np.array([[flatten(space, one) for one in row] for row in observations], np.float64)
@@ -241,7 +243,7 @@ def test_log_probs_are_of_the_masked_distribution(path, backend, members, epsilo
     rollout = Collector(envs, policy, seed=0).collect(5)
     valid, logits = rollout.valid, forward(layers, flat_rows(EVERYTHING, rollout.observations))
     indices, masks = rollout.actions[valid] - ORDERS.start, rollout.action_masks
-    expected = chance_of(indices, logits[valid], masks[valid], ORDERS.nvec, epsilon, deterministic)
+    expected = action_probs(indices, logits[valid], masks[valid], ORDERS.nvec, epsilon, deterministic)
     np.testing.assert_allclose(rollout.log_probs[valid], np.log(expected), atol=1e-4)
     np.testing.assert_array_equal(rollout.info["taken"][valid], rollout.actions[valid])
     assert not masks[~valid].any(1).all()
@@ -301,6 +303,6 @@ def test_gymnasiums_taxi():
     envs, layers = gymnasium.make_vec(name, 4, vectorization_mode="sync"), random_layers((500, 6))
     rollout = Collector(envs, MLPPolicy(layers, action_space=envs.single_action_space), seed=0).collect(50)
     logits, masks = forward(layers, np.eye(500)[rollout.observations.ravel()]), rollout.action_masks.reshape(-1, 6)
-    expected = chance_of(rollout.actions.reshape(-1, 1), logits, masks, [6])
+    expected = action_probs(rollout.actions.reshape(-1, 1), logits, masks, [6])
     np.testing.assert_allclose(rollout.log_probs.ravel(), np.log(expected), atol=1e-4)
     assert not masks.all()

@@ -1,4 +1,4 @@
-"""Policies against PyTorch: its layers, its distributions, and the ways in and out."""
+"""Tests `MLPPolicy` against PyTorch's layers and distributions, and tests the conversions in both directions."""
 
 import copy
 
@@ -101,7 +101,7 @@ def test_from_torch_takes_subclasses_and_parametrizations_that_compute_the_same(
 
 
 def clipped(module, inputs, outputs):
-    """A hook that shows only on large outputs."""
+    """Clamp the outputs. As a hook, this changes only large ones."""
     return outputs.clamp(-100, 100)
 
 
@@ -211,7 +211,7 @@ def test_log_probs_are_of_the_mixture_with_uniform_actions(squash, epsilon):
     assert_close(rollout.log_probs[0], ((1 - epsilon) * own.log_prob(actions).exp() + epsilon * uniform).log())
 
 
-LEAVING = {
+EXPORT_CASES = {
     "indices": (3, {}),
     "discrete": (3, {"action_space": Discrete(3, start=-1), "epsilon": 0.5}),
     "multi_discrete": (9, {"action_space": MultiDiscrete([[2, 3], [3, 1]], np.int32, start=[[0, 5], [-2, 0]])}),
@@ -224,8 +224,8 @@ LEAVING = {
 }
 
 
-def leaving(name, **changes):
-    outputs, keywords = LEAVING[name]
+def policy_to_export(name, **changes):
+    outputs, keywords = EXPORT_CASES[name]
     rng = np.random.default_rng(0)
     return MLPPolicy(
         random_layers((6, 8, 8, outputs)),
@@ -236,10 +236,10 @@ def leaving(name, **changes):
     )
 
 
-@pytest.mark.parametrize("name", LEAVING)
+@pytest.mark.parametrize("name", EXPORT_CASES)
 def test_to_torch_gives_the_deterministic_actions(name):
     inputs, generator = observations(100, 2, 3), torch.get_rng_state()
-    module, expected = leaving(name).to_torch(), leaving(name, deterministic=True, epsilon=0)(inputs)
+    module, expected = policy_to_export(name).to_torch(), policy_to_export(name, deterministic=True, epsilon=0)(inputs)
     assert torch.equal(generator, torch.get_rng_state())
     for actions in (
         outputs_of(module, inputs),
@@ -251,12 +251,14 @@ def test_to_torch_gives_the_deterministic_actions(name):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_onnx_runtime_gives_them_too():
-    name = "multi_discrete"  # docs/policies.md exports continuous actions
+    name = "multi_discrete"  # The sample in docs/policies.md already exports continuous actions.
     runtime, inputs = pytest.importorskip("onnxruntime"), observations(100, 2, 3)
-    exported = torch.onnx.export(leaving(name).to_torch(), (torch.zeros(2, 2, 3),), dynamic_shapes=[{0: "batch"}])
+    exported = torch.onnx.export(
+        policy_to_export(name).to_torch(), (torch.zeros(2, 2, 3),), dynamic_shapes=[{0: "batch"}]
+    )
     session = runtime.InferenceSession(exported.model_proto.SerializeToString())
     (actions,) = session.run(None, {session.get_inputs()[0].name: inputs})
-    assert_close(actions, leaving(name, deterministic=True)(inputs))
+    assert_close(actions, policy_to_export(name, deterministic=True)(inputs))
 
 
 @pytest.mark.parametrize(
@@ -269,12 +271,12 @@ def test_a_policy_that_knows_its_observation_space_takes_its_members(space, tmp_
     rows = np.float32([flatten(space, one) for one in iterate(batched, members)])
     plain = MLPPolicy(random_layers((rows.shape[1], 2)), log_std=0, deterministic=True)
     with_observation_space(plain, space).save(tmp_path / "policy.npz")
-    told = widestep.load(tmp_path / "policy.npz")
+    loaded = widestep.load(tmp_path / "policy.npz")
     tensors = {key: torch.tensor(part) for key, part in members.items()} if isinstance(space, Dict) else None
     for inputs in (members, rows):
-        assert_close(told(inputs), plain(rows))
+        assert_close(loaded(inputs), plain(rows))
         assert_close(
-            told.to_torch()(tensors if isinstance(inputs, dict) else torch.tensor(inputs)).detach(), plain(rows)
+            loaded.to_torch()(tensors if isinstance(inputs, dict) else torch.tensor(inputs)).detach(), plain(rows)
         )
 
 
@@ -302,6 +304,6 @@ class Converting(nn.Sequential):
 )
 def test_hooks_and_forwards_that_change_no_output_are_taken(make):
     network, inputs = make(), torch.randn(20, 3, generator=torch.Generator().manual_seed(0))
-    network.load_state_dict(make().state_dict())  # which leaves weight_norm's `weight` stale
+    network.load_state_dict(make().state_dict())  # This leaves weight_norm's `weight` stale.
     policy = MLPPolicy.from_torch(network, deterministic=True)
     np.testing.assert_allclose(policy(inputs), network(inputs).detach(), atol=1e-5)

@@ -1,3 +1,5 @@
+"""Tests the order, the depth limit, the errors and the shutdown of `prefetch`."""
+
 import itertools
 import sys
 import threading

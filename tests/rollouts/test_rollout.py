@@ -1,3 +1,5 @@
+"""Tests the advantages, stacking and tensor conversion of `Rollout`."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -111,6 +113,6 @@ def test_to_torch_shares_memory():
     for name in vars(rollout).keys() - {"extras", "policy_version"}:
         assert getattr(tensors, name).data_ptr() == getattr(rollout, name).ctypes.data
     assert tensors.extras["memory"]["pair"][1].data_ptr() == rollout.extras["memory"]["pair"][1].ctypes.data
-    values = torch.tensor(value_pair(rollout), requires_grad=True)[..., None]  # as a critic gives them
+    values = torch.tensor(value_pair(rollout), requires_grad=True)[..., None]  # A critic gives this shape.
     assert torch.equal(tensors.advantages(*values), torch.from_numpy(rollout.advantages(*value_pair(rollout))))
     assert torch.equal(Rollout.stack([tensors] * 2).rewards[1], tensors.rewards)

@@ -1,4 +1,4 @@
-"""Each call would run far longer than the test waits, or leave results behind, unless it heard its SIGINT."""
+"""Tests that Ctrl-C stops long calls. A call that ignored its SIGINT would time out or leave results behind."""
 
 import subprocess
 import sys

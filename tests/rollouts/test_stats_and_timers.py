@@ -1,3 +1,5 @@
+"""Tests the statistics and the timers of a collector."""
+
 import itertools
 import json
 import math
@@ -19,7 +21,7 @@ def collector():
 
 @pytest.fixture
 def timers(collector, monkeypatch):
-    """On a clock that goes on by a second whenever it is read."""
+    """Return timers whose clock advances by one second each time that it is read."""
     monkeypatch.setattr(timers_module, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
     return collector.timers
 
