@@ -1,4 +1,6 @@
-"""Swings Pendulum up with no learning: each step, try many torque sequences with `simulate` and follow the best.
+"""Swing Pendulum up by model-predictive control, with no learning.
+
+On each step, `simulate` tries many variations of the current plan, and the env takes the first action of the best one.
 
 python examples/planner.py [--seed N]
 """
@@ -11,25 +13,26 @@ import numpy as np
 import widestep
 
 CANDIDATES = 1024
-HORIZON = 30  # steps; long enough to see a swing away from the top pay off
-HOLD = 3  # steps for which a candidate's change to the plan stays the same
-NOISE = np.geomspace(0.02, 3.0, CANDIDATES)[:, None]  # N m; small changes balance, and large ones find new swings
+HORIZON = 30  # A plan has this many steps, which is enough to see a swing away from the top pay off.
+HOLD = 3  # A candidate's random change to the plan stays constant for this many steps.
+# Each candidate has its own noise level, in N m. Small changes keep the balance, and large ones find new swings.
+NOISE = np.geomspace(0.02, 3.0, CANDIDATES)[:, None]
 
 
 def swing_up(seed):
-    """Play one episode. Return its return, and the final angle from upright."""
+    """Play one episode, and return its total reward and the final angle from upright."""
     rng = np.random.default_rng(seed)
     env = widestep.make_vec("Pendulum-v1", 1)
     model = widestep.make_vec("Pendulum-v1", CANDIDATES)
     torques = env.single_action_space
     env.reset(seed=seed)
-    env.set_state([np.pi, 0.0])  # hanging at rest, the hardest start
+    env.set_state([np.pi, 0.0])  # The pendulum hangs at rest, which is the hardest start.
 
     plan = np.zeros((HORIZON, 1, 1))
     total, steps, done, start = 0.0, 0, False, time.perf_counter()
     while not done:
         changes = NOISE * rng.normal(size=(HORIZON // HOLD, CANDIDATES, 1))
-        changes[:, 0] = 0  # the old plan stays in the running
+        changes[:, 0] = 0  # The first candidate is the current plan, unchanged.
         candidates = np.clip(plan + changes.repeat(HOLD, axis=0), torques.low, torques.high)
         best = model.simulate(candidates, state=env.get_state()[0]).returns.argmax()
 

@@ -1,4 +1,6 @@
-"""Proximal policy optimisation (Schulman et al., 2017): widestep collects inside its kernel, and PyTorch learns.
+"""Train with proximal policy optimization (Schulman et al., 2017).
+
+widestep collects the rollouts inside its kernel, and PyTorch updates the networks.
 
 python examples/ppo.py [CartPole-v1 | Pendulum-v1] [--seed N]
 """
@@ -16,21 +18,23 @@ import widestep
 
 CLIP = 0.2
 MAX_ROLLOUTS = 300
-TEST_EPISODES = 400  # enough that a lucky score seldom stops training
+TEST_EPISODES = 400  # With this many, a lucky score seldom ends training too early.
 
 
 @dataclass(frozen=True)
 class Settings:
-    target: float  # the mean return on fresh episodes at which to stop
+    """The hyperparameters for one task."""
+
+    target: float  # Training stops when the mean return of the test episodes reaches this.
     envs: int
-    steps: int  # of each env in a rollout
-    epochs: int  # gradient steps on each rollout, each on all of it: PyTorch's cost is mostly by the call
+    steps: int  # Each env takes this many steps in a rollout.
+    epochs: int  # Each epoch is one gradient step on the whole rollout, since PyTorch's cost is mostly per call.
     hidden: tuple[int, ...]
     learning_rate: float
     gamma: float
     lam: float
-    reward_scale: float  # brings values near 1
-    observation_scale: tuple[float, ...]  # typical sizes, which the first layers start by dividing out
+    reward_scale: float  # Rewards are multiplied by this, to bring the critic's targets near 1.
+    observation_scale: tuple[float, ...]  # The initial input weights are divided by these typical magnitudes.
 
 
 SETTINGS = {
@@ -62,6 +66,7 @@ SETTINGS = {
 
 
 def network(inputs, hidden, outputs):
+    """Return a tanh MLP whose outputs start at zero."""
     layers = nn.Sequential()
     for before, after in itertools.pairwise((inputs, *hidden)):
         layers.extend([nn.Linear(before, after), nn.Tanh()])
@@ -72,6 +77,8 @@ def network(inputs, hidden, outputs):
 
 
 class Agent(nn.Module):
+    """An actor and a critic. The actor is categorical for discrete actions, and Gaussian for continuous ones."""
+
     def __init__(self, envs, settings):
         super().__init__()
         inputs, actions = envs.single_observation_space.shape[0], envs.single_action_space
@@ -93,11 +100,12 @@ class Agent(nn.Module):
         return self.critic(observations)[..., 0]
 
     def policy(self, deterministic=False):
-        """A copy of the actor that runs inside the kernel."""
+        """Return a copy of the actor that runs inside the kernel."""
         return widestep.MLPPolicy.from_torch(self.actor, log_std=self.log_std, deterministic=deterministic)
 
 
 def learn(agent, optimizer, rollout, settings):
+    """Update the agent on one rollout, with PPO's clipped objective."""
     rollout.rewards *= settings.reward_scale
     with torch.no_grad():
         values, next_values = agent.values(rollout.observations), agent.values(rollout.next_observations)
@@ -116,10 +124,10 @@ def learn(agent, optimizer, rollout, settings):
 
 
 def train(task="CartPole-v1", seed=0, log=print, num_threads=None):
-    """Return a policy as soon as it reaches the task's target on fresh episodes. Raise if it never does."""
+    """Return a policy as soon as it reaches the task's target on the test episodes. Raise if it never does."""
     settings = SETTINGS[task]
     torch.manual_seed(seed)
-    # In same-step mode every step is a real one.
+    # In same-step autoreset mode, every step is a real transition, so none has to be masked out.
     envs = widestep.make_vec(task, settings.envs, autoreset_mode="SameStep", num_threads=num_threads)
     test_envs = widestep.make_vec(task, TEST_EPISODES, num_threads=num_threads)
     test_envs.reset(seed=seed + 1)
@@ -146,5 +154,5 @@ if __name__ == "__main__":
     parser.add_argument("task", nargs="?", choices=SETTINGS, default="CartPole-v1")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)  # the networks are too small to gain from more
+    torch.set_num_threads(1)  # The networks are too small to gain from more threads.
     train(arguments.task, arguments.seed)
