@@ -54,9 +54,8 @@ def test_choices_come_as_often_as_they_should(backend, monkeypatch, epsilon, det
     found, possible = np.bincount((actions - space.start) @ [3, 1], minlength=12), expected > 0
     assert actions.dtype == np.int8
     assert not found[~possible].any()
-    assert (
-        (found - expected)[possible] ** 2 / expected[possible]
-    ).sum() < 25.7  # The limit is chi-squared(5), p = 1e-4.
+    # The limit is chi-squared(5) at p = 1e-4.
+    assert ((found - expected)[possible] ** 2 / expected[possible]).sum() < 25.7
 
 
 @settings(max_examples=60)
