@@ -1,4 +1,8 @@
-"""Small tasks of a user's own, for tests to vary: `slider` has a tuple for its state, and the others are typed."""
+"""Small user-defined tasks for the tests. `slider` is a tuple task, and the others are typed.
+
+Each factory takes keywords that override the arguments of `Task`, and gives every task a new id. The stored pickles in
+`fixtures/` refer to the tasks' functions by name, so do not rename them.
+"""
 
 import itertools
 
@@ -24,6 +28,7 @@ def observe(state, p):
 
 
 def slider(**changes):
+    """Return a task in which the action moves `x` by `dt`, and `t` counts the steps."""
     fields = {
         "id": f"Slider{next(_numbers)}-v0",
         "state": ("x", "t"),
@@ -39,14 +44,13 @@ def slider(**changes):
 
 
 def forget_tasks_afterwards():
-    """For a fixture: other tests expect only the built-in ids."""
+    """Serve as a fixture that removes the tasks registered meanwhile, since other tests expect only built-in ones."""
     known = widestep.task_ids()
     yield
     for id in set(widestep.task_ids()) - set(known):
         remove_task(id)
 
 
-# A walk on a 4x4 grid: Discrete observations and actions, a mask that forbids leaving it, info and a picture.
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 
@@ -75,7 +79,10 @@ def _walk_draw(s, p):
 
 
 def walk(**changes):
-    """info["bumps"] counts the masked actions that were taken."""
+    """Return a walk on a 4x4 grid, with Discrete spaces, info, a `draw` function and a mask that forbids leaving.
+
+    info["bumps"] counts the masked actions that were taken.
+    """
     fields = {
         "id": f"Walk{next(_numbers)}-v0",
         "state": {"row": int, "column": np.uint8, "bumps": np.int32},
@@ -93,7 +100,6 @@ def walk(**changes):
     return widestep.Task(**fields | changes)
 
 
-# A shop with two products: Dict observations, MultiDiscrete actions with a mask, a table, and its own truncation.
 def _shop_reset(s, p, rng):
     s.stock[:] = 2
     s.cash = 18_000_000
@@ -126,7 +132,10 @@ def _shop_mask(s, p, out):
 
 
 def shop(**changes):
-    """info["overflows"] counts the masked actions that were taken."""
+    """Return a shop with Dict observations, masked MultiDiscrete actions, a table, and a step that truncates.
+
+    info["overflows"] counts the masked actions that were taken.
+    """
     fields = {
         "id": f"Shop{next(_numbers)}-v0",
         "state": {"cash": float, "day": int, "stock": (np.int32, 2), "overflows": np.int16},
@@ -143,7 +152,6 @@ def shop(**changes):
     return widestep.Task(**fields | changes)
 
 
-# A dot on a screen: an image of uint8 for its observations, and a Box of float64 for its actions.
 def _dot_reset(s, p, rng):
     s.place[:] = rng.uniform(0, 5, 2)
 
@@ -159,6 +167,7 @@ def _dot_observe(s, p, out):
 
 
 def dot(**changes):
+    """Return a task that moves a dot on a screen. Its observations are uint8 images, and its actions float64."""
     fields = {
         "id": f"Dot{next(_numbers)}-v0",
         "state": {"place": (float, 2)},
@@ -173,7 +182,7 @@ def dot(**changes):
 
 
 def scratch(step, **changes):
-    """A typed task around one `step`, which has fields of many kinds to work on, and may put results in `s.seen`."""
+    """Return a typed task for testing `step`, with fields of many kinds. `step` may put its results in `s.seen`."""
     arrays = {"row": (np.int32, 4), "grid": (float, (3, 3)), "seen": (float, 9)}
     fields = {
         "id": f"Scratch{next(_numbers)}-v0",
@@ -196,6 +205,7 @@ def _scratch_reset(s, p, rng):
 
 
 def started(task, num_envs, **keywords):
+    """Register the task if necessary, and return envs for it that have been reset with seed 0."""
     if task.id not in widestep.task_ids():
         widestep.register(task)
     envs = widestep.make_vec(task.id, num_envs, **keywords)

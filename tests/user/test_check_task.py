@@ -1,3 +1,5 @@
+"""Tests that `check_task` passes sound tasks, and names the mistake in faulty ones."""
+
 import math
 import random
 

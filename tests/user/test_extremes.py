@@ -1,4 +1,4 @@
-"""Tasks that are huge or slow, or never end."""
+"""Tests tasks that are huge, that are slow, or whose functions never return."""
 
 import math
 import signal
@@ -63,6 +63,7 @@ DATA = np.random.default_rng(0).random(2_000_000)
 
 
 def dawdle(how):
+    """Return at once for 0. Run an endless `while` for 1, an endless `for` for 2, and a slow NumPy call for 3."""
     total = 0.0
     while how == 1 and total >= 0:
         total += 1

@@ -1,4 +1,4 @@
-"""`rng`, against SciPy's distributions, and its compiled form against its plain one."""
+"""Tests `rng` against SciPy's distributions, and its compiled methods against the plain Python ones."""
 
 import inspect
 import itertools
@@ -15,7 +15,7 @@ pytest.importorskip("numba")
 
 ENVS = 20_000
 MEANS = np.array([0.05, 1, 4.37, 15.99, 16, 300, 1e12])
-TRIALS, CHANCES = np.array([1, 20, 40, 1000, 10**10]), np.array([0.3, 0.1, 0.95, 0.4, 0.25])
+TRIALS, PROBABILITIES = np.array([1, 20, 40, 1000, 10**10]), np.array([0.3, 0.1, 0.95, 0.4, 0.25])
 SHAPES = np.array([0.1, 1, 7.5])
 WEIGHTS = (0.1, 0.0, 0.2, 0.7)
 DISTRIBUTIONS = [
@@ -27,7 +27,7 @@ DISTRIBUTIONS = [
     stats.randint(0, 3 * 2**61),
     stats.rv_discrete(values=(range(4), WEIGHTS)),
     *map(stats.poisson, MEANS),
-    *map(stats.binom, TRIALS, CHANCES),
+    *map(stats.binom, TRIALS, PROBABILITIES),
     *(stats.gamma(shape, scale=3) for shape in SHAPES),
     *(stats.beta(shape, 2) for shape in SHAPES),
 ]
@@ -38,7 +38,7 @@ def step(s, action, p, rng):
     s.drawn[4:7] = rng.integers(-2, 3, endpoint=True), rng.integers(3 * 2**61), rng.choice(4, p=WEIGHTS)
     s.drawn[7:14] = rng.poisson(MEANS)
     for k in range(5):
-        s.drawn[14 + k] = rng.binomial(TRIALS[k], CHANCES[k])
+        s.drawn[14 + k] = rng.binomial(TRIALS[k], PROBABILITIES[k])
     for k in range(3):
         s.drawn[19 + k], s.drawn[22 + k] = rng.gamma(SHAPES[k], 3), rng.beta(SHAPES[k], 2)
     s.normals = rng.normal(SHAPES, 2, size=(2, 3))
@@ -61,7 +61,7 @@ def drawn():
 def test_distribution(drawn, column):
     values, distribution = drawn["drawn"][:, column], DISTRIBUTIONS[column]
     shares = distribution.cdf(values)
-    if hasattr(distribution, "pmf"):  # spread each count over its step, which makes the shares uniform
+    if hasattr(distribution, "pmf"):  # Spreading each count over its step of the CDF makes the shares uniform.
         shares -= np.random.default_rng(0).random(ENVS) * (shares - distribution.cdf(values - 1))
     assert stats.kstest(shares, "uniform").pvalue > 1e-3
 
@@ -128,7 +128,7 @@ def test_the_tuple_forms_draws_are_the_first_releases():
 
     def move(state, action, p, rng):
         total = 0.0
-        for _ in range(40 * (action + 1)):  # well past the draws that are made ahead
+        for _ in range(40 * (action + 1)):  # This goes well past the draws that are made in advance.
             total += rng.uniform() * rng.normal()
         return (total, rng.normal(), rng.integers(-5, 2**31)), 0, False
 

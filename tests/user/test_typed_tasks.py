@@ -1,4 +1,4 @@
-"""Tasks with typed state, wherever a built-in task works."""
+"""Tests that a typed task works wherever a built-in task does."""
 
 import copy
 import dataclasses
@@ -32,7 +32,7 @@ def orders(steps, num_envs):
 
 
 class PlainShop(gymnasium.Env):
-    """The same functions on a NumPy record, with the draws of one env's stream."""
+    """A Gymnasium env that runs the shop's functions in plain Python, with the random stream of one of our envs."""
 
     observation_space, action_space = SHOP.observation_space, SHOP.action_space
     p = type("Params", (), {**SHOP.params, **SHOP.tables})
@@ -106,7 +106,8 @@ def test_simulate_and_evaluate_agree_with_step():
     assert (result.final_state == envs.get_state()).all()
     assert (result.status == widestep.Status.TRUNCATED).all()
     np.testing.assert_allclose(envs.get_state()["cash"], 18_000_000 + result.returns, rtol=0, atol=1e-4)
-    first = widestep.MLPPolicy([(np.zeros((4, 16)), [3, 2, 1, 0])], deterministic=True)  # right if it may, or else down
+    # This policy moves right if the mask allows it, and otherwise down.
+    first = widestep.MLPPolicy([(np.zeros((4, 16)), [3, 2, 1, 0])], deterministic=True)
     walks = started(WALK, 9, prize=widestep.Uniform(20, 21))
     returns = widestep.evaluate(walks, first, seed=0)
     starts = walks.reset(seed=0)[0]

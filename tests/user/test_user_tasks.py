@@ -1,3 +1,5 @@
+"""Tests tuple tasks: their results, their errors and their pickles."""
+
 import dataclasses
 import functools
 import gc
@@ -130,7 +132,7 @@ def test_sine_and_cosine_match_libm():
         return math.sin(state[0]) - reference_sin(state[0]), np.cos(state[0]) - reference_cos(state[0])
 
     def reference_sin(x):
-        return np.sin(np.array([x]))[0]  # arrays go to libm
+        return np.sin(np.array([x]))[0]  # The sine of an array is computed by libm.
 
     def reference_cos(x):
         return np.cos(np.array([x]))[0]
@@ -276,14 +278,14 @@ def test_an_env_with_local_functions_loads_in_another_process(tmp_path):
     code = """
 import pickle, sys
 saved, expected = pickle.load(open(sys.argv[1], "rb"))
-for _ in range(2):  # the second time, the id is taken by the same task
+for _ in range(2):  # The second time, the same task already has the id.
     assert (pickle.loads(saved).step([1] * 5)[0] == expected).all()
 """
     run_python(code, str(tmp_path / "saved"))
 
 
 def test_a_stored_pickle_loads():
-    """It holds two sliders with dt 0.5 and 0.25 and a limit of 2, after the actions 1 and -1."""
+    """The pickle holds two sliders with dt 0.5 and 0.25 and a time limit of 2, after the actions 1 and -1."""
     envs = pickle.loads((FIXTURES / "user-envs-1.pickle").read_bytes())
     observations, _, _, truncated, _ = envs.step([1, -1])
     assert observations.tolist() == [[2, 2], [0.5, 2]]
@@ -306,7 +308,7 @@ def test_a_pickle_is_refused_where_its_id_means_another_task():
 PRINTING = """
 import os, warnings, numpy as np, widestep
 
-warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)  # of fork, from Python 3.12 on
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)  # Python 3.12 and later warn of fork.
 
 def step(state, action, p, rng):
     print("moving")

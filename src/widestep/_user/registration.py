@@ -1,26 +1,35 @@
-"""Makes a user's task known to `make_vec`."""
+"""Compiles a user's task and adds it to the registry, where `make_vec` finds it."""
 
 import contextlib
 import functools
 import uuid
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium import Space
 
 from widestep._base.errors import import_extra, suggestion
 from widestep._base.inputs import boolean
 from widestep._tasks.definition import Definition, Parameter
 from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registry import RegisteredTask, add_task, find_task, is_free, remove_task
-from widestep._user.api.foreign_draws import warn_of_foreign_draws
+from widestep._user.api.data_tables import TableDigest, checked_table
+from widestep._user.api.fingerprint import fingerprint
 from widestep._user.api.layout import fields_of
-from widestep._user.api.pickling import description, task_record
-from widestep._user.api.references import fingerprint
-from widestep._user.api.spaces import copied
-from widestep._user.api.state import checked_records
-from widestep._user.api.tables import Digest, checked_table
-from widestep._user.api.task import LARGEST_PARAMETER, Task, functions_of, is_typed, load_task
+from widestep._user.api.pickling import TaskRecord
+from widestep._user.api.spaces import copy_space
+from widestep._user.api.state_values import checked_records
+from widestep._user.api.task import (
+    MAX_PARAMETER,
+    Task,
+    functions_of,
+    is_typed,
+    load_task,
+    task_description,
+    task_record,
+)
+from widestep._user.api.unseeded_draws import warn_of_unseeded_draws
 
 if TYPE_CHECKING:
     from widestep._user.codegen.program import Program
@@ -28,17 +37,25 @@ if TYPE_CHECKING:
 
 
 class UserTask(RegisteredTask):
-    """A task with its own tables, or as a variant of an `origin`, whose compiled code it shares, with `others`."""
+    """A user's `Task` in the form that the registry and the envs need. It is compiled when it is first used.
 
-    def __init__(self, task: Task, origin: "UserTask | None" = None, others: Mapping[str, Any] | None = None) -> None:
-        self.task, self._origin, self._others = task, origin, dict(others or {})
+    When `make_vec` is given other data tables, it gets a variant: a `UserTask` that shares the compiled code of its
+    `origin`, and has `replaced_tables` in place of the task's own tables of the same names.
+    """
+
+    def __init__(
+        self, task: Task, origin: "UserTask | None" = None, replaced_tables: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        self.task, self._origin, self._replaced_tables = task, origin, dict(replaced_tables or {})
         self.id, self.max_episode_steps, self.reward_threshold = task.id, task.max_episode_steps, task.reward_threshold
-        self.token = uuid.uuid4().hex  # by which a pickle knows the very task that it came from
-        self.tables = {**task.tables, **self._others}
-        self._digests = {name: Digest(table) for name, table in self.tables.items()}
+        # A pickle holds this token, so that it can find this very task even after another has taken its id.
+        self.token = uuid.uuid4().hex
+        self.tables = {**task.tables, **self._replaced_tables}
+        self._digests = {name: TableDigest(table) for name, table in self.tables.items()}
 
     @functools.cached_property
     def program(self) -> "Program":
+        """Return the compiled code. The first access imports Numba and compiles the task."""
         if self._origin:
             return self._origin.program
         import_extra("numba", "numba", "a task of your own")
@@ -51,16 +68,18 @@ class UserTask(RegisteredTask):
 
     @functools.cached_property
     def table(self) -> "Table":
+        """Return the table of functions that the engine calls, bound to this task's data tables."""
         return self.program.table(list(self.tables.values()))
 
     @functools.cached_property
     def definition(self) -> Definition:
-        task, widest = self.task, (-LARGEST_PARAMETER, LARGEST_PARAMETER)
+        task, widest = self.task, (-MAX_PARAMETER, MAX_PARAMETER)
         ranges = task.ranges or {}
         return Definition(
             state=tuple(task.state),
             parameters=tuple(Parameter(name, value, *ranges.get(name, widest)) for name, value in task.params.items()),
-            observation_bounds=lambda p: (),  # `spaces` has no need of these two
+            # These two are placeholders. The base class builds its spaces from them, but `spaces` is overridden here.
+            observation_bounds=lambda p: (),
             actions=0,
         )
 
@@ -71,24 +90,25 @@ class UserTask(RegisteredTask):
     def table_address(self, backend: str, exact: bool) -> int:
         if exact:
             raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
-        if self.program.nan_warning:  # for each new batch of envs
+        if self.program.nan_warning:  # Each new batch of envs calls this method, and may warn of a NaN once.
             self.program.nan_warning.rearm()
         return self.table.address
 
     def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:
+        """Return the variant with the data tables that are among the keywords, and the remaining keywords."""
         rest = {name: value for name, value in keywords.items() if name not in self.tables}
         for name in rest if self.tables else ():
             if name not in self.task.params:
                 known = [*self.task.params, *self.tables]
                 raise TypeError(f"{self.id} has no parameter or table {name!r}; {suggestion(name, known)}")
-        others = {
+        given = {
             name: checked_table(keywords[name], name, like) for name, like in self.tables.items() if name in keywords
         }
-        return UserTask(self.task, self._origin or self, self._others | others) if others else self, rest
+        return UserTask(self.task, self._origin or self, self._replaced_tables | given) if given else self, rest
 
     @property
     def keywords(self) -> dict[str, Any]:
-        return dict(self._others)
+        return dict(self._replaced_tables)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -105,51 +125,79 @@ class UserTask(RegisteredTask):
     def failure(self, env: int, cause: int) -> Exception:
         return self.program.failure(env, cause)
 
-    def spaces(self, lowest: Any, highest: Any) -> tuple[Any, Any]:
-        return copied(self.task.observation_space), copied(self.task.action_space)
+    def spaces(self, lowest: Any, highest: Any) -> tuple[Space, Space]:
+        return copy_space(self.task.observation_space), copy_space(self.task.action_space)
 
     @functools.cached_property
-    def record(self) -> dict[str, Any]:
-        return task_record(self.task, functions_of(self.task)) | {"token": self.token}
+    def record(self) -> TaskRecord:
+        """Return what a pickle of this task holds. It is made once, so later changes to globals do not reach it."""
+        return task_record(self.task) | {"token": self.token}
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._origin:
-            return load_variant, (self._origin, self._others)
+            return load_variant, (self._origin, self._replaced_tables)
         return load_registered_task, (self.record,)
 
 
-_replaced: dict[str, UserTask] = {}  # the tasks that were replaced, whose envs can still be copied and unpickled
+# The tasks that `register(replace=True)` has displaced, by token. Their envs can still be copied and unpickled.
+_replaced_tasks: dict[str, UserTask] = {}
 
 
-def load_registered_task(record: dict[str, Any]) -> UserTask:
-    """The task that has or had the id here, which must be the same one; or else a new one, not yet added."""
-    if record.get("token") in _replaced:
-        return _replaced[record["token"]]
-    task = load_task(record)  # which may import a module that registers it
+def load_registered_task(record: TaskRecord) -> UserTask:
+    """Return the task that a pickled env ran. Pickles name this function.
+
+    If this process has that task already, it is returned and not compiled again. If the id is free, the result is a
+    new task that is not yet in the registry.
+
+    Raises:
+        ValueError: If a different task is registered with the same id.
+    """
+    if record.get("token") in _replaced_tasks:
+        return _replaced_tasks[record["token"]]
+    task = load_task(record)  # This comes first because it may import a module that registers the task.
     if is_free(task.id):
         return UserTask(task)
     known = find_task(task.id)
-    if isinstance(known, UserTask) and _identity(load_task(known.record)) == _identity(task):
+    # Both tasks are compared as loaded from their records, so the format version of the pickle does not matter.
+    if isinstance(known, UserTask) and _task_fingerprint(load_task(known.record)) == _task_fingerprint(task):
         return known
     raise ValueError(f"cannot load the pickled task {task.id!r}: a different task is registered with that id")
 
 
-def load_variant(origin: UserTask, others: dict[str, Any]) -> RegisteredTask:
-    return origin.configured(others)[0]
+def load_variant(origin: UserTask, replaced_tables: dict[str, np.ndarray]) -> RegisteredTask:
+    """Return the variant of a task that has other data tables. Pickles name this function."""
+    return origin.configured(replaced_tables)[0]
 
 
-def _identity(task: Task) -> Any:
-    return fingerprint([description(task), functions_of(task)])
+def _task_fingerprint(task: Task) -> Hashable:
+    return fingerprint([task_description(task), functions_of(task)])
 
 
 def register(task: Task, replace: bool = False) -> None:
     """Compile a task, and make it known to `make_vec` by its id and to Gymnasium as "widestep/<id>".
 
-    The functions' globals are read now: later changes to them have no effect. If it fails, nothing changes.
+    The globals that the task's functions use are read now, so later changes to them have no effect. A function that
+    draws from `np.random` or `random` gets a warning, because the envs' seed does not control those. If registration
+    fails, the registry is left as it was.
 
     Args:
-        task: The task.
-        replace: Take the id from an earlier task of your own, as in a notebook. Envs made earlier keep the old task.
+        task: The task to compile.
+        replace: Whether the task may take the id of an earlier task of your own, which is useful in a notebook. Envs
+            that were made earlier keep the old task.
+
+    Raises:
+        TypeError: If `task` is not a `Task`, if `replace` is not a bool, or if a function cannot be compiled.
+        ValueError: If the id is taken, or if a function returns the wrong kind or number of values.
+        ImportError: If Numba is not installed.
+        RuntimeError: If widestep cannot work with the installed version of Numba.
+
+    Example:
+        With the `task` from the example of `Task`, which takes a few seconds to compile:
+
+        >>> import widestep
+        >>> widestep.register(task)  # doctest: +SKIP
+        >>> widestep.make_vec("Corridor-v0", 3).reset(seed=0)[0]  # doctest: +SKIP
+        array([2, 2, 2])
     """
     if not isinstance(task, Task):
         raise TypeError(f"register takes a widestep.Task, not {task!r}")
@@ -158,12 +206,13 @@ def register(task: Task, replace: bool = False) -> None:
         raise ValueError(f"a task with the id {task.id!r} is already registered, and is built in")
     if not boolean(replace, "replace") and old:
         raise ValueError(f"a task with the id {task.id!r} is already registered; to replace it, pass replace=True")
-    warn_of_foreign_draws(task)
+    warn_of_unseeded_draws(task)
     registered = UserTask(task)
-    registered.table_address("baseline", exact=False)
-    with contextlib.suppress(Exception):  # a task need not be picklable
-        _ = registered.record  # now, while the globals are those that were compiled
+    registered.table_address("baseline", exact=False)  # This compiles the task before the registry is touched.
+    # Pickle the functions now, while their globals are those that were compiled. A task need not be picklable.
+    with contextlib.suppress(Exception):
+        _ = registered.record
     if old:
         remove_task(task.id)
-        _replaced[old.token] = old
+        _replaced_tasks[old.token] = old
     add_task(registered)

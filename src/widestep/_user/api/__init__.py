@@ -1,1 +1,1 @@
-"""What a user writes a task with, and how its functions run as plain Python."""
+"""Defines `Task` and the arguments of its functions, and runs those functions as plain Python, without Numba."""

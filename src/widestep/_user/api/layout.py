@@ -1,4 +1,4 @@
-"""The arrays that the engine keeps for a user's task."""
+"""Works out the dtype and shape of each array that the engine keeps for a user's task."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from widestep._tasks.fields import Field, Fields, action_bounds, field_of, mask_size
-from widestep._user.api.spaces import LARGEST_ACTION
+from widestep._user.api.spaces import MAX_DISCRETE_ACTION
 from widestep._user.api.state import record_dtype
 from widestep._user.api.task import Task
 
@@ -14,6 +14,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 def fields_of(task: Task) -> Fields:
+    """Return the layout of one env's state, action, observation, reward, action mask and info."""
     if isinstance(task.state, Mapping):
         state = Field(record_dtype(task.state), in_rows=True)
     else:
@@ -21,7 +22,7 @@ def fields_of(task: Task) -> Fields:
     choices = mask_size(task.action_space) if task.action_mask else None
     return Fields(
         state=state,
-        actions=Field(_action_rows(task), (field_of(task.action_space).size,), in_rows=True),
+        actions=Field(_action_dtype(task), (field_of(task.action_space).size,), in_rows=True),
         observations=field_of(task.observation_space),
         rewards=Field(_FLOAT32),
         action_masks=Field(np.dtype(np.bool_), (choices,)) if choices else None,
@@ -30,9 +31,9 @@ def fields_of(task: Task) -> Fields:
     )
 
 
-def _action_rows(task: Task) -> np.dtype:
-    """float32, unless that would change an action."""
+def _action_dtype(task: Task) -> np.dtype:
+    """Return the dtype in which the engine holds actions: float32, or float64 if float32 would round some."""
     space = task.action_space
     if isinstance(space, Box) and space.dtype.kind == "f":
         return np.promote_types(space.dtype, _FLOAT32)
-    return np.dtype(np.float64) if abs(action_bounds(space)).max() > LARGEST_ACTION else _FLOAT32
+    return np.dtype(np.float64) if abs(action_bounds(space)).max() > MAX_DISCRETE_ACTION else _FLOAT32

@@ -1,54 +1,71 @@
-"""A pickled task is a versioned dict of plain values, which stands for the arguments of `Task`."""
+"""Defines the format of a pickled task: a versioned dict of plain values, made from the arguments of `Task`.
+
+Version 1 had only tasks with a tuple for their state. Version 2 added typed state, tables, info and the reward
+threshold. Version 3 stores the two spaces with `store_space`, as every other file does.
+"""
 
 import pickle
 import sys
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from widestep._base.errors import import_extra
-from widestep._base.files import require_readable_version
-from widestep._user.api.spaces import space_from, space_record
+from widestep._base.files import Arrays, require_readable_version
+from widestep._base.stored_spaces import store_space, stored_space
 
-_FORMAT_VERSION = 2
+TaskRecord = dict[str, Any]
+
+_FORMAT_VERSION = 3
 _SPACES = ("observation_space", "action_space")
-_ADDED_IN_2: dict[str, Any] = {"fields": None, "tables": [], "info": (), "reward_threshold": None}
+_ADDED_IN_VERSION_2: TaskRecord = {"fields": None, "tables": [], "info": (), "reward_threshold": None}
 
 
-def description(task: Any) -> dict[str, Any]:
-    """All of a task but its functions."""
+def describe(arguments: Mapping[str, Any]) -> TaskRecord:
+    """Return the arguments of a `Task`, other than its functions, as plain values and arrays."""
+    state, space_arrays = arguments["state"], Arrays()
     return {
-        "id": task.id,
-        "state": tuple(task.state),
-        "fields": list(task.state.items()) if isinstance(task.state, Mapping) else None,
-        "params": list(task.params.items()),
-        "ranges": dict(task.ranges or {}),
-        "tables": list(task.tables.items()),
-        "info": task.info,
-        "max_episode_steps": task.max_episode_steps,
-        "reward_threshold": task.reward_threshold,
-        **{name: space_record(getattr(task, name)) for name in _SPACES},
+        "id": arguments["id"],
+        "state": tuple(state),
+        "fields": list(state.items()) if isinstance(state, Mapping) else None,
+        "params": list(arguments["params"].items()),
+        "ranges": dict(arguments["ranges"] or {}),
+        "tables": list(arguments["tables"].items()),
+        "info": arguments["info"],
+        "max_episode_steps": arguments["max_episode_steps"],
+        "reward_threshold": arguments["reward_threshold"],
+        **{name: store_space(arguments[name], name, space_arrays) for name in _SPACES},
+        "space_arrays": space_arrays,
     }
 
 
-def task_record(task: Any, functions: Mapping[str, Any]) -> dict[str, Any]:
-    """Functions that can be imported go by name. The others go as bytecode, which only this Python can run."""
+def make_record(description: TaskRecord, functions: Mapping[str, FunctionType]) -> TaskRecord:
+    """Return the whole record of a task, from the result of `describe` and the task's functions.
+
+    A function that can be imported is stored by name. Any other is stored as bytecode, which only the same version of
+    Python can run, so the record then notes that version.
+    """
     pickled = import_extra("cloudpickle", "numba", "pickling a task").dumps(functions)
     return {
         "format_version": _FORMAT_VERSION,
         "functions": pickled,
         "bytecode": sys.implementation.cache_tag if b"cloudpickle" in pickled else None,
-        **description(task),
+        **description,
     }
 
 
-def task_arguments(record: dict[str, Any]) -> dict[str, Any]:
+def task_arguments(record: TaskRecord) -> dict[str, Any]:
+    """Return the arguments of `Task` that a record of any readable version holds."""
     require_readable_version("pickled task", record.get("format_version"), _FORMAT_VERSION)
     if record["bytecode"] not in (None, sys.implementation.cache_tag):
         raise ValueError(
             f"{record['id']} was pickled with bytecode for {record['bytecode']}, which {sys.implementation.cache_tag} "
             "cannot run; functions from an importable module are pickled by name, and load in any version"
         )
-    record = _ADDED_IN_2 | record
+    if record["format_version"] < 3:
+        record = _migrated(record)
     return {
         "id": record["id"],
         "state": dict(record["fields"]) if record["fields"] else record["state"],
@@ -58,6 +75,28 @@ def task_arguments(record: dict[str, Any]) -> dict[str, Any]:
         "params": dict(record["params"]),
         "ranges": record["ranges"] or None,
         "max_episode_steps": record["max_episode_steps"],
-        **{name: space_from(record[name]) for name in _SPACES},
+        **{name: stored_space(record[name], name, record["space_arrays"]) for name in _SPACES},
         **pickle.loads(record["functions"]),
     }
+
+
+def _migrated(record: TaskRecord) -> TaskRecord:
+    """Return a record of version 1 or 2 in the layout of version 3."""
+    arrays = Arrays()
+    outlines = {name: _migrated_space(record[name], name, arrays) for name in _SPACES}
+    return _ADDED_IN_VERSION_2 | record | outlines | {"space_arrays": arrays}
+
+
+def _migrated_space(old: dict[str, Any], name: str, arrays: Arrays) -> dict[str, Any]:
+    """Convert a space from the dict of attributes that versions 1 and 2 held to what `store_space` writes."""
+    if "spaces" in old:
+        parts = [_migrated_space(part, f"{name}.{index}", arrays) for index, (_, part) in enumerate(old["spaces"])]
+        return {"kind": "Dict", "keys": [key for key, _ in old["spaces"]], "parts": parts}
+    if "binary" in old:
+        return {"kind": "MultiBinary", "n": old["binary"]}
+    kind = "Box" if "low" in old else "Discrete" if "n" in old else "MultiDiscrete"
+    dtype = old.get("dtype", "float32" if kind == "Box" else "int64")  # Version 1 had only these dtypes.
+    for key in old.keys() - {"dtype"}:
+        new_key = "counts" if key in ("n", "nvec") else key
+        arrays[f"{name}.{new_key}"] = np.asarray(old[key], np.bool_ if key.startswith("bounded") else dtype)
+    return {"kind": kind}

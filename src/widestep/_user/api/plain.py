@@ -1,4 +1,4 @@
-"""Runs a task's functions as plain Python, with the arguments that their compiled forms get."""
+"""Runs a task's functions as plain Python, with the same arguments that they get when compiled."""
 
 import numbers
 from collections import namedtuple
@@ -7,131 +7,164 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
+from numpy.typing import ArrayLike, NDArray
 
+from widestep._base.space_trees import map_space
+from widestep._user.api.checked_arrays import Record, arrays_of, narrowed, widened
 from widestep._user.api.layout import fields_of
 from widestep._user.api.results import Form, Nothing, Number, WrongResult, result_form, wrong_kind, wrong_length
 from widestep._user.api.rng import Rng
+from widestep._user.api.state import record_dtype
 from widestep._user.api.task import Task, functions_of, is_typed, title
-from widestep._user.api.watched import arrays_of, narrowed, widened
 
 
 def params_class(task: Task) -> Any:
+    """Return the class of the argument `p`: a named tuple of the parameters, followed by the tables."""
     return namedtuple("Params", [*task.params, *task.tables])
 
 
-def out_dtype(space: Any) -> np.dtype:
-    """Of the `out` that `observe` fills. A Discrete is an array of one, so that it can be written to."""
-    if hasattr(space, "spaces"):
-        return np.dtype([(key, out_dtype(child)) for key, child in space.items()], align=True)
-    return np.dtype((space.dtype, (1,) if isinstance(space, Discrete) else space.shape))
+def out_dtype(space: Space) -> np.dtype:
+    """Return the dtype of the `out` that `observe` fills. A Discrete has shape (1,), so that it can be assigned to."""
+    return map_space(
+        lambda leaf, _: np.dtype((leaf.dtype, (1,) if isinstance(leaf, Discrete) else leaf.shape)),
+        space,
+        lambda _, parts, path: record_dtype(parts),
+    )
 
 
 @dataclass
-class Outcome:
-    state: np.ndarray  # as the engine would store it
-    exact: dict[str, np.ndarray]  # each variable or field before that
+class PlainResult:
+    """The result of one call of `reset` or `step`.
+
+    `state` is the new state as the engine would store it. `unrounded` has each of its variables or fields by name, as
+    the function left them.
+    """
+
+    state: np.ndarray
+    unrounded: dict[str, np.ndarray]
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
 
 
 class PlainTask:
-    """At the default parameters. States and results are arrays, as the engine would store them."""
+    """A task whose functions run uncompiled, for one env, at the default parameters.
+
+    The methods take and return arrays in the dtypes in which the engine stores them, for typed and tuple tasks alike.
+    They raise `WrongResult` if a function returns the wrong thing, and `DoesNotFit` if a field cannot hold its value.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task, self._functions, self._fields = task, functions_of(task), fields_of(task)
         tables = (table.view(np.recarray) if table.dtype.names else table for table in task.tables.values())
-        self._p = params_class(task)(*_floats(list(task.params.values())), *tables)
+        self._p = params_class(task)(*_rounded_floats(list(task.params.values())), *tables)
 
-    def reset(self, rng: Rng) -> Outcome:
+    def reset(self, rng: Rng) -> PlainResult:
         if not is_typed(self._task):
-            return self._from_numbers(self._call("reset", self._p, rng))
+            return self._tuple_result(self._call("reset", self._p, rng))
         s = widened(np.zeros((), self._fields.state.dtype), "s")
+        assert isinstance(s, Record)
         self._call("reset", s, self._p, rng)
-        return Outcome(narrowed(s, self._fields.state.dtype, "s"), arrays_of(s))
+        return PlainResult(narrowed(s, self._fields.state.dtype, "s"), arrays_of(s))
 
-    def step(self, state: np.ndarray, action: Any, rng: Rng, exact: Mapping[str, Any] | None = None) -> Outcome:
-        """With `exact`, no float is rounded to its field, and the variables in it have those values to start with."""
-        s = self._given(state, exact)
-        result = self._call("step", s, self._action(action), self._p, rng)
-        if not is_typed(self._task):
-            return self._from_numbers(result)
-        return Outcome(narrowed(s, state.dtype, "s"), arrays_of(s), result[0], *map(bool, result[1:]))
+    def step(
+        self, state: np.ndarray, action: np.ndarray, rng: Rng, unrounded: Mapping[str, np.ndarray] | None = None
+    ) -> PlainResult:
+        """Take one step from `state`.
+
+        If `unrounded` is given, even as an empty dict, every float field is held as a float64 during the step. The
+        variables that it names start from its values, and not from those in `state`.
+        """
+        s = self._state_argument(state, unrounded)
+        result = self._call("step", s, self._action_argument(action), self._p, rng)
+        if not isinstance(s, Record):
+            return self._tuple_result(result)
+        return PlainResult(narrowed(s, state.dtype, "s"), arrays_of(s), result[0], *map(bool, result[1:]))
 
     def observe(self, state: np.ndarray) -> np.ndarray:
         if not is_typed(self._task):
-            return _stored(self._call("observe", self._given(state), self._p))
+            return _as_float32(self._call("observe", self._state_argument(state), self._p))
         field = self._fields.observations
-        out = self._filled("observe", state, out_dtype(self._task.observation_space))
+        out = self._call_with_out("observe", state, out_dtype(self._task.observation_space))
         return out.reshape(-1).view(field.dtype).reshape(field.shape)
 
-    def action_mask(self, state: np.ndarray) -> np.ndarray:
+    def action_mask(self, state: np.ndarray) -> NDArray[np.bool_]:
         assert self._fields.action_masks
-        return self._filled("action_mask", state, np.dtype((np.bool_, self._fields.action_masks.shape)))
+        return self._call_with_out("action_mask", state, np.dtype((np.bool_, self._fields.action_masks.shape)))
 
-    def draw(self, state: np.ndarray) -> np.ndarray:
-        return _stored(self._call("draw", self._given(state), self._p))
+    def draw(self, state: np.ndarray) -> NDArray[np.float32]:
+        """Return the numbers of all the shapes, end to end."""
+        return _as_float32(self._call("draw", self._state_argument(state), self._p))
 
-    def _given(self, state: np.ndarray, exact: Mapping[str, Any] | None = None) -> Any:
+    def _state_argument(
+        self, state: np.ndarray, unrounded: Mapping[str, np.ndarray] | None = None
+    ) -> Record | tuple[float, ...]:
         if not is_typed(self._task):
-            named = dict(zip(self._task.state, state.tolist(), strict=True)) | dict(exact or {})
-            return tuple(map(float, named.values()))
-        s = widened(np.asarray(state), "s", floats_too=exact is not None)
-        for name, values in (exact or {}).items():
+            variables = dict(zip(self._task.state, state.tolist(), strict=True)) | dict(unrounded or {})
+            return tuple(map(float, variables.values()))
+        s = widened(np.asarray(state), "s", floats_too=unrounded is not None)
+        assert isinstance(s, Record)
+        for name, values in (unrounded or {}).items():
             s[name] = values
         return s
 
-    def _action(self, action: Any) -> Any:
-        space: Any = self._task.action_space
+    def _action_argument(self, action: np.ndarray) -> int | np.ndarray | tuple[float, ...]:
+        space = self._task.action_space
         if isinstance(space, Discrete):
             return int(action)
         clipped = np.clip(action, space.low, space.high) if isinstance(space, Box) else action
-        return np.array(clipped, space.dtype) if is_typed(self._task) else _floats(clipped)
+        return np.array(clipped, space.dtype) if is_typed(self._task) else _rounded_floats(clipped)
 
-    def _filled(self, role: str, state: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def _call_with_out(self, role: str, state: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Call a function that writes into `out`, and return what it wrote."""
         out = widened(np.zeros((), dtype), "out")
-        self._call(role, self._given(state), self._p, out)
+        self._call(role, self._state_argument(state), self._p, out)
         return narrowed(out, dtype.base, "out")
 
-    def _from_numbers(self, values: np.ndarray) -> Outcome:
+    def _tuple_result(self, values: np.ndarray) -> PlainResult:
+        """Split the numbers from a tuple task into the state and, after a step, the reward and `terminated`."""
         state, rest = np.split(values, [len(self._task.state)])
-        outcome = (rest[0], bool(rest[1])) if len(rest) else ()
-        return Outcome(_stored(state), dict(zip(self._task.state, state, strict=True)), *outcome)
+        reward_and_terminated = (rest[0], bool(rest[1])) if len(rest) else ()
+        return PlainResult(_as_float32(state), dict(zip(self._task.state, state, strict=True)), *reward_and_terminated)
 
-    def _call(self, role: str, *arguments: Any) -> np.ndarray:
+    def _call(self, role: str, *arguments: object) -> NDArray[np.float64]:
+        """Call one of the functions, check the form of its result, and return all the numbers in that result."""
         with np.errstate(all="ignore"):
             result = self._functions[role](*arguments)
         try:
-            return _flattened(result_form(self._task, role, len(result) if _is_row(result) else 1), result)
+            return _flat_numbers(result_form(self._task, role, len(result) if _is_sequence(result) else 1), result)
         except WrongResult as error:
             raise WrongResult(f"in what {title(self._task, role)} returns, {error}") from None
 
 
-def _stored(values: Any) -> np.ndarray:
+def _as_float32(values: ArrayLike) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
         return np.asarray(values, np.float32)
 
 
-def _floats(values: Any) -> tuple[float, ...]:
-    return tuple(_stored(values).tolist())
+def _rounded_floats(values: ArrayLike) -> tuple[float, ...]:
+    """Return the values as Python floats, rounded to float32 as the engine stores them."""
+    return tuple(_as_float32(values).tolist())
 
 
-def _is_row(value: Any) -> bool:
+def _is_sequence(value: object) -> bool:
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _flattened(form: Form, value: Any) -> np.ndarray:
+def _flat_numbers(form: Form, value: Any) -> NDArray[np.float64]:
+    """Return the numbers in a function's result as one flat array, or raise `WrongResult` if it lacks the form."""
     if isinstance(form, Nothing) and value is None:
         return np.zeros(0)
     if isinstance(form, Number) and isinstance(value, numbers.Real | np.bool_):
         if form.is_flag and isinstance(value, float) and value not in (0, 1):
             raise WrongResult(f"{form.name} is {value}, but must be True or False, and come after the reward")
         return np.array([float(bool(value) if form.is_flag else value)])
-    if isinstance(form, Number | Nothing) or not _is_row(value):
+    if isinstance(form, Number | Nothing) or not _is_sequence(value):
         raise WrongResult(wrong_kind(form, f"of type {type(value).__name__}"))
     if len(value) != len(form):
         raise WrongResult(wrong_length(form, len(value)))
     if isinstance(value, np.ndarray) and value.ndim == 1 and form.times > 1 and isinstance(form[0], Number):
-        return value.astype(np.float64)
-    return np.concatenate([np.zeros(0), *(_flattened(form[k], item) for k, item in enumerate(value))])
+        return value.astype(np.float64)  # An observation may have millions of numbers, too many to check one by one.
+    return np.concatenate([np.zeros(0), *(_flat_numbers(form[k], item) for k, item in enumerate(value))])

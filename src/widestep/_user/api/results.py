@@ -1,4 +1,7 @@
-"""The form of what each function must return. Plain and compiled calls are both held to it, in the same words."""
+"""Describes what each of a task's functions must return.
+
+Calls in plain Python and compiled calls are both checked against these descriptions, so their errors read the same.
+"""
 
 from dataclasses import dataclass
 
@@ -9,13 +12,18 @@ from widestep._user.api.task import Task, is_typed
 
 @dataclass(frozen=True)
 class Number:
+    """A single number, which messages call `name`. With `is_flag`, it must be True or False."""
+
     name: str
     is_flag: bool = False
 
 
 @dataclass(frozen=True)
 class Row:
-    """A tuple, list or array of `items`, so many `times` over. Only a tuple can hold items of different forms."""
+    """A tuple, list or array that holds `items`, repeated `times` times.
+
+    Only a tuple can hold items of different forms. `meaning` tells the user what the values are, in error messages.
+    """
 
     name: str
     items: tuple["Number | Row", ...]
@@ -30,11 +38,14 @@ class Row:
 
     @property
     def expected(self) -> str:
+        """Return the length and the meaning for a message, as in "2 values: x, v"."""
         return f"{len(self)} value{'s' * (len(self) != 1)}: {self.meaning}"
 
 
 @dataclass(frozen=True)
 class Nothing:
+    """The result of a function that must return None. `instead` tells the user where its output belongs."""
+
     instead: str
     name: str = "the result"
 
@@ -43,14 +54,16 @@ Form = Number | Row | Nothing
 
 
 class WrongResult(ValueError):
-    """A function returned something of the wrong form."""
+    """The error for a function that returns the wrong kind or number of values."""
 
 
 def size_of(form: Form) -> int:
+    """Return how many numbers a result of this form holds in all."""
     return form.times * sum(map(size_of, form.items)) if isinstance(form, Row) else int(isinstance(form, Number))
 
 
 def wrong_kind(form: Form, kind: str) -> str:
+    """Return the message for a value of the wrong type. `kind` describes that value, as in "of type str"."""
     if isinstance(form, Nothing):
         return f"{form.name} is {kind}, but must be None: {form.instead}"
     expected = "a number" if isinstance(form, Number) else f"a tuple of {form.expected}"
@@ -58,20 +71,27 @@ def wrong_kind(form: Form, kind: str) -> str:
 
 
 def wrong_length(form: Row, length: int | None) -> str:
+    """Return the message for a sequence of the wrong length, which is None if it is not known."""
     found = "the wrong number of values" if length is None else f"{length} value{'s' * (length != 1)}"
     return f"{form.name} has {found}, but must have {form.expected}"
 
 
 def result_form(task: Task, role: str, length: int = 0) -> Form:
-    """`length` is how many items it was seen to return, for the functions that have a choice."""
-    outcome = Number("the reward"), Number("terminated", True)
+    """Return the form of what the function with this role must return.
+
+    `length` is the number of items that the function was seen to return. It matters for `draw`, which chooses its
+    number of shapes, and for a typed `step`, which may add `truncated`.
+    """
+    reward_and_terminated = Number("the reward"), Number("terminated", True)
     if role == "draw":
         meaning = "kind, x, y, angle, width, height, r, g, b"
         shape = Row("a shape", (Number("a value of a shape"),), meaning, SHAPE_FLOATS)
         return Row("the picture", (shape,), "the same number of shapes every time", length)
     if is_typed(task) and role == "step":
         truncated = (Number("truncated", True),) * (length == 3)
-        return Row("the result", outcome + truncated, "reward, terminated, and if you wish a third, truncated")
+        return Row(
+            "the result", reward_and_terminated + truncated, "reward, terminated, and if you wish a third, truncated"
+        )
     if is_typed(task):
         return Nothing("set the fields of s in place" if role == "reset" else "write into out, as in out[:] = ...")
     if role == "observe":
@@ -79,4 +99,4 @@ def result_form(task: Task, role: str, length: int = 0) -> Form:
         meaning = f"observation_space has shape {field.shape}"
         return Row("the observation", (Number("a value of the observation"),), meaning, field.size)
     state = Row("the state", tuple(Number(f"the state's {name}") for name in task.state), ", ".join(task.state))
-    return state if role == "reset" else Row("the result", (state, *outcome), "state, reward, terminated")
+    return state if role == "reset" else Row("the result", (state, *reward_and_terminated), "state, reward, terminated")

@@ -1,4 +1,4 @@
-"""The spaces that a task of each form may have, and how they are copied and pickled."""
+"""Checks the spaces of a typed task or a tuple task, and makes the task's own copies of them."""
 
 import math
 import warnings
@@ -6,132 +6,138 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import Space
 from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete
 
+from widestep._base.files import Arrays
+from widestep._base.space_trees import KeyPath, as_space, map_space, name_at
+from widestep._base.stored_spaces import store_space, stored_space
 from widestep._tasks.fields import action_bounds, field_of
 from widestep.spaces import Box
 
-LARGEST_ACTION = 2**22  # a choice travels as a float32
-MAX_IN_A_TUPLE = 1000  # Numba's limit
-MAX_ACTION_NUMBERS = 2**14  # an action is put together on the stack
-MAX_BYTES = 2**26  # of one env's state, and of its observation
+MAX_DISCRETE_ACTION = 2**22  # The engine holds a discrete action as a float32, which must be exact.
+MAX_TUPLE_LENGTH = 1000  # Numba compiles no longer tuple.
+MAX_ACTION_SIZE = 2**14  # Compiled code assembles an action on the stack.
+MAX_BYTES = 2**26  # This limits one env's state, and separately its observation.
 
 _ARRAY_SPACES = (gymnasium.spaces.Box, Discrete, MultiDiscrete, MultiBinary)
-_TYPED = "for other spaces, give `state` as a dict of typed fields"
+_USE_TYPED_STATE = "for other spaces, give `state` as a dict of typed fields"
 
 
-def space_record(space: Any) -> dict[str, Any]:
-    if isinstance(space, Dict):
-        return {"spaces": [(key, space_record(child)) for key, child in space.items()]}
-    if isinstance(space, MultiBinary):
-        return {"binary": space.n}
-    dtype = {"dtype": space.dtype.name}
-    if isinstance(space, Discrete):
-        return {"n": int(space.n), "start": int(space.start), **dtype}
-    if isinstance(space, MultiDiscrete):
-        return {"nvec": np.array(space.nvec), "start": np.array(space.start), **dtype}
-    return {name: np.array(getattr(space, name)) for name in ("low", "high", "bounded_below", "bounded_above")} | dtype
+def copy_space(space: Space) -> Space:
+    """Return a copy that has its own random generator, and in which every Box is widestep's."""
+    return map_space(_copy_leaf, space, as_space)
 
 
-def space_from(record: dict[str, Any]) -> Any:
-    """The first format had only Discrete of int64, and Box of float32 with lists for bounds."""
-    if "spaces" in record:
-        return Dict([(key, space_from(child)) for key, child in record["spaces"]])
-    if "binary" in record:
-        return MultiBinary(record["binary"])
-    if "n" in record:
-        given = {} if record.get("dtype", "int64") == "int64" else {"dtype": record["dtype"]}  # new in Gymnasium 1.2
-        return Discrete(record["n"], start=record["start"], **given)
-    if "nvec" in record:
-        return MultiDiscrete(record["nvec"], dtype=record["dtype"], start=record["start"])
-    dtype = np.dtype(record.get("dtype", "float32"))
-    low, high = np.array(record["low"], dtype), np.array(record["high"], dtype)
-    box = Box(low, high, low.shape, dtype.type)
-    if dtype.kind != "f":  # whose bounds do not show that they stand for infinity
-        box.bounded_below, box.bounded_above = np.array(record["bounded_below"]), np.array(record["bounded_above"])
-    return box
+def _copy_leaf(space: Space, path: KeyPath) -> Space:
+    if isinstance(space, gymnasium.spaces.Box):
+        low, high = np.array(space.low, space.dtype), np.array(space.high, space.dtype)
+        box = Box(low, high, low.shape, space.dtype.type)
+        if space.dtype.kind != "f":  # Integer bounds do not show whether they stand for infinity.
+            box.bounded_below, box.bounded_above = np.array(space.bounded_below), np.array(space.bounded_above)
+        return box
+    # A deep copy would keep the state of the generator, and any subclass of the user's.
+    arrays = Arrays()
+    return stored_space(store_space(space, "space", arrays), "space", arrays)
 
 
-def copied(space: Any) -> Any:
-    """With a generator of its own, and our Box for Gymnasium's."""
-    return space_from(space_record(space))
+def typed_observation_space(space: Space) -> Space:
+    """Check the observation space of a typed task, and return a copy."""
+    _require_supported(space, "observation_space")
+    _require_small_observations(space)
+    return copy_space(space)
 
 
-def typed_observations(space: Any) -> Any:
-    _require_parts(space, "observation_space")
-    return copied(_within_limit(space))
-
-
-def typed_actions(space: Any) -> Any:
+def typed_action_space(space: Space) -> Space:
+    """Check the action space of a typed task, and return a copy."""
     if not isinstance(space, _ARRAY_SPACES):
         raise TypeError(f"action_space must be Discrete, MultiDiscrete, MultiBinary or a Box, not {space!r}")
-    _require_parts(space, "action_space")
-    if (size := field_of(space).size) > MAX_ACTION_NUMBERS:
-        raise ValueError(f"action_space has {size} numbers, but may have at most {MAX_ACTION_NUMBERS}")
+    _require_supported(space, "action_space")
+    if (size := field_of(space).size) > MAX_ACTION_SIZE:
+        raise ValueError(f"action_space has {size} numbers, but may have at most {MAX_ACTION_SIZE}")
     if isinstance(space, Discrete | MultiDiscrete):
         _require_few_choices(space)
-    return copied(space)
+    return copy_space(space)
 
 
-def tuple_observations(space: Any) -> Box:
+def tuple_observation_space(space: Space) -> Box:
+    """Check the observation space of a tuple task, and return it as a Box of float32."""
     box = _flat_box(space, "observation_space", "a Box")
-    if space.dtype.kind != "f":
+    if np.dtype(space.dtype).kind != "f":
         warnings.warn(
             f"observation_space is a Box of {space.dtype}, but with a tuple for its state a task observes float32; "
             "to keep the dtype, give `state` as a dict of typed fields",
-            stacklevel=5,
+            stacklevel=5,  # This is the line that calls `Task`.
         )
-    return _within_limit(box)
+    _require_small_observations(box)
+    return box
 
 
-def tuple_actions(space: Any) -> Box | Discrete:
+def tuple_action_space(space: Space) -> Box | Discrete:
+    """Check the action space of a tuple task, and return it as a Discrete of int64 or a Box of float32."""
     if isinstance(space, Discrete):
         _require_few_choices(space)
         return Discrete(int(space.n), start=int(space.start))
     box = _flat_box(space, "action_space", "Discrete or a Box")
-    if space.dtype.kind != "f":
-        raise TypeError(f"action_space is a Box of {space.dtype}, but must be Discrete or a Box of floats; {_TYPED}")
-    if box.shape[0] > MAX_IN_A_TUPLE:
-        raise ValueError(f"action_space has {box.shape[0]} numbers, but a tuple holds {MAX_IN_A_TUPLE}; {_TYPED}")
+    if np.dtype(space.dtype).kind != "f":
+        raise TypeError(
+            f"action_space is a Box of {space.dtype}, but must be Discrete or a Box of floats; {_USE_TYPED_STATE}"
+        )
+    if box.shape[0] > MAX_TUPLE_LENGTH:
+        raise ValueError(
+            f"action_space has {box.shape[0]} numbers, but a tuple holds {MAX_TUPLE_LENGTH}; {_USE_TYPED_STATE}"
+        )
     return box
 
 
-def choice_counts(space: Any) -> list[int]:
-    """How many entries of an action mask each component has."""
+def choice_counts(space: Space) -> list[int]:
+    """Return the number of choices for each component of a discrete action, in the order of its action mask."""
+    assert isinstance(space, Discrete | MultiDiscrete)
     return [int(space.n)] if isinstance(space, Discrete) else space.nvec.ravel().tolist()
 
 
-def _flat_box(space: Any, name: str, expected: str) -> Box:
+def _flat_box(space: Space, name: str, expected: str) -> Box:
+    """Return a float32 copy of a Box with one axis, and refuse any other space."""
     if not isinstance(space, gymnasium.spaces.Box):
-        raise TypeError(f"{name} must be {expected}, not {space!r}; {_TYPED}")
+        raise TypeError(f"{name} must be {expected}, not {space!r}; {_USE_TYPED_STATE}")
     if len(space.shape) != 1 or not space.shape[0]:
-        raise ValueError(f"{name} has shape {space.shape}, but must have (n,) with n of 1 or more; {_TYPED}")
+        raise ValueError(f"{name} has shape {space.shape}, but must have (n,) with n of 1 or more; {_USE_TYPED_STATE}")
     with np.errstate(over="ignore"):
         return Box(space.low.astype(np.float32), space.high.astype(np.float32))
 
 
-def _require_parts(space: Any, name: str) -> None:
-    if isinstance(space, Dict) and space.spaces:
-        for key, child in space.items():
-            if not (isinstance(key, str) and key):
-                raise TypeError(f"{name} has the key {key!r}, but keys must be names")
-            _require_parts(child, f"{name}[{key!r}]")
-    elif not isinstance(space, _ARRAY_SPACES):
+def _require_supported(space: Space, name: str) -> None:
+    """Raise unless compiled code can hold a member of the space, as an array or as a record of arrays."""
+
+    def unsupported(part: Space, path: KeyPath) -> TypeError:
         expected = "a Box, Discrete, MultiDiscrete, MultiBinary, or a Dict of those"
-        raise TypeError(f"{name} must be {expected}, not {space!r}")
-    elif not math.prod(space.shape or ()):
-        raise ValueError(f"{name} has shape {space.shape}, but must hold one number or more")
-    elif np.dtype(space.dtype).itemsize > 8:
-        raise TypeError(f"{name} has dtype {space.dtype}, but compiled code has at most 64 bits; use float64")
+        return TypeError(f"{name_at(name, path)} must be {expected}, not {part!r}")
+
+    def check_leaf(leaf: Space, path: KeyPath) -> None:
+        where = name_at(name, path)
+        if not isinstance(leaf, _ARRAY_SPACES):
+            raise unsupported(leaf, path)
+        if not math.prod(leaf.shape or ()):
+            raise ValueError(f"{where} has shape {leaf.shape}, but must hold one number or more")
+        if np.dtype(leaf.dtype).itemsize > 8:
+            raise TypeError(f"{where} has dtype {leaf.dtype}, but compiled code has at most 64 bits; use float64")
+
+    def check_nested(nested: Space, parts: dict[Any, None], path: KeyPath) -> None:
+        if not (isinstance(nested, Dict) and parts):
+            raise unsupported(nested, path)
+        for key in parts:
+            if not (isinstance(key, str) and key):
+                raise TypeError(f"{name_at(name, path)} has the key {key!r}, but keys must be names")
+
+    map_space(check_leaf, space, check_nested)
 
 
-def _within_limit(space: Any) -> Any:
+def _require_small_observations(space: Space) -> None:
     if (size := field_of(space).nbytes) > MAX_BYTES:
         raise ValueError(f"an observation has {size:,} bytes, but may have at most {MAX_BYTES:,} (64 MiB)")
-    return space
 
 
-def _require_few_choices(space: Any) -> None:
+def _require_few_choices(space: Discrete | MultiDiscrete) -> None:
     low, high = action_bounds(space)
-    if (high - low >= LARGEST_ACTION).any() or max(-low.min(), high.max()) > LARGEST_ACTION:
+    if (high - low >= MAX_DISCRETE_ACTION).any() or max(-low.min(), high.max()) > MAX_DISCRETE_ACTION:
         raise ValueError(f"action_space is {space}, but must have at most 2**22 actions, from -2**22 to 2**22")

@@ -1,4 +1,4 @@
-"""A task as its author describes it: plain Python functions for one env, and their spaces."""
+"""Defines `Task`, which holds a user's functions for one env with their spaces, and checks its arguments."""
 
 import inspect
 import re
@@ -8,19 +8,22 @@ from types import FunctionType, MappingProxyType
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
 
 from widestep._base.errors import suggestion
 from widestep._base.inputs import finite_number, real_array, whole_number
 from widestep._tasks.registry import MAX_STEPS
 from widestep._user.api import spaces
-from widestep._user.api.pickling import task_arguments, task_record
+from widestep._user.api.data_tables import checked_table
+from widestep._user.api.pickling import TaskRecord, describe, make_record, task_arguments
 from widestep._user.api.references import plain_function
 from widestep._user.api.state import checked_fields, checked_info, is_attribute_name
-from widestep._user.api.tables import checked_table
 
-LARGEST_PARAMETER = 1e30  # so that the width of a range is still a float32
+# Parameters are float32. This limit on their magnitude keeps the width of any range finite too.
+MAX_PARAMETER = 1e30
 
+# A function's role is the argument of `Task` that it was passed as.
 ROLES = ("reset", "step", "observe", "draw", "action_mask")
 _TUPLE_ARGUMENTS = {
     "reset": ("p", "rng"),
@@ -41,30 +44,66 @@ _TYPED_ARGUMENTS = {
 class Task:
     """An environment written as plain Python functions for one env, which `register` compiles.
 
-    `s` is the env's record of the fields in `state`, `p` has the parameters and tables as attributes, and `rng` has the
-    common methods of NumPy's Generator.
+    A task has one of two forms. In a typed task, `state` is a dict of dtypes, and the functions change the state in
+    place. Their argument `s` has the fields of one env's state as attributes, `p` has the parameters and the tables as
+    attributes, and `rng` has the common methods of `numpy.random.Generator`. The arguments below describe this form.
 
-    If `state` is a tuple of names, it is float32 numbers, which the functions take as a tuple and return:
-    `reset(p, rng)` gives the state, `step(state, action, p, rng)` gives (state, reward, terminated), and
-    `observe(state, p)` gives the observation. Then the spaces are Discrete or a Box of floats with one axis.
+    In a tuple task, `state` is a tuple of names, and the state is that many float32 numbers. The functions take it as
+    a tuple and return their results: `reset(p, rng)` returns the state, `step(state, action, p, rng)` returns
+    `(state, reward, terminated)`, and `observe(state, p)` returns the observation. The observation space must then be
+    a Box with one axis, and the action space Discrete or a Box of floats with one axis.
+
+    A task is immutable, and each argument can be read as an attribute.
 
     Args:
-        id: The name for `make_vec`, such as "Shop-v0".
-        state: Each field's dtype by name, as in {"cash": float, "stock": (np.int32, 10)}; or a tuple of names.
-        reset: `reset(s, p, rng)` fills in `s`, which arrives zeroed.
-        step: `step(s, action, p, rng)` changes `s`, and returns (reward, terminated) or (reward, terminated,
-            truncated). The action is an int for Discrete, and else a read-only array, clipped to a Box of floats.
-        observe: `observe(s, p, out)` fills in `out`, which arrives zeroed.
-        observation_space: A Box, Discrete, MultiDiscrete, MultiBinary, or a Dict of those.
-        action_space: Discrete, MultiDiscrete, MultiBinary or a Box.
-        params: The default of each parameter, by name.
-        max_episode_steps: None for no limit.
-        draw: `draw(s, p)` returns a fixed number of shapes (kind, x, y, angle, width, height, r, g, b).
-        ranges: The (low, high) that a parameter must keep to, by name.
-        tables: Read-only arrays by name, which all envs share. `make_vec` takes others of any length by keyword.
-        info: The fields that `reset` and `step` report in their info.
-        action_mask: `action_mask(s, p, out)` sets the entries of `out` whose choices are allowed.
+        id: The name that `make_vec` takes, such as "Shop-v0".
+        state: The dtype of each field by name, as in `{"cash": float, "stock": (np.int32, 10)}`, or a tuple of names.
+        reset: `reset(s, p, rng)` starts an episode by filling in `s`, which arrives zeroed.
+        step: `step(s, action, p, rng)` changes `s`, and returns `(reward, terminated)` or
+            `(reward, terminated, truncated)`. The action is an int for a Discrete space, and a read-only array for any
+            other. An action for a Box of floats is clipped to the space first.
+        observe: `observe(s, p, out)` writes the observation into `out`, which arrives zeroed.
+        observation_space: A Box, Discrete, MultiDiscrete or MultiBinary space, or a Dict of those.
+        action_space: A Discrete, MultiDiscrete, MultiBinary or Box space.
+        params: The default value of each parameter, by name. A parameter is a float that may differ between envs.
+        max_episode_steps: The number of steps after which an episode is truncated, or None for no limit.
+        draw: `draw(s, p)` returns the shapes to render, each as `(kind, x, y, angle, width, height, r, g, b)`. It must
+            return the same number of shapes every time.
+        ranges: The `(low, high)` limits on the values that a parameter may be given, by name.
+        tables: Read-only arrays that all envs share, by name. A keyword of `make_vec` replaces one with another array,
+            which may have a different length.
+        info: The names of the fields that the envs' `reset` and `step` report in their info. It needs a typed task.
+        action_mask: `action_mask(s, p, out)` sets the entries of `out` whose actions are allowed. It needs a typed task
+            with a Discrete or MultiDiscrete action space.
         reward_threshold: The mean return at which the task counts as solved.
+
+    Raises:
+        TypeError: If an argument has the wrong type, a space or a dtype is not supported, or a function does not take
+            the arguments that it will be called with.
+        ValueError: If a name or a number is not valid, or the state or a space is too large.
+
+    Example:
+        >>> import widestep
+        >>> from gymnasium.spaces import Discrete
+        >>> def reset(s, p, rng):
+        ...     s.cell = 2
+        >>> def step(s, action, p, rng):
+        ...     s.cell += 1 if action == 1 else -1
+        ...     return p.prize * (s.cell == 4), s.cell == 0 or s.cell == 4
+        >>> def observe(s, p, out):
+        ...     out[0] = s.cell
+        >>> task = widestep.Task(
+        ...     "Corridor-v0",
+        ...     state={"cell": int},
+        ...     params={"prize": 1.0},
+        ...     reset=reset,
+        ...     step=step,
+        ...     observe=observe,
+        ...     observation_space=Discrete(5),
+        ...     action_space=Discrete(2),
+        ... )
+        >>> dict(task.state)
+        {'cell': dtype('int64')}
     """
 
     id: str
@@ -90,97 +129,107 @@ class Task:
         if not re.fullmatch(r"[\w.-]+", self.id):
             raise ValueError(f"id is {self.id!r}, but must be letters, digits, '_', '.' and '-', as in 'Slider-v0'")
         params, limit, threshold = _checked_params(self.params), self.max_episode_steps, self.reward_threshold
-        checked = (_typed_parts(self) if is_typed(self) else _tuple_parts(self)) | {
+        checked = (_checked_typed_arguments(self) if is_typed(self) else _checked_tuple_arguments(self)) | {
             "params": MappingProxyType(params),
             "ranges": None if self.ranges is None else MappingProxyType(_checked_ranges(self.ranges, params)),
             "tables": MappingProxyType(_checked_tables(self.tables, params)),
             "max_episode_steps": None if limit is None else whole_number(limit, "max_episode_steps", 1, MAX_STEPS),
             "reward_threshold": None if threshold is None else finite_number(threshold, "reward_threshold"),
         }
-        for role, arguments in arguments_of(self).items():
+        for role, arguments in (_TYPED_ARGUMENTS if is_typed(self) else _TUPLE_ARGUMENTS).items():
             if role in ("reset", "step", "observe") or getattr(self, role) is not None:
                 _check_function(role, getattr(self, role), arguments)
-        for name, value in checked.items():
+        for name, value in checked.items():  # The dataclass is frozen, so plain assignment would raise.
             object.__setattr__(self, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_task, (task_record(self, functions_of(self)),)
+        return load_task, (task_record(self),)
 
 
-def load_task(record: dict[str, Any]) -> Task:
-    """Pickles name this function."""
+def task_description(task: Task) -> TaskRecord:
+    """Return everything about a task except its functions, as plain values and arrays."""
+    return describe(vars(task))
+
+
+def task_record(task: Task) -> TaskRecord:
+    """Return what a pickle of the task holds."""
+    return make_record(task_description(task), functions_of(task))
+
+
+def load_task(record: TaskRecord) -> Task:
+    """Rebuild a task from its record. Pickles name this function."""
     return Task(**task_arguments(record))
 
 
 def is_typed(task: Task) -> bool:
+    """Return True if the state is a record of typed fields, and False if it is a tuple of floats."""
     return isinstance(task.state, Mapping)
 
 
-def arguments_of(task: Task) -> dict[str, tuple[str, ...]]:
-    """What each of the functions is called with, by role."""
-    return _TYPED_ARGUMENTS if is_typed(task) else _TUPLE_ARGUMENTS
-
-
 def functions_of(task: Task) -> dict[str, FunctionType]:
-    """By role, without those that the task lacks."""
+    """Return the functions that the task has, by role, with any `numba.njit` decorator removed."""
     return {role: plain_function(getattr(task, role)) for role in ROLES if getattr(task, role) is not None}
 
 
 def title(task: Task, role: str) -> str:
-    """Words for one of the functions, such as "Slider-v0's step" or "Slider-v0's step (move)"."""
+    """Return what messages call one of the task's functions: "Slider-v0's step", or "Slider-v0's step (move)"."""
     name = getattr(task, role).__name__
     return f"{task.id}'s {role}" + ("" if name in (role, "<lambda>") else f" ({name})")
 
 
-def _check_function(role: str, given: Any, arguments: tuple[str, ...]) -> None:
-    function, form = plain_function(given), f"{role}({', '.join(arguments)})"
+def _check_function(role: str, given: object, arguments: tuple[str, ...]) -> None:
+    """Raise a TypeError unless `given` is a plain function that can be called with these arguments."""
+    function, call = plain_function(given), f"{role}({', '.join(arguments)})"
     if not isinstance(function, FunctionType):
-        raise TypeError(f"{role} must be a plain function, {form}, not {given!r}")
+        raise TypeError(f"{role} must be a plain function, {call}, not {given!r}")
     signature = inspect.signature(function, follow_wrapped=False)
     try:
         signature.bind(*arguments)
     except TypeError:
-        raise TypeError(f"{role} takes {signature}, but is called as {form}") from None
+        raise TypeError(f"{role} takes {signature}, but is called as {call}") from None
 
 
-def _typed_parts(task: Any) -> dict[str, Any]:
-    fields, actions = checked_fields(task.state), spaces.typed_actions(task.action_space)
+def _checked_typed_arguments(task: Task) -> dict[str, Any]:
+    """Check the arguments whose rules depend on the form of the task, for a typed task, and return them by name."""
+    assert isinstance(task.state, Mapping)
+    fields, actions = checked_fields(task.state), spaces.typed_action_space(task.action_space)
     if task.action_mask is not None and not isinstance(actions, Discrete | MultiDiscrete):
         raise TypeError(f"action_mask needs a Discrete or MultiDiscrete action_space, not {actions!r}")
     return {
         "state": MappingProxyType(fields),
         "info": checked_info(() if task.info is None else task.info, fields),
-        "observation_space": spaces.typed_observations(task.observation_space),
+        "observation_space": spaces.typed_observation_space(task.observation_space),
         "action_space": actions,
     }
 
 
-def _tuple_parts(task: Task) -> dict[str, Any]:
-    state, typed = task.state, "give `state` as a dict of typed fields, such as {'x': float, 'grid': (int, (8, 8))}"
+def _checked_tuple_arguments(task: Task) -> dict[str, Any]:
+    """Check the arguments whose rules depend on the form of the task, for a tuple task, and return them by name."""
+    state, advice = task.state, "give `state` as a dict of typed fields, such as {'x': float, 'grid': (int, (8, 8))}"
     names = tuple(state) if isinstance(state, Iterable) and not isinstance(state, str | set | frozenset) else None
     if names is None or not all(isinstance(name, str) for name in names):
         raise TypeError(f"state must be a dict of dtypes or a tuple of names, such as ('x', 'v'), not {state!r}")
     if not names or len(set(names)) < len(names):
         raise ValueError(f"state is {names}, but must have one name or more, all different")
-    if len(names) > spaces.MAX_IN_A_TUPLE:
-        limit = spaces.MAX_IN_A_TUPLE
-        raise ValueError(f"state has {len(names)} variables, but may have at most {limit} names; for more, {typed}")
+    if len(names) > spaces.MAX_TUPLE_LENGTH:
+        limit = spaces.MAX_TUPLE_LENGTH
+        raise ValueError(f"state has {len(names)} variables, but may have at most {limit} names; for more, {advice}")
     if task.info or task.action_mask is not None:
-        raise TypeError(f"{'info' if task.info else 'action_mask'} needs typed state: {typed}")
+        raise TypeError(f"{'info' if task.info else 'action_mask'} needs typed state: {advice}")
     return {
         "state": names,
         "info": (),
-        "observation_space": spaces.tuple_observations(task.observation_space),
-        "action_space": spaces.tuple_actions(task.action_space),
+        "observation_space": spaces.tuple_observation_space(task.observation_space),
+        "action_space": spaces.tuple_action_space(task.action_space),
     }
 
 
-def _check_name(name: Any, where: str) -> None:
+def _check_name(name: str, where: str) -> None:
     if not is_attribute_name(name) or name.startswith("_"):
         raise ValueError(f"{where} has {name!r}, but a name must work as p.name and not start with '_'")
 
 
-def _checked_tables(tables: Any, params: Mapping[str, float]) -> dict[str, Any]:
+def _checked_tables(tables: Mapping[str, Any] | None, params: Mapping[str, float]) -> dict[str, np.ndarray]:
     if not isinstance(tables, Mapping | None):
         raise TypeError(f"tables must be a dict of arrays by name, not {type(tables).__name__}")
     checked = {}
@@ -189,12 +238,12 @@ def _checked_tables(tables: Any, params: Mapping[str, float]) -> dict[str, Any]:
         if name in params:
             raise ValueError(f"{name!r} is in both params and tables, but p.{name} can be only one of them")
         checked[name] = checked_table(given, f"tables[{name!r}]")
-    if (count := len(params) + len(checked)) > spaces.MAX_IN_A_TUPLE:
-        raise ValueError(f"there are {count} params and tables, but may be {spaces.MAX_IN_A_TUPLE}; use one table")
+    if (count := len(params) + len(checked)) > spaces.MAX_TUPLE_LENGTH:
+        raise ValueError(f"there are {count} params and tables, but may be {spaces.MAX_TUPLE_LENGTH}; use one table")
     return checked
 
 
-def _checked_params(params: Any) -> dict[str, float]:
+def _checked_params(params: Mapping[str, float] | None) -> dict[str, float]:
     if not isinstance(params, Mapping | None):
         raise TypeError(f"params must be a dict of defaults by name, not {params!r}")
     checked = {}
@@ -203,12 +252,12 @@ def _checked_params(params: Any) -> dict[str, float]:
         if isinstance(default, list | tuple) or getattr(default, "shape", ()) != ():
             raise TypeError(f"params[{name!r}] must be a number; an array belongs in tables")
         checked[name] = finite_number(default, f"params[{name!r}]")
-        if abs(checked[name]) > LARGEST_PARAMETER:
-            raise ValueError(f"params[{name!r}] is {default}, but must be at most {LARGEST_PARAMETER:g} in size")
+        if abs(checked[name]) > MAX_PARAMETER:
+            raise ValueError(f"params[{name!r}] is {default}, but must be at most {MAX_PARAMETER:g} in size")
     return checked
 
 
-def _checked_ranges(ranges: Any, params: Mapping[str, float]) -> dict[str, tuple[float, float]]:
+def _checked_ranges(ranges: object, params: Mapping[str, float]) -> dict[str, tuple[float, float]]:
     if not isinstance(ranges, Mapping):
         raise TypeError(f"ranges must be a dict of (low, high) by parameter, not {ranges!r}")
     checked = {}
@@ -218,5 +267,5 @@ def _checked_ranges(ranges: Any, params: Mapping[str, float]) -> dict[str, tuple
         ends = real_array(given, f"ranges[{name!r}]")
         if ends.shape != (2,) or not ends[0] <= params[name] <= ends[1]:
             raise ValueError(f"ranges[{name!r}] is {given!r}, but must be (low, high) around its {params[name]:g}")
-        checked[name] = max(float(ends[0]), -LARGEST_PARAMETER), min(float(ends[1]), LARGEST_PARAMETER)
+        checked[name] = max(float(ends[0]), -MAX_PARAMETER), min(float(ends[1]), MAX_PARAMETER)
     return checked

@@ -1,8 +1,8 @@
-"""Calls a task's functions a few times in plain Python, for what only running them can tell."""
+"""Makes a dry run of a task: a few calls in plain Python, to learn what the compiler cannot tell from the types."""
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,85 +15,103 @@ from widestep._user.api.rng import MAX_AHEAD, Rng
 from widestep._user.api.spaces import choice_counts
 from widestep._user.api.task import Task, is_typed
 
-_ROUNDS = 4
-_MAX_LINES = 50_000  # of one call, which may be a thousand times as slow as when compiled
+_EPISODES = 4  # Each has one reset and one step.
+_MAX_LINES = 50_000  # A call is abandoned after this many lines, since plain Python may be a thousand times slower.
 
 
 @dataclass
 class Draws:
-    """The first draws of a call, which are worth making ahead. They affect speed, and never a result."""
+    """The random draws that a function was seen to start with, which the kernels then make in advance.
+
+    `count` is their number, and bit k of `normals` is set if draw k is a normal. A wrong guess costs speed, but never
+    changes a result.
+    """
 
     count: int = 0
-    normals: int = 0  # a bit for each that is a normal
+    normals: int = 0
 
     def include(self, rng: Rng) -> None:
-        self.count, self.normals = min(max(self.count, rng.drawn), MAX_AHEAD), self.normals | rng.normals
+        """Take account of the draws that one call made."""
+        self.count = min(max(self.count, rng.draw_count), MAX_AHEAD)
+        self.normals |= rng.normal_mask
 
 
 @dataclass
 class Trial:
+    """The findings of a dry run. `picture_size` is how many numbers `draw` returned, or None if it never did."""
+
     reset_draws: Draws = field(default_factory=Draws)
     step_draws: Draws = field(default_factory=Draws)
     picture_size: int | None = None
 
 
-class _TooLong(BaseException):
-    pass
+class _TooManyLines(BaseException):
+    """The signal that ends a slow call. It is not an `Exception`, so a user's `except Exception` cannot catch it."""
 
 
 def try_out(task: Task) -> Trial:
-    """This also finds lists and arrays of the wrong length, which types do not show."""
-    plain, trial = PlainTask(task), Trial()
-    for index in range(_ROUNDS):
-        start, noise, state = Rng((0, 0, index, 1), None), Rng((0, 0, index, 1), 0), None
-        with _briefly(patient=task.draw is not None and index == 0):  # nothing else can count a list of shapes
-            state = plain.reset(start).state
+    """Make a dry run of the task, and return what it found.
+
+    Raises:
+        WrongResult: If a function returns the wrong thing, such as a list or an array of the wrong length.
+    """
+    plain, findings = PlainTask(task), Trial()
+    for episode in range(_EPISODES):
+        stream, state = (0, 0, episode, 1), None
+        reset_rng, step_rng = Rng(stream, None), Rng(stream, 0)
+        # Only a call of `draw` can count a list of shapes, and it needs a state. So those two calls get more time.
+        with _best_effort(patient=task.draw is not None and episode == 0):
+            state = plain.reset(reset_rng).state
         if state is not None:
-            with _briefly():
-                plain.step(state, _some_action(task, plain, state, index), noise)
+            with _best_effort():
+                plain.step(state, _valid_action(task, plain, state, episode), step_rng)
             if not is_typed(task):
-                with _briefly():
+                with _best_effort():
                     plain.observe(state)
-            if task.draw is not None and trial.picture_size is None:
-                with _briefly(patient=True):
-                    trial.picture_size = plain.draw(state).size
-        trial.reset_draws.include(start)
-        trial.step_draws.include(noise)
-    return trial
+            if task.draw is not None and findings.picture_size is None:
+                with _best_effort(patient=True):
+                    findings.picture_size = plain.draw(state).size
+        findings.reset_draws.include(reset_rng)
+        findings.step_draws.include(step_rng)
+    return findings
 
 
-def _some_action(task: Task, plain: PlainTask, state: np.ndarray, index: int) -> np.ndarray:
+def _valid_action(task: Task, plain: PlainTask, state: np.ndarray, episode: int) -> np.ndarray:
+    """Return an action that the space and the mask allow. A discrete one varies with the episode."""
     space: Any = task.action_space
     low, high = action_bounds(space)
     if task.action_mask is not None:
         masks = np.split(plain.action_mask(state), np.cumsum(choice_counts(space))[:-1])
-        action = low + [np.flatnonzero(mask)[index % mask.sum()] for mask in masks]
+        action = low + [np.flatnonzero(mask)[episode % mask.sum()] for mask in masks]
     else:
-        action = np.clip(0, low, high) if space.dtype.kind == "f" else low + index % (high - low + 1)
+        action = np.clip(0, low, high) if space.dtype.kind == "f" else low + episode % (high - low + 1)
     return action.astype(space.dtype).reshape(space.shape)
 
 
 @contextlib.contextmanager
-def _briefly(patient: bool = False) -> Iterator[None]:
-    """Give up on a call that raises or runs long. If it does so in earnest, that will be reported then."""
-    left = _MAX_LINES * (100 if patient else 1)
+def _best_effort(patient: bool = False) -> Iterator[None]:
+    """Silently abandon the block if it runs too long, or if it raises anything but `WrongResult`.
 
-    def count_line(*_: Any) -> Any:
-        nonlocal left
-        left -= 1
-        if left < 0:
-            raise _TooLong
+    An error that matters will come up again when the envs run, and is reported then.
+    """
+    lines_left = _MAX_LINES * (100 if patient else 1)
+
+    def count_line(*_: object) -> Callable[..., Any]:
+        nonlocal lines_left
+        lines_left -= 1
+        if lines_left < 0:
+            raise _TooManyLines
         return count_line
 
-    earlier = sys.gettrace()
+    earlier_trace = sys.gettrace()
     try:
         try:
             sys.settrace(count_line)
             with np.errstate(all="ignore"):
                 yield
         finally:
-            sys.settrace(earlier)
+            sys.settrace(earlier_trace)
     except WrongResult:
         raise
-    except (Exception, _TooLong):
+    except (Exception, _TooManyLines):
         pass

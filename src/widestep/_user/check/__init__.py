@@ -1,1 +1,1 @@
-"""The conformance checks behind `check_task`."""
+"""Implements `check_task`, which plays random episodes of a task and looks for mistakes in it."""

@@ -1,18 +1,22 @@
-"""Read-only data that all the envs of a task share."""
+"""Checks and hashes a task's data tables, which are read-only arrays that all of its envs share."""
 
 import functools
 import hashlib
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.memory import require_memory
 
-_CHUNK = 2**24  # bytes hashed between chances for Ctrl-C
+_CHUNK_BYTES = 2**24  # A table is hashed in pieces of this size, so that Ctrl-C is noticed between them.
 
 
-def checked_table(given: Any, name: str, like: np.ndarray | None = None) -> np.ndarray:
-    """A read-only view of the caller's own memory, or of a copy if compiled code could not read that as it lies."""
+def checked_table(given: ArrayLike, name: str, like: np.ndarray | None = None) -> np.ndarray:
+    """Return the table as a read-only array, which shares the caller's memory if it can.
+
+    Compiled code needs the data C-contiguous, aligned and in native byte order, so any other array is copied. `like`
+    is the table that this one replaces, if there is one. The two may then differ only in their length.
+    """
     try:
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -34,8 +38,11 @@ def checked_table(given: Any, name: str, like: np.ndarray | None = None) -> np.n
     return view
 
 
-class Digest:
-    """Names a table's contents. Those that their owner could still change are read again each time."""
+class TableDigest:
+    """A callable that returns the digest of a table, by which a snapshot recognises the data that it was taken with.
+
+    A table that its owner can still write to is hashed on every call. Any other is hashed only once.
+    """
 
     def __init__(self, table: np.ndarray) -> None:
         self._table = table
@@ -44,17 +51,19 @@ class Digest:
         owner = self._table
         while isinstance(owner.base, np.ndarray) and not owner.flags.writeable:
             owner = owner.base
-        return digest(self._table) if owner.flags.writeable else self._lasting
+        return array_digest(self._table) if owner.flags.writeable else self._cached
 
     @functools.cached_property
-    def _lasting(self) -> str:
-        return digest(self._table)
+    def _cached(self) -> str:
+        return array_digest(self._table)
 
 
-def digest(table: np.ndarray) -> str:
+def array_digest(table: np.ndarray) -> str:
+    """Return the shape and a hash of the contents. Snapshots store this text, so it must never change."""
     total = hashlib.sha256()
-    for part in [table[name] for name in table.dtype.names] if table.dtype.names else [table]:  # without padding
+    # Records are hashed field by field, because the padding between their fields may hold anything.
+    for part in [table[name] for name in table.dtype.names] if table.dtype.names else [table]:
         data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
-        for start in range(0, len(data), _CHUNK):
-            total.update(data[start : start + _CHUNK].data)
+        for start in range(0, len(data), _CHUNK_BYTES):
+            total.update(data[start : start + _CHUNK_BYTES].data)
     return f"shape {table.shape}, SHA-256 {total.hexdigest()[:32]}"

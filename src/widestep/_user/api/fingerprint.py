@@ -1,0 +1,47 @@
+"""Reduces functions and data to values that can be compared, to tell whether a pickled task is a registered one."""
+
+from collections.abc import Hashable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from widestep._user.api.data_tables import array_digest
+from widestep._user.api.references import (
+    attributes_read,
+    closure_read,
+    globals_read,
+    is_users_function,
+    is_users_module,
+    plain_function,
+)
+
+
+def fingerprint(value: Any, reader: FunctionType | None = None, ancestors: tuple[int, ...] = ()) -> Hashable:
+    """Return a summary that is equal for two functions with the same code and data, wherever they were defined.
+
+    The other arguments serve the recursion. `reader` is the function that refers to the value, which decides what
+    matters about a module. `ancestors` has the ids of the values that lead to this one, so that a cycle ends.
+    """
+    value = plain_function(value)
+    if id(value) in ancestors:
+        return ancestors.index(id(value))
+
+    def of(part: object) -> Hashable:
+        return fingerprint(part, value if isinstance(value, FunctionType) else reader, (*ancestors, id(value)))
+
+    if is_users_function(value):
+        return of([value.__code__, value.__defaults__, value.__kwdefaults__, globals_read(value), closure_read(value)])
+    if isinstance(value, CodeType):
+        return of([value.co_code, value.co_consts, value.co_names])
+    if isinstance(value, ModuleType) and reader and is_users_module(value.__name__):
+        return of(attributes_read(reader, value))
+    if isinstance(value, dict):
+        return of(list(value.items()))
+    if isinstance(value, tuple | list):
+        return tuple(map(of, value))
+    if isinstance(value, np.ndarray):
+        return str(value.dtype), repr(value) if value.dtype.hasobject else array_digest(value)
+    if isinstance(value, frozenset):  # The order of its repr can differ between processes.
+        return value
+    return getattr(value, "__name__", None) or repr(value)
