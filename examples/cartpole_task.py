@@ -1,4 +1,7 @@
-"""CartPole as a task of your own, with the equations of Barto, Sutton and Anderson (1983) and Gymnasium's constants."""
+"""Defines CartPole as a tuple task of your own, and balances the pole with a linear controller.
+
+The equations are those of Barto, Sutton and Anderson (1983), and the constants are Gymnasium's.
+"""
 
 import math
 
@@ -16,11 +19,11 @@ def step(state, action, p, rng):
     x, x_dot, theta, theta_dot = state
     sine, cosine = math.sin(theta), math.cos(theta)
     force = p.force_mag if action == 1 else -p.force_mag
-    per_mass = 1 / (p.masscart + p.masspole)
+    inverse_mass = 1 / (p.masscart + p.masspole)
 
-    thrust = (force + p.masspole * p.length * theta_dot**2 * sine) * per_mass
-    theta_acc = (p.gravity * sine - cosine * thrust) / (p.length * (4 / 3 - p.masspole * cosine**2 * per_mass))
-    x_acc = thrust - p.masspole * p.length * theta_acc * cosine * per_mass
+    thrust = (force + p.masspole * p.length * theta_dot**2 * sine) * inverse_mass
+    theta_acc = (p.gravity * sine - cosine * thrust) / (p.length * (4 / 3 - p.masspole * cosine**2 * inverse_mass))
+    x_acc = thrust - p.masspole * p.length * theta_acc * cosine * inverse_mass
 
     x, theta = x + p.tau * x_dot, theta + p.tau * theta_dot
     fell = abs(x) > 2.4 or abs(theta) > math.radians(12)
@@ -47,8 +50,9 @@ TASK = widestep.Task(
 if __name__ == "__main__":
     widestep.register(TASK)
     widestep.check_task(TASK)
-    lean = widestep.MLPPolicy([([[0, 0, 0, 0], [0.1, 0.5, 10, 2]], [0, 0])], deterministic=True)  # push where it falls
-    returns = widestep.evaluate(widestep.make_vec(TASK.id, 4096), lean, seed=0)
+    # The controller pushes the cart toward the side to which the pole is falling.
+    controller = widestep.MLPPolicy([([[0, 0, 0, 0], [0.1, 0.5, 10, 2]], [0, 0])], deterministic=True)
+    returns = widestep.evaluate(widestep.make_vec(TASK.id, 4096), controller, seed=0)
     print(f"mean return of a linear controller: {returns.mean():.1f}")
     if returns.mean() < 475:
         raise SystemExit("the pole did not stay up")

@@ -1,12 +1,17 @@
-"""A shop orders ten products each day, and meets Poisson demand: an array for state, and MultiDiscrete actions."""
+"""Trains PPO to run a shop, which orders ten products each day and sells them to meet Poisson demand.
+
+The task shows an array in the state, MultiDiscrete actions, and a step that allocates nothing.
+"""
 
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
 import widestep
 
-PRODUCTS, SHELF, CASE, MAX_CASES = 10, 30, 2, 5  # a shelf holds 30 units, and a case has 2
-MEAN_DEMAND = np.linspace(1, 6, PRODUCTS)  # units a day
+PRODUCTS = 10
+SHELF = 30  # The shop can stock this many units of each product.
+CASE, MAX_CASES = 2, 5  # An action orders up to 5 cases of each product, with 2 units in a case.
+MEAN_DEMAND = np.linspace(1, 6, PRODUCTS)  # in units per day
 
 
 def reset(s, p, rng):
@@ -45,6 +50,7 @@ widestep.register(TASK)
 
 
 def order_the_mean(observations):
+    """Return the actions of a baseline policy, which orders the mean demand every day."""
     return np.tile(np.round(MEAN_DEMAND / CASE).astype(int), (len(observations), 1))
 
 

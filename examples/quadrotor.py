@@ -1,4 +1,4 @@
-"""A planar quadrotor with two thrusts, written as a task of your own, learns to fly to the origin and hover."""
+"""Defines a planar quadrotor with two thrusters as a tuple task, and trains it to fly to the origin and hover."""
 
 import math
 
@@ -16,7 +16,7 @@ def reset(p, rng):
 
 def step(state, action, p, rng):
     x, y, tilt, vx, vy, spin = state
-    left, right = p.thrust * (1 + action[0]), p.thrust * (1 + action[1])  # N
+    left, right = p.thrust * (1 + action[0]), p.thrust * (1 + action[1])  # in newtons
     vx += p.dt * (-(left + right) * math.sin(tilt) + rng.normal(0, p.gust)) / p.mass
     vy += p.dt * ((left + right) * math.cos(tilt) / p.mass - p.gravity)
     spin += p.dt * (right - left) * p.arm / p.inertia
@@ -57,19 +57,20 @@ widestep.register(TASK)
 
 
 def linear_policy(weights):
-    """From (2, 7) weights, the last column being the bias, or from (P, 2, 7) for a population."""
+    """Return the policy for weights of shape (2, 7), or (P, 2, 7) for a population. The last column is the bias."""
     return widestep.MLPPolicy([(weights[..., :-1], weights[..., -1])], deterministic=True)
 
 
 def train(generations=60, population=256, episodes=8):
-    """The cross-entropy method: draw weights from a Gaussian, and fit it again to the best of them."""
+    """Train by the cross-entropy method, which draws weights from a Gaussian and refits it to the best of them."""
     rng = np.random.default_rng(0)
     envs = widestep.make_vec(TASK.id, population * episodes)
     mean, std = np.zeros((2, 7)), np.ones((2, 7))
     for _ in range(generations):
         weights = rng.normal(mean, std, (population, 2, 7))
-        starts = rng.integers(2**32, size=episodes).repeat(population)  # every member meets the same starts
-        scores = widestep.evaluate(envs, linear_policy(weights), starts).reshape(episodes, population).mean(axis=0)
+        # Every member of the population gets the same seeds, so that their scores can be compared.
+        seeds = rng.integers(2**32, size=episodes).repeat(population)
+        scores = widestep.evaluate(envs, linear_policy(weights), seeds).reshape(episodes, population).mean(axis=0)
         best = weights[np.argsort(scores)[-population // 8 :]]
         mean, std = best.mean(axis=0), best.std(axis=0) + 0.02
     return linear_policy(mean)

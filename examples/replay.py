@@ -1,20 +1,24 @@
-"""A trader replays a long table of prices, and sees a window of them. It is tested on a table that it never saw."""
+"""Trains PPO to trade on a long table of prices, of which it observes a recent window.
+
+The task shows how to share data between envs as a table, and how to replace it with unseen data for testing.
+"""
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import widestep
 
-WINDOW, EPISODE = 32, 250  # days
+WINDOW, EPISODE = 32, 250  # in days
 
 
 def synthetic_prices(seed, days=200_000):
-    """A random walk whose drift lasts some weeks, and so can be told from the recent past."""
+    """Return a random walk whose drift persists for some weeks, so that recent prices help to predict it."""
     rng = np.random.default_rng(seed)
     drift = np.convolve(rng.normal(0, 0.001, days), 0.95 ** np.arange(200), "same")
     moves = drift + rng.normal(0, 0.01, days)
     level = np.cumsum(moves)
-    return 100 * np.exp(level - np.convolve(level, np.ones(2001) / 2001, "same"))  # kept from wandering far
+    # Subtracting a long moving average keeps the price from wandering far.
+    return 100 * np.exp(level - np.convolve(level, np.ones(2001) / 2001, "same"))
 
 
 def reset(s, p, rng):
@@ -44,7 +48,7 @@ TASK = widestep.Task(
     step=step,
     observe=observe,
     observation_space=Box(-1, np.inf, (WINDOW + 1,), np.float32),
-    action_space=Discrete(3, start=-1),  # short, out or long
+    action_space=Discrete(3, start=-1),  # The action is the position: short, none or long.
     max_episode_steps=EPISODE,
 )
 widestep.register(TASK)

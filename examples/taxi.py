@@ -1,4 +1,7 @@
-"""Dietterich's (2000) taxi, with Gymnasium's numbering: integers for state, and a mask of the useful actions."""
+"""Defines the taxi problem of Dietterich (2000) as a typed task, and trains PPO on it.
+
+The task shows integer state, helper functions and an action mask. States and actions are numbered as in Gymnasium.
+"""
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -6,14 +9,15 @@ from gymnasium.spaces import Discrete
 import widestep
 
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
-STANDS = ((0, 0), (0, 4), (4, 0), (4, 3))  # row and column
-ABOARD = 4  # where the passenger is, if not at a stand
+STANDS = ((0, 0), (0, 4), (4, 0), (4, 3))  # Each taxi stand is given as (row, column).
+ABOARD = 4  # `s.passenger` is the index of a stand, or this value when the passenger is in the taxi.
 WALL_TO_THE_EAST = np.array(
     [[0, 1, 0, 0, 1], [0, 1, 0, 0, 1], [0, 0, 0, 0, 1], [1, 0, 1, 0, 1], [1, 0, 1, 0, 1]], dtype=bool
 )
 
 
 def stand_here(s):
+    """Return the index of the stand that the taxi is at, or -1 if there is none."""
     for stand in range(4):
         if STANDS[stand] == (s.row, s.column):
             return stand
@@ -77,7 +81,7 @@ if __name__ == "__main__":
     agent = widestep.PPO(TASK.id, seed=0, hidden=(32,), learning_rate=0.01, ent_coef=0.02, normalize=False)
     agent.learn(400_000)
     envs = widestep.make_vec(TASK.id, 1000)
-    chance, trained = (widestep.evaluate(envs, policy, seed=1).mean() for policy in (None, agent.policy()))
-    print(f"mean return: {chance:.1f} with random allowed actions, {trained:.1f} trained; the best is about 7.9")
+    baseline, trained = (widestep.evaluate(envs, policy, seed=1).mean() for policy in (None, agent.policy()))
+    print(f"mean return: {baseline:.1f} with random allowed actions, {trained:.1f} trained; the best is about 7.9")
     if trained < 0:
         raise SystemExit("the taxi did not learn its way")
