@@ -1,9 +1,10 @@
-"""Distributed envs and collectors against local ones, on a real two-node cluster whose processes get killed."""
+"""Compares distributed envs and collectors with local ones, on a real two-node cluster whose processes get killed."""
 
 import contextlib
 import copy
 import inspect
 import os
+import pickle
 import shutil
 import signal
 import tempfile
@@ -29,7 +30,7 @@ from widestep import distributed  # noqa: E402
 from widestep.distributed import _cluster, _workers  # noqa: E402
 from widestep.distributed._shard import Shard  # noqa: E402
 
-N = 101  # a prime, so that no number of workers divides it
+N = 101  # This is a prime, so the shards never have equal sizes.
 NODE = {"num_cpus": 2, "resources": {"TPU": 0}}
 # Where Ray has token authentication, a test cluster would write its token to the home directory.
 NO_TOKEN = {"enable_token_auth": False} if "enable_token_auth" in inspect.signature(Cluster).parameters else {}
@@ -47,7 +48,8 @@ environment_parameters:
 
 @pytest.fixture(scope="module")
 def cluster():
-    folder = tempfile.mkdtemp(prefix="ray")  # short, for socket paths; and where no other Ray looks for a cluster
+    # The path must be short enough for Ray's sockets, and somewhere that no other Ray looks for a cluster.
+    folder = tempfile.mkdtemp(prefix="ray")
     with pytest.MonkeyPatch.context() as patch, _cluster.private_nodes():
         patch.setenv("RAY_TMPDIR", folder)
         nodes = Cluster(initialize_head=True, head_node_args=NODE | {"include_dashboard": False}, **NO_TOKEN)
@@ -95,7 +97,7 @@ def living_actors():
 
 
 def ask_workers(sharded, question):
-    workers = sharded._fleet.workers
+    workers = sharded._sharded.workers
     return workers.run([_workers.Call(question)] * len(workers._workers))
 
 
@@ -106,7 +108,7 @@ def pids(sharded):
 def assert_same(ours, theirs):
     if isinstance(theirs, dict):
         assert ours.keys() == theirs.keys()
-        for key in theirs.keys() - {"t"}:  # an episode's wall-clock time
+        for key in theirs.keys() - {"t"}:  # "t" is an episode's wall-clock time.
             assert_same(ours[key], theirs[key])
     elif isinstance(theirs, tuple):
         for one, other in zip(ours, theirs, strict=True):
@@ -143,7 +145,7 @@ def network(inputs, outputs, members=None, seed=0, **keywords):
 
 
 def alternating_policy():
-    """It has state, and treats each env alike."""
+    """Return a policy that has state, and whose action for an env does not depend on the other envs."""
     calls = [0]
 
     def policy(observations):
@@ -318,7 +320,7 @@ def test_a_callable_keeps_its_state_through_a_fault_and_its_errors_arrive(collec
         for collector in pair:
             with pytest.raises(ValueError, match=words):
                 collector.collect(20, out=replace(rollout, **change))
-    for collector in pair:  # a new one, as the refusals differ in whether the policy was asked
+    for collector in pair:  # The two collectors may have called the old policy a different number of times.
         collector.set_policy(alternating_policy())
     assert both(pair, "collect", 5).episode_steps[0].any()
 
@@ -362,7 +364,7 @@ def test_no_exception_is_taken_for_a_lost_worker(collector_pair):
             assert (str(caught.value), getattr(caught.value, "count", 3)) == (str(make()), 3)
     sharded.set_policy(None)
     assert sharded.collect(3).batch_shape == pair[0].collect(3).batch_shape
-    assert sharded._fleet.workers.restarts == 0
+    assert sharded._sharded.workers.restarts == 0
 
 
 def test_a_replacement_that_lacks_the_backend_goes_on(env_pair):
@@ -376,7 +378,7 @@ def test_a_replacement_that_lacks_the_backend_goes_on(env_pair):
 
     both(pair, "reset", seed=0)
     step_both(pair, _workers.MAX_CALLS + 5)
-    sharded._fleet.workers._workers[0].log[0] = _workers.Call(shard_on_an_older_cpu)
+    sharded._sharded.workers._workers[0].log[0] = _workers.Call(shard_on_an_older_cpu)
     os.kill(pids(sharded)[0], signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="uses baseline.*MLPPolicy may round differently"):
         step_both(pair, 20)
@@ -394,7 +396,7 @@ def test_envs_and_a_collector_are_usable_after_ctrl_c(env_pair, closing):
     interrupt_often(lambda: (sharded.reset(), sharded.step(actions)), go_on, times=25)
     interrupt_often(lambda: collector.collect(2), lambda: collector.collect(2), times=25)
     assert set(collector.timers) == {"collect", "workers"}
-    assert sharded._fleet.workers.restarts == collector._fleet.workers.restarts == 0
+    assert sharded._sharded.workers.restarts == collector._sharded.workers.restarts == 0
 
 
 def test_killed_workers_are_replayed_until_max_restarts(env_pair):
@@ -402,16 +404,16 @@ def test_killed_workers_are_replayed_until_max_restarts(env_pair):
     both(pair, "reset", seed=2)
     both(pair, "set_params", length=widestep.Uniform(0.2, 0.8), masspole=np.linspace(0.05, 0.2, N))
     step_both(pair, 15)
-    os.kill(pids(sharded)[0], signal.SIGKILL)  # before the first checkpoint
+    os.kill(pids(sharded)[0], signal.SIGKILL)  # There is no checkpoint yet.
     step_both(pair, 2 * _workers.MAX_CALLS)
-    assert all(len(worker.log) <= _workers.MAX_CALLS for worker in sharded._fleet.workers._workers)
+    assert all(len(worker.log) <= _workers.MAX_CALLS for worker in sharded._sharded.workers._workers)
 
     victim, actions = pids(sharded)[1], np.ones(N, np.int64)
     os.kill(victim, signal.SIGSTOP)
     sharded.step_async(actions)
     with pytest.raises(TimeoutError):
         sharded.step_wait(timeout=0.05)
-    os.kill(victim, signal.SIGKILL)  # in the middle of a call
+    os.kill(victim, signal.SIGKILL)  # The worker dies in the middle of a call.
     assert_same(sharded.step_wait(), local.step(actions))
     step_both(pair, 30)
 
@@ -425,7 +427,7 @@ def test_killed_workers_are_replayed_until_max_restarts(env_pair):
 def test_an_unseeded_run_is_replayed_with_the_same_seed(env_pair):
     local, sharded = env_pair("CartPole-v1", 1)
     local.reset()
-    local.set_state(sharded.reset()[0])  # CartPole's observation is its state
+    local.set_state(sharded.reset()[0])  # CartPole's observation is its state.
     os.kill(pids(sharded)[0], signal.SIGKILL)
     step_both((local, sharded), 3)
 
@@ -437,7 +439,7 @@ def test_a_hung_worker_is_replaced_and_its_late_reply_is_not_used(env_pair):
     os.kill(victim, signal.SIGSTOP)
     try:
         sharded.step_async(np.ones(N, np.int64))
-        while not sharded._fleet.workers.restarts:
+        while not sharded._sharded.workers.restarts:
             with pytest.raises(TimeoutError):
                 sharded.step_wait(timeout=0.01)
     finally:
@@ -451,13 +453,13 @@ def test_a_hung_worker_is_replaced_and_its_late_reply_is_not_used(env_pair):
 def test_a_lost_node_changes_no_result(cluster, collector_pair):
     policy = network(4, 2, N)
     local, sharded = pair = collector_pair("CartPole-v1", policy, 3)
-    for _ in range(_workers.MAX_CALLS + 5):  # past a checkpoint, with episodes running across it
+    for _ in range(_workers.MAX_CALLS + 5):  # This passes a checkpoint, with episodes running across it.
         both(pair, "collect", 2)
     (doomed,) = cluster.worker_nodes
     assert doomed.node_id in ask_workers(sharded, lambda _: ray.get_runtime_context().get_node_id())
     cluster.add_node(**NODE)
     cluster.remove_node(doomed, allow_graceful=False)
-    while not sharded._fleet.workers.restarts:  # its workers outlive it by a moment
+    while not sharded._sharded.workers.restarts:  # The node's workers outlive it by a moment.
         both(pair, "collect", 2)
     both(pair, "collect", 40)
     assert_same(sharded.evaluate(policy, 1), evaluate_beside(local, policy, 1))
@@ -483,7 +485,7 @@ def test_a_users_task_reaches_the_workers_and_their_replacements(collector_pair)
         widestep.Task("ShardedWalk-v0", state=("x",), params={"push": 0.2}, max_episode_steps=15, **functions, **spaces)
     )
     local, sharded = pair = collector_pair("ShardedWalk-v0", network(1, 2), push=widestep.Uniform(0.1, 0.3))
-    for _ in range(_workers.MAX_CALLS + 5):  # so that the task comes back from a checkpoint
+    for _ in range(_workers.MAX_CALLS + 5):  # The replacement must restore the task from a checkpoint.
         both(pair, "collect", 2)
     os.kill(pids(sharded)[1], signal.SIGKILL)
     assert both(pair, "collect", 30).terminated.any()
@@ -498,7 +500,7 @@ def test_a_typed_task_has_its_masks_and_info_and_sends_its_table_once(env_pair, 
         _, sharded = pair = env_pair(task.id, autoreset_mode="SameStep", prices=prices)
         assert both(pair, "reset", seed=0)[1]["action_mask"].shape == (N, 7)
         step_both(pair, 3)
-        both(pair, "reset", options={"reset_mask": np.arange(N) < 20})  # so that only one shard's episodes end
+        both(pair, "reset", options={"reset_mask": np.arange(N) < 20})  # Episodes now end in one shard only.
         assert "cash" in step_both(pair, 8)[-2][4]["final_info"]
         sharded.close()
 
@@ -507,9 +509,9 @@ def test_a_typed_task_has_its_masks_and_info_and_sends_its_table_once(env_pair, 
         assert not rollout.action_masks.all()
         assert not rollout.info["overflows"].any()
         assert_same(vars(sharded.collect(20, out=rollout)), vars(pair[0].collect(20)))
-        both(pair, "set_policy", lambda seen: np.int64(seen["stock"] < 2))  # which brings a checkpoint each time
+        both(pair, "set_policy", lambda seen: np.int64(seen["stock"] < 2))  # Each rollout now takes a checkpoint.
         rollout = both(pair, "collect", 20)
-        (worker,) = sharded._fleet.workers._workers
+        (worker,) = sharded._sharded.workers._workers
         assert worker.log[-1].function is _workers._restore
         assert len(worker.log[-1].arguments[0]) < prices.nbytes / 20
         assert not any(isinstance(value, np.ndarray) for value in worker.log[1].arguments[1]["params"].values())
@@ -517,8 +519,21 @@ def test_a_typed_task_has_its_masks_and_info_and_sends_its_table_once(env_pair, 
         assert_same(vars(sharded.collect(20, out=rollout)), vars(pair[0].collect(20)))
 
 
+@pytest.mark.parametrize("name", distributed.__all__)
+def test_public_names_pickle_as_themselves_and_their_old_paths_still_load(name):
+    member, old_module = getattr(distributed, name), {"Collector": "_collector", "make_vec": "_env"}[name]
+    assert pickle.dumps(member, 0).startswith(f"cwidestep.distributed\n{name}\n".encode())
+    assert pickle.loads(f"cwidestep.distributed.{old_module}\n{name}\n.".encode()) is member
+
+
+def test_workers_find_the_public_names(env_pair):
+    _, sharded = env_pair("CartPole-v1", 1)
+    members = distributed.Collector, distributed.make_vec
+    assert ask_workers(sharded, lambda _: members) == [members]
+
+
 def test_no_room_is_an_error_that_says_so(closing, monkeypatch):
-    monkeypatch.setattr(_workers, "LEAST_START_SECONDS", 1.0)
+    monkeypatch.setattr(_workers, "MIN_START_SECONDS", 1.0)
     with pytest.raises(RuntimeError, match="no room: it needs 3 CPUs on one node"):
         distributed.make_vec("CartPole-v1", N, num_workers=1, num_threads=3, timeout=1.0)
 
@@ -541,7 +556,7 @@ def test_everything_in_a_policy_reaches_the_workers(collector_pair):
         )
 
     local, sharded = collector_pair("Pendulum-v1", None)
-    for members in (3, N + 2):  # sent whole, and a part to each worker
+    for members in (3, N + 2):  # The first population is sent whole, and the second in parts.
         for collector in (local, sharded):
             collector.set_policy(policy(members))
         assert_same(vars(sharded.collect(4)), vars(local.collect(4)))

@@ -1,4 +1,4 @@
-"""The Ray that widestep starts by itself, seen from a new interpreter."""
+"""Checks the private Ray cluster that widestep starts, from a new interpreter."""
 
 import ipaddress
 import json
@@ -14,7 +14,7 @@ import widestep
 
 PROGRAM = """
 import json, os, sys
-import ray  # first, so that it has read its settings already
+import ray  # This comes first, so that Ray has already read its settings.
 sys.path.insert(0, sys.argv[1])
 import widestep
 
@@ -34,7 +34,7 @@ assert not ray.is_initialized()
 
 
 def family(root):
-    """The process and all that descend from it."""
+    """Return the ids of a process and of all its descendants."""
     stats = {int(name): read(Path("/proc", name, "stat")) for name in os.listdir("/proc") if name.isdecimal()}
     parents = {pid: int(stat.rpartition(")")[2].split()[1]) for pid, stat in stats.items() if stat}
     found = [root]
@@ -46,7 +46,7 @@ def family(root):
 def read(path):
     try:
         return path.read_text()
-    except (FileNotFoundError, ProcessLookupError):  # it has ended
+    except (FileNotFoundError, ProcessLookupError):  # The process has ended.
         return ""
 
 
@@ -83,10 +83,10 @@ def test_the_ray_that_we_start_is_private():
         (server,) = (pid for pid, line in commands.items() if line.partition("\0")[0].endswith("gcs_server"))
         server_variables = read(Path(f"/proc/{server}/environ")).split("\0")
         output, _ = driver.communicate("\n", timeout=120)
-        assert Path(folder, ".ray", "auth_token").is_file()  # as the docs warn
+        assert Path(folder, ".ray", "auth_token").is_file()  # The docs warn of this file.
 
     assert json.loads(report.removeprefix("READY")) == {"same": True, "changed": []}
-    assert len(addresses) >= 6  # the control server, the node, the driver and three workers
+    assert len(addresses) >= 6  # The control server, the node, the driver and three workers all listen.
     assert [one for one in addresses if not one.is_loopback] == []
     assert "RAY_USAGE_STATS_ENABLED=0" in server_variables
     # This is the process that reports usage and probes cloud metadata addresses.
@@ -103,7 +103,7 @@ def test_without_ray_the_error_names_the_extra():
 
 @pytest.fixture
 def started(monkeypatch):
-    """Stands in for starting and stopping Ray, and lists which was asked for."""
+    """Replace `ray.init` and `ray.shutdown` with stubs, and return the list of calls made to them."""
     ray, calls = pytest.importorskip("ray"), []
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     monkeypatch.setattr(ray, "is_initialized", lambda: False)

@@ -1,4 +1,4 @@
-"""Sweeps over a real Ray, whose workers get killed."""
+"""Runs sweeps on a real Ray cluster, whose workers get killed."""
 
 import os
 import shutil
@@ -13,15 +13,15 @@ import widestep
 ray = pytest.importorskip("ray")
 
 from widestep._learn.sweeps.runs import play  # noqa: E402
-from widestep.distributed import _runs  # noqa: E402
+from widestep.distributed import _cluster, _runs  # noqa: E402
 
 SWEEP = {"seeds": range(3), "grid": {"learning_rate": [0.01, 1e30]}, "num_envs": 16, "n_steps": 16, "g": 8.0}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def private_ray():
-    """The one that a sweep starts by itself, which listens on loopback only."""
-    folder = tempfile.mkdtemp(prefix="ray")  # short, for socket paths
+    """Let the sweeps start their own private cluster, which listens on loopback only, and stop it afterwards."""
+    folder = tempfile.mkdtemp(prefix="ray")  # The path must be short enough for Ray's sockets.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_TMPDIR", folder)
         patch.delenv("RAY_ADDRESS", raising=False)
@@ -65,3 +65,16 @@ def test_a_run_that_kills_every_worker_ends_the_sweep(monkeypatch):
     monkeypatch.setattr(_runs, "MAX_ATTEMPTS", 2)
     with pytest.raises(RuntimeError, match="lost again and again"):
         widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)
+
+
+def test_a_cluster_with_cpus_for_one_worker_trains_every_run(monkeypatch):
+    monkeypatch.setattr(_cluster, "cpus_to_reserve", lambda _: ray.cluster_resources()["CPU"])
+    local = widestep.sweep("Pendulum-v1", 256, **SWEEP)
+    np.testing.assert_equal(results(widestep.sweep("Pendulum-v1", 256, num_workers=3, **SWEEP)), results(local))
+
+
+def test_a_cluster_with_cpus_for_no_worker_ends_the_sweep(monkeypatch):
+    monkeypatch.setattr(_cluster, "cpus_to_reserve", lambda _: ray.cluster_resources()["CPU"] + 1)
+    monkeypatch.setattr(_runs, "START_SECONDS", 1.0)
+    with pytest.raises(RuntimeError, match="no worker started within 1 seconds"):
+        widestep.sweep("Pendulum-v1", 256, num_workers=2, **SWEEP)

@@ -1,13 +1,11 @@
-"""Finds a Ray cluster or starts a private one, and starts and stops processes on it."""
+"""Connects to a Ray cluster, or starts a private one that other machines cannot reach."""
 
 import contextlib
 import importlib
 import ipaddress
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from types import ModuleType
 from unittest import mock
 
 import ray
@@ -15,15 +13,16 @@ from ray import cloudpickle
 
 from widestep._base.guards import Guard
 
-_PRIVATE = "widestep_private"  # a resource that marks the Ray that we started
-_PRIVATE_THREADS_A_CPU = 4
-_SWITCHED_OFF = ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")  # the second acts on Linux too
-_STOP_SECONDS = 10.0
+_PRIVATE_MARKER = "widestep_private"  # Only a cluster that we started has this custom resource.
+_PRIVATE_THREADS_PER_CPU = 4
+# Despite its name, the second variable acts on Linux too. Turning it off keeps Ray on loopback.
+_DISABLED_VARIABLES = ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER")
 _ADVICE = "Install a Ray that widestep knows, such as 2.61, or call ray.init yourself first."
 _connecting = Guard("connection")
 
 
 def connect() -> None:
+    """Use the current Ray connection, or else the cluster at `RAY_ADDRESS`, or else start a private cluster."""
     with _connecting.in_turn():
         if ray.is_initialized():
             return
@@ -32,8 +31,8 @@ def connect() -> None:
             ray.init(address=address)
             return
         with private_nodes():
-            # Ray asks the cloud's metadata server about any TPU that it finds.
-            ray.init(address="local", include_dashboard=False, resources={_PRIVATE: 1, "TPU": 0})
+            # We declare no TPUs, because Ray would ask the cloud's metadata server about any that it found.
+            ray.init(address="local", include_dashboard=False, resources={_PRIVATE_MARKER: 1, "TPU": 0})
         if not all(_is_loopback(node["NodeManagerAddress"]) for node in ray.nodes()):  # type: ignore[no-untyped-call]
             ray.shutdown()
             raise RuntimeError(f"Ray {ray.__version__} would not keep to this machine, so it was stopped. {_ADVICE}")
@@ -46,8 +45,11 @@ def _is_loopback(address: str) -> bool:
         return address == "localhost"
 
 
-def _private_parts() -> tuple[Any, Any]:
-    """Ray has no public switches for these. Only starting a Ray needs them."""
+def _ray_internals() -> tuple[ModuleType, type]:
+    """Return Ray's constants module and its `Node` class, which `private_nodes` patches for lack of public options.
+
+    They are imported late, so that a Ray version without them can still be used with a cluster of the user's own.
+    """
     try:
         constants = importlib.import_module("ray._private.ray_constants")
         node_class = importlib.import_module("ray._private.node").Node
@@ -60,73 +62,44 @@ def _private_parts() -> tuple[Any, Any]:
 
 @contextlib.contextmanager
 def private_nodes() -> Iterator[None]:
-    """Ray nodes that start inside this block listen on loopback only, and contact no other machine."""
-    constants, node_class = _private_parts()
-    earlier = {name: os.environ[name] for name in _SWITCHED_OFF if name in os.environ}
+    """Make the Ray nodes that start inside this block listen on loopback only, and contact no other machine."""
+    constants, node_class = _ray_internals()
+    earlier = {name: os.environ[name] for name in _DISABLED_VARIABLES if name in os.environ}
     try:
-        os.environ.update(dict.fromkeys(_SWITCHED_OFF, "0"))
+        os.environ.update(dict.fromkeys(_DISABLED_VARIABLES, "0"))
         with (
-            # This process read its variable when it imported Ray.
+            # The variable reaches only child processes, because this one read it when it imported Ray.
             mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False),
-            # It starts even with no dashboard and no usage statistics, and probes cloud metadata addresses.
+            # The API server probes cloud metadata addresses, even with the dashboard and usage statistics off.
             mock.patch.object(node_class, "start_api_server", return_value=None),
         ):
             yield
     finally:
-        for name in _SWITCHED_OFF:
+        for name in _DISABLED_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(earlier)
 
 
 def require_connection() -> None:
-    """Without one, most of Ray's functions would start a Ray that is open to the network."""
+    """Raise if Ray was shut down, since most Ray calls would then start a new cluster that is open to the network."""
     if not ray.is_initialized():
         raise RuntimeError("Ray was shut down, and the workers with it")
 
 
 def cpus_to_reserve(threads: int) -> float:
-    """Nobody sized the private Ray for the job, so there workers may share cores as any local processes do."""
-    return threads / _PRIVATE_THREADS_A_CPU if _PRIVATE in ray.cluster_resources() else threads
+    """Return how many of the cluster's CPUs a worker with this many threads should reserve.
+
+    Nobody sized the private cluster for the job, so its workers may share cores as any local processes do.
+    """
+    return threads / _PRIVATE_THREADS_PER_CPU if _PRIVATE_MARKER in ray.cluster_resources() else threads
 
 
-def free_cpus() -> str:
+def describe_free_cpus() -> str:
+    """Return the free and total CPUs of the cluster for an error message, as in "1 of 4"."""
     free, total = (resources.get("CPU", 0) for resources in (ray.available_resources(), ray.cluster_resources()))
     return f"{free:g} of {total:g}"
 
 
-def pickled(value: Any) -> bytes:
-    """With functions and classes that a worker could not import. `pickle.loads` reads it."""
+def pickled(value: object) -> bytes:
+    """Return a pickle that also holds the code of any function or class that a worker could not import."""
     return cloudpickle.dumps(value)  # type: ignore[no-untyped-call]
-
-
-def _host_class() -> Any:
-    class WidestepWorker:  # local, so that it is pickled whole, and runs where widestep cannot yet be imported
-        def __init__(self, driver_path: list[str]) -> None:
-            sys.path[:0] = [folder for folder in driver_path if folder not in sys.path]
-            self.state = self.last_number = self.last_reply = None
-
-        def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-            return function(self, *arguments)
-
-    return ray.remote(WidestepWorker)
-
-
-_Host = _host_class()
-
-
-def start_actor(cpus: float) -> Any:
-    """An actor whose `run(function, *arguments)` passes the function an object to keep its state on."""
-    path = [os.path.abspath(folder) for folder in sys.path]
-    return _Host.options(num_cpus=cpus, max_restarts=0).remote(path)
-
-
-def stop_actors(actors: list[Any]) -> None:
-    """Kill the actors, and wait a while for Ray to see that they are gone."""
-    if not ray.is_initialized():
-        return
-    with contextlib.suppress(ray.exceptions.ActorHandleNotFoundError):  # they ended with an earlier Ray
-        for actor in actors:
-            ray.kill(actor)
-        # A call that is sent now ends when its actor does.
-        last_calls = [actor.run.remote(lambda _: threading.Event().wait()) for actor in actors]
-        ray.wait(last_calls, num_returns=len(last_calls), timeout=_STOP_SECONDS)

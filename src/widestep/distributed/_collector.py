@@ -1,10 +1,12 @@
-"""Collects rollouts and scores policies on Ray actors: weights go out, and only results come back."""
+"""Collects rollouts and evaluates policies in Ray workers, so that only weights and results cross the network."""
 
 import weakref
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.error import ClosedEnvironmentError
+from numpy.typing import NDArray
 
 from widestep._base.guards import Guard
 from widestep._base.inputs import require_fillable, require_separate, whole_number
@@ -19,24 +21,43 @@ from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._rollouts.stats import Stats
 from widestep._rollouts.timers import Timers
-from widestep.distributed._env import fleet_of, make_vec
+from widestep.distributed._env import SeedLike, make_vec, sharded_batch_of
 from widestep.distributed._policies import SentPolicy, send_policy
 from widestep.distributed._shard import Shard
 from widestep.distributed._workers import Call
 
 
 class Collector:
-    """A `widestep.Collector` over envs that it makes on Ray actors.
+    """A collector that works as `widestep.Collector` does, on envs that it makes in Ray workers.
+
+    Use it in a `with` block, or call `close`, to stop the workers. Its methods raise `ClosedEnvironmentError` after
+    that. They raise `RuntimeError` if a worker is lost and cannot be replaced.
 
     Args:
-        id: One of `widestep.task_ids()`.
-        num_envs: How many envs in all.
-        policy: An `MLPPolicy`, or None for random actions. Any other callable is pickled, and each worker calls its
+        id: The task's id, which is one of `widestep.task_ids()`.
+        num_envs: The total number of envs, called N below.
+        policy: An `MLPPolicy`, or None for the random policy. Any other callable is pickled, and each worker calls its
             own copy with the observations of its own envs.
-        num_workers: How many actors.
-        seed: For the envs, and for the actions of an `MLPPolicy` or the random ones.
-        curriculum: Applied to the envs now, and updated after each `collect`.
-        **keywords: Those of `widestep.distributed.make_vec`.
+        num_workers: The number of Ray actors, from 1 to `num_envs`.
+        seed: An int, or a list with one for each env. It seeds the envs, and the actions that an `MLPPolicy` or the
+            random policy samples.
+        curriculum: A curriculum that is applied to the envs now, and updated after each `collect`.
+        **keywords: The keywords of `widestep.distributed.make_vec`.
+
+    Attributes:
+        stats: The statistics of the episodes that have ended.
+        timers: The time spent so far. "collect" and "evaluate" are wall time in this process, and "workers" is the sum
+            of the workers' own timers for `collect`.
+
+    Raises:
+        TypeError, ValueError: If an argument is invalid, or the policy does not fit the task or cannot be pickled.
+        RuntimeError: If the workers cannot be started, or have another version of widestep.
+
+    Example:
+        >>> from widestep import distributed
+        >>> with distributed.Collector("CartPole-v1", 100, num_workers=2, seed=0) as collector:  # doctest: +SKIP
+        ...     collector.collect(32).rewards.shape
+        (32, 100)
     """
 
     def __init__(
@@ -46,7 +67,7 @@ class Collector:
         policy: Policy = None,
         *,
         num_workers: int,
-        seed: Any = None,
+        seed: SeedLike = None,
         curriculum: Curriculum | None = None,
         **keywords: Any,
     ) -> None:
@@ -59,7 +80,7 @@ class Collector:
         self._guard = Guard("collector")
         self._last_evaluated: tuple[weakref.ref[Any], list[SentPolicy]] | None = None
         self._envs = make_vec(id, num_envs, num_workers=num_workers, **keywords)
-        self._fleet = fleet_of(self._envs)
+        self._sharded = sharded_batch_of(self._envs)
         try:
             self._versioned_policy = policy, self._send(policy), 0
             if curriculum is not None:
@@ -70,13 +91,35 @@ class Collector:
             raise
 
     def set_policy(self, policy: Policy) -> None:
-        """Use this policy, as it is now, from the next rollout on. Any thread may call it."""
+        """Use this policy from the next rollout on, and add 1 to the rollouts' `policy_version`.
+
+        Any thread may call this method, even while another is collecting.
+
+        Args:
+            policy: An `MLPPolicy`, another callable, or None for the random policy. It is copied now, so later changes
+                to it do not reach the workers.
+
+        Raises:
+            TypeError: If the policy is not callable, or cannot be pickled.
+            ValueError: If an `MLPPolicy` does not fit the task's spaces.
+        """
         self._versioned_policy = policy, self._send(policy), self._versioned_policy[2] + 1
 
     def collect(self, steps: int, out: Rollout | None = None) -> Rollout:
-        """The next `steps` steps of every env. `out` is an earlier rollout to refill.
+        """Run the policy for `steps` steps in every env, going on from where the last call stopped.
 
-        If an exception or Ctrl-C cuts a call off, the next one starts new episodes.
+        If an exception or Ctrl-C interrupts a call, the next call starts new episodes.
+
+        Args:
+            steps: The number of steps for each env.
+            out: An earlier rollout of the same layout, to fill again in place of a new one.
+
+        Returns:
+            A `Rollout` whose arrays have the leading shape (steps, N). It is `out` if that was given.
+
+        Raises:
+            TypeError, ValueError: If `steps` or `out` is invalid.
+            RuntimeError: If another thread is in `collect` or `evaluate`.
         """
         steps = whole_number(steps, "steps", 1)
         if not isinstance(out, Rollout | None):
@@ -89,8 +132,21 @@ class Collector:
                     self._curriculum.update(self._envs, ended_returns)
             return rollout
 
-    def evaluate(self, policy: Policy, seed: Any = None) -> np.ndarray:
-        """As `widestep.evaluate` on this collector's envs. With a seed, it puts them back as they were."""
+    def evaluate(self, policy: Policy, seed: SeedLike = None) -> NDArray[np.float64]:
+        """Run one episode in each of this collector's envs, as `widestep.evaluate` does.
+
+        Args:
+            policy: An `MLPPolicy`, which may be a population, another callable, or None for the random policy.
+            seed: An int, or a list with one for each env. With a seed, the envs are restored afterwards, so the
+                evaluation has no effect on later rollouts.
+
+        Returns:
+            The (N,) float64 returns of the episodes.
+
+        Raises:
+            TypeError, ValueError: If the policy or the seed is invalid, or the envs have no step limit.
+            RuntimeError: If another thread is in `collect` or `evaluate`.
+        """
         self._require_open()
         with self._guard(), self.timers("evaluate"):
             seeds = checked_seeds(seed, self._envs.num_envs)
@@ -98,18 +154,18 @@ class Collector:
                 parts = self._last_evaluated[1]
             else:
                 parts = self._send(policy)
-                if type(policy) is MLPPolicy:  # which never changes
+                if type(policy) is MLPPolicy:  # It is immutable, so the workers' copy stays valid.
                     self._last_evaluated = weakref.ref(policy), parts
             calls = [
-                Call(Shard.evaluate, (sent, own), sent.size + size, sent.is_native)
-                for sent, (own, size) in zip(parts, self._fleet.seeds_by_shard(seeds), strict=True)
+                Call(Shard.evaluate, (sent, own), sent.nbytes + nbytes, sent.is_native)
+                for sent, (own, nbytes) in zip(parts, self._sharded.seeds_by_shard(seeds), strict=True)
             ]
             return np.concatenate(self._run(calls))
 
     def close(self) -> None:
         """Stop the workers. `stats` and `timers` can still be read."""
         self._envs.close()
-        self._versioned_policy, self._last_evaluated = (None, [], 0), None  # frees the object store
+        self._versioned_policy, self._last_evaluated = (None, [], 0), None  # This frees the object store.
 
     def __enter__(self) -> Self:
         return self
@@ -120,67 +176,73 @@ class Collector:
     def _require_open(self) -> None:
         if self._envs.closed:
             raise ClosedEnvironmentError("this collector is closed")
-        self._fleet.workers.require_alive()
+        self._sharded.workers.require_alive()
 
     def _run(self, calls: list[Call]) -> list[Any]:
-        with self._fleet.idle():
-            return self._fleet.workers.run(calls)
+        with self._sharded.lock_when_idle():
+            return self._sharded.workers.run(calls)
 
     def _send(self, policy: Policy) -> list[SentPolicy]:
         self._require_open()
         require_policy(self._envs, policy)
-        return send_policy(policy, self._fleet.shards)
+        return send_policy(policy, self._sharded.shards)
 
     def _start_episodes(self, seeds: Seeds) -> None:
-        self._run([Call(Shard.start_collecting, (own,), size) for own, size in self._fleet.seeds_by_shard(seeds)])
-        self._cut_off = False
+        self._run([Call(Shard.start_collecting, (own,), nbytes) for own, nbytes in self._sharded.seeds_by_shard(seeds)])
+        self._interrupted = False
 
     def _collect(self, steps: int, out: Rollout | None) -> tuple[Rollout, np.ndarray]:
+        """Return the next rollout, and the returns of the episodes that ended in it."""
         policy, parts, version = self._versioned_policy
-        arrays = self._known_arrays(policy, steps, out)
-        if self._cut_off:
+        arrays = self._output_arrays(policy, steps, out)
+        if self._interrupted:
             self._start_episodes(None)
-        # Only a callable's answers show whether `out` suits it, so the workers check that, before they step.
+        # Whether `out` suits a callable depends on what it returns, so the workers check that before they step.
         out_like = None if runs_in_kernel(policy) else map_tree(lambda array: array[:, :0].copy(), arrays)
-        calls = [Call(Shard.collect, (sent, steps, out_like), sent.size, sent.is_native) for sent in parts]
-        self._cut_off = True
+        calls = [Call(Shard.collect, (sent, steps, out_like), sent.nbytes, sent.is_native) for sent in parts]
+        self._interrupted = True
         try:
             with self.timers("wait"):
                 replies = self._run(calls)
         except (TypeError, ValueError):
-            self._cut_off = out_like is None or any(self._run([Call(Shard.last_collect_moved)] * len(parts)))
+            # If the workers refused `out` before any env moved, the episodes can go on.
+            self._interrupted = out_like is None or any(self._run([Call(Shard.last_collect_moved)] * len(parts)))
             raise
         rollouts, episodes, timers = zip(*replies, strict=True)
         with self.timers("merge"):
-            arrays = _joined(rollouts, arrays)
-            ended = _in_order_of_time(episodes)
+            arrays = _join_rollouts(rollouts, arrays)
+            ended = _merge_episodes(episodes)
             self.stats.count_episodes(ended.returns, ended.lengths, ended.valid_steps)
         for tree in timers:
             self.timers.child("workers").merge(tree)
         rollout = out or Rollout(**arrays, policy_version=version)
         rollout.policy_version = version
-        self._cut_off = False
+        self._interrupted = False
         return rollout, ended.returns
 
-    def _known_arrays(self, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any] | None:
-        """The arrays to fill, or None if only a callable's answers can tell their layout."""
-        model = self._fleet.model
+    def _output_arrays(self, policy: Policy, steps: int, out: Rollout | None) -> dict[str, Any] | None:
+        """Return the arrays to fill, or None if their layout depends on what a callable policy will return."""
+        template = self._sharded.template
         if runs_in_kernel(policy):
-            return RolloutLayout(model, (model.observation_space, model.action_space), policy).arrays(steps, out)
+            return RolloutLayout(template, (template.observation_space, template.action_space), policy).arrays(
+                steps, out
+            )
         if out is None:
-            require_memory(2 * steps * model.count * model.fields.observations.nbytes, f"a rollout of {steps} steps")
+            require_memory(
+                2 * steps * template.count * template.fields.observations.nbytes, f"a rollout of {steps} steps"
+            )
             return None
         arrays = arrays_of(out)
         for name, tree in arrays.items():
             for array in leaves(tree):
                 rest, dtype = getattr(array, "shape", ())[2:], getattr(array, "dtype", None)
-                require_fillable(array, f"out.{name}", (steps, model.count, *rest), dtype)
+                require_fillable(array, f"out.{name}", (steps, template.count, *rest), dtype)
         require_separate(arrays)
         return arrays
 
 
-def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[str, Any]:
-    """The shards' arrays side by side."""
+def _join_rollouts(rollouts: Sequence[Rollout], into: dict[str, Any] | None) -> dict[str, Any]:
+    """Concatenate the shards' arrays along the env axis, into the arrays of `into` if it is given."""
     parts = [arrays_of(rollout) for rollout in rollouts]
     if len({part["log_probs"] is None for part in parts}) > 1:
         raise ValueError("the policy must give log_probs in every worker or in none")
@@ -190,8 +252,11 @@ def _joined(rollouts: tuple[Rollout, ...], into: dict[str, Any] | None) -> dict[
     return into
 
 
-def _in_order_of_time(episodes: tuple[Episodes, ...]) -> Episodes:
-    """As one env lists them, which decides how statistics round and what a curriculum judges."""
+def _merge_episodes(episodes: Sequence[Episodes]) -> Episodes:
+    """Merge the shards' episodes in the order in which one local env would list them.
+
+    The order decides how the statistics round, and which episodes a curriculum judges.
+    """
     steps = np.concatenate([part.steps for part in episodes])
     order = np.argsort(steps, kind="stable")
     return Episodes(

@@ -1,12 +1,13 @@
 """A Gymnasium vector env whose shards step in lockstep on Ray actors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import seconds
 from widestep._base.trees import map_tree
@@ -15,13 +16,23 @@ from widestep._env.reporting import StepResult
 from widestep._env.seeding import checked_seeds
 from widestep._env.vector import StepTimeout, VectorEnv, batch_behind
 from widestep._tasks.reset_options import read_options
-from widestep.distributed._fleet import Fleet, part_of, size_of
 from widestep.distributed._shard import Shard
+from widestep.distributed._sharded_batch import ShardedBatch, nbytes_of, part_of
 from widestep.distributed._workers import Call
+
+SeedLike = int | Sequence[int | None] | np.ndarray | None
+ResetResult = tuple[Any, dict[str, Any]]
 
 
 class DistributedVectorEnv(gymnasium.vector.VectorEnv):
-    """Make one with `make_vec`, which describes the arguments."""
+    """A Gymnasium vector env whose envs are shared out among Ray workers.
+
+    Make one with `widestep.distributed.make_vec`, which describes the arguments. Below, N is `num_envs`.
+
+    Every method that reaches the workers raises `ClosedEnvironmentError` after `close`. It raises `RuntimeError` if a
+    worker is lost and cannot be replaced, if Ray was shut down, or in a forked child. An exception that the task raises
+    in a worker is raised again here, and the envs then need a reset.
+    """
 
     observation_space = shared_space("observation_space")
     action_space = shared_space("action_space")
@@ -33,121 +44,198 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
     ) -> None:
         if keywords.get("render_mode") is not None:
             raise ValueError(f"render_mode is {keywords['render_mode']!r}, but distributed envs do not render")
-        self._local = VectorEnv(id, num_envs, **keywords)  # kept, since older Gymnasiums close what is deleted
-        self._model = batch_behind(self._local)
-        self.num_envs, self.metadata = self._model.count, self._local.metadata | {"render_modes": []}
+        # We keep a reference to the local env, because older versions of Gymnasium close an env when it is deleted.
+        self._local = VectorEnv(id, num_envs, **keywords)
+        self._template = batch_behind(self._local)
+        self.num_envs, self.metadata = self._template.count, self._local.metadata | {"render_modes": []}
         self._started = False
-        self._over = np.zeros(self.num_envs, np.bool_)  # the episodes that await a reset by hand
-        self._reset_mask: np.ndarray | None = None  # of the reset that is under way
-        self._fleet = Fleet(self._model, num_workers, timeout, max_restarts)
+        self._ended = np.zeros(self.num_envs, np.bool_)  # With autoreset off, these envs wait for a reset.
+        self._reset_mask: np.ndarray | None = None  # This belongs to the reset that is under way.
+        self._sharded = ShardedBatch(self._template, num_workers, timeout, max_restarts)
 
     @property
     def backend(self) -> str:
-        """The instruction set of the workers, but for a replacement whose CPU lacks it."""
-        return self._fleet.backend
+        """The instruction set that the workers use. A replacement worker whose CPU lacks it uses its own best."""
+        return self._sharded.backend
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
-        return self._model.autoreset_mode
+        """The Gymnasium mode that says when an env whose episode has ended is reset."""
+        return self._template.autoreset_mode
 
     def _require_started(self) -> None:
         if not self._started:
-            raise self._model.action_rules.reset_needed()
+            raise self._template.action_rules.reset_needed()
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """As a local env's."""
-        with self._fleet.idle():
+    def reset(self, *, seed: SeedLike = None, options: dict[str, Any] | None = None) -> ResetResult:
+        """Start new episodes, as `widestep.VectorEnv.reset` does.
+
+        Args:
+            seed: One int for the whole batch, or a list with an int or None for each env. None continues the envs'
+                random streams.
+            options: The task's reset options. The key "reset_mask", an (N,) bool array, resets only some envs.
+
+        Returns:
+            The observations of all N envs, and the info dict.
+
+        Raises:
+            TypeError, ValueError: If the seed or an option is invalid.
+            ResetNeeded: If the mask leaves out some envs, but all of them need a reset.
+            AlreadyPendingCallError: If a `step_async` or `reset_async` has not been waited for.
+        """
+        with self._sharded.lock_when_idle():
             self._send_reset(seed, options)
-            self._fleet.workers.wait()
+            self._sharded.workers.wait()
             return self._reset_result()
 
-    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
-        """Check the seed and the options, and send them to the workers."""
-        with self._fleet.idle():
-            self._send_reset(seed, options)
-            self._fleet.pending = "reset"
+    def reset_async(self, seed: SeedLike = None, options: dict[str, Any] | None = None) -> None:
+        """Start a reset in the workers and return at once. Call `reset_wait` for the result.
 
-    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
-        """The result of `reset_async`. After a timeout the reset is still pending, and can be waited for again."""
-        with self._model.lock:
+        The arguments and the errors are those of `reset`.
+        """
+        with self._sharded.lock_when_idle():
+            self._send_reset(seed, options)
+            self._sharded.pending = "reset"
+
+    def reset_wait(self, timeout: float | None = None) -> ResetResult:
+        """Wait for the reset that `reset_async` started.
+
+        Args:
+            timeout: The maximum time to wait, in seconds. None means no limit.
+
+        Returns:
+            The observations of all N envs, and the info dict.
+
+        Raises:
+            TimeoutError: If the time runs out. The reset is then still pending, and you can wait for it again.
+            NoAsyncCallError: If no reset is pending.
+        """
+        with self._template.lock:
             self._wait_for("reset", timeout)
             return self._reset_result()
 
-    def step(self, actions: Any) -> StepResult:
-        """As a local env's. If an action is bad, no shard moves."""
-        with self._fleet.idle():
+    def step(self, actions: ArrayLike) -> StepResult:
+        """Step every env once, as `widestep.VectorEnv.step` does.
+
+        Args:
+            actions: One action for each env, with shape (N, *single_action_space.shape).
+
+        Returns:
+            The tuple `(observations, rewards, terminated, truncated, info)`, with the shapes and dtypes of a local
+            env's. The arrays are always new.
+
+        Raises:
+            TypeError, ValueError: If an action is invalid. No env steps in that case.
+            ResetNeeded: If the envs need a reset, or autoreset is disabled and an episode has ended.
+            AlreadyPendingCallError: If a `step_async` or `reset_async` has not been waited for.
+        """
+        with self._sharded.lock_when_idle():
             self._send_step(actions)
-            self._fleet.workers.wait()
+            self._sharded.workers.wait()
             return self._step_result()
 
-    def step_async(self, actions: Any) -> None:
-        """Check and copy the actions, and send them to the workers."""
-        with self._fleet.idle():
+    def step_async(self, actions: ArrayLike) -> None:
+        """Start a step in the workers and return at once. Call `step_wait` for the result.
+
+        The argument and the errors are those of `step`. The actions are copied, so you may reuse their array.
+        """
+        with self._sharded.lock_when_idle():
             self._send_step(actions)
-            self._fleet.pending = "step"
+            self._sharded.pending = "step"
 
     def step_wait(self, timeout: float | None = None) -> StepResult:
-        """The result of `step_async`. After a timeout the step is still pending, and can be waited for again."""
-        with self._model.lock:
+        """Wait for the step that `step_async` started.
+
+        Args:
+            timeout: The maximum time to wait, in seconds. None means no limit.
+
+        Returns:
+            The same tuple as `step`.
+
+        Raises:
+            TimeoutError: If the time runs out. The step is then still pending, and you can wait for it again.
+            NoAsyncCallError: If no step is pending.
+        """
+        with self._template.lock:
             self._wait_for("step", timeout)
             return self._step_result()
 
-    def _send_reset(self, seed: Any, options: Any) -> None:
-        fleet, task = self._fleet, self._model.task
+    def _send_reset(self, seed: SeedLike, options: dict[str, Any] | None) -> None:
+        sharded, task = self._sharded, self._template.task
         seeds = checked_seeds(seed, self.num_envs)
         values, mask = read_options(task, options, self.num_envs)
         if mask is not None and not mask.all():
             self._require_started()
-        known = {option.name: value for option, value in zip(task.definition.options, values, strict=True)}
-        known |= {} if mask is None else {"reset_mask": mask}
+        checked = {option.name: value for option, value in zip(task.definition.options, values, strict=True)}
+        checked |= {} if mask is None else {"reset_mask": mask}
         calls = [
-            Call(Shard.reset, (own, part_of(known, shard)), size + size_of(part_of(known, shard)))
-            for shard, (own, size) in zip(fleet.shards, fleet.seeds_by_shard(seeds), strict=True)
+            Call(Shard.reset, (own, part_of(checked, shard)), nbytes + nbytes_of(part_of(checked, shard)))
+            for shard, (own, nbytes) in zip(sharded.shards, sharded.seeds_by_shard(seeds), strict=True)
         ]
-        self._started, self._reset_mask = False, mask  # until every shard has answered
-        fleet.workers.send(calls)
+        # The envs count as needing a reset until every shard has answered, in case this call is interrupted.
+        self._started, self._reset_mask = False, mask
+        sharded.workers.send(calls)
         if isinstance(seeds, int):
             super().reset(seed=seeds)
 
-    def _reset_result(self) -> tuple[Any, dict[str, Any]]:
-        observations, infos = zip(*self._fleet.workers.results(), strict=True)
-        self._over[slice(None) if self._reset_mask is None else self._reset_mask] = False
+    def _reset_result(self) -> ResetResult:
+        observations, infos = zip(*self._sharded.workers.results(), strict=True)
+        self._ended[slice(None) if self._reset_mask is None else self._reset_mask] = False
         self._started = True
-        return _end_to_end(*observations), _joined_info(infos, self._fleet.shards)
+        return _concatenate(*observations), _join_infos(infos, self._sharded.shards)
 
-    def _send_step(self, actions: Any) -> None:
-        fleet, rules = self._fleet, self._model.action_rules
+    def _send_step(self, actions: ArrayLike) -> None:
+        sharded, rules = self._sharded, self._template.action_rules
         self._require_started()
-        actions = rules.step_actions(actions, self.num_envs).copy()
-        self._model.engine.check_actions(actions)
-        if self._over.any():
-            raise rules.episode_over(int(self._over.argmax()))
-        self._started = False  # until every shard has answered
-        fleet.workers.send([Call(Shard.step, (actions[shard],), actions[shard].nbytes) for shard in fleet.shards])
+        checked = rules.step_actions(actions, self.num_envs).copy()
+        self._template.engine.check_actions(checked)
+        if self._ended.any():
+            raise rules.episode_over(int(self._ended.argmax()))
+        # The envs count as needing a reset until every shard has answered, in case this call is interrupted.
+        self._started = False
+        sharded.workers.send([Call(Shard.step, (checked[shard],), checked[shard].nbytes) for shard in sharded.shards])
 
     def _step_result(self) -> StepResult:
-        result = _joined(self._fleet.workers.results(), self._fleet.shards)
+        result = _join_steps(self._sharded.workers.results(), self._sharded.shards)
         if self.autoreset_mode == AutoresetMode.DISABLED:
-            self._over = result[2] | result[3]
+            self._ended = result[2] | result[3]
         self._started = True
         return result
 
     def _wait_for(self, call: str, timeout: float | None) -> None:
-        patience = seconds(timeout)
-        if self._fleet.pending != call:
+        limit = seconds(timeout)
+        if self._sharded.pending != call:
             raise NoAsyncCallError(f"{call}_wait needs a call to {call}_async first", call)
-        if not self._fleet.workers.wait(patience):
+        if not self._sharded.workers.wait(limit):
             raise StepTimeout(f"the {call} is still running after {timeout} seconds")
-        self._fleet.pending = None
+        self._sharded.pending = None
 
     def set_params(self, /, **params: Any) -> None:
-        """Change physics parameters: numbers and (N,) arrays at once, samplers from each env's next reset."""
-        self._fleet.set_params(params)
+        """Change physics parameters, as `widestep.VectorEnv.set_params` does.
+
+        Args:
+            **params: The new values by name. A number or an (N,) array applies at once. A sampler, such as
+                `widestep.Uniform`, applies from each env's next reset.
+
+        Raises:
+            TypeError, ValueError: If a name or a value is invalid. No env changes in that case.
+            AlreadyPendingCallError: If a `step_async` or `reset_async` has not been waited for.
+        """
+        self._sharded.set_params(params)
 
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:  # type: ignore[override]
-        """Stop the workers. A pending step is abandoned at once, since nobody could read its result."""
-        if hasattr(self, "_fleet"):  # older Gymnasiums close from __del__, also when __init__ has failed
-            self._fleet.close(seconds(timeout))
+        """Stop the workers. A pending step is abandoned at once, since nobody could read its result.
+
+        Args:
+            timeout: Accepted for compatibility with Gymnasium's `AsyncVectorEnv`. It is checked, but has no effect.
+            terminate: Accepted for the same reason. The workers are always killed.
+
+        Raises:
+            RuntimeError: If another thread is in a call on these envs.
+        """
+        # Older versions of Gymnasium call this from __del__, even if __init__ has failed.
+        if hasattr(self, "_sharded"):
+            self._sharded.close(seconds(timeout))
         self.closed = True
 
     def __getstate__(self) -> None:
@@ -157,57 +245,80 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
 def make_vec(
     id: str, num_envs: int, *, num_workers: int, timeout: float | None = 60.0, max_restarts: int = 10, **keywords: Any
 ) -> DistributedVectorEnv:
-    """Make `num_envs` copies of a task, shared out among Ray actors.
+    """Make `num_envs` copies of a task, shared out among Ray workers.
+
+    The results are those of `widestep.make_vec` with the same seed, bit for bit, even if workers are lost. The workers
+    run on the cluster that `ray.init` or `RAY_ADDRESS` chose, or else on a private one that is started on this machine.
 
     Args:
-        id: One of `widestep.task_ids()`.
-        num_envs: How many envs in all.
-        num_workers: How many actors, at most `num_envs`.
-        timeout: The seconds that a worker may take over one call before it counts as lost. None for no limit.
-        max_restarts: How many lost workers to replace, in all.
-        **keywords: Those of `widestep.make_vec`. `num_threads` is for each worker, and is 1 by default.
+        id: The task's id, which is one of `widestep.task_ids()`.
+        num_envs: The total number of envs.
+        num_workers: The number of Ray actors, from 1 to `num_envs`.
+        timeout: The seconds that a worker may take over one call before it counts as lost. None means no limit.
+        max_restarts: The total number of lost workers that may be replaced.
+        **keywords: The keywords of `widestep.make_vec`. `num_threads` applies to each worker, and is 1 by default.
+
+    Returns:
+        A Gymnasium vector env. Call its `close` method to stop the workers.
+
+    Raises:
+        TypeError, ValueError: If an argument is invalid, or a `render_mode` is given.
+        RuntimeError: If the workers cannot be started, or have another version of widestep.
+
+    Example:
+        >>> from widestep import distributed
+        >>> envs = distributed.make_vec("CartPole-v1", 100, num_workers=2)  # doctest: +SKIP
+        >>> envs.reset(seed=0)[0].shape  # doctest: +SKIP
+        (100, 4)
+        >>> envs.close()  # doctest: +SKIP
     """
     return DistributedVectorEnv(id, num_envs, num_workers, timeout, max_restarts, **keywords)
 
 
-def fleet_of(envs: DistributedVectorEnv) -> Fleet:
-    return envs._fleet
+def sharded_batch_of(envs: DistributedVectorEnv) -> ShardedBatch:
+    """Return the sharded batch behind the envs, for use inside this package."""
+    return envs._sharded
 
 
 @batch_of.register
-def _model_of(envs: DistributedVectorEnv) -> Batch:
-    return envs._model
+def _template_of(envs: DistributedVectorEnv) -> Batch:
+    return envs._template
 
 
 @cut_episodes_short.register
 def _cut_in_every_shard(envs: DistributedVectorEnv) -> None:
-    with envs._fleet.idle():
-        envs._fleet.on_all(Shard.cut_episodes_short)
+    with envs._sharded.lock_when_idle():
+        envs._sharded.run_on_all(Shard.cut_episodes_short)
 
 
-def _end_to_end(*trees: Any) -> Any:
+def _concatenate(*trees: Any) -> Any:
+    """Concatenate the shards' arrays, which may be nested in dicts and tuples, along the env axis."""
     return map_tree(lambda *pieces: np.concatenate(pieces), *trees)
 
 
-def _joined(results: list[StepResult], shards: list[slice]) -> StepResult:
+def _join_steps(results: list[StepResult], shards: list[slice]) -> StepResult:
+    """Join the shards' step results into the result that one local env would give."""
     infos = [info for *_, info in results]
     if any("final_obs" in info for info in infos):
-        infos = [_finals_of_running(result[0], result[4]) | result[4] for result in results]
-    observations, rewards, terminated, truncated = _end_to_end(*(result[:4] for result in results))
-    return observations, rewards, terminated, truncated, _joined_info(infos, shards)
+        infos = [_default_finals(result[0], result[4]) | result[4] for result in results]
+    observations, rewards, terminated, truncated = _concatenate(*(result[:4] for result in results))
+    return observations, rewards, terminated, truncated, _join_infos(infos, shards)
 
 
-def _finals_of_running(observations: Any, info: dict[str, Any]) -> dict[str, Any]:
-    """What a local env has for the envs whose episodes go on, when others have ended."""
+def _default_finals(observations: Any, info: dict[str, Any]) -> dict[str, Any]:
+    """Return the "final_obs" and "final_info" entries for a shard in which no episode has ended.
+
+    Once any episode ends, a local env fills these entries for all of its envs, so every shard must supply them.
+    """
     masks = {"action_mask": info["action_mask"]} if "action_mask" in info else {}
     return {"final_obs": observations, "final_info": masks}
 
 
-def _joined_info(infos: Any, shards: list[slice]) -> Any:
-    """An entry that a shard lacks is zeros for its envs, as in a local env."""
+def _join_infos(infos: Sequence[Any], shards: list[slice]) -> Any:
+    """Join the shards' info dicts. An entry that a shard lacks is zero for its envs, as in a local env."""
     like = next(info for info in infos if info is not None)
     if isinstance(like, Mapping):
         keys = dict.fromkeys(key for info in infos for key in info or ())
-        return {key: _joined_info([(info or {}).get(key) for info in infos], shards) for key in keys}
+        return {key: _join_infos([(info or {}).get(key) for info in infos], shards) for key in keys}
     zeros = (np.zeros((shard.stop - shard.start, *like.shape[1:]), like.dtype) for shard in shards)
     return np.concatenate([blank if part is None else part for part, blank in zip(infos, zeros, strict=True)])

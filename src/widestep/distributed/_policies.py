@@ -1,8 +1,7 @@
-"""Takes a policy to the workers through Ray's object store."""
+"""Sends a policy to the workers through Ray's object store."""
 
 import pickle
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import ray
@@ -15,30 +14,40 @@ from widestep.distributed._cluster import pickled
 
 @dataclass(frozen=True)
 class SentPolicy:
-    """What one shard gets of a policy."""
+    """A handle from which one shard can fetch a policy.
 
-    stored: Any = None  # an ObjectRef, or None for random actions
-    size: int = 0
-    is_native: bool = True  # it has no state of its own, and runs in the kernel
-    own_members: bool = False  # only the shard's members of a population, in the order of its envs
+    Attributes:
+        ref: The policy in the object store, or None for the random policy.
+        nbytes: The memory that the policy takes there.
+        is_native: True if the policy has no state of its own and runs in the kernels.
+        own_members: True if only this shard's members of a population were sent, in the order of its envs.
+    """
+
+    ref: "ray.ObjectRef | None" = None
+    nbytes: int = 0
+    is_native: bool = True
+    own_members: bool = False
 
     @property
     def name(self) -> str:
-        """Tells a worker whether it has this policy already."""
-        return "" if self.stored is None else self.stored.hex()
+        """The id by which a worker can tell that it has fetched this policy already."""
+        return "" if self.ref is None else self.ref.hex()
 
     def fetch(self, first_index: int) -> Policy:
-        if self.stored is None:
+        """Return the policy for a shard whose first env has this index in the whole batch."""
+        if self.ref is None:
             return None
         if not self.is_native:
-            return pickle.loads(ray.get(self.stored))
-        network = ray.get(self.stored)
-        if self.own_members and (shift := first_index % network.population):  # env i takes member i % P
+            return pickle.loads(ray.get(self.ref))
+        network = ray.get(self.ref)
+        # Env i of the whole batch runs member i % P, so the members are rotated to start at the shard's first env.
+        if self.own_members and (shift := first_index % network.population):
             network = network.select(np.roll(np.arange(network.population), shift))
         return policy_around(network)
 
 
 def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
+    """Put the policy into the object store, and return a handle for each shard."""
     if policy is None:
         return [SentPolicy()] * len(shards)
     if type(policy) is not MLPPolicy:
@@ -55,5 +64,5 @@ def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
 
 
 def _send_network(network: Network, *, own_members: bool) -> SentPolicy:
-    size = sum(weight.nbytes + bias.nbytes for weight, bias in network.layers)
-    return SentPolicy(ray.put(network), size, own_members=own_members)
+    nbytes = sum(weight.nbytes + bias.nbytes for weight, bias in network.layers)
+    return SentPolicy(ray.put(network), nbytes, own_members=own_members)

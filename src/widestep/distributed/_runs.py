@@ -1,73 +1,108 @@
-"""Plays the runs of a sweep in Ray workers. A run depends on its seed alone, so one that is lost is played again."""
+"""Trains the runs of a sweep in Ray workers. A run's result depends only on its seed, so a lost run is repeated."""
 
 import collections
+import math
 import pickle
-import time
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import NoReturn
 
-import ray
 from ray.exceptions import RayError, RayTaskError
 
 from widestep._learn.sweeps.runs import Outcome, Run, play
 from widestep.distributed import _cluster
+from widestep.distributed._supervisor import Supervisor, Worker
 
-MAX_ATTEMPTS = 4  # at one run, which may itself be what kills its workers
+MAX_ATTEMPTS = 4  # A run is tried only this often, because the run itself may be what kills its workers.
 START_SECONDS = 120.0
-
-
-def _play(host: Any, run: bytes, total_timesteps: int) -> Outcome:
-    return play(pickle.loads(run), total_timesteps)
+_POLL_SECONDS = 0.2
 
 
 def play_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Generator[tuple[int, Outcome], None, None]:
-    """Each run's index and outcome, as it ends. Closing the iterator stops the workers."""
-    _cluster.connect()
-    waiting, attempts = collections.deque(range(len(runs))), collections.Counter[int]()
-    busy: dict[Any, tuple[Any, int | None]] = {}  # by reply: the actor, and its run unless it is only starting
-    failed_starts = 0
-
-    def start_worker() -> None:
-        actor = _cluster.start_actor(_cluster.cpus_to_reserve(1))
-        busy[actor.run.remote(lambda _: None)] = actor, None
-
+    """Yield each run's index and result as the run ends. Closing the generator stops the workers."""
+    supervisor = _SweepSupervisor(runs, total_timesteps, workers)
     try:
-        for _ in range(min(workers, len(runs))):
-            start_worker()
-        # Only a worker that has started gets a run, so a cluster with room for fewer still plays them all.
-        while waiting or any(index is not None for _, index in busy.values()):
-            reply = _next_reply(busy)
-            actor, index = busy[reply]
-            try:
-                outcome = ray.get(reply)
-            except RayTaskError as error:
-                raise error.cause from error
-            except RayError as error:
-                del busy[reply]
-                ray.kill(actor)
-                failed_starts += index is None
-                if failed_starts >= MAX_ATTEMPTS * workers or (index is not None and attempts[index] == MAX_ATTEMPTS):
-                    raise RuntimeError(f"the sweep's workers are lost again and again: {error}") from None
-                waiting.extendleft([] if index is None else [index])
-                start_worker()
-                continue
-            if waiting:
-                following = waiting.popleft()
-                attempts[following] += 1
-                busy[actor.run.remote(_play, _cluster.pickled(runs[following]), total_timesteps)] = actor, following
-            else:
-                ray.kill(actor)
-            del busy[reply]
-            if index is not None:
-                yield index, outcome
+        yield from supervisor.results()
     finally:
-        _cluster.stop_actors([actor for actor, _ in busy.values()])
+        supervisor.close()
 
 
-def _next_reply(busy: dict[Any, tuple[Any, int | None]]) -> Any:
-    deadline = time.monotonic() + START_SECONDS
-    while not (ready := ray.wait(list(busy), timeout=0.2)[0]):
-        if time.monotonic() > deadline and all(index is None for _, index in busy.values()):
-            room = f"each needs a CPU, and {_cluster.free_cpus()} are free"
-            raise RuntimeError(f"no worker started within {START_SECONDS:g} seconds. The cluster may be full: {room}")
-    return ready[0]
+def _play(host: object, run: bytes, total_timesteps: int) -> Outcome:
+    """Train one pickled run. This is called in the worker."""
+    return play(pickle.loads(run), total_timesteps)
+
+
+class _SweepWorker(Worker):
+    """A worker that answers an empty call to show that it has started, and then trains one run after another.
+
+    Only a worker that has started is given a run, so the sweep still ends if the cluster cannot fit every worker.
+    """
+
+    run_index: int | None = None
+
+    @property
+    def busy(self) -> bool:
+        return True  # A worker that has nothing left to do is retired at once.
+
+    def send_next(self) -> None:
+        if self.reply is None:
+            self.submit(lambda _: None)
+
+
+class _SweepSupervisor(Supervisor[_SweepWorker]):
+    """A queue of runs, and the workers that take them from it."""
+
+    def __init__(self, runs: Sequence[Run], total_timesteps: int, num_workers: int) -> None:
+        super().__init__(threads=1)
+        self._runs, self._total_timesteps, self._num_workers = runs, total_timesteps, num_workers
+        self._queue = collections.deque(range(len(runs)))
+        self._finished: list[tuple[int, Outcome]] = []
+        self._attempts = collections.Counter[int]()
+        self._failed_starts = 0
+
+    def results(self) -> Generator[tuple[int, Outcome], None, None]:
+        """Start the workers, and yield each run's index and result as the run ends."""
+        for _ in range(min(self._num_workers, len(self._runs))):
+            self._workers.append(_SweepWorker(self._cpus))
+        while self._queue or self._is_training():
+            if self.poll(_POLL_SECONDS):
+                for worker in self._workers:  # The time limit on starting counts from the sweep's last event.
+                    worker.deadline = None
+            if self._finished:
+                yield self._finished.pop()
+
+    def _is_training(self) -> bool:
+        return any(worker.run_index is not None for worker in self._workers)
+
+    def _time_limit(self, worker: _SweepWorker) -> float:
+        # A run may take any time, and a worker may wait for a CPU for as long as others make progress.
+        return math.inf if self._is_training() else START_SECONDS
+
+    def _on_result(self, worker: _SweepWorker, result: Outcome) -> None:
+        if worker.run_index is not None:
+            self._finished.append((worker.run_index, result))
+        if not self._queue:
+            self._retire(worker)
+            return
+        worker.answered += 1
+        worker.run_index = index = self._queue.popleft()
+        self._attempts[index] += 1
+        worker.submit(_play, _cluster.pickled(self._runs[index]), self._total_timesteps)
+
+    def _on_call_error(self, worker: _SweepWorker, error: RayError) -> None:
+        assert isinstance(error, RayTaskError)
+        raise error.cause from error
+
+    def _on_loss(self, worker: _SweepWorker, reason: str) -> None:
+        index, worker.run_index = worker.run_index, None
+        if index is None:
+            self._failed_starts += 1
+            hopeless = self._failed_starts >= MAX_ATTEMPTS * self._num_workers
+        else:
+            self._queue.appendleft(index)
+            hopeless = self._attempts[index] == MAX_ATTEMPTS
+        if hopeless:
+            self._fail(f"the sweep's workers are lost again and again: {reason}")
+
+    def _on_start_timeout(self, worker: _SweepWorker, limit: float) -> NoReturn:
+        cpus = f"each needs a CPU, and {_cluster.describe_free_cpus()} are free"
+        self._fail(f"no worker started within {limit:g} seconds. The cluster may be full: {cpus}")

@@ -1,4 +1,4 @@
-"""The state of one worker: its envs, and the collector over them. Every method is a call from the driver."""
+"""The worker's side of a sharded batch."""
 
 import os
 import pickle
@@ -26,39 +26,49 @@ from widestep._tasks.registry import BuiltInTask, add_task, is_free
 from widestep.distributed._cluster import pickled
 from widestep.distributed._policies import SentPolicy
 
-Extremes = dict[str, tuple[float, float]]
+ParamRanges = dict[str, tuple[float, float]]  # This maps a parameter to its min and max over the whole batch.
 
 
 class Shard:
+    """The state of one worker: its share of the envs, and what it needs to collect rollouts from them.
+
+    The driver calls every public method remotely, through `StatefulWorkers`.
+    """
+
     envs: VectorEnv
 
     def __init__(self) -> None:
         self._gatherer: Gatherer | None = None
-        self._collected_with: tuple[str, Policy] = "", None
-        self._evaluated: tuple[str, Policy] = "", None
-        self._moves_before = 0  # the engine's count, before the last `collect`
+        # Each of these caches the last policy that was fetched, under its `SentPolicy.name`.
+        self._collect_policy: tuple[str, Policy] = "", None
+        self._evaluate_policy: tuple[str, Policy] = "", None
+        self._moves_before = 0  # This is the engine's move count from before the last `collect`.
 
     @property
     def _batch(self) -> Batch:
         return batch_behind(self.envs)
 
     def describe(self) -> tuple[str, tuple[str, ...]]:
+        """Return the version of widestep on this machine, and the backends that its CPU runs."""
         return widestep.__version__, available_backends()
 
-    def make_envs(self, stored_task: Any, arguments: dict[str, Any], seed: int) -> None:
-        """With streams from the driver's seed, so that no replay draws its own.
+    def make_envs(self, task_ref: ray.ObjectRef, arguments: dict[str, Any], seed: int) -> None:
+        """Make the envs and seed them with the driver's seed, so that a replay gets the same random streams.
 
-        The task and its keywords, which may hold large tables, lie once in Ray's object store for all workers.
+        The task and its keywords may hold large tables, so all workers share one copy in Ray's object store.
         """
-        task, keywords = ray.get(stored_task)
+        task, keywords = ray.get(task_ref)
         if is_free(task.id) and not isinstance(task, BuiltInTask):
             add_task(task)
         own = {"id": task, "backend": _use_backend(arguments["backend"]), "params": arguments["params"] | keywords}
         self.envs = VectorEnv(**arguments | own)
         self.envs.reset(seed=seed)
 
-    def set_params(self, changes: dict[str, Any], extremes: Extremes) -> None:
-        """`extremes` are the whole batch's, because they decide the spaces, which clip and draw actions."""
+    def set_params(self, changes: dict[str, Any], extremes: ParamRanges) -> None:
+        """Change the shard's parameters.
+
+        `extremes` covers the whole batch. It decides the bounds of the spaces, by which actions are clipped and drawn.
+        """
         self._batch.set_params(changes)
         self._batch.set_param_extremes(extremes)
 
@@ -72,35 +82,41 @@ class Shard:
         return self.envs.step(actions)
 
     def start_collecting(self, seeds: Seeds) -> None:
+        """Start new episodes for the rollouts that follow."""
         self._gatherer = Gatherer(self.envs, seeds)
 
-    def collect(self, sent: SentPolicy, steps: int, out_like: Any) -> tuple[Rollout, Episodes, Timers]:
-        """The episodes go back one by one: sums made shard by shard would round differently from one env's.
+    def collect(
+        self, sent: SentPolicy, steps: int, out_like: dict[str, Any] | None
+    ) -> tuple[Rollout, Episodes, Timers]:
+        """Return the shard's rollout, the episodes that ended in it, and its timers.
 
-        `out_like` is None, or the arrays of the driver's `out` with no envs in them, which the rollout must match.
+        Episodes are returned one by one, because sums over each shard would round differently from a local env's.
+        If `out_like` is given, the rollout must match its layout. It has the arrays of the user's `out`, cut to 0 envs.
         """
         assert self._gatherer is not None
         self._moves_before, count = self._batch.engine.moves, self._batch.count
-        if sent.name != self._collected_with[0]:
-            self._collected_with = sent.name, sent.fetch(self._batch.first_index)
+        if sent.name != self._collect_policy[0]:
+            self._collect_policy = sent.name, sent.fetch(self._batch.first_index)
         arrays = map_tree(lambda like: np.empty((steps, count, *like.shape[2:]), like.dtype), out_like)
         out, timers = arrays and Rollout(**arrays, policy_version=0), Timers()
         with timers("collect"):
-            rollout, episodes = self._gatherer.gather(self._collected_with[1], steps, out, timers)
+            rollout, episodes = self._gatherer.gather(self._collect_policy[1], steps, out, timers)
         return rollout, episodes, timers
 
     def last_collect_moved(self) -> bool:
+        """Return True if the last `collect` changed the envs, even though it may then have raised."""
         return self._batch.engine.moves != self._moves_before
 
     def evaluate(self, sent: SentPolicy, seeds: Seeds) -> np.ndarray:
-        if sent.name != self._evaluated[0]:
-            self._evaluated = sent.name, sent.fetch(self._batch.first_index)
+        """Return the return of one episode in each env. A seeded evaluation leaves the envs as they were."""
+        if sent.name != self._evaluate_policy[0]:
+            self._evaluate_policy = sent.name, sent.fetch(self._batch.first_index)
         if seeds is None:
-            return evaluate(self.envs, self._evaluated[1])
-        # They are put back, or the rollouts after each such call would repeat their starts and noise.
+            return evaluate(self.envs, self._evaluate_policy[1])
+        # Without the restore, the rollouts after each seeded evaluation would repeat the same starts and noise.
         snapshot, returns = self.envs.snapshot(), self._running_returns()
         try:
-            return evaluate(self.envs, self._evaluated[1], seeds)
+            return evaluate(self.envs, self._evaluate_policy[1], seeds)
         finally:
             self.envs.restore(snapshot)
             if self._gatherer:
@@ -110,22 +126,30 @@ class Shard:
         return None if self._gatherer is None else self._gatherer.running_returns().copy()
 
     def checkpoint(self) -> bytes:
-        """All that changes after `make_envs`. Each call names its policy, and only a callable has state of its own."""
-        own_policy = None if runs_in_kernel(self._collected_with[1]) else self._collected_with
+        """Return a pickle of everything that has changed since `make_envs`.
+
+        Each call names its own policy, so the policy is included only if it is a callable, which may have state.
+        """
+        own_policy = None if runs_in_kernel(self._collect_policy[1]) else self._collect_policy
         return pickled((self.envs.snapshot(), self._running_returns(), own_policy))
 
     def restore(self, checkpoint: bytes) -> None:
+        """Bring the shard to the state in which `checkpoint` found it."""
         snapshot, returns, own_policy = pickle.loads(checkpoint)
         with self._batch.lock:
             restore_snapshot(self._batch, snapshot)
-        self._batch.seeded = True  # also if a fault of the task has left them in need of a reset
+        # The restored random streams stay valid even if an error in the task has left the envs in need of a reset.
+        self._batch.seeded = True
         if returns is not None:
             self._gatherer = Gatherer(self.envs, None, returns)
-        self._collected_with = own_policy or self._collected_with
+        self._collect_policy = own_policy or self._collect_policy
 
 
 def _use_backend(wanted: str) -> str:
-    """A replacement may be on a machine that lacks it. The variable reaches an MLPPolicy that a callable calls."""
+    """Select the wanted backend for this process, or else the best one, and return it.
+
+    A replacement worker may be on a machine whose CPU lacks the backend that the first workers agreed on.
+    """
     backend = wanted if wanted in available_backends() else available_backends()[0]
     if backend != wanted:
         warnings.warn(
@@ -134,5 +158,5 @@ def _use_backend(wanted: str) -> str:
             RuntimeWarning,
             stacklevel=1,
         )
-    os.environ["WIDESTEP_BACKEND"] = backend
+    os.environ["WIDESTEP_BACKEND"] = backend  # This also reaches an MLPPolicy inside a user's callable.
     return backend

@@ -1,44 +1,72 @@
-"""Runs calls on Ray actors as if none ever failed.
+"""Runs calls on stateful Ray workers as if no worker ever failed.
 
-The driver keeps a log for each worker: the calls that set its state up, and the calls since. A lost worker is replaced,
-and the log is played to the new one. Now and then a reply brings the state's `checkpoint()`, and a call to its
-`restore` then takes the place of all but the first kind.
+The driver keeps a log for each worker: the calls that set up its state, and the calls since. When a worker is lost,
+its replacement replays the log. Now and then a reply also brings the result of the state's `checkpoint()` method. One
+call to the state's `restore` method then takes the place of every logged call except the setup calls.
 """
 
 import math
-import os
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn, Protocol
 
-import ray
 from ray.exceptions import RayError, RaySystemError, RayTaskError
 
 from widestep.distributed import _cluster
-from widestep.distributed._replies import Failure, Reply, reply_to
+from widestep.distributed._replies import RemoteError, RemoteWarning, Reply, capture_reply
+from widestep.distributed._supervisor import Supervisor, Worker
 
-# A log ends in a checkpoint at the first of these, which bounds its memory and the time to replay it.
+# A checkpoint is taken once a log passes any of these limits, which bounds its memory and the time to replay it.
 MAX_CALLS = 64
 MAX_BYTES = 16 << 20
 MAX_SECONDS = 2.0
-LEAST_START_SECONDS = 30.0  # a new process imports and compiles, however short the timeout
+MIN_START_SECONDS = 30.0  # A new process needs time to import and compile, however short the user's timeout is.
+_POLL_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Call:
-    """`function(state, *arguments)`, or `function(*arguments)` that makes the state. The arguments must not change."""
+    """A call that a worker runs as `function(state, *arguments)`.
 
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...] = ()
-    size: int = 0  # the bytes that the arguments keep alive
-    repeatable: bool = True  # if not, a second run might differ, so a checkpoint comes with the reply
-    sets_up: bool = False  # like the first call, it may be slow, must succeed, and stays in the log for good
+    A worker's first call is run as `function(*arguments)` instead, and returns the state.
+
+    Attributes:
+        arguments: They must never be modified, because the call may be replayed.
+        nbytes: The memory that the arguments keep alive while the call is in the log.
+        repeatable: False if a replay might give another result. The reply then always brings a checkpoint.
+        is_setup: True if, like the first call, it may be slow, must succeed and never leaves the log.
+    """
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...] = ()
+    nbytes: int = 0
+    repeatable: bool = True
+    is_setup: bool = False
 
 
-def _answer(host: Any, number: int, call: Call, with_checkpoint: bool) -> Reply:
-    """Runs in the worker. Ctrl-C can make the driver send a call twice, under the same number."""
+class _State(Protocol):
+    """What a worker's first call returns."""
+
+    def checkpoint(self) -> bytes: ...
+
+    def restore(self, checkpoint: bytes) -> None: ...
+
+
+class _Host(Protocol):
+    """The actor's own object, which keeps these attributes from one call to the next."""
+
+    state: Any
+    last_number: int | None
+    last_reply: Reply | None
+
+
+def _answer(host: _Host, number: int, call: Call, with_checkpoint: bool) -> Reply | None:
+    """Run a call in the worker, and return its reply.
+
+    Ctrl-C can make the driver send a call twice under the same number. The second time, the stored reply is returned.
+    """
 
     def work() -> Reply:
         if host.state is None:
@@ -49,31 +77,26 @@ def _answer(host: Any, number: int, call: Call, with_checkpoint: bool) -> Reply:
         return Reply(result, None, host.state.checkpoint() if with_checkpoint else None, time.monotonic() - start)
 
     if number != host.last_number:
-        host.last_reply = None  # frees its memory for the new one
-        host.last_reply, host.last_number = reply_to(work), number
+        host.last_reply = None  # This frees the old reply's memory before the new reply is made.
+        host.last_reply, host.last_number = capture_reply(work), number
     return host.last_reply
 
 
-def _restore(state: Any, checkpoint: bytes) -> None:
+def _restore(state: _State, checkpoint: bytes) -> None:
     state.restore(checkpoint)
 
 
-class _Worker:
-    """One actor at a time, and the log that brings any actor to the same state."""
+class _LoggedWorker(Worker):
+    """A worker with a log of calls that brings any new actor to the same state. `answered` indexes the log."""
 
     def __init__(self, first_call: Call, cpus: float) -> None:
         self.log = [first_call]
-        self.last = Reply()  # to the last call that was answered
-        self.warned: list[tuple[str, type[Warning]]] = []
-        self._succeeded: set[int] = set()  # places in the log
-        self._number = 0  # of the next call
-        self.start(cpus)
-
-    def start(self, cpus: float) -> None:
-        self.actor = _cluster.start_actor(cpus)
-        self.reply: Any = None  # the only one awaited, so that one from an earlier actor is never read
-        self.deadline: float | None = None
-        self.answered, self._seconds = 0, 0.0
+        self.last_reply = Reply()
+        self.warnings: list[RemoteWarning] = []
+        self._succeeded: set[int] = set()  # These positions in the log have run without an error before.
+        self._next_number = 0
+        self._replay_seconds = 0.0  # The calls since the last checkpoint took this long.
+        super().__init__(cpus)
 
     @property
     def busy(self) -> bool:
@@ -81,138 +104,108 @@ class _Worker:
 
     @property
     def is_starting(self) -> bool:
+        """True if the current call makes, sets up or restores the state."""
         call = self.log[self.answered]
-        return self.answered == 0 or call.sets_up or call.function is _restore
+        return self.answered == 0 or call.is_setup or call.function is _restore
 
     @property
     def must_succeed(self) -> bool:
-        """Otherwise the state would silently differ from the one that was lost."""
+        """True if an error in the current call would leave a state that differs from the one that was lost."""
         return self.is_starting or self.answered in self._succeeded
 
     def send_next(self) -> None:
         if self.reply is not None or not self.busy:
             return
-        call, size = self.log[self.answered], sum(logged.size for logged in self.log)
-        full = len(self.log) > MAX_CALLS or size > MAX_BYTES or self._seconds > MAX_SECONDS
+        call, nbytes = self.log[self.answered], sum(logged.nbytes for logged in self.log)
+        is_full = len(self.log) > MAX_CALLS or nbytes > MAX_BYTES or self._replay_seconds > MAX_SECONDS
         is_last = self.answered == len(self.log) - 1 and not self.is_starting
-        self.reply = self.actor.run.remote(_answer, self._number, call, (full and is_last) or not call.repeatable)
+        self.submit(_answer, self._next_number, call, (is_full and is_last) or not call.repeatable)
 
-    def take_reply(self, timeout: float) -> None:
-        """Raises RayError if the actor, or its reply, is lost."""
-        try:
-            reply = ray.get(self.reply, timeout=timeout)
-        except (RayTaskError, RaySystemError) as error:  # a call or a result could not be pickled, or unpickled
-            reply = Reply(failure=Failure(f"a worker's call or its result did not arrive: {error}", "", None))
-        self.warned += reply.warned
-        log, answered, seconds = self.log, self.answered + 1, self._seconds + reply.seconds
-        succeeded = self._succeeded if reply.failure else self._succeeded | {self.answered}
+    def take_reply(self, reply: Reply) -> None:
+        """Record the reply to the current call, and shorten the log if the reply brings a checkpoint."""
+        self.warnings += reply.warnings
+        log, answered = self.log, self.answered + 1
+        seconds = self._replay_seconds + reply.seconds if self.answered else 0.0  # A new actor counts from zero.
+        succeeded = self._succeeded if reply.error else self._succeeded | {self.answered}
         if reply.checkpoint is not None:
-            start = [log[0], *(call for call in log[1:] if call.sets_up), Call(_restore, (reply.checkpoint,))]
+            start = [log[0], *(call for call in log[1:] if call.is_setup), Call(_restore, (reply.checkpoint,))]
             log, answered, seconds, succeeded = [*start, *log[answered:]], len(start), 0.0, set()
-        # No call comes between these, so Ctrl-C cannot either.
-        self.log, self.answered, self._seconds, self._succeeded = log, answered, seconds, succeeded
-        self.last, self.reply, self.deadline, self._number = reply, None, None, self._number + 1
+        # These two lines call no function, so Ctrl-C cannot come between their assignments.
+        self.log, self.answered, self._replay_seconds, self._succeeded = log, answered, seconds, succeeded
+        self.last_reply, self.reply, self.deadline, self._next_number = reply, None, None, self._next_number + 1
 
 
-class Workers:
-    """A fixed number of states, each in an actor. For one thread at a time."""
+class StatefulWorkers(Supervisor[_LoggedWorker]):
+    """A fixed number of workers that each hold a state, and each get one call at every turn."""
+
+    # A call's own exceptions come back inside its reply. So these mean that pickling or unpickling failed.
+    CALL_ERRORS = (RayTaskError, RaySystemError)
 
     def __init__(self, first_calls: Sequence[Call], threads: int, timeout: float, max_restarts: int) -> None:
-        _cluster.connect()
-        self._cpus, self._timeout, self._max_restarts = _cluster.cpus_to_reserve(threads), timeout, max_restarts
-        self._failure: str | None = None
-        self._process = os.getpid()
-        self.restarts = 0
-        self._workers = [_Worker(call, self._cpus) for call in first_calls]
+        super().__init__(threads)
+        self._timeout, self._max_restarts = timeout, max_restarts
+        self._workers = [_LoggedWorker(call, self._cpus) for call in first_calls]
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
+        """Run one call on each worker, and return their results."""
         self.send(calls)
         self.wait()
         return self.results()
 
     def send(self, calls: Sequence[Call]) -> None:
-        """Start a call on each worker, after any whose wait was interrupted."""
+        """Start one call on each worker. It queues behind any earlier call whose wait was interrupted."""
         self.require_alive()
         assert len(calls) == len(self._workers)
-        any(map(list.append, [worker.log for worker in self._workers], calls))  # Ctrl-C could cut a loop in two
+        # Ctrl-C could stop a Python loop halfway, and then only some of the workers would get their call.
+        any(map(list.append, [worker.log for worker in self._workers], calls))
         for worker in self._workers:
             worker.send_next()
 
     def wait(self, seconds: float = math.inf) -> bool:
-        """Wait for all to answer, and replace those that are lost. Return False if `seconds` pass first."""
+        """Wait until every worker has answered, and replace any that is lost. Return False if `seconds` pass first."""
         self.require_alive()
         end = time.monotonic() + seconds
-        while busy := [worker for worker in self._workers if worker.busy]:
-            now, deadlines = time.monotonic(), {}
-            for worker in busy:
-                worker.send_next()
-                deadlines[worker] = worker.deadline = worker.deadline or now + self._patience(worker)
-            left = min(end, *deadlines.values(), now + 60) - now
-            ready, _ = ray.wait([worker.reply for worker in busy], timeout=max(left, 0))
-            for worker in busy:
-                if worker.reply in ready:
-                    self._receive(worker)
-                elif not ready and time.monotonic() >= deadlines[worker]:
-                    self._give_up_on(worker)
-            if not ready and time.monotonic() >= end:
+        while any(worker.busy for worker in self._workers):
+            if not self.poll(min(end - time.monotonic(), _POLL_SECONDS)) and time.monotonic() >= end:
                 return False
         return True
 
     def results(self) -> list[Any]:
-        """Hand over what the last call returned in each worker, or raise what it raised in the first."""
-        replies = [worker.last for worker in self._workers]
-        warned: dict[tuple[str, type[Warning]], None] = {}
+        """Return each worker's last result, or raise the first worker's error. Their warnings are issued here too."""
+        replies = [worker.last_reply for worker in self._workers]
+        distinct: dict[RemoteWarning, None] = {}
         for worker in self._workers:
-            warned |= dict.fromkeys(worker.warned)
-            worker.last, worker.warned = Reply(), []
-        for message, category in warned:
+            distinct |= dict.fromkeys(worker.warnings)
+            worker.last_reply, worker.warnings = Reply(), []
+        for message, category in distinct:
             warnings.warn(message, category, stacklevel=1)
         for reply in replies:
-            if reply.failure is not None:
-                raise reply.failure.exception()
+            if reply.error is not None:
+                raise reply.error.exception()
         return [reply.result for reply in replies]
 
-    def close(self) -> None:
-        workers, self._workers = self._workers, []
-        if workers and os.getpid() == self._process:
-            _cluster.stop_actors([worker.actor for worker in workers])
+    def _time_limit(self, worker: _LoggedWorker) -> float:
+        return max(self._timeout, MIN_START_SECONDS) if worker.is_starting else self._timeout
 
-    def require_alive(self) -> None:
-        if self._failure is not None:
-            raise RuntimeError(self._failure)
-        if os.getpid() != self._process:
-            raise RuntimeError("the workers belong to the parent process: Ray cannot be used after a fork")
-        _cluster.require_connection()
-
-    def _patience(self, worker: _Worker) -> float:
-        return max(self._timeout, LEAST_START_SECONDS) if worker.is_starting else self._timeout
-
-    def _receive(self, worker: _Worker) -> None:
+    def _on_result(self, worker: _LoggedWorker, result: Reply) -> None:
         must_succeed = worker.must_succeed
-        try:
-            worker.take_reply(min(self._patience(worker), 1e6))
-        except RayError as error:
-            self._replace(worker, f"{type(error).__name__}: {error}")
-            return
-        if must_succeed and (failure := worker.last.failure):
-            self._fail(f"could not be set up or restored: {failure.words}", worker, failure.exception())
+        worker.take_reply(result)
+        if must_succeed and (error := result.error):
+            self._fail(f"{self._name(worker)} could not be set up or restored: {error.summary}", error.exception())
 
-    def _give_up_on(self, worker: _Worker) -> None:
-        patience = self._patience(worker)
-        if worker.answered:
-            self._replace(worker, f"it gave no answer within the timeout of {patience:g} seconds")
-        else:
-            room = f"it needs {self._cpus:g} CPUs on one node, and {_cluster.free_cpus()} are free"
-            self._fail(f"did not start within {patience:g} seconds. The cluster may have no room: {room}", worker)
+    def _on_call_error(self, worker: _LoggedWorker, error: RayError) -> None:
+        summary = f"a worker's call or its result did not arrive: {error}"
+        self._on_result(worker, Reply(error=RemoteError(summary, "", None)))
 
-    def _replace(self, worker: _Worker, reason: str) -> None:
+    def _on_loss(self, worker: _LoggedWorker, reason: str) -> None:
         if self.restarts >= self._max_restarts:
-            self._fail(f"was lost, and max_restarts={self._max_restarts} allows no more restarts: {reason}", worker)
-        self.restarts += 1
-        ray.kill(worker.actor)
-        worker.start(self._cpus)
+            limit = f"max_restarts={self._max_restarts} allows no more restarts"
+            self._fail(f"{self._name(worker)} was lost, and {limit}: {reason}")
 
-    def _fail(self, what: str, worker: _Worker, cause: BaseException | None = None) -> None:
-        self._failure = f"worker {self._workers.index(worker)} of {len(self._workers)} {what}"
-        self.close()
-        raise RuntimeError(self._failure) from cause
+    def _on_start_timeout(self, worker: _LoggedWorker, limit: float) -> NoReturn:
+        problem = f"{self._name(worker)} did not start within {limit:g} seconds"
+        cpus = f"it needs {self._cpus:g} CPUs on one node, and {_cluster.describe_free_cpus()} are free"
+        self._fail(f"{problem}. The cluster may have no room: {cpus}")
+
+    def _name(self, worker: _LoggedWorker) -> str:
+        return f"worker {self._workers.index(worker)} of {len(self._workers)}"
