@@ -1,8 +1,10 @@
-"""The envs as a Tianshou vector env. It needs the `tianshou` extra."""
+"""Adapts widestep's envs to Tianshou's vector env interface. It needs the `tianshou` extra."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.errors import import_extra
 from widestep._base.trees import leaves
@@ -18,6 +20,8 @@ from tianshou.env import BaseVectorEnv  # noqa: E402
 
 __all__ = ["make_vec_env"]
 
+_EnvIds = int | Sequence[int] | np.ndarray | None
+
 _FIXED_KEYWORDS = {
     "autoreset_mode": "Tianshou's collectors reset each env themselves",
     "copy": "Tianshou keeps a step's arrays, so they are always copies",
@@ -28,10 +32,24 @@ def make_vec_env(id: str, num_envs: int, seed: int | None = None, **keywords: An
     """Make a vector env that acts as Tianshou's `DummyVectorEnv` does.
 
     Args:
-        id: One of `task_ids()`.
-        num_envs: How many envs.
-        seed: For the envs and their action space, as their `seed` method takes it.
-        **keywords: Those of `make_vec`, but for `autoreset_mode` and `copy`.
+        id: The task's id, which is one of `widestep.task_ids()`.
+        num_envs: The number of envs.
+        seed: The seed for the envs and their action space, which is passed to their `seed` method.
+        **keywords: The keywords of `widestep.make_vec`, except `autoreset_mode` and `copy`.
+
+    Returns:
+        A Tianshou `BaseVectorEnv`. It never resets an env by itself, because Tianshou's collectors do that.
+
+    Raises:
+        TypeError: If a keyword is unknown or not supported, or an argument has the wrong type.
+        ValueError: If the task is unknown, or a value is invalid.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.tianshou.make_vec_env("CartPole-v1", 8, seed=0)
+        >>> observations, infos = envs.reset()
+        >>> observations.shape
+        (8, 4)
     """
     for name, reason in _FIXED_KEYWORDS.items():
         if name in keywords:
@@ -43,7 +61,12 @@ def make_vec_env(id: str, num_envs: int, seed: int | None = None, **keywords: An
 
 
 class _Envs(BaseVectorEnv):
-    """It has none of the base class's workers."""
+    """A Tianshou vector env over one widestep vector env.
+
+    The base class keeps a worker for each env. This class has none, so it does not call the base class's `__init__`.
+    Below, an `id` or `env_id` argument is one env's index, several indices, or None for all envs. K is the number of
+    envs that it chooses. An index that is out of range raises `ValueError`.
+    """
 
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
@@ -51,52 +74,110 @@ class _Envs(BaseVectorEnv):
         self.is_async = self.is_closed = False
         self.waiting_id: list[int] = []
 
-    def _ids(self, ids: Any) -> np.ndarray:
+    def _ids(self, ids: _EnvIds) -> np.ndarray:
         return checked_env_ids([ids] if np.isscalar(ids) else ids, self.env_num)
 
-    def seed(self, seed: Any = None) -> list[Any]:
-        """Restart the envs' random streams, from an int or from a list with one for each env."""
+    def seed(self, seed: Any = None) -> list[list[int | None]]:
+        """Restart the random streams of the envs and of their action space. This also resets the envs.
+
+        Args:
+            seed: One int, a list with an int for each env, or None.
+
+        Returns:
+            A one-element list for each env, which holds that env's seed, as in Tianshou.
+        """
         self._envs.reset(seed=seed)
         seeds = [None if seed is None else seed + env for env in range(self.env_num)] if np.ndim(seed) == 0 else seed
         self._envs.single_action_space.seed(checked_seed(seeds[0]))
         return [[one] for one in seeds]
 
-    def reset(self, env_id: Any = None, *, seed: int | None = None, options: Any = None) -> tuple[Any, np.ndarray]:
-        """As in `DummyVectorEnv`, every env that is reset gets the same `seed`."""
+    def reset(
+        self, env_id: _EnvIds = None, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Start a new episode in the chosen envs.
+
+        Args:
+            env_id: The envs to reset.
+            seed: A seed. As in `DummyVectorEnv`, every env that is reset gets the same one.
+            options: The task's reset options.
+
+        Returns:
+            The (K, ...) observations, and a (K,) array of info dicts. `Dict` observations come as an array of dicts.
+        """
         ids, mask = self._ids(env_id), np.zeros(self.env_num, np.bool_)
         mask[ids] = True
         seeds = None if seed is None else [seed] * self.env_num
         observations, info = self._envs.reset(seed=seeds, options={**(options or {}), "reset_mask": mask})
         return _rows(observations, ids), np.array([info_of_env(info, env) for env in ids])
 
-    def step(self, action: Any, id: Any = None) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def step(
+        self, action: ArrayLike, id: _EnvIds = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Step the chosen envs once.
+
+        Args:
+            action: One action for each chosen env.
+            id: The envs to step.
+
+        Returns:
+            The observations as from `reset`, the (K,) float64 rewards, the (K,) bool arrays `terminated` and
+            `truncated`, and a (K,) array of info dicts, each of which has "env_id".
+
+        Raises:
+            TypeError, ValueError: If an action is invalid.
+            ResetNeeded: If a chosen env's episode has ended.
+        """
         ids = self._ids(id)
         observations, rewards, terminated, truncated, info = self._envs.step(action, ids)
         infos = [info_of_env(info, row) | {"env_id": env} for row, env in enumerate(ids.tolist())]
         return _rows(observations, slice(None)), rewards.astype(np.float64), terminated, truncated, np.array(infos)
 
-    def get_env_attr(self, key: str, id: Any = None) -> list[Any]:
-        if key == "reward_range":  # which Tianshou asks of every env, though Gymnasium has dropped it
+    def get_env_attr(self, key: str, id: _EnvIds = None) -> list[Any]:
+        """Read an attribute of the chosen envs.
+
+        Args:
+            key: Any name that `widestep.VectorEnv.get_attr` takes, such as a physics parameter or "state".
+            id: The envs to read.
+
+        Returns:
+            One value for each chosen env.
+
+        Raises:
+            AttributeError: If the envs have no such attribute.
+        """
+        if key == "reward_range":  # Tianshou asks every env for this, although Gymnasium has dropped it.
             return [(-np.inf, np.inf)] * len(self._ids(id))
         values = attributes.read_attribute(self._envs, batch_behind(self._envs), key)
         return [values[env] for env in self._ids(id)]
 
-    def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
+    def set_env_attr(self, key: str, value: Any, id: _EnvIds = None) -> None:
+        """Set an attribute of the chosen envs.
+
+        Args:
+            key: A physics parameter, "state", or a name of your own.
+            value: The value that every chosen env gets.
+            id: The envs to change.
+
+        Raises:
+            AttributeError: If the attribute is read-only, or `id` is given and the attribute does not exist yet.
+        """
         values = [value] * self.env_num if id is None else self.get_env_attr(key)
         for env in () if id is None else self._ids(id):
             values[env] = value
         self._envs.set_attr(key, values)
 
     def render(self) -> list[Any]:
+        """Return a frame for each env, or None for each env if there is no `render_mode`."""
         return list(self._envs.render() or [None] * self.env_num)
 
     def close(self) -> None:
+        """Close the envs, which cannot be used afterwards."""
         self._envs.close()
         self.is_closed = True
 
 
-def _rows(observations: Any, rows: Any) -> np.ndarray:
-    """Tianshou takes Dict observations as an array with a dict for each env."""
+def _rows(observations: Any, rows: np.ndarray | slice) -> np.ndarray:
+    """Return the chosen rows of the observations. Tianshou takes `Dict` observations as an array of dicts."""
     if not isinstance(observations, dict):
         return observations[rows]
     count = len(leaves(observations)[0])

@@ -1,4 +1,4 @@
-"""widestep.sb3 against the real Stable-Baselines3, whose own make_vec_env is the oracle."""
+"""Compares widestep.sb3 with the envs that Stable-Baselines3's own make_vec_env makes."""
 
 import inspect
 import pickle
@@ -49,7 +49,7 @@ def make_pair(id, n_envs, seed=0, limit=20):
 
 
 def assert_same(ours, theirs, atol=0.0):
-    """Types too, and all but the wall-clock time of an episode."""
+    """Assert that the values and their types are equal, apart from the wall-clock time of an episode."""
     assert type(ours) is type(theirs)
     if isinstance(ours, dict):
         assert ours.keys() == theirs.keys()
@@ -65,7 +65,7 @@ def assert_same(ours, theirs, atol=0.0):
 
 
 def step_both(ours, theirs, steps, atol=0.0):
-    """Return the infos of the episodes that ended."""
+    """Step both envs alike, compare their results, and return the infos of the episodes that ended."""
     ended = []
     for _ in range(steps):
         actions = np.array([theirs.action_space.sample() for _ in range(theirs.num_envs)])
@@ -78,12 +78,12 @@ def step_both(ours, theirs, steps, atol=0.0):
 @pytest.mark.parametrize("id", TASKS)
 def test_exact_outputs_equal_dummy_vec_envs(id):
     ours, theirs = make_pair(id, 5, seed=3)
-    atol = 1.2e-7 if id == "Acrobot-v1" else 0.0  # Gymnasium's first observation uses NumPy's float32 sine
+    atol = 1.2e-7 if id == "Acrobot-v1" else 0.0  # Gymnasium's first observation uses NumPy's float32 sine.
     assert_same(ours.observation_space, theirs.observation_space)
     assert_same(ours.action_space, theirs.action_space)
     assert_same(ours.action_space.sample(), theirs.action_space.sample())
     assert ours.render_mode == theirs.render_mode
-    for _ in range(2):  # the second reset has no seed, and cuts episodes short
+    for _ in range(2):  # The second reset has no seed, and cuts episodes short.
         assert_same(ours.reset(), theirs.reset(), atol)
         assert len(step_both(ours, theirs, 50, atol)) >= 10
         assert ours.reset_infos == theirs.reset_infos
@@ -257,7 +257,7 @@ def test_monitor_dir_gets_the_logs_that_stable_baselines3_writes(tmp_path):
     logs = [
         {path.name: re.sub(rb'(?<="t_start": )[\d.]+|[\d.e-]+(?=\r)', b"", path.read_bytes()) for path in paths}
         for paths in ((tmp_path / "ours" / "new").iterdir(), (tmp_path / "theirs").iterdir())
-    ]  # without their times
+    ]  # The times are removed.
     assert logs[0] == logs[1]
     assert sorted(logs[0]) == ["10.monitor.csv", "11.monitor.csv", "9.monitor.csv"]
     assert logs[0]["9.monitor.csv"].count(b"-1.0,") >= 4
@@ -281,11 +281,24 @@ def test_a_copy_goes_on_the_same():
 
 
 def test_a_pickle_of_the_first_release_goes_on():
-    # Three CartPoles with seed 0, reset, of which the first has the attribute x.
+    # The fixture holds three CartPoles that were reset with seed 0. The first has the attribute x.
     old, new = pickle.loads((FIXTURES / "sb3-envs-1.pickle").read_bytes()), make_vec_env("CartPole-v1", 3, 0)
     new.reset()
     assert old.env_method("has_wrapper_attr", "x") == [True, False, False]
     assert step_both(old, new, 30)
+
+
+def test_make_vec_env_pickles_under_its_public_name():
+    assert pickle.dumps(make_vec_env, 0).startswith(b"cwidestep.sb3\nmake_vec_env\n")
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["_make.make_vec_env", "_vec_env.VecEnv", "_vec_env.Unset", "_vec_env._SingleEnv", "_monitor.EpisodeMonitor"],
+)
+def test_the_paths_in_released_pickles_still_load(path):
+    module, name = path.split(".")
+    assert pickle.loads(f"cwidestep.sb3.{module}\n{name}\n.".encode()).__name__ == name
 
 
 def test_calls_out_of_order():
@@ -305,7 +318,7 @@ def test_wrappers_give_the_same_outputs(wrap):
 
 
 def test_vec_monitor_logs_the_episodes(tmp_path):
-    with pytest.warns(UserWarning, match="already wrapped"):  # as for Stable-Baselines3's own
+    with pytest.warns(UserWarning, match="already wrapped"):  # Stable-Baselines3's own envs warn too.
         ours, theirs = (
             VecMonitor(envs, path)
             for envs, path in zip(make_pair("CartPole-v1", 4), [str(tmp_path / "log"), None], strict=True)
@@ -350,7 +363,7 @@ def test_evaluate_policy_reports_returns_from_before_normalisation():
 def test_ppo_learns_cartpole():
     envs = make_vec_env("CartPole-v1", 64)
     model = PPO("MlpPolicy", envs, n_steps=32, batch_size=512, n_epochs=8, learning_rate=3e-3, seed=0, device="cpu")
-    judge = env_util.make_vec_env("CartPole-v1", 8, seed=1)  # Gymnasium's envs
+    judge = env_util.make_vec_env("CartPole-v1", 8, seed=1)  # These are Gymnasium's envs.
     before, _ = evaluate_policy(model, judge, 8, deterministic=False)
     after, _ = evaluate_policy(model.learn(30_000), judge, 8)
     assert before < 50
@@ -379,7 +392,7 @@ sys.modules["widestep"] = None
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-warnings.simplefilter("error", UserWarning)  # what cannot be unpickled is only warned of
+warnings.simplefilter("error", UserWarning)  # Stable-Baselines3 only warns of what it cannot unpickle.
 envs = VecNormalize.load(sys.argv[1] + "/statistics", make_vec_env("Pendulum-v1"))
 print(PPO.load(sys.argv[1] + "/model", envs, device="cpu").predict([1.0, 0.0, 0.5], deterministic=True)[0].item())
 """

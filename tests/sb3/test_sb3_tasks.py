@@ -1,4 +1,4 @@
-"""widestep.sb3 on tasks with info, masks and other spaces. The oracle is a DummyVecEnv, where there is one."""
+"""Tests widestep.sb3 on tasks with info, masks and other spaces, against a DummyVecEnv where that is possible."""
 
 import gymnasium
 import numpy as np
@@ -52,13 +52,13 @@ def test_a_planar_tasks_infos_are_those_of_mujoco(tmp_path):
     for step, actions in enumerate(np.random.default_rng(0).uniform(-1, 1, (9, 3, 3)).astype(np.float32)):
         assert_close(ours.reset_infos, theirs.reset_infos)
         assert_close(ours.step(actions), theirs.step(actions))
-        if step == 1:  # so that the episodes end apart
+        if step == 1:  # This makes the episodes end at different steps.
             assert_close(*(envs.env_method("reset", indices=0) for envs in (ours, theirs)))
     assert (tmp_path / "0.monitor.csv").read_text().splitlines()[1] == "r,l,t,x_position"
 
 
 class OneEnv(gymnasium.Env):
-    """One widestep env, with no autoreset and none of the adapter's code."""
+    """A Gymnasium env over one widestep env, with no autoreset and none of the adapter's code."""
 
     def __init__(self, task):
         self.envs = widestep.make_vec(task, autoreset_mode="Disabled")
@@ -136,7 +136,7 @@ def test_maskable_ppo_learns_and_never_takes_a_masked_action(tasks):
     before, _ = evaluate_policy(model, envs, 64, deterministic=False)
     after, _ = evaluate_policy(model.learn(6000, count), envs, 64)
     assert before < 0
-    assert after > 6  # the shortest ways give 7 on average
+    assert after > 6  # The shortest paths give 7 on average.
     shop = VecNormalize(make_vec_env(tasks["shop"], 32), norm_obs_keys=["prices"])
     contrib.MaskablePPO("MultiInputPolicy", shop, **settings).learn(512, count)
     assert set(masked_moves) == {0}

@@ -41,7 +41,7 @@ def run_example(heading):
 
 
 def mean_return_in_gymnasium(logits_of):
-    """Of the greedy policy on CartPole, where random actions get about 22."""
+    """Return the greedy policy's mean return on Gymnasium's CartPole, where the random policy gets about 22."""
     env, total = gymnasium.make("CartPole-v1"), 0.0
     for seed in range(5):
         observation, ended = env.reset(seed=seed)[0], False
@@ -165,7 +165,7 @@ def test_rsl_rl_learns():
     policy = run_example("rsl_rl")["runner"].get_inference_policy()
     envs = widestep.make_vec("InvertedPendulum-v5", 50, max_episode_steps=200)
     returns = widestep.evaluate(envs, lambda seen: policy(TensorDict({"policy": torch.from_numpy(seen)}, [50])), seed=1)
-    assert returns.mean() > 100  # random actions get about 5
+    assert returns.mean() > 100  # The random policy gets about 5.
 
 
 def test_jax_sees_the_steps_of_a_plain_loop():

@@ -1,4 +1,4 @@
-"""Takes the arguments of Stable-Baselines3's `make_vec_env`."""
+"""Makes a `VecEnv` from the arguments that Stable-Baselines3's own `make_vec_env` takes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ from widestep.sb3._vec_env import VecEnv
 
 _NO_SINGLE_ENVS = "there are no single envs to wrap, so use a VecEnvWrapper"
 _ONE_PROCESS = "all envs are stepped in this process, on num_threads threads"
-_REASONS = {  # for refusing an argument
+_REFUSED_ARGUMENTS = {
     "autoreset_mode": "a VecEnv always resets in the same step",
     "copy": "Stable-Baselines3 keeps a step's arrays, so they are always copies",
     "episode_stats": "infos always hold 'episode'",
@@ -48,21 +48,45 @@ def make_vec_env(
     """Make a monitored `VecEnv`, as Stable-Baselines3's function of this name does.
 
     Args:
-        env_id: One of `task_ids()`.
-        n_envs: How many envs.
-        seed: For the first reset. None draws one from NumPy's global generator, as Stable-Baselines3 does.
+        env_id: The task's id, which is one of `widestep.task_ids()`.
+        n_envs: The number of envs.
+        seed: The seed for the first reset. None draws one from NumPy's global generator, as Stable-Baselines3 does.
         start_index: The number of the first env's log file, by default 0. It is also added to the action space's seed.
-        monitor_dir: A folder, made if need be, for a log of each env's episodes, such as 0.monitor.csv.
-        env_kwargs: More `keywords`.
-        monitor_kwargs: `Monitor`'s `info_keywords`, `allow_early_resets` and `override_existing`.
-        wrapper_class: Only None, and so for `wrapper_kwargs`.
-        vec_env_cls: Only None or `DummyVecEnv`, with no `vec_env_kwargs`.
+            If the task has a parameter of this name, the value sets that parameter instead.
+        monitor_dir: A folder that gets a log of each env's episodes, such as 0.monitor.csv. It is made if necessary.
+        wrapper_class: Must be None, because there are no single envs to wrap.
+        env_kwargs: More `keywords`, as a dict.
+        vec_env_cls: Must be None or `DummyVecEnv`, because all envs are stepped in this process.
+        vec_env_kwargs: Must be None or empty.
+        monitor_kwargs: Any of `Monitor`'s arguments `info_keywords`, `allow_early_resets` and `override_existing`.
+        wrapper_kwargs: Must be None or empty.
         id: Another name for `env_id`.
-        **keywords: Those of `make_vec`, but for `autoreset_mode`, `copy` and `episode_stats`, which a `VecEnv`
-            fixes. `render_mode` is "rgb_array" unless given, or the task cannot be drawn.
+        **keywords: The keywords of `widestep.make_vec`, except `autoreset_mode`, `copy` and `episode_stats`, which a
+            `VecEnv` fixes. `render_mode` defaults to "rgb_array" if the task can be rendered.
+
+    Returns:
+        A `VecEnv` that behaves as a `DummyVecEnv` of `Monitor` envs.
+
+    Raises:
+        TypeError: If an argument is not supported, is given twice or has the wrong type.
+        ValueError: If the task is unknown, or a value is invalid.
+        OSError: If the logs cannot be written.
+
+    Example:
+        >>> import numpy as np
+        >>> import widestep
+        >>> envs = widestep.sb3.make_vec_env("CartPole-v1", 8, seed=0)
+        >>> envs.reset().shape
+        (8, 4)
+        >>> observations, rewards, dones, infos = envs.step(np.zeros(8, int))
+        >>> infos[0]
+        {'TimeLimit.truncated': False}
     """
     name = _checked_id(env_id, id)
-    env_kwargs, monitor_kwargs = _dict(env_kwargs, "env_kwargs"), _dict(monitor_kwargs, "monitor_kwargs")
+    env_kwargs, monitor_kwargs = (
+        _checked_dict(env_kwargs, "env_kwargs"),
+        _checked_dict(monitor_kwargs, "monitor_kwargs"),
+    )
     if twice := keywords.keys() & env_kwargs.keys():
         raise TypeError(f"make_vec_env got {twice.pop()!r} both as a keyword and in env_kwargs")
     keywords |= env_kwargs
@@ -72,18 +96,19 @@ def make_vec_env(
         "vec_env_cls": vec_env_cls not in (None, vec_env.DummyVecEnv),
         "vec_env_kwargs": bool(vec_env_kwargs),
     }
-    for argument, reason in _REASONS.items():
+    for argument, reason in _REFUSED_ARGUMENTS.items():
         if argument in keywords or given.get(argument):
             raise TypeError(f"make_vec_env does not take {argument!r}: {reason}")
     n_envs, seed = whole_number(n_envs, "n_envs", 1, MAX_ENVS), checked_seed(seed)
     if start_index is not None and any(entry.name == "start_index" for entry in find_task(name).definition.parameters):
-        keywords["start_index"], start_index = start_index, None  # a user's parameter had the name first
+        # In programs written before this function had the argument, the name refers to the task's parameter.
+        keywords["start_index"], start_index = start_index, None
     start_index = 0 if start_index is None else whole_number(start_index, "start_index", 0)
 
     keywords.setdefault("render_mode", "rgb_array" if find_task(name).draws else None)
-    bare = VectorEnv(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords)
-    monitor = EpisodeMonitor(batch_behind(bare), monitor_kwargs)
-    envs = VecEnv(bare, monitor)
+    vector_env = VectorEnv(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords)
+    monitor = EpisodeMonitor(batch_behind(vector_env), monitor_kwargs)
+    envs = VecEnv(vector_env, monitor)
     envs.seed(seed)
     envs.action_space.seed(None if seed is None else seed + start_index)
     if monitor_dir is not None:
@@ -91,7 +116,8 @@ def make_vec_env(
     return envs
 
 
-def _checked_id(env_id: Any, id: Any) -> str:
+def _checked_id(env_id: object, id: object) -> str:
+    """Return the task's id, which must be given under exactly one of its two names."""
     if (env_id is None) == (id is None):
         raise TypeError("make_vec_env takes one task's id, as env_id")
     name = id if env_id is None else env_id
@@ -100,7 +126,7 @@ def _checked_id(env_id: Any, id: Any) -> str:
     return name
 
 
-def _dict(value: Any, name: str) -> dict[str, Any]:
+def _checked_dict(value: object, name: str) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise TypeError(f"{name} must be a dict, not {value!r}")
     return dict(value or {})
