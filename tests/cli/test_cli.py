@@ -1,4 +1,4 @@
-"""The `widestep` command, in this process where it can be, and in its own where signals or terminals matter."""
+"""Tests the `widestep` command. It runs in this process, unless signals or terminals matter."""
 
 import contextlib
 import json
@@ -55,7 +55,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def refuse(capsys, monkeypatch):
-    """The message for a mistake, which must come before any training and leave no file."""
+    """Return a function that runs a bad command and returns its error. It must not train or leave a file."""
     monkeypatch.setattr(evolution, "evolve", lambda *_, **__: pytest.fail("training began"))
 
     def message(line):
@@ -196,7 +196,7 @@ def test_train_takes_a_users_task_from_the_current_directory():
     line = [sys.executable, "-P", *COMMAND[1:], "train", "guess:Guess-v0", "--generations", "30"]
     done = subprocess.run(line, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
-    assert number_after("episodes", done.stdout) > -4  # no constant action gets more than -5
+    assert number_after("episodes", done.stdout) > -4  # No constant action gets more than -5.
     assert "solved" not in done.stdout
 
 
@@ -344,7 +344,7 @@ def test_a_closed_or_full_stream_gives_no_traceback(line, status, complaint):
 
 
 def in_terminal(line, interrupt_at):
-    """The exit status and all the output. Ctrl-C comes once `interrupt_at` has been written."""
+    """Run a command in a terminal, and return its status and output. Send Ctrl-C once it prints `interrupt_at`."""
     screen, terminal = os.openpty()
     pytest.importorskip("termios").tcsetwinsize(terminal, (24, 80))
     # A background job inherits an ignored SIGINT, but a handler goes back to the default in the child.
@@ -353,7 +353,7 @@ def in_terminal(line, interrupt_at):
     signal.signal(signal.SIGINT, handler)
     os.close(terminal)
     output = b""
-    with process, open(screen, "rb", buffering=0) as reader, contextlib.suppress(OSError):  # Linux ends with EIO
+    with process, open(screen, "rb", buffering=0) as reader, contextlib.suppress(OSError):  # Linux ends in EIO.
         while chunk := reader.read(65536):
             output += chunk
             if interrupt_at and interrupt_at in output:

@@ -1,4 +1,4 @@
-"""`widestep train` with either algorithm, its checkpoints, and `widestep sweep`."""
+"""Tests `widestep train` with either algorithm, its checkpoints, and `widestep sweep`."""
 
 import csv
 import os
@@ -11,7 +11,7 @@ import pytest
 
 import widestep
 from widestep._base.files import parts_of
-from widestep._cli import main, trainers
+from widestep._cli import main, training
 from widestep._learn.algorithms import evolution
 
 SMALL = "--set num_envs=16 --set n_steps=16 --set hidden=8"
@@ -92,7 +92,7 @@ environment_parameters:
         save(agent, path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(trainers, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(training, "CHECKPOINT_SECONDS", 0)
         patch.setattr(widestep.PPO, "save", save_until_killed)
         with pytest.raises(SystemExit):
             main(f"{line} --checkpoint agent.npz".split())
@@ -194,7 +194,7 @@ def test_ranges_with_an_infinite_end_can_be_swept(run):
     run(f"sweep Hopper-v5 {SMALL} --steps 256 --seeds 1 --grid healthy_z_range=(0.5,inf),(2,inf) --out study.npz")
     study = widestep.load("study.npz")
     assert [row["healthy_z_range"] for row in study.runs] == [(0.5, np.inf), (2, np.inf)]
-    assert study.runs[0]["return"] > 5 > study.runs[1]["return"]  # which is unhealthy from the start
+    assert study.runs[0]["return"] > 5 > study.runs[1]["return"]  # The second is unhealthy from the start.
 
 
 def test_an_agent_is_not_played_without_the_wrappers_that_it_needs(run, capsys):

@@ -1,4 +1,4 @@
-"""Arguments that several commands take, checked before any work starts."""
+"""Checks the arguments that several commands take, before any work starts."""
 
 import argparse
 import os
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from widestep._tasks.registry import find_task
 
-TASK_HELP = "a task's id, or module:Id to import a module that registers it"
+TASK_HELP = "a task's id, or module:Id to first import the module that registers your own task"
 
 
 def at_least(low: int) -> Callable[[str], int]:
-    """An argparse type for an integer of `low` or more."""
+    """Return an argparse type that accepts an integer of `low` or more."""
 
     def integer(text: str) -> int:
         if (number := int(text)) < low:
@@ -24,14 +24,20 @@ def at_least(low: int) -> Callable[[str], int]:
 
 
 def output_path(text: str) -> Path:
-    """An argparse type for a file to write. Path alone would take the folder "runs/" for a file named runs."""
+    """Parse the path of a file to write, as an argparse type.
+
+    A folder is refused here, because `Path` would drop the slash of "runs/" and take it for a file named "runs".
+    """
     if os.path.basename(text) in ("", os.curdir, os.pardir):
         raise argparse.ArgumentTypeError(f"{text!r} names a folder, not a file")
     return Path(text)
 
 
 def task_id(name: str) -> str:
-    """The id of a task, once any module in its name has been imported, from the current directory or the path."""
+    """Return the id of the task that a TASK argument names.
+
+    For "module:Id", the module is imported first, from the current directory or from `sys.path`.
+    """
     module = name.rpartition(":")[0]
     if module.endswith(".py") or "/" in module or os.sep in module:
         folder, stem = Path(module).parent, Path(module).stem
@@ -40,7 +46,7 @@ def task_id(name: str) -> str:
         sys.path.insert(0, os.getcwd())
     try:
         return find_task(name).id
-    except Exception as error:  # the user's module can raise anything
+    except Exception as error:  # Importing the user's module can raise anything.
         if not module:
             raise ValueError(f"{error} (give a task of your own as module:Id)") from None
         if module in sys.modules:

@@ -1,4 +1,4 @@
-"""Measure env steps a second, beside Gymnasium's CartPole."""
+"""Measure env steps per second, and compare them with Gymnasium's."""
 
 import argparse
 import contextlib
@@ -6,8 +6,8 @@ import json
 import platform
 import statistics
 import tempfile
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
 
 import gymnasium
 import numpy as np
@@ -15,25 +15,41 @@ import numpy as np
 import widestep
 from widestep._base.backends import choose_backend
 from widestep._base.inputs import finite_number
+from widestep._base.tables import text_table
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
 from widestep._cli.racing import race, stepper
 from widestep._tasks.registry import BUILT_IN
 
 _ROUNDS = 9
-_MAX_SYNC_ENVS = 256  # it loops over Python envs, so more would take longer at about the same rate
-_MAX_MUJOCO_ENVS = 16  # each loads a model of its own
+_MAX_SYNC_ENVS = 256  # SyncVectorEnv loops over Python envs, so more would take longer at about the same rate.
+_MAX_MUJOCO_ENVS = 16  # Each of these envs loads its own model, which is slow.
 _SYNC = "Gymnasium Sync"
-_YARDSTICK = ("Gymnasium NumPy", "CartPole-v1")
+_REFERENCE = ("Gymnasium NumPy", "CartPole-v1")
+
+_Batches = dict[tuple[str, str], gymnasium.vector.VectorEnv]  # The key is (library, task).
+
+
+class _Measurement(TypedDict):
+    """The speed of one library on one task. It is a row of the table, and an entry of the JSON report."""
+
+    library: str
+    task: str
+    envs: int
+    steps_per_second: float
+    ratio: float
+    ratio_to_sync: float | None
+    rounds: list[float]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", nargs="?", help=f"{TASK_HELP} (default: all)")
-    parser.add_argument("--envs", type=at_least(1), default=4096, metavar="N", help="envs in a batch (default: 4096)")
-    parser.add_argument("--threads", type=at_least(1), metavar="N", help="the most threads (default: every core)")
-    parser.add_argument("--backend", help="avx512, avx2 or baseline (default: the best)")
-    parser.add_argument("--seconds", type=float, default=4.0, help="about how long to measure (default: 4)")
-    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    add = parser.add_argument
+    add("task", metavar="TASK", nargs="?", help=f"{TASK_HELP} (default: all tasks)")
+    add("--envs", type=at_least(1), default=4096, metavar="N", help="the number of envs in a batch (default: 4096)")
+    add("--threads", type=at_least(1), metavar="N", help="the maximum number of threads (default: every usable core)")
+    add("--backend", help="the instruction set: avx512, avx2 or baseline (default: the best that this CPU runs)")
+    add("--seconds", type=float, default=4.0, help="roughly how long to measure in total (default: 4)")
+    add("--json", action="store_true", help="print JSON instead of a table")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -49,31 +65,35 @@ def run(arguments: argparse.Namespace) -> None:
         "backend": choose_backend(arguments.backend),
         "threads": choose_threads(arguments.threads),
     }
-    batches: dict[tuple[str, str], gymnasium.vector.VectorEnv] = {
+    batches: _Batches = {
         ("widestep", task): widestep.make_vec(
             task, arguments.envs, num_threads=arguments.threads, backend=arguments.backend
         )
         for task in tasks
     }
-    batches[_YARDSTICK] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
+    batches[_REFERENCE] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
     batches[_SYNC, "CartPole-v1"] = gymnasium.make_vec("CartPole-v1", min(arguments.envs, _MAX_SYNC_ENVS), "sync")
     batches |= _mujoco_batches(tasks, min(arguments.envs, _MAX_MUJOCO_ENVS))
     results = _measure(batches, arguments.seconds)
     print(json.dumps({**report, "results": results}, indent=2) if arguments.json else _table(report, results))
 
 
-def _mujoco_batches(tasks: Sequence[str], count: int) -> dict[tuple[str, str], gymnasium.vector.VectorEnv]:
-    """Gymnasium's own versions of the planar tasks, for which a CartPole is no yardstick. None without MuJoCo."""
+def _mujoco_batches(tasks: Sequence[str], count: int) -> _Batches:
+    """Return Gymnasium's own envs for the MuJoCo tasks among `tasks`, or no envs if MuJoCo is not installed.
+
+    CartPole is far cheaper to step than these tasks, so it is not a useful baseline for them.
+    """
     specs = [gymnasium.registry.get(task.id) for task in BUILT_IN if task.id in tasks]
-    planar = [spec.id for spec in specs if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
+    ids = [spec.id for spec in specs if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
     try:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log where it runs
-            return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in planar}
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log where it runs.
+            return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in ids}
     except (ImportError, gymnasium.error.DependencyNotInstalled):
         return {}
 
 
-def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds: float) -> list[dict[str, Any]]:
+def _measure(batches: _Batches, seconds: float) -> list[_Measurement]:
+    """Time all the batches in interleaved rounds, and compare their median rates."""
     times = race({name: stepper(envs) for name, envs in batches.items()}, seconds, _ROUNDS)
     rounds = {name: [envs.num_envs / time for time in times[name]] for name, envs in batches.items()}
     rates = {name: statistics.median(rounds[name]) for name in batches}
@@ -83,7 +103,7 @@ def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds
             "task": name[1],
             "envs": envs.num_envs,
             "steps_per_second": rates[name],
-            "ratio": rates[name] / rates[_YARDSTICK],
+            "ratio": rates[name] / rates[_REFERENCE],
             "ratio_to_sync": rates[name] / rates[_SYNC, name[1]] if (_SYNC, name[1]) in rates else None,
             "rounds": rounds[name],
         }
@@ -91,22 +111,29 @@ def _measure(batches: dict[tuple[str, str], gymnasium.vector.VectorEnv], seconds
     ]
 
 
-def _table(report: dict[str, Any], results: list[dict[str, Any]]) -> str:
-    width = max(len(result["task"]) for result in results)
+def _table(report: Mapping[str, object], results: list[_Measurement]) -> str:
     heading = "widestep {widestep}, Gymnasium {gymnasium}, backend {backend}, thread limit {threads}".format(**report)
-    rows = [
-        f"{result['library']:15}  {result['task']:{width}}  {result['envs']:9,}"
-        f"  {_rounded(result['steps_per_second'] / 1e6, 2):>14}M  {_rounded(result['ratio'], 1):>7}x"
-        + (f"  {result['ratio_to_sync']:7,.0f}x" if result["library"] == "widestep" and result["ratio_to_sync"] else "")
-        for result in results
-    ]
-    columns = f"{'Library':15}  {'Task':{width}}  {'Envs':>9}  {'Steps a second':>15}  {'Ratio':>8}  {'To Sync':>8}"
+    names = text_table([("Library", "Task"), *((result["library"], result["task"]) for result in results)])
+    numbers = text_table([("Envs", "Steps a second", "Ratio", "To Sync"), *map(_numbers, results)], right_aligned=True)
+    # The names are aligned left and the numbers right, so they are two tables side by side.
+    table = text_table(list(zip(names.splitlines(), numbers.splitlines(), strict=True)))
     footing = (
-        f"Medians of {_ROUNDS} interleaved rounds. Ratio is to Gymnasium's NumPy CartPole.",
-        "To Sync is the ratio to its SyncVectorEnv of the same task, which for planar tasks needs MuJoCo.",
+        f"Each rate is the median of {_ROUNDS} interleaved rounds. Ratio compares it with Gymnasium's NumPy CartPole.",
+        "To Sync compares it with Gymnasium's SyncVectorEnv of the same task, which for planar tasks needs MuJoCo.",
     )
-    return "\n".join([heading, "", columns, *rows, "", *footing])
+    return "\n".join([heading, "", table, "", *footing])
+
+
+def _numbers(result: _Measurement) -> tuple[str, ...]:
+    to_sync = result["ratio_to_sync"] if result["library"] == "widestep" else None
+    return (
+        f"{result['envs']:,}",
+        f"{_rounded(result['steps_per_second'] / 1e6, 2)}M",
+        f"{_rounded(result['ratio'], 1)}x",
+        f"{to_sync:,.0f}x" if to_sync else "",
+    )
 
 
 def _rounded(number: float, decimals: int) -> str:
+    """Format a number with this many decimals, or with three if it is below 1."""
     return f"{number:,.{decimals if number >= 1 else 3}f}"

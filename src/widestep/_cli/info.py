@@ -1,4 +1,4 @@
-"""Show the version, backend, threads and tasks, or one task's spaces and parameters."""
+"""Show the version, backend, thread count and tasks, or describe one task's spaces and parameters."""
 
 import argparse
 

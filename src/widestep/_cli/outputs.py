@@ -1,4 +1,4 @@
-"""The files that a command will write, checked before its work starts."""
+"""Checks the files that a command will write, so that a bad path does not waste a long run."""
 
 import io
 from pathlib import Path
@@ -8,7 +8,10 @@ from widestep._learn.plots import new_axes, plot_format
 
 
 def check_outputs(written: dict[str, Path | None], read: dict[str, Path | None]) -> None:
-    """Both map options to their paths, or to None."""
+    """Raise if an output cannot be written, or if two options name the same file.
+
+    Both dicts map an option, such as "--out", to its path, or to None if it was not given.
+    """
     for output in filter(None, written.values()):
         writable_target(output)
     options: dict[Path, str] = {}
@@ -16,4 +19,5 @@ def check_outputs(written: dict[str, Path | None], read: dict[str, Path | None])
         if path and options.setdefault(path.resolve(), option) != option:
             raise ValueError(f"{options[path.resolve()]} and {option} must name different files")
     if plot := written.get("--plot"):
+        # Saving an empty figure shows that Matplotlib is installed and knows the format.
         new_axes("--plot").figure.savefig(io.BytesIO(), format=plot_format(plot))

@@ -1,4 +1,4 @@
-"""Times things side by side, so that a change in the machine's speed touches them all alike."""
+"""Times several functions in interleaved rounds, so that a change in the machine's speed affects them all alike."""
 
 import itertools
 import time
@@ -11,21 +11,24 @@ import numpy as np
 K = TypeVar("K")
 
 _ACTION_ARRAYS = 16
-_ORDER_LENGTH = 2**14  # too long for a branch predictor to learn, or for the envs to fall into a cycle
+# The sequence of actions is too long for a branch predictor to learn, or for the envs to fall into a cycle.
+_ORDER_LENGTH = 2**14
 
 
-def race(contenders: Mapping[K, Callable[[], object]], seconds: float, rounds: int) -> dict[K, list[float]]:
-    """Each contender's seconds a call, for each round. They take turns, and share about `seconds` between them.
+def race(functions: Mapping[K, Callable[[], object]], seconds: float, rounds: int) -> dict[K, list[float]]:
+    """Return each function's seconds per call, for each round.
 
-    Every contender is called at least once a round, and at least twice beforehand.
+    The functions take turns, and share about `seconds` between them. Each is called at least twice to warm up, and then
+    at least once in every round.
     """
-    turn = seconds / (max(len(contenders), 1) * (rounds + 1))  # the warm-up takes about one round
-    calls = {name: _calls_in(turn, call) for name, call in contenders.items()}
-    times: dict[K, list[float]] = {name: [] for name in contenders}
+    turn = seconds / (max(len(functions), 1) * (rounds + 1))  # The warm-up takes about one round.
+    calls = {name: _calls_in(turn, call) for name, call in functions.items()}
+    times: dict[K, list[float]] = {name: [] for name in functions}
     for _ in range(rounds):
-        for name, call in contenders.items():
+        for name, call in functions.items():
             times[name].append(_seconds_for(calls[name], call) / calls[name])
-            calls[name] = max(1, round(turn / min(times[name])))  # a pause in the warm-up must not shorten every turn
+            # The count is estimated again, so that one pause during the warm-up does not shorten every turn.
+            calls[name] = max(1, round(turn / min(times[name])))
     return times
 
 
@@ -35,11 +38,13 @@ def stepper(envs: gymnasium.vector.VectorEnv) -> Callable[[], object]:
     envs.action_space.seed(0)
     actions = [envs.action_space.sample() for _ in range(_ACTION_ARRAYS)]
     order = np.random.default_rng(0).integers(len(actions), size=_ORDER_LENGTH).tolist()
-    return map(envs.step, itertools.cycle([actions[index] for index in order])).__next__  # adds no Python frame
+    # Unlike a lambda, this adds no Python frame to the time that is measured.
+    return map(envs.step, itertools.cycle([actions[index] for index in order])).__next__
 
 
 def _calls_in(seconds: float, call: Callable[[], object]) -> int:
-    call()  # the first pays for lazy set-up
+    """Estimate how many calls fit into this many seconds."""
+    call()  # The first call pays for lazy initialisation, so it is not timed.
     calls = 1
     while (spent := _seconds_for(calls, call)) <= seconds / 4:
         calls *= 2

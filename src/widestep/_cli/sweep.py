@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from widestep._base.paths import replace_text
+from widestep._base.tables import text_table
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._cli.assignments import alternatives, assignment, by_name
 from widestep._cli.outputs import check_outputs
@@ -17,7 +18,8 @@ from widestep._learn.tuned import recipe
 from widestep._sweep import sweep
 
 _HEADINGS = {"iqm": "IQM return", "low": "95% from", "high": "to"}
-_OPTIONS = {  # that give the arguments of `sweep` itself
+# These arguments of `sweep` have options of their own, so `--set` refuses them.
+_OPTIONS = {
     "id": "TASK",
     "total_timesteps": "--steps",
     "seeds": "--seeds",
@@ -30,15 +32,29 @@ _OPTIONS = {  # that give the arguments of `sweep` itself
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help=TASK_HELP)
-    add("--steps", type=at_least(1), metavar="N", help="env steps for each run (default: the task's own)")
-    add("--seeds", type=at_least(1), default=10, metavar="N", help="use the seeds 0 to N - 1 (default: 10)")
-    add("--grid", type=alternatives, action="append", default=[], metavar="NAME=A,B", help="values to compare")
-    add("--set", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="a value for all runs")
-    add("--config", type=Path, metavar="FILE.yaml", help="parameters and lessons, as for ML-Agents")
-    add("--workers", type=at_least(1), metavar="N", help="play the runs in this many Ray workers")
-    add("--out", type=output_path, metavar="study.npz", help="save the study")
-    add("--csv", type=output_path, metavar="runs.csv", help="save a row for each run")
-    add("--plot", type=output_path, metavar="curves.png", help="save the learning curves")
+    add("--steps", type=at_least(1), metavar="N", help="the env steps of each run (default: set by the task)")
+    add("--seeds", type=at_least(1), default=10, metavar="N", help="train with the seeds 0 to N - 1 (default: 10)")
+    add(
+        "--grid",
+        type=alternatives,
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="compare these values of a PPO setting or a physics parameter; repeat it to try every combination",
+    )
+    add(
+        "--set",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a PPO setting or a physics parameter for all runs; can be repeated",
+    )
+    add("--config", type=Path, metavar="FILE.yaml", help="read parameters and a curriculum in ML-Agents' format")
+    add("--workers", type=at_least(1), metavar="N", help="train in this many Ray workers (default: on local threads)")
+    add("--out", type=output_path, metavar="study.npz", help="save all the results, for widestep.load")
+    add("--csv", type=output_path, metavar="runs.csv", help="save a table with a row for each run")
+    add("--plot", type=output_path, metavar="curves.png", help="save a plot of the learning curves")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -86,5 +102,4 @@ def _as_csv(rows: list[dict[str, Any]]) -> str:
 def _table(rows: list[dict[str, Any]]) -> str:
     lines = [[_HEADINGS.get(name, name) for name in rows[0]]]
     lines += [[f"{value:.1f}" if name in _HEADINGS else str(value) for name, value in row.items()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)) for line in lines)
+    return text_table(lines, right_aligned=True)

@@ -1,4 +1,4 @@
-"""The two algorithms of `widestep train`, each from the command's arguments to a trained policy."""
+"""Runs PPO or the evolution strategy for `widestep train`, with a progress bar and, for PPO, checkpoints."""
 
 import argparse
 import math
@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from widestep._base.files import kind_of, load
@@ -26,21 +26,31 @@ CHECKPOINT_SECONDS = 10.0
 
 
 @dataclass
-class Trained:
+class TrainingResult:
+    """What either algorithm returns for the command to report, save and plot.
+
+    Attributes:
+        duration: How long training went on in the algorithm's own unit, such as "generations: 12".
+        make_envs: A function that makes a given number of envs, with the parameters that training ended with.
+        curve: The x and y values of the learning curve.
+    """
+
     policy: MLPPolicy
-    effort: str
+    duration: str
     curriculum: Curriculum | None
-    make_envs: Callable[[int], VectorEnv]  # so many, under the parameters that training ended with
-    curve: tuple[Any, Any]
-    labels: tuple[str, str]  # of the curve's horizontal axis, and of the curve
+    make_envs: Callable[[int], VectorEnv]
+    curve: tuple[ArrayLike, ArrayLike]
+    x_label: str
+    curve_label: str
 
 
-def by_evolution(run: Run, target: float | None, arguments: argparse.Namespace) -> Trained:
+def train_evolution(run: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult:
+    """Evolve a policy until it reaches the target, or the generations run out."""
     task, curriculum, scores = run.task.id, run.curriculum, []
     generations = arguments.generations or evolution.GENERATIONS
     with tqdm(desc=task, total=generations, unit="gen", leave=False, disable=None) as bar:
 
-        def note(champion: evolution.Champion) -> None:
+        def on_generation(champion: evolution.Champion) -> None:
             scores.append(champion.score)
             bar.set_postfix_str(f"return {champion.score:.1f}", refresh=False)
             bar.update()
@@ -50,24 +60,26 @@ def by_evolution(run: Run, target: float | None, arguments: argparse.Namespace) 
             run.seed,
             generations=generations,
             curriculum=curriculum,
-            on_generation=note,
+            on_generation=on_generation,
             target=math.inf if target is None else target,
             keywords=run.chosen,
         )
     keywords = {**run.chosen, "params": curriculum.params if curriculum else None}
-    return Trained(
+    return TrainingResult(
         best.policy,
         f"generations: {len(scores)}",
         curriculum,
         lambda count: make_limited(task, count, **keywords),
         (np.arange(1, len(scores) + 1), scores),
-        ("Generation", "best member"),
+        x_label="Generation",
+        curve_label="best member",
     )
 
 
-def by_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> Trained:
-    agent = _resumed(arguments.resume, run.task.id) if arguments.resume else run.make_agent(run.make_envs())
-    batch, steps = _batch(agent), arguments.steps or recipe(run.task.id).steps
+def train_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult:
+    """Train a new or resumed PPO agent until it reaches the target, or the steps run out."""
+    agent = _load_checkpoint(arguments.resume, run.task.id) if arguments.resume else run.make_agent(run.make_envs())
+    batch, steps = _training_batch(agent), arguments.steps or recipe(run.task.id).steps
     checkpoint, saved_at = arguments.checkpoint or arguments.resume, time.monotonic()
     bar = tqdm(
         desc=run.task.id,
@@ -79,7 +91,7 @@ def by_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> Tra
         disable=None,
     )
 
-    def note(agent: PPO) -> None:
+    def on_update(agent: PPO) -> None:
         nonlocal saved_at
         if not bar.disable:
             bar.set_postfix_str(f"return {agent.history['return_mean'][-1]:.1f}", refresh=False)
@@ -90,30 +102,33 @@ def by_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> Tra
 
     try:
         with bar:
-            agent.learn(max(steps - agent.num_timesteps, 0), note, target=target)
-    finally:  # after Ctrl-C too
+            agent.learn(max(steps - agent.num_timesteps, 0), on_update, target=target)
+    finally:  # The checkpoint is saved after Ctrl-C too.
         if checkpoint:
             agent.save(checkpoint)
-    return Trained(
+    return TrainingResult(
         agent.policy(),
         f"steps: {agent.num_timesteps:,}",
         agent.curriculum,
         lambda count: resized(batch, count),
         (agent.history["timesteps"], agent.history["return_mean"]),
-        ("Env steps", "while training"),
+        x_label="Env steps",
+        curve_label="while training",
     )
 
 
-def _batch(agent: PPO) -> Batch:
+def _training_batch(agent: PPO) -> Batch:
+    """Return the batch that the agent trains on, and raise ValueError if its envs are wrapped."""
     if not isinstance(envs := agent.get_env(), VectorEnv):
         raise ValueError("the agent's envs are wrapped, so it can be resumed only from Python")
     return batch_behind(envs)
 
 
-def _resumed(path: Path, task: str) -> PPO:
+def _load_checkpoint(path: Path, task: str) -> PPO:
+    """Load an agent, and raise ValueError unless it was trained on this task."""
     agent = load(path)
     if not isinstance(agent, PPO):
         raise ValueError(f"{path} holds a {kind_of(agent)}, not an agent: write one with --checkpoint")
-    if (learned := _batch(agent).task.id) != task:
+    if (learned := _training_batch(agent).task.id) != task:
         raise ValueError(f"{path} holds an agent for {learned}, not {task}")
     return agent
