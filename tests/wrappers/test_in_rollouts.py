@@ -199,13 +199,60 @@ def all_nine():
     return envs
 
 
-def test_the_stored_pickle_goes_on():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_pickle_goes_on(version):
     stored, actions = (
-        pickle.loads((FIXTURES / "wrappers-1.pickle").read_bytes()),
+        pickle.loads((FIXTURES / f"wrappers-{version}.pickle").read_bytes()),
         np.linspace(0, 1, 60).reshape(20, 3, 1),
     )
     assert {type(layer).__name__ for layer in layers(stored)} == set(widestep.wrappers.__all__)
     assert_same_bits(play(stored, actions), play(all_nine(), actions))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_pickle_has_the_attributes_of_new_wrappers(version):
+    stored = pickle.loads((FIXTURES / f"wrappers-{version}.pickle").read_bytes())
+    for old, new in zip(layers(stored), layers(copy.deepcopy(all_nine())), strict=True):
+        assert vars(old).keys() == vars(new).keys()
+
+
+def test_a_pickle_holds_no_private_name_of_a_wrapper():
+    envs = all_nine()
+    assert b"widestep.wrappers._" not in pickle.dumps(envs)
+    for layer in layers(envs):
+        pickled = layer.__getstate__()
+        assert pickled["attributes"] == {}
+        assert not any(name.startswith("_") for name in pickled["state"])
+
+
+class Annotated(ClipAction):
+    """A user's subclass, whose attributes have names that widestep's wrappers also use in pickles."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.maps, self._std = "public", "private"
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda envs: pickle.loads(pickle.dumps(envs))])
+def test_a_users_attributes_survive(duplicate):
+    envs = made(lambda e: Annotated(NormalizeReward(e)))
+    envs.env.notes = ["set", "by", "hand"]
+    twin = duplicate(envs)
+    assert (type(twin), twin.maps, twin._std, twin.env.notes) == (Annotated, "public", "private", envs.env.notes)
+    twin.reset(seed=0)
+    twin.step(np.full((70, 1), 9.0))
+
+
+def test_a_users_attributes_survive_in_format_1():
+    envs = made(Annotated)
+    state = envs.__getstate__()["state"]
+    old_names = {"env": "env", "inner_action_space": "_space", "records_raw_rewards": "_keeps_own_rewards"}
+    attributes = {old_names.get(name, f"_{name}"): value for name, value in state.items()}
+    attributes |= {"_own_rewards": None, "_tally": None, "maps": "public", "_std": "private"}
+    loaded = Annotated.__new__(Annotated)
+    loaded.__setstate__({"format_version": 1, "attributes": attributes})
+    assert vars(loaded).keys() == vars(envs).keys()
+    assert (loaded.maps, loaded._std) == ("public", "private")
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

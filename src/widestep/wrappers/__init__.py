@@ -1,5 +1,9 @@
-"""Gymnasium's commonest wrappers, compiled. Under them, `Collector` and `evaluate` still run in the kernel."""
+"""Compiled versions of Gymnasium's most common vector wrappers.
 
+`Collector` and `evaluate` still run whole rollouts in compiled code on widestep envs that have these wrappers.
+"""
+
+from widestep._base.public import publish as _publish
 from widestep.wrappers._actions import ClipAction, RescaleAction
 from widestep.wrappers._episodes import RecordEpisodeStatistics
 from widestep.wrappers._frames import FrameStackObservation
@@ -18,3 +22,5 @@ __all__ = [
     "RepeatAction",
     "RescaleAction",
 ]
+
+_publish(__name__)

@@ -1,82 +1,121 @@
-"""Wrappers that change continuous actions on their way in."""
+"""Wrappers that change continuous actions before the envs receive them."""
 
-from typing import Any
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
 from widestep.spaces import Box
 from widestep.wrappers._base import BadBound, StepResult, Wrapper, as_floats
-from widestep.wrappers._stages import Plan, maps_of
+from widestep.wrappers._stages import Plan, affine_maps
 
 
 class _ActionMap(Wrapper):
+    """A wrapper that shifts, scales and clips each component of an action. A subclass sets `_maps` to say how."""
+
+    _PICKLED_STATE: ClassVar = {"inner_action_space": "_inner_action_space", "maps": "_maps"}
+
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         super().__init__(env)
         space = env.single_action_space
         if not isinstance(space, gymnasium.spaces.Box):
             raise TypeError(f"{type(self).__name__} needs a Box of actions, not {space}")
-        self._space = space  # of the wrapped envs
-        self._maps = maps_of()
+        self._inner_action_space = space
+        self._maps = affine_maps()
 
     def _current_maps(self) -> np.ndarray:
         return self._maps
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
-        maps, dtype = self._current_maps(), self._space.dtype
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Transform the actions, and step the wrapped envs with them. See `Wrapper.step`."""
+        maps, dtype = self._current_maps(), self._inner_action_space.dtype
         if type(actions) is not np.ndarray or actions.dtype != dtype:
             actions = real_array(actions, "actions")
             actions = actions.astype(np.float32 if actions.dtype == dtype == np.float32 else np.float64)
         if not actions.ndim or actions.size != len(actions) * len(maps):
-            raise ValueError(f"actions has shape {actions.shape}, but each env takes {self._space.shape}")
-        changed = self._stages.mapped(as_floats(actions), maps)
-        if dtype.kind != "f" and (changed == changed.round()).all():  # fractions are left for the envs to refuse
-            changed = changed.astype(dtype)
-        return super().step(changed, env_ids)
+            raise ValueError(f"actions has shape {actions.shape}, but each env takes {self._inner_action_space.shape}")
+        mapped = self._kernels.mapped(as_floats(actions), maps)
+        # Fractions are not rounded for an integer space, so that the wrapped envs can refuse them.
+        if dtype.kind != "f" and (mapped == mapped.round()).all():
+            mapped = mapped.astype(dtype)
+        return super().step(mapped, env_ids)
 
-    def _join(self, plan: Plan) -> None:
-        plan.action_maps.insert(0, self._current_maps())
+    def _before_rollout(self, setup: Plan) -> None:
+        setup.action_maps.insert(0, self._current_maps())
 
 
 class ClipAction(_ActionMap):
-    """Clips actions to the wrapped envs' Box. Its own action space is unbounded."""
+    """A wrapper that clips actions to the bounds of the wrapped envs. Its own action space is unbounded.
+
+    If a change of parameters moves the wrapped envs' bounds, the wrapper clips to the new ones.
+
+    Args:
+        env: A Gymnasium vector env whose action space is a `Box`.
+
+    Raises:
+        TypeError: If `env` is not a vector env, or its action space is not a `Box`.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.ClipAction(widestep.make_vec("Pendulum-v1", 2))
+        >>> envs.single_action_space.high.tolist()
+        [inf]
+    """
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         super().__init__(env)
-        self._maps = maps_of(low=self._space.low, high=self._space.high)
-        self._set_space("action_space", Box(-np.inf, np.inf, self._space.shape, self._space.dtype.type))
+        space = self._inner_action_space
+        self._maps = affine_maps(low=space.low, high=space.high)
+        self._set_space("action_space", Box(-np.inf, np.inf, space.shape, space.dtype.type))
 
     def _current_maps(self) -> np.ndarray:
-        if (space := self.env.single_action_space) is not self._space:  # a parameter has widened it
-            self._space, self._maps = space, maps_of(low=space.low, high=space.high)
+        # The envs replace their space when a parameter moves its bounds.
+        if (space := self.env.single_action_space) is not self._inner_action_space:
+            self._inner_action_space, self._maps = space, affine_maps(low=space.low, high=space.high)
         return self._maps
 
 
 class RescaleAction(_ActionMap):
-    """Takes actions from `min_action` to `max_action`, and maps them linearly onto the wrapped envs' Box.
+    """A wrapper that maps actions linearly from a range of your choice onto the bounds of the wrapped envs.
 
-    Each bound is a number, or an array of the actions' shape. It must be infinite just where the Box's is.
+    Args:
+        env: A Gymnasium vector env whose action space is a `Box` of floats.
+        min_action: The lower bound of the new action space, as a number or an array with the shape of one action. It
+            must be infinite exactly where the envs' lower bound is.
+        max_action: The upper bound of the new action space, in the same form.
+
+    Raises:
+        TypeError: If `env` is not a vector env, or its action space is not a `Box` of floats.
+        ValueError: If a bound has the wrong shape or is infinite in the wrong places, or if `min_action` is not below
+            `max_action`.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.RescaleAction(widestep.make_vec("Pendulum-v1", 2), 0, 1)
+        >>> envs.single_action_space.low.tolist(), envs.single_action_space.high.tolist()
+        ([0.0], [1.0])
     """
 
-    def __init__(self, env: gymnasium.vector.VectorEnv, min_action: Any, max_action: Any) -> None:
+    def __init__(self, env: gymnasium.vector.VectorEnv, min_action: ArrayLike, max_action: ArrayLike) -> None:
         super().__init__(env)
-        space, dtype = self._space, self._space.dtype
+        space, dtype = self._inner_action_space, self._inner_action_space.dtype
         if dtype.kind != "f":
             raise TypeError(f"RescaleAction needs a Box of floats, not {space}")
-        low, high = (
-            _checked_end(min_action, "min_action", space.low),
-            _checked_end(max_action, "max_action", space.high),
-        )
+        low = _checked_bound(min_action, "min_action", space.low)
+        high = _checked_bound(max_action, "max_action", space.high)
         if not (low < high).all():
-            raise BadBound(f"min_action is {min_action}, but must be below max_action, which is {max_action}")
-        with np.errstate(all="ignore"):  # only where the result is not used
+            raise BadBound(f"min_action is {min_action!s}, but must be below max_action, which is {max_action!s}")
+        # The line through the bounds is `action = gradient * inner_action + intercept`, and the maps invert it.
+        # Infinite or equal bounds cause floating-point errors, but only in entries that `np.where` discards.
+        with np.errstate(all="ignore"):
             gradient = np.where(np.isfinite(high - low), (high - low) / (space.high - space.low.astype(float)), 1)
             gradient = gradient.astype(dtype)
             from_high = np.where(np.isfinite(high), high - space.high, 0)
             intercept = np.where(np.isfinite(low), low - gradient * space.low, from_high).astype(dtype)
-        fixed = space.low == space.high  # every action maps to the one value
-        self._maps = maps_of(
+        fixed = space.low == space.high  # Such a component has one valid value, so every action is clipped to it.
+        self._maps = affine_maps(
             np.where(fixed, 0, intercept),
             np.where(fixed, 1, gradient),
             np.where(fixed, space.low, -np.inf),
@@ -85,11 +124,12 @@ class RescaleAction(_ActionMap):
         self._set_space("action_space", Box(low.astype(dtype), high.astype(dtype), space.shape, dtype.type))
 
 
-def _checked_end(given: Any, name: str, own: np.ndarray) -> np.ndarray:
-    end = real_array(given, name).astype(np.float64)
-    if end.shape not in ((), own.shape):
-        raise ValueError(f"{name} has shape {end.shape}, but actions have {own.shape}")
-    end = np.broadcast_to(end, own.shape)
-    if (end != own)[~(np.isfinite(end) & np.isfinite(own))].any():
-        raise ValueError(f"{name} is {given}, but must be finite just where the envs' bound, {own}, is")
-    return end
+def _checked_bound(given: object, name: str, inner_bound: np.ndarray) -> np.ndarray:
+    """Return a bound as float64 with the shape of an action, after checking it against the wrapped envs' bound."""
+    bound = real_array(given, name).astype(np.float64)
+    if bound.shape not in ((), inner_bound.shape):
+        raise ValueError(f"{name} has shape {bound.shape}, but actions have {inner_bound.shape}")
+    bound = np.broadcast_to(bound, inner_bound.shape)
+    if (bound != inner_bound)[~(np.isfinite(bound) & np.isfinite(inner_bound))].any():
+        raise ValueError(f"{name} is {given}, but must be finite just where the envs' bound, {inner_bound}, is")
+    return bound

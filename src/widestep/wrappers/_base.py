@@ -1,12 +1,17 @@
-"""What all our wrappers share, and what rollouts ask of a stack of them."""
+"""The base classes of widestep's wrappers, and the functions through which rollouts use a stack of wrappers.
+
+"Raw" rewards are those that the envs gave, before any of widestep's wrappers clipped or scaled them.
+"""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, TypeAlias
 
 import gymnasium
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import require_readable_version
@@ -14,207 +19,303 @@ from widestep._base.inputs import env_mask, finite_number
 from widestep._env.any_env import autoreset_mode_of, layers_of
 from widestep._env.batch import Batch, batch_of
 from widestep._env.batched_spaces import batched
+from widestep._env.seeding import Seeds
 from widestep._env.vector import VectorEnv, batch_behind
+from widestep.wrappers._old_pickles import upgraded_from_version_1
 from widestep.wrappers._stages import Outcome, Plan
 
-_FORMAT_VERSION = 1  # of a pickle, which holds the attributes by name
+_FORMAT_VERSION = 2  # This is the version of a pickled wrapper.
+_NOT_PICKLED = ("_kernels", "_raw_rewards", "_raw_reward_sums")
 
-StepResult = tuple[Any, Any, Any, Any, dict[str, Any]]
+# An array with a row for each env, or nested dicts and tuples of such arrays. Only the space says which.
+Observations: TypeAlias = Any
+# Selects envs: a slice for all of them, or else a bool mask or an array of ids.
+EnvIndex: TypeAlias = slice | np.ndarray
+# The observations, rewards, terminated flags, truncated flags and info of a step.
+StepResult: TypeAlias = tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
 class Wrapper(gymnasium.vector.VectorWrapper):
-    """`step` and `reset` apply a wrapper's compiled stage to whole arrays. A rollout calls the hooks at the end."""
+    """A vector wrapper that works both from Python and inside a compiled rollout.
 
-    env: Any
-    _tally: np.ndarray | None = None
-    _can_be_repeated: ClassVar[bool] = True  # in the kernel, which shows it only the last of an action's repeats
+    From Python, `step` and `reset` apply the wrapper's compiled arithmetic to whole arrays. A compiled rollout calls
+    neither of them. It calls `_before_rollout` and `_after_rollout`, and does the same arithmetic in the kernel.
+    """
+
+    # Maps each name in a pickle to the attribute that holds the value. Each subclass lists only what it adds. The keys
+    # are part of the file format, whereas the private attributes may be renamed.
+    _PICKLED_STATE: ClassVar[Mapping[str, str]] = {
+        "env": "env",
+        "observation_space": "_observation_space",
+        "action_space": "_action_space",
+        "single_observation_space": "_single_observation_space",
+        "single_action_space": "_single_action_space",
+        "metadata": "_metadata",
+        "resets_next_step": "_resets_next_step",
+        "resets_same_step": "_resets_same_step",
+        "frozen": "_frozen",
+        "records_raw_rewards": "_records_raw_rewards",
+    }
+    # In the kernel, a wrapper inside `RepeatAction` sees only the last step of each repeated action. A wrapper that
+    # must see every step sets this to False, and such a stack is then stepped from Python.
+    _FITS_KERNEL_INSIDE_REPEAT: ClassVar[bool] = True
+
+    env: Any  # Gymnasium's type would not allow the `env_ids` argument of `step`.
+    _raw_rewards: np.ndarray  # These are the last step's, and exist only if `_records_raw_rewards` is True.
+    _raw_reward_sums: np.ndarray | None = None
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         if not isinstance(env, gymnasium.vector.VectorEnv):
             raise TypeError(f"{type(self).__name__} wraps a Gymnasium vector env, not {type(env).__name__}")
         super().__init__(env)
         mode = autoreset_mode_of(env)
-        self._resets_next_step, self._resets_same_step = (
-            mode == AutoresetMode.NEXT_STEP,
-            mode == AutoresetMode.SAME_STEP,
-        )
+        self._resets_next_step = mode == AutoresetMode.NEXT_STEP
+        self._resets_same_step = mode == AutoresetMode.SAME_STEP
         self._frozen = False
-        self._own_rewards: Any = None  # of the last step, if this wrapper or one beneath has changed them
-        self._keeps_own_rewards = False
-        self._load_stages()
+        self._records_raw_rewards = False
+        self._load_kernels()
 
-    def _load_stages(self) -> None:
+    def _load_kernels(self) -> None:
+        """Load the wrappers' compiled arithmetic, for the envs' own backend if they have one."""
         batch = batch_of(self.env.unwrapped)
-        self._stages: Any = load_native("stages", batch.backend if batch else choose_backend())
+        self._kernels = load_native("stages", batch.backend if batch else choose_backend())
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
-        """Step all envs, or those of `env_ids` if the wrapped envs can."""
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs.
+
+        Args:
+            actions: One action for each env that is stepped.
+            env_ids: The indices of the envs to step, or None for all. The wrapped envs must take this argument too,
+                as widestep's do.
+
+        Returns:
+            `(observations, rewards, terminated, truncated, info)`, with one row for each env that was stepped.
+        """
         return self.env.step(actions) if env_ids is None else self.env.step(actions, env_ids=env_ids)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Reset all envs, or those of `options["reset_mask"]`."""
-        chosen: Any = slice(None)
-        if isinstance(options, dict) and "reset_mask" in options:
-            chosen = env_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
-            options = options | {"reset_mask": chosen.copy()}  # Gymnasium's envs remove it from the dict
-        observations, info = self.env.reset(seed=seed, options=options)
-        return self._after_reset(observations, chosen), info
+    def reset(
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        """Reset the wrapped envs, and clear what this wrapper keeps about their running episodes.
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        """`chosen` indexes the envs that were reset. Return all envs' observations."""
+        Args:
+            seed: The seed, or list of seeds, for the wrapped envs.
+            options: Options for the wrapped envs. If "reset_mask" holds an (N,) bool array, only the envs that it
+                marks are reset.
+
+        Returns:
+            `(observations, info)`. The observations cover all envs, even after a partial reset.
+
+        Raises:
+            TypeError: If the reset mask does not hold bools.
+            ValueError: If the reset mask does not have the shape (N,).
+        """
+        reset_envs: EnvIndex = slice(None)
+        if isinstance(options, dict) and "reset_mask" in options:
+            reset_envs = env_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
+            # Pass a copy of the options, because Gymnasium's envs remove the mask from the dict.
+            options = options | {"reset_mask": reset_envs.copy()}
+        observations, info = self.env.reset(seed=seed, options=options)
+        return self._after_reset(observations, reset_envs), info
+
+    def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
+        """Start new episodes in the selected envs, and return the wrapped observations of all envs."""
         return observations
 
-    def _keep_own(self, rewards: Any, env_ids: Any) -> None:
-        self._own_rewards = rewards
-        if self._tally is not None:
-            self._tally[slice(None) if env_ids is None else as_ids(env_ids)] += rewards
+    def _record_raw_rewards(self, rewards: np.ndarray, env_ids: ArrayLike | None) -> None:
+        self._raw_rewards = rewards
+        if self._raw_reward_sums is not None:
+            self._raw_reward_sums[slice(None) if env_ids is None else as_ids(env_ids)] += rewards
 
-    def _set_space(self, name: str, single: gymnasium.Space) -> None:
+    def _set_space(self, name: str, single: Space) -> None:
+        """Set both the single and the batched form of "observation_space" or "action_space"."""
         setattr(self, f"single_{name}", single)
         setattr(self, name, batched(single, self.num_envs))
 
     def _local_batch(self) -> Batch:
+        """Return the batch behind the wrapped envs, or raise TypeError if they are not from `make_vec`."""
         if not isinstance(bare := self.env.unwrapped, VectorEnv):
             raise TypeError(f"{type(self).__name__} needs envs from widestep.make_vec, not {type(bare).__name__}")
         return batch_behind(bare)
 
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = vars(self) | {"_own_rewards": None, "_tally": None}
-        del attributes["_stages"]
-        return {"format_version": _FORMAT_VERSION, "attributes": attributes}
+    @classmethod
+    def _pickled_attributes(cls) -> dict[str, str]:
+        """Return the `_PICKLED_STATE` tables of this class and all its bases, merged."""
+        tables = (vars(base).get("_PICKLED_STATE", {}) for base in reversed(cls.__mro__))
+        return {name: attribute for table in tables for name, attribute in table.items()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        require_readable_version("pickled wrapper", state.get("format_version"), _FORMAT_VERSION)
-        vars(self).update(state["attributes"])
-        self._load_stages()
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the wrapper's own named "state", and as "attributes" whatever a user or a subclass has added."""
+        attributes = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        state = {
+            name: attributes.pop(attribute)
+            for name, attribute in self._pickled_attributes().items()
+            if attribute in attributes  # A subclass may have replaced a public attribute with a property.
+        }
+        return {"format_version": _FORMAT_VERSION, "state": state, "attributes": attributes}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        require_readable_version("pickled wrapper", pickled.get("format_version"), _FORMAT_VERSION)
+        attribute_for = self._pickled_attributes()
+        if pickled["format_version"] == 1:
+            pickled = upgraded_from_version_1(pickled, attribute_for)
+        vars(self).update(pickled["attributes"])
+        vars(self).update({attribute_for[name]: value for name, value in pickled["state"].items()})
+        self._load_kernels()
 
     def __del__(self) -> None:
-        """Older Gymnasiums would close the envs, which their owner may still be using."""
+        """Do nothing. Older versions of Gymnasium would close the envs, which their owner may still be using."""
+
+    # `Stack` calls the methods below on behalf of rollouts.
 
     def _repeats(self) -> int:
+        """Return the maximum number of steps that the wrapped envs take in one step of this wrapper."""
         return 1
 
     def _fits_kernel(self) -> bool:
+        """Return True if the kernel can do this wrapper's work for these envs' spaces."""
         return True
 
-    def _is_untaught(self) -> bool:
-        """Whether it has seen only a reset, and would magnify what follows."""
+    def _needs_warm_up(self) -> bool:
+        """Return True if the statistics cover only a reset, so that normalising by them would give huge values."""
         return False
 
-    def _join(self, plan: Plan) -> None:
-        """Add this wrapper's part to a rollout that is about to run in the kernel."""
+    def _before_rollout(self, setup: Plan) -> None:
+        """Add this wrapper's part to the setup of a rollout that is about to run in the kernel."""
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        """Learn from that rollout, and leave in `outcome` what the next wrapper would have been given."""
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        """Update this wrapper from a finished rollout, and change `steps` to what the next wrapper out would see."""
 
-    def _observe_again(self, observations: Any) -> Any:
-        """What it shows of envs that have not moved since it last saw them."""
+    def _observe_again(self, observations: Observations) -> Observations:
+        """Return the wrapped observations of envs that have not stepped since this wrapper last saw them."""
         return observations
 
 
-class EpisodeFollower(Wrapper):
-    """A wrapper that keeps something for each running episode, and so must know next-step mode's filler steps."""
+class EpisodeWrapper(Wrapper):
+    """A wrapper that keeps state for each running episode.
+
+    In next-step autoreset mode, the step after the end of an episode only resets the env. That step belongs to no
+    episode, so this class tracks which envs are about to take one.
+    """
+
+    _PICKLED_STATE: ClassVar = {"in_episode": "_in_episode"}
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         super().__init__(env)
-        self._running = np.ones(self.num_envs, np.bool_)
+        self._in_episode = np.ones(self.num_envs, np.bool_)
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        self._running[chosen] = True
+    def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
+        self._in_episode[reset_envs] = True
         return observations
 
-    def _note_step(self, terminated: Any, truncated: Any, ids: np.ndarray | None) -> np.ndarray:
-        """Return which rows of the step were valid: not the filler that resets an env."""
-        valid = self._running if ids is None else self._running[ids]
+    def _track_step(self, terminated: np.ndarray, truncated: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+        """Record which episodes ended, and return a mask of the rows that were real steps rather than resets."""
+        valid = self._in_episode if ids is None else self._in_episode[ids]
         if self._resets_next_step:
-            running = ~(terminated | truncated)
+            in_episode = ~(terminated | truncated)
             if ids is None:
-                self._running = running
+                self._in_episode = in_episode
             else:
-                self._running[ids] = running
+                self._in_episode[ids] = in_episode
         return valid
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        self._note_step(outcome.terminated[-1], outcome.truncated[-1], None)
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        self._track_step(steps.terminated[-1], steps.truncated[-1], None)
 
 
 class Stack:
-    """Widestep envs, bare or in our own wrappers alone. Get one from `stack_of`."""
+    """Widestep envs together with their wrappers, if any, all of which are widestep's. `stack_of` makes one.
 
-    def __init__(self, envs: Any) -> None:
+    Attributes:
+        envs: The outermost wrapper, or the bare envs.
+        batch: The batch behind the bare envs.
+        repeats: The maximum number of steps that the bare envs take for each action.
+        fits_kernel: True if a rollout through these wrappers can run in the kernel.
+    """
+
+    def __init__(self, envs: gymnasium.vector.VectorEnv) -> None:
         *wrappers, bare = layers_of(envs)
-        self.envs, self.batch = envs, batch_behind(bare)
-        self._wrappers: list[Wrapper] = wrappers[::-1]  # the innermost first
-        self.repeats, self.fits_kernel, repeatable = 1, True, True
+        self.envs: Any = envs  # Gymnasium's type would not allow a list of seeds in `reset`.
+        self.batch = batch_behind(bare)
+        self._wrappers: list[Wrapper] = wrappers[::-1]  # The innermost wrapper comes first.
+        self.repeats, self.fits_kernel, can_repeat = 1, True, True
         for wrapper in self._wrappers:
-            self.fits_kernel &= wrapper._fits_kernel() and (repeatable or wrapper._repeats() == 1)
+            self.fits_kernel &= wrapper._fits_kernel() and (can_repeat or wrapper._repeats() == 1)
             self.repeats *= wrapper._repeats()
-            repeatable &= wrapper._can_be_repeated
+            can_repeat &= wrapper._FITS_KERNEL_INSIDE_REPEAT
 
     def is_untaught(self) -> bool:
-        return any(wrapper._is_untaught() for wrapper in self._wrappers)
+        """Return True if a normalising wrapper needs warm-up steps before its statistics are usable."""
+        return any(wrapper._needs_warm_up() for wrapper in self._wrappers)
 
-    def spaces(self) -> tuple[Any, Any]:
-        """The single observation and action spaces that a policy meets."""
+    def spaces(self) -> tuple[Space, Space]:
+        """Return the observation space and the action space of one env, as a policy sees them."""
         if self._wrappers:
             return self.envs.single_observation_space, self.envs.single_action_space
         return self.batch.observation_space, self.batch.action_space
 
     def plan(self, learns: bool) -> Plan:
-        plan = Plan(self.batch.count, self.batch.fields.observations, learns, repeats=self.repeats)
+        """Return the setup that the kernel needs for a rollout. With `learns` False, the wrappers will not change."""
+        setup = Plan(self.batch.count, self.batch.fields.observations, learns, repeats=self.repeats)
         for wrapper in self._wrappers:
-            wrapper._join(plan)
-        return plan
+            wrapper._before_rollout(setup)
+        return setup
 
-    def finish(self, plan: Plan, outcome: Outcome) -> None:
-        """The rewards become the outermost wrapper's, in place."""
-        rewards = outcome.rewards
+    def finish(self, setup: Plan, steps: Outcome) -> None:
+        """Update the wrappers from a finished rollout, and overwrite its rewards with the outermost wrapper's."""
+        rewards = steps.rewards
         for wrapper in self._wrappers:
-            wrapper._finish(plan, outcome)
-        if outcome.rewards is not rewards:
-            rewards[...] = outcome.rewards
+            wrapper._after_rollout(setup, steps)
+        if steps.rewards is not rewards:
+            rewards[...] = steps.rewards
 
-    def observe(self) -> tuple[Any, dict[str, Any]]:
-        """Observations and info of the envs as they are. It needs the batch's lock."""
+    def observe(self) -> tuple[Observations, dict[str, Any]]:
+        """Return the current observations and info without stepping. The caller must hold the batch's lock."""
         observations, info = self.batch.observe()
         for wrapper in self._wrappers:
             observations = wrapper._observe_again(observations)
         return observations, info
 
 
-def stack_of(envs: Any) -> Stack | None:
-    """A subclass may have changed `step`, so only our classes themselves count."""
+def stack_of(envs: gymnasium.vector.VectorEnv) -> Stack | None:
+    """Return the envs as a `Stack`, or None if the bare envs or any wrapper are not widestep's.
+
+    A user's subclass does not count as widestep's, because it may override `step`, which the kernel would not call.
+    """
     *wrappers, bare = layers_of(envs)
-    are_ours = all(type(wrapper).__module__.startswith(f"{__package__}.") for wrapper in wrappers)
+    are_ours = all(type(wrapper).__module__ == __package__ for wrapper in wrappers)  # `publish` sets `__module__`.
     return Stack(envs) if are_ours and type(bare) is VectorEnv else None
 
 
-def keeper_of_own_rewards(envs: Any) -> Wrapper | None:
-    """The outermost of our wrappers that gives other rewards than the envs' own, if any does."""
-    return next((layer for layer in layers_of(envs) if isinstance(layer, Wrapper) and layer._keeps_own_rewards), None)
+def keeper_of_own_rewards(envs: gymnasium.vector.VectorEnv) -> Wrapper | None:
+    """Return the outermost wrapper that records raw rewards, or None if none of widestep's changes the rewards."""
+    return next((layer for layer in layers_of(envs) if isinstance(layer, Wrapper) and layer._records_raw_rewards), None)
 
 
-def own_rewards(keeper: Wrapper | None, rewards: Any) -> Any:
-    """Those of the step that has just given `rewards`, before any of our wrappers changed them."""
-    return rewards if keeper is None else keeper._own_rewards
+def raw_rewards(reward_wrapper: Wrapper | None, rewards: np.ndarray) -> np.ndarray:
+    """Return the raw rewards of the step that has just returned `rewards`."""
+    return rewards if reward_wrapper is None else reward_wrapper._raw_rewards
 
 
 @contextlib.contextmanager
-def tally_of_own_rewards(keeper: Wrapper | None) -> Iterator[np.ndarray | None]:
-    """Each env's sum of them during the block, in which another library's wrapper may take several steps."""
-    if keeper is None:
+def tally_of_own_rewards(reward_wrapper: Wrapper | None) -> Iterator[np.ndarray | None]:
+    """Yield an (N,) array that sums each env's raw rewards during the block, or None if there is no reward wrapper.
+
+    A sum is needed because another library's wrapper may step the envs several times within one of its own steps.
+    """
+    if reward_wrapper is None:
         yield None
         return
     try:
-        keeper._tally = np.zeros(keeper.num_envs)
-        yield keeper._tally
+        reward_wrapper._raw_reward_sums = np.zeros(reward_wrapper.num_envs)
+        yield reward_wrapper._raw_reward_sums
     finally:
-        keeper._tally = None
+        reward_wrapper._raw_reward_sums = None
 
 
 @contextlib.contextmanager
-def frozen(envs: Any) -> Iterator[None]:
-    """Meanwhile, our wrappers around the envs keep their statistics as they are."""
+def frozen(envs: gymnasium.vector.VectorEnv) -> Iterator[None]:
+    """Stop widestep's wrappers around the envs from updating their statistics during the block."""
     wrappers = [layer for layer in layers_of(envs) if isinstance(layer, Wrapper) and not layer._frozen]
     try:
         for wrapper in wrappers:
@@ -225,28 +326,29 @@ def frozen(envs: Any) -> Iterator[None]:
             wrapper._frozen = False
 
 
-def as_ids(env_ids: Any) -> np.ndarray | None:
-    """Ids that the envs have accepted, as an index."""
+def as_ids(env_ids: ArrayLike | None) -> NDArray[np.int64] | None:
+    """Return the ids as an index array. They are not checked, because the wrapped envs have already accepted them."""
     return None if env_ids is None else np.asarray(env_ids, np.int64)
 
 
-def as_flags(flags: Any) -> np.ndarray:
+def as_flags(flags: ArrayLike) -> NDArray[np.bool_]:
+    """Return the flags as a contiguous bool array, which the kernels can read."""
     return np.ascontiguousarray(flags, np.bool_)
 
 
-def as_floats(values: Any) -> np.ndarray:
-    """Contiguous, and float64 unless they are float32."""
+def as_floats(values: ArrayLike) -> np.ndarray:
+    """Return the values as a contiguous array that the kernels can read: float32 if they are, and otherwise float64."""
     array = np.ascontiguousarray(values)
-    return (
-        array if array.dtype.char in "fd" and array.flags.aligned and array.dtype.isnative else array.astype(np.float64)
-    )
+    is_readable = array.dtype.char in "fd" and array.flags.aligned and array.dtype.isnative
+    return array if is_readable else array.astype(np.float64)
 
 
-def positive_number(value: Any, name: str) -> float:
+def positive_number(value: object, name: str) -> float:
+    """Return the value as a float, or raise if it is not a finite number above 0."""
     if (number := finite_number(value, name)) <= 0:
         raise BadBound(f"{name} is {number}, but must be above 0")
     return number
 
 
 class BadBound(gymnasium.error.InvalidBound, ValueError):
-    """Caught both as what Gymnasium's wrappers raise and as the built-in."""
+    """An invalid bound. Callers can catch it as ValueError, or as the InvalidBound that Gymnasium's wrappers raise."""

@@ -1,24 +1,65 @@
-"""The wrapper that reports each episode's return, length and duration."""
+"""The wrapper that reports the return, length and duration of each episode."""
 
 import sys
 import time
 from collections import deque
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import whole_number
-from widestep.wrappers._base import EpisodeFollower, StepResult, as_flags, as_floats, as_ids
+from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_floats, as_ids
 from widestep.wrappers._stages import Outcome, Plan
 
+# The rows, returns, lengths and durations in seconds of the episodes that ended.
+_EndedEpisodes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
-class RecordEpisodeStatistics(EpisodeFollower):
-    """When episodes end, adds `info[stats_key]`, with (N,) arrays of return "r", length "l" and seconds "t".
 
-    `return_queue`, `length_queue` and `time_queue` keep those of the last `buffer_length` episodes, and
-    `episode_count` counts them all.
+class RecordEpisodeStatistics(EpisodeWrapper):
+    """A wrapper that records the return, length and duration of each episode.
+
+    On a step in which any episode ends, `info[stats_key]` is a dict of (N,) arrays: the returns "r", the lengths "l"
+    and the durations "t" in seconds. The mask `info["_" + stats_key]` marks the envs whose episodes ended.
+
+    Args:
+        env: A Gymnasium vector env.
+        buffer_length: How many of the latest episodes the queues keep.
+        stats_key: The key of the statistics in `info`.
+
+    Attributes:
+        episode_count: The number of episodes that have ended.
+        return_queue: The returns of the latest episodes.
+        length_queue: The lengths of the latest episodes.
+        time_queue: The durations of the latest episodes, in seconds.
+        episode_returns: The (N,) float64 returns of the running episodes so far.
+        episode_lengths: The (N,) int64 lengths of the running episodes so far.
+        episode_start_times: The (N,) values of `time.perf_counter()` at the starts of the running episodes.
+
+    Raises:
+        TypeError: If `env` is not a vector env, `buffer_length` is not an integer, or `stats_key` is not a string.
+        ValueError: If `buffer_length` is negative.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.RecordEpisodeStatistics(widestep.make_vec("CartPole-v1", 2, max_episode_steps=1))
+        >>> observations, info = envs.reset(seed=0)
+        >>> *_, info = envs.step([0, 1])
+        >>> info["episode"]["r"].tolist(), envs.episode_count
+        ([1.0, 1.0], 2)
     """
+
+    _PICKLED_STATE: ClassVar = {
+        "stats_key": "_stats_key",
+        "episode_count": "episode_count",
+        "episode_returns": "episode_returns",
+        "episode_lengths": "episode_lengths",
+        "episode_start_times": "episode_start_times",
+        "return_queue": "return_queue",
+        "length_queue": "length_queue",
+        "time_queue": "time_queue",
+    }
 
     def __init__(self, env: gymnasium.vector.VectorEnv, buffer_length: int = 100, stats_key: str = "episode") -> None:
         super().__init__(env)
@@ -34,23 +75,25 @@ class RecordEpisodeStatistics(EpisodeFollower):
         self.length_queue: deque[int] = deque(maxlen=length)
         self.time_queue: deque[float] = deque(maxlen=length)
 
-    def _follow(
+    def _record_steps(
         self,
         rewards: np.ndarray,
-        terminated: Any,
-        truncated: Any,
-        taken: Any,
-        ids: Any = None,
-        began: float | None = None,
-    ) -> Any:
-        """The row, return, length and seconds of each episode that ended, or None if none did."""
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        steps_taken: np.ndarray,
+        ids: np.ndarray | None = None,
+        start_time: float | None = None,
+    ) -> _EndedEpisodes | None:
+        """Add one step, or a rollout that began at `start_time`, to the running episodes. Return any that ended."""
         running = self.episode_returns, self.episode_lengths, self.episode_start_times
-        parts = running if ids is None else [array[ids] for array in running]
+        stepped = running if ids is None else [array[ids] for array in running]
         now = time.perf_counter()
-        ended = self._stages.follow_episodes(rewards, terminated, truncated, taken, *parts, began or now, now)
+        ended = self._kernels.follow_episodes(
+            rewards, terminated, truncated, steps_taken, *stepped, start_time or now, now
+        )
         if ids is not None:
-            for array, part in zip(running, parts, strict=True):
-                array[ids] = part
+            for array, rows in zip(running, stepped, strict=True):
+                array[ids] = rows
         if ended is not None and not self._frozen:
             self.episode_count += len(ended[0])
             queues: list[deque] = [self.return_queue, self.length_queue, self.time_queue]
@@ -58,41 +101,43 @@ class RecordEpisodeStatistics(EpisodeFollower):
                 queue.extend(values[-(queue.maxlen or 0) :].tolist())
         return ended
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, and add the statistics of any episodes that ended to `info`. See `Wrapper.step`."""
         result = _, rewards, terminated, truncated, info = super().step(actions, env_ids)
         if not len(rewards):
             return result
         ids, ends = as_ids(env_ids), (as_flags(terminated), as_flags(truncated))
-        ended = self._follow(as_floats(rewards), *ends, self._note_step(*ends, ids), ids)
+        ended = self._record_steps(as_floats(rewards), *ends, self._track_step(*ends, ids), ids)
         if ended is not None:
-            self._report(info, ends[0] | ends[1], *ended)
+            self._add_to_info(info, ends[0] | ends[1], *ended)
         return result
 
-    def _report(self, info: Any, mask: np.ndarray, rows: np.ndarray, *figures: np.ndarray) -> None:
+    def _add_to_info(self, info: dict[str, Any], mask: np.ndarray, rows: np.ndarray, *statistics: np.ndarray) -> None:
         if not isinstance(info, dict):
             raise TypeError(f"RecordEpisodeStatistics needs info as a dict, not {type(info).__name__}")
         if self._stats_key in info:
             raise ValueError(f"info has {self._stats_key!r} already: give RecordEpisodeStatistics another stats_key")
-        info[self._stats_key], info[f"_{self._stats_key}"] = (entry := {}), mask
-        for key, values in zip("rlt", figures, strict=True):
+        entry: dict[str, np.ndarray] = {}
+        info[self._stats_key], info[f"_{self._stats_key}"] = entry, mask
+        for key, values in zip("rlt", statistics, strict=True):
             entry[key] = np.zeros(len(mask), values.dtype)
             entry[key][rows] = values
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        self.episode_returns[chosen] = self.episode_lengths[chosen] = 0
-        self.episode_start_times[chosen] = time.perf_counter()
-        return super()._after_reset(observations, chosen)
+    def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
+        self.episode_returns[reset_envs] = self.episode_lengths[reset_envs] = 0
+        self.episode_start_times[reset_envs] = time.perf_counter()
+        return super()._after_reset(observations, reset_envs)
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        super()._finish(plan, outcome)
-        self._follow(outcome.rewards, outcome.terminated, outcome.truncated, outcome.steps_taken, began=plan.began)
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        super()._after_rollout(setup, steps)
+        self._record_steps(steps.rewards, steps.terminated, steps.truncated, steps.steps_taken, None, setup.start_time)
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the episodes' ages, since another process has another clock."""
-        state = super().__getstate__()
-        state["attributes"]["episode_start_times"] = self.episode_start_times - time.perf_counter()
-        return state
+        """Store the start times relative to the present, because `perf_counter` has another origin in each process."""
+        pickled = super().__getstate__()
+        pickled["state"]["episode_start_times"] = self.episode_start_times - time.perf_counter()
+        return pickled
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        super().__setstate__(pickled)
         self.episode_start_times = self.episode_start_times + time.perf_counter()

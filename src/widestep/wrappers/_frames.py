@@ -1,31 +1,56 @@
-"""The wrapper that shows the last few observations at once."""
+"""The wrapper that stacks the latest observations of each env."""
 
-from typing import Any
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from gymnasium.wrappers.utils import create_zero_array
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import whole_number
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
 from widestep._env.any_env import change_final_observations, require_arrays
 from widestep._tasks.fields import Field
-from widestep.wrappers._base import EpisodeFollower, StepResult, as_flags, as_ids
-from widestep.wrappers._stages import Plan, whole_groups
+from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_ids
+from widestep.wrappers._stages import ObservationTransform, Plan, padded_count
 
 
-class FrameStackObservation(EpisodeFollower):
-    """Gives each env's last `stack_size` observations along a new axis, the oldest first.
+class FrameStackObservation(EpisodeWrapper):
+    """A wrapper that stacks the latest observations of each env along a new axis, with the oldest first.
 
-    Before an episode has that many, the rest are `padding_type`: "reset" for its first observation, "zero", or an
-    observation of your own.
+    Observations of shape (N, ...) become (N, stack_size, ...). Each part of a `Dict` or `Tuple` is stacked separately.
+
+    Args:
+        env: A Gymnasium vector env whose observations are arrays, or dicts and tuples of arrays.
+        stack_size: The number of observations in a stack.
+        padding_type: What fills the stack until an episode has enough observations: "reset" for the episode's first
+            observation, "zero" for zeros, or a member of the observation space.
+
+    Raises:
+        TypeError: If `env` is not such a vector env, or `stack_size` is not an integer.
+        ValueError: If `stack_size` is below 1, or `padding_type` is none of the above.
+        MemoryError: If the stacks would not fit in memory.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.FrameStackObservation(widestep.make_vec("CartPole-v1", 8), 3)
+        >>> envs.reset(seed=0)[0].shape
+        (8, 3, 4)
     """
 
-    _can_be_repeated = False
+    _PICKLED_STATE: ClassVar = {
+        "stack_size": "stack_size",
+        "padding_type": "padding_type",
+        "padding": "_padding",
+        "stacks": "_stacks",
+    }
+    _FITS_KERNEL_INSIDE_REPEAT = False
 
-    def __init__(self, env: gymnasium.vector.VectorEnv, stack_size: int, *, padding_type: Any = "reset") -> None:
+    def __init__(
+        self, env: gymnasium.vector.VectorEnv, stack_size: int, *, padding_type: str | Observations = "reset"
+    ) -> None:
         super().__init__(env)
         space = env.single_observation_space
         require_arrays(space, "observations")
@@ -37,54 +62,60 @@ class FrameStackObservation(EpisodeFollower):
             raise ValueError(f"padding_type is {padding_type!r}, but must be 'reset', 'zero' or a member of {space}")
         else:
             padding = padding_type
-        room: Any = create_empty_array(space, 1)
-        self._padding: Any = concatenate(space, [padding], room)  # arrays of (1, ...)
+        buffer: Observations = create_empty_array(space, 1)
+        self._padding: Observations = concatenate(space, [padding], buffer)  # This is a batch of one observation.
         size = self.num_envs * depth * sum(part.nbytes for part in leaves(self._padding))
         require_memory(2 * size, f"stacks of {depth} observations of {self.num_envs} envs")
-        rows = whole_groups(self.num_envs)
+        rows = padded_count(self.num_envs)
         self._stacks = map_tree(lambda part: np.zeros((rows, depth, *part.shape[1:]), part.dtype), self._padding)
         self._set_space("observation_space", batch_space(space, depth))
 
-    def _pushed(self, observations: Any, first: np.ndarray, rows: Any, keeps: bool = True) -> Any:
-        """The stacks of these rows with their observations on top. `first` marks those that begin an episode."""
+    def _push(
+        self, observations: Observations, is_first: np.ndarray, rows: EnvIndex, keep: bool = True
+    ) -> Observations:
+        """Return copies of the selected envs' stacks with the observations added as their newest frames.
 
-        def push(all_stacks: np.ndarray, padding: np.ndarray, frames: Any) -> np.ndarray:
+        A stack is refilled with padding where `is_first` marks the start of an episode. With `keep` False, the
+        wrapper's own stacks stay unchanged.
+        """
+
+        def push(all_stacks: np.ndarray, padding: np.ndarray, frames: ArrayLike) -> np.ndarray:
             stacks = all_stacks[: self.num_envs][rows]
-            stacks = stacks.copy() if isinstance(rows, slice) else stacks
+            stacks = stacks.copy() if isinstance(rows, slice) else stacks  # Any other index has already made a copy.
             frames = np.require(frames, stacks.dtype, ["C", "A"])
-            self._stages.push_frames(stacks, frames, first, None if self.padding_type == "reset" else padding)
-            if keeps:
+            self._kernels.push_frames(stacks, frames, is_first, None if self.padding_type == "reset" else padding)
+            if keep:
                 all_stacks[: self.num_envs][rows] = stacks
             return stacks
 
         return map_tree(push, self._stacks, self._padding, observations)
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, and return stacks as the observations and any `final_obs`. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         ids, ends = as_ids(env_ids), (as_flags(terminated), as_flags(truncated))
-        rows, first = slice(None) if ids is None else ids, ~self._note_step(*ends, ids)
+        rows, is_first = slice(None) if ids is None else ids, ~self._track_step(*ends, ids)
         if self._resets_same_step:
-            change_final_observations(info, observations, lambda finals: self._pushed(finals, first, rows, keeps=False))
-            first = ends[0] | ends[1]
-        return self._pushed(observations, first, rows), rewards, terminated, truncated, info
+            change_final_observations(info, observations, lambda finals: self._push(finals, is_first, rows, keep=False))
+            is_first = ends[0] | ends[1]
+        return self._push(observations, is_first, rows), rewards, terminated, truncated, info
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        super()._after_reset(observations, chosen)
-        firsts = map_tree(lambda part: np.asarray(part)[chosen], observations)
-        self._pushed(firsts, np.ones(self.num_envs, np.bool_)[chosen], chosen)
-        return self._copies()
-
-    def _copies(self) -> Any:
+    def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
+        super()._after_reset(observations, reset_envs)
+        first_observations = map_tree(lambda part: np.asarray(part)[reset_envs], observations)
+        self._push(first_observations, np.ones(self.num_envs, np.bool_)[reset_envs], reset_envs)
         return map_tree(lambda stacks: stacks[: self.num_envs].copy(), self._stacks)
 
-    def _observe_again(self, observations: Any) -> Any:
-        begun = self._local_batch().arrays["steps"] == 0  # perhaps by a reset of the bare envs
-        return self._after_reset(observations, begun)
+    def _observe_again(self, observations: Observations) -> Observations:
+        # The bare envs may have been reset directly, so restart the stack of every env that is at its first step.
+        at_start = self._local_batch().arrays["steps"] == 0
+        return self._after_reset(observations, at_start)
 
     def _fits_kernel(self) -> bool:
         return isinstance(self._stacks, np.ndarray)
 
-    def _join(self, plan: Plan) -> None:
-        stacks = self._stacks if plan.learns else self._stacks.copy()
+    def _before_rollout(self, setup: Plan) -> None:
+        stacks = self._stacks if setup.updates_wrappers else self._stacks.copy()
         padding = None if self.padding_type == "reset" else self._padding
-        plan.add(self, "stack frames", Field(stacks.dtype, stacks.shape[1:]), stacks, padding=padding)
+        field = Field(stacks.dtype, stacks.shape[1:])
+        setup.add(self, ObservationTransform("stack frames", field, stacks, padding=padding))

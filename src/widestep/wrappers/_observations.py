@@ -1,10 +1,11 @@
-"""Wrappers that change each number of an observation."""
+"""Wrappers that normalise observations or add noise to them."""
 
 import math
-from typing import Any
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_array, first_entry
 from widestep._base.moments import RunningMeanStd
@@ -13,17 +14,45 @@ from widestep._env.seeding import last_episode_streams
 from widestep._native.engine import GROUP_SIZE, NUMBERS, STATUS_ENDED
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
-from widestep.wrappers._base import StepResult, Wrapper, as_floats, as_ids, positive_number
-from widestep.wrappers._stages import Outcome, Plan, whole_groups
+from widestep.wrappers._base import EnvIndex, StepResult, Wrapper, as_floats, as_ids, positive_number
+from widestep.wrappers._stages import ObservationTransform, Outcome, Plan, padded_count
 
-_FIRST_NOISE_PURPOSE, _MAX_NOISES = 128, 128  # of the 256 purposes that a random stream has
+# An env's random stream has 256 independent "purposes". Each noise wrapper in a stack takes one from the upper half.
+_FIRST_NOISE_PURPOSE = 128
+_MAX_NOISE_WRAPPERS = 128
 
 
 class NormalizeObservation(Wrapper):
-    """Gives float32 observations with a running mean of 0 and variance of 1, within `clip` of 0 if that is given.
+    """A wrapper that standardises observations by their running mean and variance, and returns them as float32.
 
-    `obs_rms` has the statistics: `mean`, `var` and `count`. Set `update_running_mean` to False to hold them.
+    Args:
+        env: A Gymnasium vector env whose observations are arrays.
+        epsilon: A positive number that is added to the variance before taking its square root.
+        clip: If given, the standardised observations are clipped to the range from `-clip` to `clip`.
+
+    Attributes:
+        obs_rms: The running statistics, with the attributes `mean`, `var` and `count`.
+        update_running_mean: Set this to False to stop updating the statistics.
+
+    Raises:
+        TypeError: If `env` is not a vector env, or its observations are not arrays.
+        ValueError: If `epsilon` or `clip` is not above 0.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.NormalizeObservation(widestep.make_vec("CartPole-v1", 64), clip=10)
+        >>> observations, info = envs.reset(seed=0)
+        >>> round(envs.obs_rms.count), envs.obs_rms.mean.shape
+        (64, (4,))
     """
+
+    _PICKLED_STATE: ClassVar = {
+        "epsilon": "epsilon",
+        "clip": "clip",
+        "obs_rms": "obs_rms",
+        "update_running_mean": "update_running_mean",
+        "observation_size": "_observation_size",
+    }
 
     def __init__(self, env: gymnasium.vector.VectorEnv, epsilon: float = 1e-8, *, clip: float | None = None) -> None:
         super().__init__(env)
@@ -36,84 +65,112 @@ class NormalizeObservation(Wrapper):
         self.clip = None if clip is None or clip == math.inf else positive_number(clip, "clip")
         self.obs_rms = RunningMeanStd(shape=shape)
         self.update_running_mean = True
-        self._size, limit = math.prod(shape), self.clip or math.inf
+        self._observation_size = math.prod(shape)
+        limit = self.clip or math.inf
         self._set_space("observation_space", Box(-limit, limit, shape, np.float32))
 
-    def _require_fit(self) -> None:
-        """Users may put other statistics in its place."""
-        if (size := np.size(self.obs_rms.mean)) != self._size:
-            raise ValueError(f"obs_rms has {size} means, but an observation has {self._size} numbers")
+    def _require_matching_statistics(self) -> None:
+        """Raise ValueError if a user has replaced `obs_rms` with statistics of another size."""
+        if (size := np.size(self.obs_rms.mean)) != self._observation_size:
+            raise ValueError(f"obs_rms has {size} means, but an observation has {self._observation_size} numbers")
 
-    def _maps(self) -> np.ndarray:
-        self._require_fit()
-        return self._stages.standardising(self.obs_rms.mean, self.obs_rms.var, self.epsilon, self.clip or math.inf)
+    def _current_maps(self) -> np.ndarray:
+        """Return the affine maps that standardise an observation by the current statistics."""
+        self._require_matching_statistics()
+        return self._kernels.standardising(self.obs_rms.mean, self.obs_rms.var, self.epsilon, self.clip or math.inf)
 
-    def _readable(self, observations: Any) -> np.ndarray:
-        return observations if self._stages.is_readable(observations) else as_floats(observations)
+    def _readable(self, observations: np.ndarray) -> np.ndarray:
+        """Return the observations, converted only if the kernels cannot read them as they are."""
+        return observations if self._kernels.is_readable(observations) else as_floats(observations)
 
-    def _normalized(self, observations: Any) -> np.ndarray:
-        return self._stages.mapped(self._readable(observations), self._maps(), False)
+    def _normalized(self, observations: np.ndarray) -> np.ndarray:
+        return self._kernels.mapped(self._readable(observations), self._current_maps(), False)
 
-    def _learn_from(self, observations: Any) -> None:
+    def _update_statistics(self, observations: np.ndarray) -> None:
         if self.update_running_mean and not self._frozen:
-            self._require_fit()
-            self._stages.merge_rows(self.obs_rms, self._readable(observations), self._size)
+            self._require_matching_statistics()
+            self._kernels.merge_rows(self.obs_rms, self._readable(observations), self._observation_size)
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, update the statistics, and normalise the observations. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._learn_from(observations)
+        self._update_statistics(observations)
         if self._resets_same_step:
             change_final_observations(info, observations, self._normalized)
         return self._normalized(observations), rewards, terminated, truncated, info
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        self._learn_from(np.asarray(observations)[chosen])
+    def _after_reset(self, observations: np.ndarray, reset_envs: EnvIndex) -> np.ndarray:
+        self._update_statistics(np.asarray(observations)[reset_envs])
         return self._normalized(observations)
 
-    def _observe_again(self, observations: Any) -> Any:
+    def _observe_again(self, observations: np.ndarray) -> np.ndarray:
         return self._normalized(observations)
 
     def _fits_kernel(self) -> bool:
         return self.env.single_observation_space.dtype in NUMBERS
 
-    def _is_untaught(self) -> bool:
+    def _needs_warm_up(self) -> bool:
         return self.update_running_mean and self.obs_rms.count < 2 * self.num_envs
 
-    def _join(self, plan: Plan) -> None:
+    def _before_rollout(self, setup: Plan) -> None:
         sums = None
-        if plan.learns and self.update_running_mean:
-            sums = np.zeros((whole_groups(plan.num_envs) // GROUP_SIZE, 2, self._size))
-        plan.add(self, "normalize", Field(np.dtype(np.float32), plan.observations.shape), maps=self._maps(), sums=sums)
+        if setup.updates_wrappers and self.update_running_mean:
+            sums = np.zeros((padded_count(setup.num_envs) // GROUP_SIZE, 2, self._observation_size))
+        field, maps = Field(np.dtype(np.float32), setup.observation_field.shape), self._current_maps()
+        setup.add(self, ObservationTransform("normalize", field, setup.new_buffer(field), maps=maps, sums=sums))
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        if (stage := plan.stages[self]).sums is not None:
-            self._stages.merge_sums(self.obs_rms, stage.maps, stage.sums.sum(axis=0), outcome.valid.size)
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        if (transform := setup.stages[self]).sums is not None:
+            self._kernels.merge_sums(self.obs_rms, transform.maps, transform.sums.sum(axis=0), steps.valid.size)
 
 
 class ObservationNoise(Wrapper):
-    """Adds Gaussian noise to the observations of widestep envs. `std` is a number, or one for each component.
+    """A wrapper that adds Gaussian noise to the observations of widestep envs.
 
-    The noise comes from the envs' own random streams, so their seed decides it.
+    The noise comes from the envs' own random streams, so the seed that is passed to `reset` determines it.
+
+    Args:
+        env: Envs from `widestep.make_vec`, bare or wrapped, whose observation space is a `Box` of float32 or float64.
+        std: The standard deviation of the noise, as a number or an array with the shape of one observation.
+
+    Raises:
+        TypeError: If the envs are not widestep's, or have another kind of observation space.
+        ValueError: If `std` is negative, is not finite or has the wrong shape, or if the envs already have 128 of
+            these wrappers.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.ObservationNoise(widestep.make_vec("CartPole-v1", 2), 0.1)
+        >>> envs.reset(seed=0)[0].tolist() == envs.reset(seed=0)[0].tolist()
+        True
     """
 
-    def __init__(self, env: gymnasium.vector.VectorEnv, std: Any) -> None:
+    _PICKLED_STATE: ClassVar = {"std": "_std", "random_purpose": "_random_purpose"}
+
+    def __init__(self, env: gymnasium.vector.VectorEnv, std: ArrayLike) -> None:
         super().__init__(env)
-        self._local_batch()
+        self._local_batch()  # This raises unless the envs are widestep's.
         space = env.single_observation_space
         if not isinstance(space, gymnasium.spaces.Box) or space.dtype not in (np.float32, np.float64):
             raise TypeError(f"ObservationNoise needs a Box of float32 or float64 observations, not {space}")
-        spread = finite_array(std, "std", space.dtype, shapes=[(), space.shape])
-        if (spread < 0).any():
-            raise ValueError(f"{first_entry('std', spread, spread < 0)}, but must not be negative")
-        self._std = np.broadcast_to(spread, space.shape).astype(np.float64, order="C")
-        beneath = sum(isinstance(layer, ObservationNoise) for layer in layers_of(env))
-        if beneath >= _MAX_NOISES:
-            raise ValueError(f"envs can have at most {_MAX_NOISES} wrappers of noise")
-        self._purpose = _FIRST_NOISE_PURPOSE + beneath
+        stds = finite_array(std, "std", space.dtype, shapes=[(), space.shape])
+        if (stds < 0).any():
+            raise ValueError(f"{first_entry('std', stds, stds < 0)}, but must not be negative")
+        self._std = np.broadcast_to(stds, space.shape).astype(np.float64, order="C")
+        inner_count = sum(isinstance(layer, ObservationNoise) for layer in layers_of(env))
+        if inner_count >= _MAX_NOISE_WRAPPERS:
+            raise ValueError(f"envs can have at most {_MAX_NOISE_WRAPPERS} wrappers of noise")
+        self._random_purpose = _FIRST_NOISE_PURPOSE + inner_count
         self._set_space("observation_space", Box(-np.inf, np.inf, space.shape, space.dtype.type))
 
-    def _noisy(self, observations: Any, ids: np.ndarray | None = None, restarted: Any = None) -> np.ndarray:
-        """The envs that have `restarted` get the noise that ended their last episodes."""
+    def _noisy(
+        self, observations: np.ndarray, ids: np.ndarray | None = None, restarted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the observations plus noise that depends only on each env's random stream and place in its episode.
+
+        For `final_obs`, `restarted` marks the envs that are already in a new episode. They get the noise for the end
+        of their previous episode.
+        """
         arrays = self._local_batch().arrays
         streams, steps, status = (
             arrays[name] if ids is None else arrays[name][ids] for name in ("streams", "steps", "status")
@@ -121,9 +178,10 @@ class ObservationNoise(Wrapper):
         ended = status & STATUS_ENDED != 0
         if restarted is not None:
             streams, ended = last_episode_streams(streams, restarted), restarted
-        return self._stages.noisy(as_floats(observations), self._std, self._purpose, streams, steps, ended)
+        return self._kernels.noisy(as_floats(observations), self._std, self._random_purpose, streams, steps, ended)
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, and add noise to the observations and any `final_obs`. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         ids = as_ids(env_ids)
         if self._resets_same_step:
@@ -132,11 +190,13 @@ class ObservationNoise(Wrapper):
             )
         return self._noisy(observations, ids), rewards, terminated, truncated, info
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
+    def _after_reset(self, observations: np.ndarray, reset_envs: EnvIndex) -> np.ndarray:
         return self._noisy(observations)
 
-    def _observe_again(self, observations: Any) -> Any:
+    def _observe_again(self, observations: np.ndarray) -> np.ndarray:
         return self._noisy(observations)
 
-    def _join(self, plan: Plan) -> None:
-        plan.add(self, "add noise", plan.observations, std=self._std, purpose=self._purpose)
+    def _before_rollout(self, setup: Plan) -> None:
+        field = setup.observation_field
+        buffer = setup.new_buffer(field)
+        setup.add(self, ObservationTransform("add noise", field, buffer, std=self._std, purpose=self._random_purpose))

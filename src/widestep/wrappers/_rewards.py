@@ -1,62 +1,113 @@
-"""Wrappers that change rewards."""
+"""Wrappers that clip or normalise rewards."""
 
 import math
-from typing import Any
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_number, real_array
 from widestep._base.moments import RunningMeanStd
 from widestep.wrappers._base import (
     BadBound,
-    EpisodeFollower,
+    EnvIndex,
+    EpisodeWrapper,
+    Observations,
     StepResult,
     Wrapper,
     as_flags,
     as_floats,
     as_ids,
     keeper_of_own_rewards,
-    own_rewards,
     positive_number,
+    raw_rewards,
 )
-from widestep.wrappers._stages import Outcome, Plan, maps_of
+from widestep.wrappers._stages import Outcome, Plan, affine_maps
 
 
 class ClipReward(Wrapper):
-    """Clips rewards to the bounds that are given."""
+    """A wrapper that clips rewards to a range.
 
-    _can_be_repeated = False
+    Args:
+        env: A Gymnasium vector env.
+        min_reward: The lower bound, as one number, or None for no lower bound.
+        max_reward: The upper bound, as one number, or None for no upper bound.
 
-    def __init__(self, env: gymnasium.vector.VectorEnv, min_reward: Any = None, max_reward: Any = None) -> None:
+    Raises:
+        TypeError: If `env` is not a vector env, or a bound is not numeric.
+        ValueError: If neither bound is given, a bound is NaN or has several values, or the bounds are reversed.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.ClipReward(widestep.make_vec("CartPole-v1", 2), max_reward=0.5)
+        >>> observations, info = envs.reset(seed=0)
+        >>> envs.step([0, 1])[1].tolist()
+        [0.5, 0.5]
+    """
+
+    _PICKLED_STATE: ClassVar = {"maps": "_maps", "inner_reward_wrapper": "_inner_reward_wrapper"}
+    _FITS_KERNEL_INSIDE_REPEAT = False
+
+    def __init__(
+        self, env: gymnasium.vector.VectorEnv, min_reward: ArrayLike | None = None, max_reward: ArrayLike | None = None
+    ) -> None:
         super().__init__(env)
         if min_reward is None and max_reward is None:
             raise BadBound("ClipReward needs min_reward, max_reward or both")
-        low, high = (
-            _checked_bound(min_reward, "min_reward", -math.inf),
-            _checked_bound(max_reward, "max_reward", math.inf),
-        )
+        low = _checked_bound(min_reward, "min_reward", -math.inf)
+        high = _checked_bound(max_reward, "max_reward", math.inf)
         if low > high:
             raise BadBound(f"min_reward is {low}, but must not exceed max_reward, which is {high}")
-        self._maps = maps_of(low=low, high=high)
-        self._keeper, self._keeps_own_rewards = keeper_of_own_rewards(env), True
+        self._maps = affine_maps(low=low, high=high)
+        self._inner_reward_wrapper = keeper_of_own_rewards(env)
+        self._records_raw_rewards = True
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, and clip the rewards. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._keep_own(own_rewards(self._keeper, rewards), env_ids)
-        return observations, self._stages.mapped(as_floats(rewards), self._maps), terminated, truncated, info
+        self._record_raw_rewards(raw_rewards(self._inner_reward_wrapper, rewards), env_ids)
+        return observations, self._kernels.mapped(as_floats(rewards), self._maps), terminated, truncated, info
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        outcome.rewards = self._stages.mapped(outcome.rewards, self._maps)
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        steps.rewards = self._kernels.mapped(steps.rewards, self._maps)
 
 
-class NormalizeReward(EpisodeFollower):
-    """Divides rewards by the running standard deviation of the returns, discounted by `gamma`.
+class NormalizeReward(EpisodeWrapper):
+    """A wrapper that divides rewards by the running standard deviation of the discounted returns.
 
-    `return_rms` has the statistics: `mean`, `var` and `count`. Set `update_running_mean` to False to hold them.
+    Args:
+        env: A Gymnasium vector env.
+        gamma: The discount factor, from 0 to 1.
+        epsilon: A positive number that is added to the variance before taking its square root.
+
+    Attributes:
+        return_rms: The running statistics of the discounted returns, with the attributes `mean`, `var` and `count`.
+        update_running_mean: Set this to False to stop updating the statistics.
+        accumulated_reward: The (N,) float64 discounted returns of the running episodes so far.
+
+    Raises:
+        TypeError: If `env` is not a vector env, or `gamma` or `epsilon` is not a number.
+        ValueError: If `gamma` is not from 0 to 1, or `epsilon` is not above 0.
+
+    Example:
+        >>> import widestep
+        >>> envs = widestep.wrappers.NormalizeReward(widestep.make_vec("CartPole-v1", 2))
+        >>> observations, info = envs.reset(seed=0)
+        >>> observations, rewards, terminated, truncated, info = envs.step([0, 1])
+        >>> round(envs.return_rms.count)
+        2
     """
 
-    _can_be_repeated = False
+    _PICKLED_STATE: ClassVar = {
+        "gamma": "gamma",
+        "epsilon": "epsilon",
+        "return_rms": "return_rms",
+        "accumulated_reward": "accumulated_reward",
+        "update_running_mean": "update_running_mean",
+        "inner_reward_wrapper": "_inner_reward_wrapper",
+    }
+    _FITS_KERNEL_INSIDE_REPEAT = False
 
     def __init__(self, env: gymnasium.vector.VectorEnv, gamma: float = 0.99, epsilon: float = 1e-8) -> None:
         super().__init__(env)
@@ -64,41 +115,46 @@ class NormalizeReward(EpisodeFollower):
         if not 0 <= self.gamma <= 1:
             raise BadBound(f"gamma is {gamma}, but must be from 0 to 1")
         self.return_rms = RunningMeanStd()
-        self.accumulated_reward = np.zeros(self.num_envs)  # each env's discounted return
+        self.accumulated_reward = np.zeros(self.num_envs)
         self.update_running_mean = True
-        self._keeper, self._keeps_own_rewards = keeper_of_own_rewards(env), True
+        self._inner_reward_wrapper = keeper_of_own_rewards(env)
+        self._records_raw_rewards = True
 
     def _scaled(self, rewards: np.ndarray) -> np.ndarray:
-        return self._stages.mapped(
-            rewards, self._stages.standardising(0.0, self.return_rms.var, self.epsilon, math.inf)
-        )
+        maps = self._kernels.standardising(0.0, self.return_rms.var, self.epsilon, math.inf)
+        return self._kernels.mapped(rewards, maps)
 
-    def _discount(self, rewards: np.ndarray, terminated: Any, truncated: Any, valid: Any, returns: np.ndarray) -> None:
+    def _update_returns(
+        self, rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, valid: np.ndarray, returns: np.ndarray
+    ) -> None:
+        """Add the rewards to the discounted `returns` in place, and update the statistics unless they are held."""
         statistics = self.return_rms if self.update_running_mean and not self._frozen else None
-        self._stages.discount(statistics, rewards, terminated, truncated, valid, self.gamma, returns)
+        self._kernels.discount(statistics, rewards, terminated, truncated, valid, self.gamma, returns)
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Step the wrapped envs, update the statistics, and scale the rewards. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._keep_own(own_rewards(self._keeper, rewards), env_ids)
+        self._record_raw_rewards(raw_rewards(self._inner_reward_wrapper, rewards), env_ids)
         ids, rewards, ends = as_ids(env_ids), as_floats(rewards), (as_flags(terminated), as_flags(truncated))
         if len(rewards):
             returns = self.accumulated_reward if ids is None else self.accumulated_reward[ids]
-            self._discount(rewards, *ends, self._note_step(*ends, ids), returns)
+            self._update_returns(rewards, *ends, self._track_step(*ends, ids), returns)
             if ids is not None:
                 self.accumulated_reward[ids] = returns
         return observations, self._scaled(rewards), terminated, truncated, info
 
-    def _after_reset(self, observations: Any, chosen: Any) -> Any:
-        self.accumulated_reward[chosen] = 0
-        return super()._after_reset(observations, chosen)
+    def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
+        self.accumulated_reward[reset_envs] = 0
+        return super()._after_reset(observations, reset_envs)
 
-    def _finish(self, plan: Plan, outcome: Outcome) -> None:
-        super()._finish(plan, outcome)
-        rewards, outcome.rewards = outcome.rewards, self._scaled(outcome.rewards)
-        self._discount(rewards, outcome.terminated, outcome.truncated, outcome.valid, self.accumulated_reward)
+    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+        super()._after_rollout(setup, steps)
+        # Scale first, so that the whole rollout uses the statistics from before it, as its observations do.
+        rewards, steps.rewards = steps.rewards, self._scaled(steps.rewards)
+        self._update_returns(rewards, steps.terminated, steps.truncated, steps.valid, self.accumulated_reward)
 
 
-def _checked_bound(given: Any, name: str, default: float) -> float:
+def _checked_bound(given: object, name: str, default: float) -> float:
     bound = real_array(default if given is None else given, name)
     if bound.size != 1 or np.isnan(bound).any():
         raise ValueError(f"{name} is {given}, but must be one number")

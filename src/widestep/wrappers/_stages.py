@@ -1,32 +1,46 @@
-"""What wrappers tell a rollout that runs in the kernel, and what they learn when it ends."""
+"""The data that wrappers give to a rollout that runs in the kernel, and the data that they get back from it."""
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._native.engine import GROUP_SIZE
 from widestep._tasks.fields import Field
 
 
-def whole_groups(count: int) -> int:
-    """Kernels may read whole groups of envs, so their arrays have room for this many."""
-    return -(-count // GROUP_SIZE) * GROUP_SIZE
+def padded_count(num_envs: int) -> int:
+    """Return the number of envs rounded up to whole groups. Kernels may read this many rows of a buffer."""
+    return -(-num_envs // GROUP_SIZE) * GROUP_SIZE
 
 
-def maps_of(shift: Any = 0.0, divisor: Any = 1.0, low: Any = -np.inf, high: Any = np.inf) -> np.ndarray:
-    """A row for each component x, which becomes clip((x - shift) / divisor, low, high)."""
+def affine_maps(
+    shift: ArrayLike = 0.0, divisor: ArrayLike = 1.0, low: ArrayLike = -np.inf, high: ArrayLike = np.inf
+) -> NDArray[np.float64]:
+    """Return a (components, 4) array that tells a kernel to turn each x into clip((x - shift) / divisor, low, high)."""
     return np.stack(np.broadcast_arrays(shift, divisor, low, high), axis=-1, dtype=np.float64).reshape(-1, 4)
 
 
 @dataclass
-class Stage:
-    """One wrapper of observations, as cext/engine/staging.pxd has it."""
+class ObservationTransform:
+    """What one wrapper does to observations in the kernel. The compiled binding reads these attributes by name.
+
+    Attributes:
+        kind: "normalize", "add noise" or "stack frames".
+        field: The dtype and shape of one transformed observation.
+        observations: The buffer for the transformed observations, with `padded_count(num_envs)` rows.
+        maps: For "normalize", the `affine_maps` that standardise an observation.
+        sums: For "normalize", where the kernel adds up the sums and squares for each group of envs. It is None if the
+            statistics are not to be updated.
+        std: For "add noise", the standard deviation of each component.
+        purpose: For "add noise", the number that separates these draws from the others in an env's random stream.
+        padding: For "stack frames", the frame that fills a new stack, or None to repeat the first observation.
+    """
 
     kind: str
-    field: Field  # of the observation that it gives
-    observations: np.ndarray  # room for them, in whole groups
+    field: Field
+    observations: np.ndarray
     maps: np.ndarray | None = None
     sums: np.ndarray | None = None
     std: np.ndarray | None = None
@@ -36,28 +50,51 @@ class Stage:
 
 @dataclass
 class Plan:
-    """Each wrapper adds itself, from the innermost on."""
+    """The setup of one rollout in the kernel. Each wrapper adds its part, starting with the innermost.
+
+    Attributes:
+        num_envs: The number of envs.
+        observation_field: The dtype and shape of one observation after the transforms that were added so far.
+        updates_wrappers: False for an evaluation, which must leave the wrappers unchanged.
+        action_maps: The `affine_maps` that an action goes through, with the outermost wrapper's first.
+        stages: The observation transforms in the order in which they apply, keyed by wrapper.
+        repeats: The maximum number of steps that the envs take for each action.
+        start_time: The value of `time.perf_counter()` when the rollout began.
+    """
 
     num_envs: int
-    observations: Field
-    learns: bool  # False for an evaluation, which leaves the wrappers as they are
-    action_maps: list[np.ndarray] = field(default_factory=list)  # the outermost first
-    stages: dict[Any, Stage] = field(default_factory=dict)  # by wrapper
+    observation_field: Field
+    updates_wrappers: bool
+    action_maps: list[np.ndarray] = field(default_factory=list)
+    stages: dict[object, ObservationTransform] = field(default_factory=dict)
     repeats: int = 1
-    began: float = field(default_factory=time.perf_counter)
+    start_time: float = field(default_factory=time.perf_counter)
 
-    def add(self, wrapper: Any, kind: str, given: Field, observations: Any = None, **details: Any) -> None:
-        if observations is None:
-            observations = np.zeros(*given.layout(whole_groups(self.num_envs)))
-        self.stages[wrapper], self.observations = Stage(kind, given, observations, **details), given
+    def new_buffer(self, observation_field: Field) -> np.ndarray:
+        """Return a zeroed buffer for the observations of all envs."""
+        return np.zeros(*observation_field.layout(padded_count(self.num_envs)))
+
+    def add(self, wrapper: object, transform: ObservationTransform) -> None:
+        """Apply the wrapper's transform after those that were added before."""
+        self.stages[wrapper] = transform
+        self.observation_field = transform.field
 
 
 @dataclass
 class Outcome:
-    """The (T, N) arrays of a rollout, as they reach one wrapper."""
+    """The (T, N) arrays of a finished rollout, as one wrapper receives them from the wrapper inside it.
+
+    Attributes:
+        rewards: The rewards.
+        terminated: True where an episode terminated.
+        truncated: True where an episode was truncated.
+        valid: False for the steps that only reset an env, in next-step autoreset mode.
+        steps_taken: How many steps the wrapped envs took in each step of the rollout. It holds int32 counts inside a
+            `RepeatAction`, and is the same as `valid` anywhere else.
+    """
 
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     valid: np.ndarray
-    steps_taken: np.ndarray  # of the envs beneath the wrapper, in each of the rollout's: `valid`, or else int32
+    steps_taken: np.ndarray
