@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from widestep._learn.actions import ActionCoding
-from widestep._learn.networks import FIGURES, ActorCritic, InputScaling, Samples
+from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
+from widestep._learn.normalizer import InputScaling
 from widestep._learn.settings import Settings
 from widestep._policy.network import ACTIVATIONS
 
@@ -66,7 +67,7 @@ class Case:
         return self.ours.train(self.samples, self.scaling, self.orders, self.settings.learning_rate)
 
     def train_both(self):
-        expected = dict(zip(FIGURES, self.theirs.train(self.seen, self.orders), strict=True))
+        expected = dict(zip(LOSS_METRICS, self.theirs.train(self.seen, self.orders), strict=True))
         assert self.train_ours() == pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 

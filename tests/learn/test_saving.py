@@ -80,6 +80,30 @@ def test_an_agent_resumes_under_our_wrappers(tmp_path, mode):
     assert ours[-3].return_queue == theirs[-3].return_queue
 
 
+def test_an_agent_keeps_the_attributes_that_a_user_set_on_a_wrapper(tmp_path):
+    envs = wrappers.ClipReward(widestep.make_vec("CartPole-v1", 8), 0, 1)
+    envs.notes = {"name": "first", "scale": np.float32(2), "weights": np.arange(3), "bare": envs.unwrapped}
+    loaded = reloaded(widestep.PPO(envs, seed=0, **SMALL), tmp_path).get_env()
+    assert loaded.notes.pop("bare") is loaded.unwrapped
+    np.testing.assert_equal(loaded.notes, {"name": "first", "scale": 2, "weights": np.arange(3)})
+    assert type(loaded.notes["scale"]) is np.float32
+
+
+def test_an_agent_of_an_unknown_algorithm_is_refused(tmp_path):
+    with np.load(FIXTURES / "agent-2.npz") as file:
+        entries = dict(file)
+    np.savez(tmp_path / "agent.npz", **entries | {"header": entries["header"].item().replace('"PPO"', '"Other"')})
+    with pytest.raises(ValueError, match="its algorithm is 'Other'"):
+        widestep.load(tmp_path / "agent.npz")
+
+
+def test_a_subclass_does_not_take_over_the_loading_of_files():
+    class Custom(widestep.PPO):
+        pass
+
+    assert type(widestep.load(FIXTURES / "agent-2.npz")) is widestep.PPO
+
+
 def test_a_run_that_was_cut_short_ends_as_a_whole_one_does(tmp_path):
     (tmp_path / "lessons.yaml").write_text(LESSONS)
     whole, cut = (
@@ -186,9 +210,12 @@ def test_after_ctrl_c_at_any_moment_an_agent_can_be_saved_and_go_on(tmp_path, in
         assert reloaded(agent, tmp_path).learn(1).num_timesteps == agent.learn(1).num_timesteps == steps + 1024
 
 
-def test_an_agent_of_format_1_still_loads_and_learns():
-    agent = widestep.load(FIXTURES / "agent-1.npz")
-    expected = json.loads((FIXTURES / "agent-1.json").read_text())
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_agent_of_each_format_loads_and_learns(tmp_path, version, saved_again):
+    agent = widestep.load(FIXTURES / f"agent-{version}.npz")
+    agent = reloaded(agent, tmp_path) if saved_again else agent
+    expected = json.loads((FIXTURES / f"agent-{version}.json").read_text())
     assert (agent.num_timesteps, agent.curriculum.lessons) == (expected["num_timesteps"], expected["lessons"])
     np.testing.assert_allclose(agent.value(expected["observations"]), expected["values"], rtol=1e-4)
     np.testing.assert_allclose(agent.policy()(expected["observations"]), expected["actions"], atol=1e-5)

@@ -13,7 +13,7 @@ from scipy import stats
 from support import run_python
 
 import widestep
-from widestep._learn.sweeps.study import estimate
+from widestep._learn.sweeps.study import iqm_with_interval
 
 SMALL = {"num_envs": 16, "n_steps": 16, "hidden": (8,)}
 
@@ -55,13 +55,13 @@ def test_the_summary_has_each_points_interquartile_mean(study):
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
 def test_the_interquartile_mean_is_scipys(scores):
-    assert estimate(np.array([*scores, math.nan]))[0] == pytest.approx(stats.trim_mean(scores, 0.25), abs=1e-6)
+    assert iqm_with_interval(np.array([*scores, math.nan]))[0] == pytest.approx(stats.trim_mean(scores, 0.25), abs=1e-6)
 
 
 def test_the_interval_is_scipys():
     scores = np.random.default_rng(0).exponential(size=40)
     theirs = stats.bootstrap([scores], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=1)
-    assert estimate(scores)[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.04)
+    assert iqm_with_interval(scores)[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.04)
 
 
 def test_threads_change_no_result():

@@ -1,1 +1,1 @@
-"""The learners."""
+"""Agents, the learning algorithms that they run, and sweeps over many agents."""

@@ -1,55 +1,67 @@
-"""A row of figures for each update of an agent."""
+"""The table of training metrics that an agent keeps, with one row for each update."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from widestep._base.files import Arrays, require_layout
-from widestep._learn.networks import FIGURES
 
-COUNTS = ("timesteps", "episodes")
-COLUMNS = (*COUNTS, "time", "return_mean", "length_mean", *FIGURES, "explained_variance", "learning_rate")
-RECENT_EPISODES = 100
+_RECENT_EPISODES = 100  # The mean return and mean length cover this many episodes.
+
+
+def history_dtypes(metrics: Sequence[str]) -> dict[str, type[np.generic]]:
+    """Return the dtype of each column, in order, for an algorithm that reports these metrics."""
+    counts: dict[str, type[np.generic]] = {"timesteps": np.int64, "episodes": np.int64}
+    return counts | dict.fromkeys(("time", "return_mean", "length_mean", *metrics), np.float64)
 
 
 class History:
-    def __init__(self) -> None:
-        self._rows = np.zeros(64, [(name, np.int64 if name in COUNTS else np.float64) for name in COLUMNS])
+    """A growing table of running totals, episode statistics and the algorithm's own metrics."""
+
+    def __init__(self, metrics: Sequence[str]) -> None:
+        self._dtypes = history_dtypes(metrics)
+        self._rows = np.zeros(64, list(self._dtypes.items()))  # This buffer doubles in length whenever it is full.
         self._count = 0
-        self._recent = np.zeros((2, 0))  # the returns and lengths of the latest episodes
+        self._recent = np.zeros((2, 0))  # The two rows hold the returns and the lengths of the latest episodes.
 
     def latest(self, name: str, default: float = 0) -> float:
+        """Return the last entry of a column, or `default` if the table is empty or that entry is NaN."""
         value = self._rows[name][self._count - 1].item() if self._count else default
         return default if math.isnan(value) else value
 
-    def add(self, steps: int, seconds: float, returns: np.ndarray, lengths: np.ndarray, figures: Mapping) -> None:
-        """An update that took these steps and seconds, and in whose rollout these episodes ended."""
+    def add(
+        self, steps: int, seconds: float, returns: np.ndarray, lengths: np.ndarray, metrics: Mapping[str, float]
+    ) -> None:
+        """Add the row for one update. `returns` and `lengths` describe the episodes that ended in its rollout."""
         if len(returns):
-            # All of one rollout's count. Else, of episodes that end together, only the last envs' would.
+            # Keep every episode of this rollout, even beyond the usual number. Otherwise, when many episodes end on the
+            # same step, the means would cover only the last envs.
             episodes = np.concatenate([self._recent, [returns, lengths]], axis=1)
-            self._recent = episodes[:, -max(RECENT_EPISODES, len(returns)) :].copy()
+            self._recent = episodes[:, -max(_RECENT_EPISODES, len(returns)) :].copy()
         return_mean, length_mean = self._recent.mean(axis=1) if self._recent.size else (math.nan, math.nan)
         totals = {"timesteps": steps, "episodes": len(returns), "time": seconds}
         row = {name: self.latest(name) + more for name, more in totals.items()}
-        row |= {"return_mean": return_mean, "length_mean": length_mean, **figures}
+        row |= {"return_mean": return_mean, "length_mean": length_mean, **metrics}
         if self._count == len(self._rows):
             self._rows = np.concatenate([self._rows, self._rows])
-        self._rows[self._count] = tuple(row[name] for name in COLUMNS)
-        self._count += 1  # last, so that Ctrl-C leaves a whole row or none
+        self._rows[self._count] = tuple(row[name] for name in self._dtypes)
+        self._count += 1  # This comes last, so that Ctrl-C leaves either a whole row or none.
 
     def columns(self) -> Arrays:
-        """Read-only views, so a callback may ask after every update at no cost."""
+        """Return the columns as read-only views. Nothing is copied, so a callback can ask after every update."""
         rows = self._rows[: self._count]
         rows.flags.writeable = False
-        return {name: rows[name] for name in COLUMNS}
+        return {name: rows[name] for name in self._dtypes}
 
     def state(self) -> Arrays:
+        """Return the arrays that store the history in a file."""
         return {name: column.copy() for name, column in self.columns().items()} | {"recent": self._recent}
 
     def restore(self, arrays: Arrays) -> None:
+        """Load the arrays that `state` returned."""
         self._count = len(arrays["timesteps"])
-        self._rows = np.zeros(self._count + 1, self._rows.dtype)
-        for name in COLUMNS:
+        self._rows = np.zeros(self._count + 1, self._rows.dtype)  # An empty buffer could never grow by doubling.
+        for name in self._dtypes:
             self._rows[name][:-1] = require_layout(arrays, name, (self._count,), self._rows.dtype[name])
         self._recent = require_layout(arrays, "recent", (2, arrays["recent"].shape[-1]), np.float64)

@@ -2,45 +2,61 @@
 
 import copy
 import math
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from widestep._base.files import Arrays, require_layout
 from widestep._base.moments import RunningMeanStd
-from widestep._learn.networks import InputScaling
 from widestep._native import learner_statistics
 
-LIMIT = 10.0  # standard deviations
+LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
 _EPSILON = 1e-8
 
 
+class InputScaling(NamedTuple):
+    """The scaling of a network's inputs, which are `clip((observation - mean) * scale, -limit, limit)`."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    limit: float
+
+
 class Normalizer:
-    """It never changes: `after` gives a new one, so an update that fails leaves no trace here."""
+    """The running mean and variance of an agent's observations and discounted returns.
+
+    Training never changes a normalizer in place. `after` returns a new one, so a failed update can simply discard it.
+    If `enabled` is False, it leaves observations and rewards as they are.
+    """
 
     def __init__(self, inputs: int, gamma: float, enabled: bool) -> None:
         self._gamma, self._enabled = gamma, enabled
         self._observations, self._returns = RunningMeanStd(shape=(inputs,)), RunningMeanStd(shape=(1,))
-        self._running = np.zeros(0)  # each env's discounted sum of rewards
+        self._running = np.zeros(0)  # This holds the discounted sum of rewards in each env's running episode.
 
     def for_policy(self) -> tuple[np.ndarray, np.ndarray, float] | None:
-        """What `MLPPolicy` takes as `normalize`."""
+        """Return the `normalize` argument for an `MLPPolicy`: the mean, the standard deviation and the clip."""
         return (*self._mean_and_std(), LIMIT) if self._enabled else None
 
     def input_scaling(self) -> InputScaling:
+        """Return the observation scaling in the form that the compiled learner takes."""
         mean, std = self._mean_and_std()
         return InputScaling(mean, 1 / std, LIMIT if self._enabled else math.inf)
 
     @property
     def reward_unit(self) -> float:
-        """The critic learns returns in this unit."""
+        """The number by which rewards are divided. The critic's outputs are in this unit."""
         return math.sqrt(self._returns.var[0] + _EPSILON) if self._enabled else 1.0
 
     def scaled_rewards(self, rewards: np.ndarray) -> np.ndarray:
+        """Return the rewards divided by `reward_unit` and clipped."""
         return np.clip(rewards * np.float32(1 / self.reward_unit), -LIMIT, LIMIT) if self._enabled else rewards
 
     def after(self, observations: np.ndarray, rewards: np.ndarray, ended: np.ndarray, valid: np.ndarray) -> Self:
-        """With the valid steps of a rollout taken in. Observations are (T * N, inputs), and the others (T, N)."""
+        """Return a normalizer whose statistics also include the valid steps of a rollout.
+
+        `observations` has the shape (T * N, inputs), and the other arrays have (T, N).
+        """
         if not self._enabled:
             return self
         later, flags = copy.copy(self), valid.view(np.uint8)
@@ -60,13 +76,14 @@ class Normalizer:
         return {"observations": self._observations, "returns": self._returns}
 
     def state(self) -> Arrays:
+        """Return the arrays that store the statistics in a file."""
         arrays = {"running": self._running}
         for name, moments in self._by_name().items():
             arrays |= {f"{name}.{part}": np.asarray(getattr(moments, part)) for part in ("mean", "var", "count")}
         return arrays
 
     def restore(self, arrays: Arrays) -> None:
-        """Only for one that was just made."""
+        """Load the arrays that `state` returned. This works in place, so call it only on a new normalizer."""
         self._running = require_layout(arrays, "running", (arrays["running"].size,), np.float64)
         for name, moments in self._by_name().items():
             moments.mean = require_layout(arrays, f"{name}.mean", moments.mean.shape, np.float64)
@@ -77,8 +94,10 @@ class Normalizer:
 
 
 def _updated(moments: RunningMeanStd, rows: np.ndarray, valid: np.ndarray) -> RunningMeanStd:
+    """Return a copy of the statistics that also includes the valid rows."""
     moments, count = copy.copy(moments), int(np.count_nonzero(valid))
-    origin = rows[valid.argmax()].astype(np.float64)  # near the mean, so that the squares lose nothing
+    # Summing the differences from one sample, which lies near the mean, avoids cancellation in the variance.
+    origin = rows[valid.argmax()].astype(np.float64)
     sums, squares = np.zeros((2, len(origin)))
     learner_statistics.column_sums(rows, valid, origin, sums, squares)
     with np.errstate(invalid="ignore"):

@@ -1,1 +1,1 @@
-"""The learning algorithms."""
+"""The learning algorithms, each in a module or package of its own."""

@@ -1,4 +1,4 @@
-"""An evolution strategy for a small network: keep the best members, mutate them, and repeat."""
+"""An evolution strategy that trains a small network by keeping the best of a population and mutating them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -19,23 +19,24 @@ from widestep._rollouts.evaluate import evaluate
 GENERATIONS = 200
 POPULATION = 256
 ELITES = 16
-EPISODES = 8  # for each member in a generation
-HIDDEN = 8
-SMALLEST_MUTATION, LARGEST_MUTATION = 0.2, 2.0  # small ones polish, and large ones escape local optima
+EPISODES_PER_MEMBER = 8
+HIDDEN_UNITS = 8
+# The standard deviation of a mutation lies in this range. Small ones fine-tune, and large ones escape local optima.
+MIN_MUTATION, MAX_MUTATION = 0.2, 2.0
 VALIDATION_EPISODES = 256
 
 
 @dataclass(frozen=True)
 class Champion:
-    """A generation's best member, and its mean return on episodes that played no part in choosing it."""
+    """The best member of a generation. Its score is its mean return on episodes that did not help to select it."""
 
     policy: MLPPolicy
     score: float
-    generation: int  # from 1
+    generation: int  # The first generation is 1.
 
 
 def suits(envs: VectorEnv) -> bool:
-    """Whether the strategy's network can act in these envs."""
+    """Return True if the observations are a 1-D `Box`, and the actions are a 1-D `Box` or `Discrete`."""
     observations, actions = envs.single_observation_space, envs.single_action_space
     flat = [isinstance(space, Box) and len(space.shape) == 1 for space in (observations, actions)]
     return flat[0] and (flat[1] or isinstance(actions, Discrete))
@@ -52,27 +53,42 @@ def evolve(
     target: float | None = None,
     keywords: Mapping[str, Any] | None = None,
 ) -> Champion:
-    """Return the first champion that solves the task, in the last lessons of any curriculum, or else the best one.
+    """Evolve a policy until it solves the task, or until the generations run out.
 
-    `target` stands in for the task's own, and `keywords` are for `make_vec`.
+    Args:
+        task_id: The id of a task whose spaces pass `suits`.
+        seed: The seed for the whole run.
+        generations: The maximum number of generations.
+        curriculum: A curriculum to advance after each generation. The task counts as solved only in its last lessons.
+        num_threads: The maximum number of threads for the envs.
+        on_generation: A function that is called with the champion of each generation.
+        target: The mean return that solves the task. The default is the task's own target.
+        keywords: Further keywords for `make_vec`.
+
+    Returns:
+        The first champion that solves the task, or else the best one since the lessons last changed.
+
+    Raises:
+        ValueError: If the task's spaces are unsuitable, or it gives a return that is not finite.
     """
     rng = np.random.default_rng(whole_number(seed, "seed", 0))
     generations = whole_number(generations, "generations", 1)
     target = target_return(task_id) if target is None else target
     keywords = {**(keywords or {}), "params": curriculum.params if curriculum else None}
-    envs = make_limited(task_id, POPULATION * EPISODES, num_threads=num_threads, **keywords)
+    envs = make_limited(task_id, POPULATION * EPISODES_PER_MEMBER, num_threads=num_threads, **keywords)
     validation_envs = make_limited(task_id, VALIDATION_EPISODES, num_threads=num_threads, **keywords)
     if not suits(envs):
         needed = "flat Box observations, and Discrete or flat Box actions"
         raise ValueError(f"the evolution strategy needs {needed}, unlike those of {task_id}: use PPO")
     genome = _Genome(validation_envs, int(rng.integers(2**62)))
     population = rng.normal(size=(POPULATION, genome.size))
-    champions: list[Champion] = []  # of the current lessons
+    champions: list[Champion] = []  # This covers only the current lessons, since scores in others do not compare.
 
     for generation in range(1, generations + 1):
-        # Env i runs member i % POPULATION, so all members meet the same starts, and luck does not rank them.
-        starts = rng.integers(2**62, size=EPISODES).repeat(POPULATION).tolist()
-        fitness = evaluate(envs, genome.policy(population), starts).reshape(EPISODES, POPULATION).mean(axis=0)
+        # Env i runs member i % POPULATION. All members get the same seeds, so lucky starts do not affect the ranking.
+        seeds = rng.integers(2**62, size=EPISODES_PER_MEMBER).repeat(POPULATION).tolist()
+        episode_returns = evaluate(envs, genome.policy(population), seeds)
+        fitness = episode_returns.reshape(EPISODES_PER_MEMBER, POPULATION).mean(axis=0)
         elites = population[np.argsort(-fitness, kind="stable")[:ELITES]]
 
         policy = genome.policy(elites[0])
@@ -93,32 +109,40 @@ def evolve(
 
 
 def _offspring(elites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the next population: the elites unchanged, followed by mutated copies of randomly chosen elites."""
     parents = rng.choice(elites, POPULATION - ELITES)
-    sizes = np.exp(rng.uniform(math.log(SMALLEST_MUTATION), math.log(LARGEST_MUTATION), (len(parents), 1)))
-    return np.concatenate([elites, parents + sizes * rng.normal(size=parents.shape)])
+    mutation_stds = np.exp(rng.uniform(math.log(MIN_MUTATION), math.log(MAX_MUTATION), (len(parents), 1)))
+    return np.concatenate([elites, parents + mutation_stds * rng.normal(size=parents.shape)])
 
 
 class _Genome:
-    """Turns vectors of numbers near 1 in size into networks that suit the task's units."""
+    """Turns a vector of genes, each of magnitude about 1, into a network that is scaled to the task's units.
+
+    The inputs are standardised by the statistics of a short rollout of the random policy. The outputs are scaled to the
+    bounds of the action space, or to the range from -1 to 1 where it is discrete or unbounded.
+    """
 
     def __init__(self, envs: VectorEnv, seed: int) -> None:
         self._envs = envs
-        seen = Collector(envs, seed=seed).collect(32).observations
-        rows = np.ascontiguousarray(seen.reshape(-1, seen.shape[-1]).T, np.float64)
-        self._input_mean, spread = rows.mean(axis=1), rows.std(axis=1)
-        self._input_scale = np.where(spread > 1e-9, spread, 1.0) * math.sqrt(len(rows))
+        observations = Collector(envs, seed=seed).collect(32).observations
+        rows = np.ascontiguousarray(observations.reshape(-1, observations.shape[-1]).T, np.float64)
+        self._input_mean, std = rows.mean(axis=1), rows.std(axis=1)
+        self._input_scale = np.where(std > 1e-9, std, 1.0) * math.sqrt(len(rows))
 
         space: Any = envs.single_action_space
-        ends = np.tile([[-1.0], [1.0]], space.n) if isinstance(space, Discrete) else np.array([space.low, space.high])
-        low, high = np.where((np.abs(ends) < 1e30).all(axis=0), ends, [[-1.0], [1.0]])
+        bounds = np.tile([[-1.0], [1.0]], space.n) if isinstance(space, Discrete) else np.array([space.low, space.high])
+        low, high = np.where((np.abs(bounds) < 1e30).all(axis=0), bounds, [[-1.0], [1.0]])
         self._output_middle, self._output_scale = (high + low) / 2, (high - low) / 2
-        self.size = HIDDEN * (len(rows) + 1) + len(low) * (HIDDEN + 1)
+        self.size = HIDDEN_UNITS * (len(rows) + 1) + len(low) * (HIDDEN_UNITS + 1)
 
     def policy(self, genes: np.ndarray) -> MLPPolicy:
-        """From (size,) genes, or (P, size) for a population. The scaling is folded into the weights."""
+        """Return a policy for genes of shape (size,), or a population for (P, size). The weights include scaling."""
         members, inputs = genes.shape[:-1], len(self._input_mean)
-        first, second = np.split(genes, [HIDDEN * (inputs + 1)], axis=-1)
-        first, second = first.reshape(*members, HIDDEN, inputs + 1), second.reshape(*members, -1, HIDDEN + 1)
+        first, second = np.split(genes, [HIDDEN_UNITS * (inputs + 1)], axis=-1)
+        first, second = (
+            first.reshape(*members, HIDDEN_UNITS, inputs + 1),
+            second.reshape(*members, -1, HIDDEN_UNITS + 1),
+        )
         weight = first[..., 1:] / self._input_scale
         second = second * self._output_scale[:, None]
         hidden_layer = weight, 0.5 * first[..., 0] - weight @ self._input_mean

@@ -1,4 +1,4 @@
-"""The runs of a sweep: what each is, how one is played, and how many are played side by side on this machine."""
+"""Defines the training runs of a sweep, and trains them on this process's threads."""
 
 import copy
 import itertools
@@ -16,18 +16,27 @@ from widestep._base.files import Arrays
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.settings import NAMES, checked_setting, close_setting
-from widestep._learn.targets import TEST_EPISODES, make_limited, trial
+from widestep._learn.evaluation import evaluation_returns
+from widestep._learn.settings import NAMES, checked_setting, closest_setting
+from widestep._learn.targets import TEST_EPISODES, make_limited
 from widestep._learn.tuned import settings_for
 from widestep._tasks.registry import RegisteredTask
 from widestep._tasks.samplers import Sampler
 
-Outcome = tuple[dict[str, Any], Arrays]  # a row of `Study.runs` but for the grid's values, and a curve
+# The result of one run is its row of `Study.runs`, still without the grid's values, and its training history.
+Outcome = tuple[dict[str, Any], Arrays]
 
 
 @dataclass(frozen=True)
 class Run:
-    """`chosen` has settings of PPO and keywords of `make_vec`, such as physics parameters, together."""
+    """The description of one training run, which can be pickled and sent to a worker.
+
+    Attributes:
+        task: The task to train on.
+        chosen: PPO's settings and keywords for `make_vec`, such as physics parameters, together in one mapping.
+        seed: The seed for training and for the final evaluation.
+        curriculum: A curriculum, of which the agent gets its own copy.
+    """
 
     task: RegisteredTask
     chosen: Mapping[str, Any]
@@ -42,6 +51,7 @@ class Run:
                 raise ValueError(f"the run's own values and its curriculum both give {name}")
 
     def make_envs(self, num_threads: int | None = None) -> VectorEnv:
+        """Make the run's envs. If a keyword is unknown, the TypeError also suggests PPO's settings."""
         keywords = {name: value for name, value in self.chosen.items() if name not in NAMES}
         num_envs = settings_for(self.task.id, self.settings).num_envs
         try:
@@ -50,7 +60,7 @@ class Run:
             )
         except TypeError as error:
             for name in keywords:
-                if repr(name) in str(error) and (near := close_setting(name)):
+                if repr(name) in str(error) and (near := closest_setting(name)):
                     raise TypeError(f"there is no setting or parameter {name!r}; did you mean {near!r}?") from None
                 if repr(name) in str(error) and "the choices are" in str(error):
                     raise TypeError(f"{error}; and PPO's settings are {', '.join(NAMES)}") from None
@@ -58,25 +68,28 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The run's keywords that are settings of PPO."""
         return {name: value for name, value in self.chosen.items() if name in NAMES}
 
     def make_agent(self, envs: VectorEnv, num_threads: int | None = None) -> PPO:
+        """Make the run's untrained agent on the given envs."""
         curriculum = copy.deepcopy(self.curriculum)
         return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
 
 
 def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1) -> Outcome:
-    """A run that diverges is scored as it was before that."""
+    """Train the run's agent and score its final policy. If it diverges, the policy from before that is scored."""
     envs = run.make_envs(threads)
     agent, diverged, score = run.make_agent(envs, threads), False, math.nan
     try:
         agent.learn(total_timesteps, callback)
     except FloatingPointError:
         diverged = True
-    if run.curriculum:  # or a run that stayed in an easy lesson would outscore those that went on
+    if run.curriculum:
+        # Score every run in the last lessons. Otherwise a run that stayed in an easy lesson would beat the others.
         envs.set_params(**last_params(run.curriculum))
     try:
-        score = float(trial(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed)).mean())
+        score = float(evaluation_returns(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed)).mean())
     except FloatingPointError:
         diverged = True
     curve = {name: column.copy() for name, column in agent.history.items()}
@@ -85,22 +98,27 @@ def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None 
     return row, curve
 
 
-def play_on_threads(
+def train_on_threads(
     runs: Sequence[Run], total_timesteps: int, threads: int
 ) -> Generator[tuple[int, Outcome], None, None]:
-    """Each run's index and outcome, as it ends. Closing the iterator, or an error, stops the others."""
+    """Train the runs side by side, and yield the index and the result of each as it finishes.
+
+    Closing the generator, or an error in one run, stops the remaining runs.
+    """
     if len(runs) == 1 or threads == 1:
         for index, run in enumerate(runs):
             yield index, play(run, total_timesteps, threads=threads)
         return
     stopped = threading.Event()
 
-    def go_on(_: PPO) -> bool:
+    def should_continue(_: PPO) -> bool:
         return not stopped.is_set()
 
     executor = ThreadPoolExecutor(threads, "widestep-sweep")
     try:
-        indices = {executor.submit(play, run, total_timesteps, go_on): index for index, run in enumerate(runs)}
+        indices = {
+            executor.submit(play, run, total_timesteps, should_continue): index for index, run in enumerate(runs)
+        }
         for future in as_completed(indices):
             yield indices[future], future.result()
     finally:
@@ -108,22 +126,25 @@ def play_on_threads(
         executor.shutdown(cancel_futures=True)
 
 
-def grid_points(grid: Any) -> list[dict[str, Any]]:
-    """Every combination of the grid's values, with the last name's changing fastest."""
+def grid_points(grid: Mapping[str, Iterable[Any]] | None) -> list[dict[str, Any]]:
+    """Return every combination of the grid's values, in an order in which the last name varies fastest."""
     if not isinstance(grid, Mapping | None):
         raise TypeError(f"grid must be a dict of lists of values, not {type(grid).__name__}")
     columns = {}
     for name, values in (grid or {}).items():
         if not isinstance(name, str) or isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise TypeError(f"grid[{name!r}] is {values!r}, but grid must map names to lists of values")
-        columns[name] = [_plain(name, value) for value in values]
+        columns[name] = [_checked_grid_value(name, value) for value in values]
         if not columns[name] or len(set(map(repr, columns[name]))) < len(columns[name]):
             raise ValueError(f"grid[{name!r}] is {columns[name]}, but must have one or more values that all differ")
     return [dict(zip(columns, values, strict=True)) for values in itertools.product(*columns.values())]
 
 
-def _plain(name: str, value: Any) -> Any:
-    """As a table's cell, and JSON, can hold it. A pair is a range, such as `healthy_z_range`."""
+def _checked_grid_value(name: str, value: object) -> object:
+    """Check one value of the grid, and return it in a form that a study can tabulate and save.
+
+    A pair of numbers is allowed for keywords that take a range, such as `healthy_z_range`.
+    """
     if name in NAMES:
         return checked_setting(name, value)
     if isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, Real) for end in value):

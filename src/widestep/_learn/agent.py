@@ -1,0 +1,364 @@
+"""The part of an agent that does not depend on its algorithm: the envs, the `learn` loop, the history and saving."""
+
+import contextlib
+import enum
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+import gymnasium
+import numpy as np
+from gymnasium import Space
+from tqdm import tqdm
+
+from widestep._base.files import Arrays, Stored
+from widestep._base.flattening import flatten_alike
+from widestep._base.inputs import boolean, finite_number, whole_number
+from widestep._base.stored_trees import under_prefix, with_prefixes
+from widestep._curriculum.curriculum import Curriculum
+from widestep._env.vector import make_vec
+from widestep._learn.evaluation import can_be_copied
+from widestep._learn.history import History
+from widestep._learn.old_agents import upgraded_header
+from widestep._learn.saved_envs import SavedEnvs, store_envs
+from widestep._learn.targets import in_last_lessons, surely_reaches
+from widestep._learn.training_envs import TrainingEnvs, task_id_of
+from widestep._policy.mlp import MLPPolicy, with_observation_space
+from widestep._rollouts.gathering import Episodes
+from widestep._rollouts.python_policies import require_policy
+from widestep._rollouts.python_steps import require_vector_env
+from widestep._tasks.registry import find_task
+
+# A short evaluation shows whether the target is near. Only if it is does a longer one confirm it.
+_SCREENING_EPISODES = 32
+_CONFIRMING_EPISODES = 128
+# This sets the time between evaluations. An evaluation step costs only a fraction of a training step.
+_TRAINING_STEPS_PER_EVALUATION_STEP = 3
+# A policy behaves the same with and without these wrappers.
+_WRAPPERS_INVISIBLE_TO_POLICIES = ("RecordEpisodeStatistics", "NormalizeReward", "ClipReward", "ClipAction")
+
+
+class RandomStream(enum.IntEnum):
+    """What an agent draws random numbers for. The values are mixed into the seed, so they must never change."""
+
+    INITIAL_WEIGHTS = 0
+    ENVS = 1
+    MINIBATCHES = 2
+    ACTIONS = 3
+    EVALUATION = 4
+
+
+class AgentSettings(Protocol):
+    """An algorithm's hyperparameters, as a dataclass whose fields are the keywords of the agent's constructor."""
+
+    @property
+    def num_envs(self) -> int: ...
+
+
+class AgentModel(Protocol):
+    """Everything that an algorithm learns, such as its networks and the state of their optimiser."""
+
+    observation_space: Space
+    action_space: Space
+
+    def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
+        """Return a copy of the current policy."""
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the header and the arrays that store the model in a file."""
+
+
+class Iteration(NamedTuple):
+    """The result of one round of collecting and updating, which becomes one row of the history."""
+
+    num_steps: int
+    ended_episodes: Episodes
+    metrics: Mapping[str, float]
+
+
+class Agent(Stored):
+    """The base class of all agents.
+
+    An algorithm subclasses it, sets `_ALGORITHM` and `_METRICS`, and implements `_collect_and_update` and
+    `_load_model`. Its constructor calls `_initialize` and then `_start_envs`.
+    """
+
+    _KIND = "agent"
+    _FORMAT_VERSION = 2
+    _ALGORITHM: ClassVar[str]  # This names the algorithm in messages and in files.
+    _METRICS: ClassVar[tuple[str, ...]]  # The algorithm adds these columns to the history.
+    _algorithms: ClassVar[dict[str, type["Agent"]]] = {}
+
+    # A loaded agent holds `SavedEnvs` until it first needs to step them.
+    _training_envs: TrainingEnvs | SavedEnvs
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Agent._algorithms.setdefault(cls._ALGORITHM, cls)  # A user's subclass must not take over the loading of files.
+
+    def _collect_and_update(self, envs: TrainingEnvs, progress: float) -> Iteration:
+        """Step the envs, learn from those steps, and add 1 to `_num_updates`.
+
+        `progress` is the fraction of the steps of `learn` that were taken before this iteration.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def _load_model(
+        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays
+    ) -> tuple[AgentModel, AgentSettings]:
+        """Check the settings from a file, and rebuild the model from what its `parts` method returned."""
+        raise NotImplementedError
+
+    def _initialize(self, model: AgentModel, settings: AgentSettings, seed: int) -> None:
+        """Set up an agent that has not learned yet, except for its envs."""
+        self._model, self._settings, self._seed = model, settings, seed
+        self._history, self._lock = History(self._METRICS), threading.RLock()
+        self._num_updates = 0
+        # These are values of `num_timesteps`: the span of the latest `learn`, and when it next checks its target.
+        self._learn_start = self._learn_end = self._next_evaluation = 0
+
+    def _start_envs(self, envs: gymnasium.vector.VectorEnv, curriculum: Curriculum | None) -> None:
+        """Reset the envs, and train on them from now on."""
+        self._training_envs = TrainingEnvs.start(envs, self._draw_seed(RandomStream.ENVS), curriculum)
+        self._model.action_space = envs.single_action_space  # The curriculum's lessons may have widened its bounds.
+
+    @property
+    def num_timesteps(self) -> int:
+        """The total number of env steps that `learn` has trained on, summed over all envs."""
+        return int(self._history.latest("timesteps"))
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        """The training metrics by name, as read-only 1-D arrays with one entry for each update that `learn` made.
+
+        "timesteps" and "episodes" are int64 totals. "time", "return_mean", "length_mean" and the algorithm's own
+        metrics, such as its losses, are float64.
+        """
+        return self._history.columns()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """A new dict of all the settings in use, which can be passed to the constructor as keywords."""
+        return dict(vars(self._settings))
+
+    @property
+    def curriculum(self) -> Curriculum | None:
+        """The curriculum that `learn` advances, or None if there is none."""
+        return self._training_envs.curriculum
+
+    def __repr__(self) -> str:
+        return f"{self._ALGORITHM}({self._training_envs.name}, num_timesteps={self.num_timesteps})"
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: Callable[[Self], object] | None = None,
+        progress_bar: bool = False,
+        *,
+        target: float | None = None,
+    ) -> Self:
+        """Train for a further number of env steps.
+
+        Args:
+            total_timesteps: The number of env steps to take, summed over all envs and rounded up to whole rollouts.
+                With the `anneal` setting, the learning rate falls to 0 over these steps. If you pass the steps that
+                remain from an interrupted call, the learning-rate schedule resumes.
+            callback: A function that is called with the agent after each update. If it returns False, training stops.
+            progress_bar: Whether to show a progress bar.
+            target: If given, training stops once evaluations show that the deterministic policy reaches this mean
+                return, with a margin for noise.
+
+        Returns:
+            The agent itself.
+
+        Raises:
+            FloatingPointError: If training diverges. The agent stays as it was before the failed update.
+            TypeError: If an argument has the wrong type.
+            ValueError: If `total_timesteps` is negative, if `target` is not finite, or if it needs a step limit that
+                the envs lack. Also if this is a loaded agent whose envs cannot be rebuilt: see `get_env`.
+
+        Example:
+            >>> import widestep
+            >>> agent = widestep.PPO("CartPole-v1", seed=0, num_envs=8, n_steps=16)
+            >>> agent.learn(200).history["timesteps"].tolist()
+            [128, 256]
+        """
+        total = checked_step_count(total_timesteps, "total_timesteps")
+        target = None if target is None else finite_number(target, "target")
+        if not (callback is None or callable(callback)):
+            raise TypeError(f"callback must be callable, not {type(callback).__name__}")
+        shown = boolean(progress_bar, "progress_bar")
+        with self._lock:
+            name = self._live_envs().name
+            if (end := self.num_timesteps + total) != self._learn_end:  # Otherwise this resumes an interrupted call.
+                self._learn_start, self._learn_end, self._next_evaluation = self.num_timesteps, end, 0
+
+        # Even a disabled bar takes tqdm's global lock, which Ctrl-C can leave taken. A sweep's threads would then hang.
+        with tqdm(desc=name, total=total, unit="step", unit_scale=True) if shown else contextlib.nullcontext() as bar:
+            while self.num_timesteps < end:
+                with self._lock:
+                    envs = self._live_envs()  # The callback may have called `set_env`.
+                    self._run_iteration(envs)
+                    reached = target is not None and self._reaches_target(target, envs)
+                if bar is not None:
+                    bar.set_postfix_str(f"return {self.history['return_mean'][-1]:.1f}", refresh=False)
+                    bar.update(total - max(end - self.num_timesteps, 0) - bar.n)
+                answer = callback and callback(self)
+                if reached or answer is False or answer is np.False_:
+                    break
+        return self
+
+    def _live_envs(self) -> TrainingEnvs:
+        """Return the training envs, after rebuilding them if they are still in their saved form."""
+        if isinstance(self._training_envs, SavedEnvs):
+            self._training_envs = self._training_envs.restore()
+        return self._training_envs
+
+    def _run_iteration(self, envs: TrainingEnvs) -> None:
+        """Collect and update once, then add a row to the history and advance the curriculum."""
+        start_time = time.perf_counter()
+        steps_done, steps_planned = self.num_timesteps - self._learn_start, max(self._learn_end - self._learn_start, 1)
+        self._model.action_space = envs.envs.single_action_space  # A change of parameters can move its bounds.
+        num_steps, ended, metrics = self._collect_and_update(envs, steps_done / steps_planned)
+        self._history.add(num_steps, time.perf_counter() - start_time, ended.returns, ended.lengths, metrics)
+        envs.advance_curriculum(ended.returns, (steps_done + num_steps) / steps_planned)
+
+    def _reaches_target(self, target: float, envs: TrainingEnvs) -> bool:
+        """Evaluate the policy if an evaluation is due, and return True if it shows that the target is reached."""
+        if self.num_timesteps < self._next_evaluation or not in_last_lessons(envs.curriculum):
+            return False
+        policy, rng = self.policy(), self._rng(RandomStream.EVALUATION)
+        returns = envs.evaluate(policy, _SCREENING_EPISODES, rng)
+        episode_length = self._history.latest("length_mean", self.num_timesteps / self._settings.num_envs)
+        interval = _TRAINING_STEPS_PER_EVALUATION_STEP * len(returns) * episode_length
+        if can_be_copied(envs.envs):
+            # Evaluating on a copy is quick and does not disturb training, so a short run can afford more evaluations.
+            interval = min(interval, self.num_timesteps / 3)
+        self._next_evaluation = self.num_timesteps + int(interval)
+        if not surely_reaches(returns, target):
+            return False
+        return surely_reaches(envs.evaluate(policy, _CONFIRMING_EPISODES, rng), target)
+
+    def policy(self, deterministic: bool = True) -> MLPPolicy:
+        """Return a copy of the current policy, which further training does not change.
+
+        Args:
+            deterministic: If True, the policy takes the most likely action. Otherwise it samples one.
+
+        Returns:
+            An `MLPPolicy` that includes the agent's observation normalisation and its action space.
+        """
+        with self._lock:
+            policy = self._model.policy(deterministic, self._draw_seed(RandomStream.ACTIONS))
+        return with_observation_space(policy, self._model.observation_space)
+
+    def get_env(self) -> gymnasium.vector.VectorEnv:
+        """Return the envs that `learn` steps, with their wrappers.
+
+        Raises:
+            ValueError: If this is a loaded agent whose envs cannot be rebuilt, because they were not widestep's, their
+                task is not registered, or the file is damaged.
+        """
+        with self._lock:
+            return self._live_envs().envs
+
+    def set_env(self, envs: gymnasium.vector.VectorEnv) -> None:
+        """Reset the given envs, and train on them from now on. Any curriculum carries over to them.
+
+        Args:
+            envs: A Gymnasium vector env with the same number of envs as before, and spaces of the same shapes.
+
+        Raises:
+            TypeError: If `envs` is not a vector env whose observations and actions are made of arrays.
+            ValueError: If the number of envs or their spaces do not match the agent's.
+        """
+        with self._lock:
+            require_vector_env(envs)
+            if envs.num_envs != self._settings.num_envs:
+                raise ValueError(
+                    f"there are {envs.num_envs} envs, but the agent has num_envs={self._settings.num_envs}"
+                )
+            require_policy(envs, self.policy())
+            theirs, ours = envs.single_observation_space, self._model.observation_space
+            if not flatten_alike(theirs, ours):
+                raise ValueError(f"the envs' observations are {theirs}, but the agent's are {ours}")
+            self._start_envs(envs, self._training_envs.curriculum)
+
+    def _rng(self, stream: RandomStream) -> np.random.Generator:
+        """Return a generator that depends only on the seed, the stream and the update count, so none must be saved."""
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(stream.value, self._num_updates)))
+
+    def _draw_seed(self, stream: RandomStream) -> int:
+        return int(self._rng(stream).integers(2**62))
+
+    def _parts(self) -> tuple[dict[str, Any], Arrays]:
+        with self._lock:
+            model_header, model_arrays = self._model.parts()
+            envs = self._training_envs
+            env_header, env_arrays = (envs.header, envs.arrays) if isinstance(envs, SavedEnvs) else store_envs(envs)
+            header = {
+                "algorithm": self._ALGORITHM,
+                "seed": self._seed,
+                "settings": self.settings,
+                "model": model_header,
+                "envs": env_header,
+                "updates": self._num_updates,
+                "start": self._learn_start,
+                "end": self._learn_end,
+                "next_evaluation": self._next_evaluation,
+            }
+            return header, with_prefixes(model=model_arrays, envs=env_arrays, history=self._history.state())
+
+    @classmethod
+    def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> "Agent":
+        header = upgraded_header(header)
+        if (algorithm := cls._algorithms.get(header["algorithm"])) is None:
+            raise ValueError(f"its algorithm is {header['algorithm']!r}, which is none of {', '.join(cls._algorithms)}")
+        model, settings = algorithm._load_model(header["settings"], header["model"], under_prefix(arrays, "model"))
+        agent = algorithm.__new__(algorithm)
+        agent._initialize(model, settings, whole_number(header["seed"], "seed", 0))
+        agent._history.restore(under_prefix(arrays, "history"))
+        agent._num_updates, agent._learn_start, agent._learn_end, agent._next_evaluation = (
+            whole_number(header[name], name, 0) for name in ("updates", "start", "end", "next_evaluation")
+        )
+        agent._training_envs = SavedEnvs(header["envs"], under_prefix(arrays, "envs"))
+        return agent
+
+
+_SettingsT = TypeVar("_SettingsT", bound=AgentSettings)
+
+
+def envs_and_settings(
+    envs: str | gymnasium.vector.VectorEnv,
+    given: Mapping[str, Any],
+    settings_for: Callable[[str | None, Mapping[str, Any]], _SettingsT],
+    num_threads: int | None,
+) -> tuple[gymnasium.vector.VectorEnv, _SettingsT]:
+    """Return the envs and the complete settings for the arguments of an agent's constructor.
+
+    `settings_for(task_id, given)` is the algorithm's function that checks the given settings and fills in the rest.
+    """
+    if isinstance(envs, str):
+        task_id = find_task(envs).id
+        settings = settings_for(task_id, given)
+        return make_vec(task_id, settings.num_envs, autoreset_mode="SameStep", num_threads=num_threads), settings
+    if not isinstance(envs, gymnasium.vector.VectorEnv):
+        raise TypeError(f"envs must be a task's id or a Gymnasium vector env, not {type(envs).__name__}")
+    require_vector_env(envs)
+    if given.get("num_envs") not in (None, envs.num_envs):
+        raise ValueError(f"num_envs is {given['num_envs']!r}, but there are {envs.num_envs} envs")
+    return envs, settings_for(task_id_of(envs), {**given, "num_envs": envs.num_envs})
+
+
+def checked_step_count(value: object, name: str) -> int:
+    """Return a number of env steps as an int. A whole float is accepted too, since people often write 1e6."""
+    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, 0)
+
+
+def wrappers_before_policy(agent: Agent) -> list[str]:
+    """Return the names of the wrappers in a freshly loaded agent that change its policy's observations or actions."""
+    envs = agent._training_envs
+    names = envs.wrapper_names() if isinstance(envs, SavedEnvs) else []
+    return [name for name in names if name not in _WRAPPERS_INVISIBLE_TO_POLICIES]

@@ -1,0 +1,161 @@
+"""What a PPO agent learns, and the update that turns a rollout into advantages and trains on them."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import ArrayLike, DTypeLike
+
+from widestep._base.files import Arrays
+from widestep._base.flattening import flattened
+from widestep._base.inputs import finite_array, real_array, whole_number
+from widestep._base.memory import require_memory
+from widestep._base.stored_spaces import store_space, stored_space
+from widestep._base.stored_trees import under_prefix, with_prefixes
+from widestep._base.trees import map_tree
+from widestep._learn.actions import ActionCoding
+from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
+from widestep._learn.normalizer import Normalizer
+from widestep._learn.settings import MAX_SAMPLES, Settings
+from widestep._native.returns import advantages as estimate_advantages
+from widestep._policy.mlp import MLPPolicy
+from widestep._rollouts.rollout import Rollout
+from widestep.wrappers._base import Observations
+
+METRICS = (*LOSS_METRICS, "explained_variance", "learning_rate")  # Each update returns these.
+_SPACES = ("observation_space", "action_space")
+
+
+class PPOModel:
+    """The actor, the critic and the normalisation statistics of a PPO agent."""
+
+    def __init__(self, observation_space: Space, action_space: Space, settings: Settings, threads: int) -> None:
+        self.observation_space, self.action_space, self._settings = observation_space, action_space, settings
+        self._num_inputs = whole_number(spaces.flatdim(observation_space), "the size of an observation", 1)
+        self._coding = ActionCoding(action_space)
+        self.networks = ActorCritic(self._num_inputs, self._coding, settings, threads)
+        self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
+
+    def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
+        """Return a copy of the actor that includes the current observation normalisation."""
+        return MLPPolicy(
+            self.networks.actor,
+            self._settings.activation,
+            self.networks.log_std if self._coding.distribution == "gaussian" else None,
+            deterministic,
+            seed,
+            action_space=self.action_space,
+            normalize=self._normalizer.for_policy(),
+        )
+
+    def values(self, observations: Observations) -> np.ndarray:
+        """Return the critic's values for observations of any batch shape, in the units of the rollouts' rewards."""
+        rows = flattened(self.observation_space, observations, "observations")
+        values = self.networks.values(rows.reshape(-1, self._num_inputs), self._normalizer.input_scaling())
+        return values.reshape(rows.shape[:-1]) * np.float32(self._normalizer.reward_unit)
+
+    def update(self, rollout: Rollout, learning_rate: float, rng: np.random.Generator) -> dict[str, float]:
+        """Train on the rollout for `n_epochs` epochs, and return the metrics. If this raises, nothing has changed."""
+        shape, settings = rollout.batch_shape, self._settings
+        whole_number(math.prod(shape), "the number of steps in the rollout", 1, MAX_SAMPLES)
+        rewards, log_probs = (_checked_field(rollout, name, np.float32) for name in ("rewards", "log_probs"))
+        terminated, truncated, valid = (
+            _checked_field(rollout, name, np.bool_) for name in ("terminated", "truncated", "valid")
+        )
+        observations = self._flat_observations(rollout.observations, "observations", shape)
+        actions, valid_indices = self._coding.rows(rollout.actions, shape), np.flatnonzero(valid).astype(np.int32)
+        masks = self._coding.mask_rows(rollout.action_masks, shape, actions, valid_indices)
+        if not len(valid_indices):  # The rollout was a single step that only reset every env.
+            return dict.fromkeys(METRICS, math.nan) | {"learning_rate": learning_rate}
+
+        # The policy that acted used the old observation statistics, so this update must use them too. The rewards are
+        # scaled by the new statistics, which replace the old ones only if training succeeds.
+        scaling = self._normalizer.input_scaling()
+        normalizer = self._normalizer.after(observations, rewards, terminated | truncated, valid)
+
+        values = self.networks.values(observations, scaling).reshape(shape)
+        next_values = self._next_values(rollout.next_observations, values, terminated, truncated, valid)
+        advantages, flags = np.empty_like(values), (flag.view(np.uint8) for flag in (terminated, truncated, valid))
+        estimate_advantages(
+            normalizer.scaled_rewards(rewards),
+            values,
+            next_values,
+            *flags,
+            settings.gamma,
+            settings.gae_lambda,
+            advantages,
+            np.zeros(shape[1], np.float32),
+        )
+        with np.errstate(all="ignore"):  # If the critic has overflowed, training raises at its first gradient.
+            advantages, returns = advantages.ravel(), (advantages + values).ravel()
+            metrics = {"explained_variance": _explained_variance(returns[valid_indices], advantages[valid_indices])}
+
+        require_memory(settings.n_epochs * valid_indices.nbytes, f"{settings.n_epochs} epochs")
+        orders = np.tile(valid_indices, (settings.n_epochs, 1))
+        for order in orders:
+            rng.shuffle(order)
+        samples = Samples(observations, actions, masks, log_probs, advantages, returns)
+        losses = self.networks.train(samples, scaling, orders, learning_rate)
+        self._normalizer = normalizer
+        return losses | metrics | {"learning_rate": learning_rate}
+
+    def _next_values(
+        self,
+        next_observations: Observations,
+        values: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        valid: np.ndarray,
+    ) -> np.ndarray:
+        """Return the (T, N) values of the next observations.
+
+        Most of them are the observations of the following step, whose values are already known. The critic runs only
+        on the others, such as those after a truncation and after the last step. A termination needs no value.
+        """
+        next_values, unknown = np.empty_like(values), np.ones_like(valid)
+        next_values[:-1], next_values[-1], unknown[:-1] = values[1:], 0, truncated[:-1] | ~valid[1:]
+        steps = np.nonzero(unknown & valid & ~terminated)
+
+        def pick(array: ArrayLike) -> np.ndarray:
+            if (array := real_array(array, "next_observations")).shape[:2] != valid.shape:
+                raise ValueError(f"next_observations has shape {array.shape}, but must begin with {valid.shape}")
+            return array[steps]
+
+        rows = self._flat_observations(
+            map_tree(pick, next_observations), "a choice of next_observations", steps[0].shape
+        )
+        next_values[steps] = self.networks.values(rows, self._normalizer.input_scaling())
+        return next_values
+
+    def _flat_observations(self, observations: Observations, name: str, batch_shape: tuple[int, ...]) -> np.ndarray:
+        """Check the batch shape of the observations, and return them flattened to (samples, inputs)."""
+        rows = flattened(self.observation_space, observations, name)
+        if rows.shape[:-1] != batch_shape:
+            raise ValueError(f"{name} has the batch shape {rows.shape[:-1]}, but must have {batch_shape}")
+        return rows.reshape(-1, self._num_inputs)
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the header and the arrays that store the model in a file."""
+        arrays = with_prefixes(networks=self.networks.state(), normalizer=self._normalizer.state())
+        return {name: store_space(getattr(self, name), name, arrays) for name in _SPACES}, arrays
+
+    @classmethod
+    def from_parts(cls, header: dict[str, Any], arrays: Arrays, settings: Settings, threads: int) -> Self:
+        """Rebuild the model that `parts` described."""
+        observation_space, action_space = (stored_space(header[name], name, arrays) for name in _SPACES)
+        model = cls(observation_space, action_space, settings, threads)
+        model.networks.restore(under_prefix(arrays, "networks"))
+        model._normalizer.restore(under_prefix(arrays, "normalizer"))
+        return model
+
+
+def _checked_field(rollout: Rollout, name: str, dtype: DTypeLike) -> np.ndarray:
+    """Return a (T, N) field of the rollout as a contiguous array, after checking its shape and that it is finite."""
+    return finite_array(getattr(rollout, name), name, dtype, shapes=[rollout.batch_shape], copy=False)
+
+
+def _explained_variance(returns: np.ndarray, errors: np.ndarray) -> float:
+    """Return the fraction of the variance of the returns that the critic predicts, or NaN if they do not vary."""
+    variance = float(returns.var(dtype=np.float64))
+    return 1 - float(errors.var(dtype=np.float64)) / variance if variance else math.nan
