@@ -1,4 +1,4 @@
-"""Actions as people pass them, and the arrays that a step hands back."""
+"""Tests the forms of actions that `step` accepts and refuses, and the arrays that it returns."""
 
 import numpy as np
 import pytest
@@ -34,6 +34,7 @@ DTYPES = [
 
 
 def unaligned(array):
+    """Return a copy of the array whose memory starts at an odd address."""
     moved = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype)
     moved[:] = array
     return moved

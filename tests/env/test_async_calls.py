@@ -1,4 +1,4 @@
-"""`reset_async` and `call_async`, beside `AsyncVectorEnv`'s."""
+"""Tests that `reset_async` and `call_async` behave like those of Gymnasium's `AsyncVectorEnv`."""
 
 import gymnasium
 import numpy as np

@@ -1,4 +1,4 @@
-"""Shapes, pixels and text frames."""
+"""Tests the shapes that tasks draw, the pixels that the rasteriser makes of them, and text frames."""
 
 import re
 import signal
@@ -32,7 +32,7 @@ def random_actions(envs, steps):
 
 
 def contains(shape, x, y):
-    """The shapes as docs/drawing.md defines them."""
+    """Return which points lie inside the shape, by the definitions in docs/drawing.md."""
     kind, centre_x, centre_y, angle, width, height = shape[:6]
     turned = (x - centre_x + 1j * (y - centre_y)) * np.exp(-1j * angle)
     u, v = turned.real, turned.imag
@@ -51,6 +51,7 @@ def contains(shape, x, y):
 
 
 def supersampled(shapes, size, samples=8):
+    """Return a reference image of the shapes, made by testing many points within each pixel."""
     height, width = size
     x = ((np.arange(width * samples) + 0.5) / samples - width / 2) * 2 / min(size)
     y = (height / 2 - (np.arange(height * samples) + 0.5) / samples) * 2 / min(size)
@@ -62,12 +63,15 @@ def supersampled(shapes, size, samples=8):
 
 
 def assert_shows(image, shapes):
-    """Exact away from edges. Along them a distance stands in for an area, which is close except at sharp corners."""
+    """Assert that the image matches the reference: exactly away from edges, and closely along them.
+
+    The rasteriser estimates a pixel's coverage from its distance to an edge, which is close except at sharp corners.
+    """
     expected = supersampled(shapes, image.shape[:2])
     error = abs(image - expected).max(axis=2)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(expected, ((1,), (1,), (0,)), "edge"), (3, 3), (0, 1))
     near_edge = np.ptp(around, axis=(3, 4)).max(axis=2) > 0.01
-    inner = np.s_[1:-1, 1:-1]  # an edge just outside the frame cannot be seen in `expected`
+    inner = np.s_[1:-1, 1:-1]  # Skip the border, since `expected` cannot show an edge just outside the frame.
     assert error[inner][~near_edge[inner]].max(initial=0) <= 1
     assert error[near_edge].sum() <= 0.02 * 255 * near_edge.sum()
     assert error.max() <= 0.35 * 255
@@ -85,7 +89,7 @@ def test_pixels_are_the_objects_supersampled(task, size):
 
 @pytest.fixture(scope="module")
 def draw_shape():
-    """Draws any one shape, through a task whose state is that shape."""
+    """Provide a function that draws any one shape, through a task whose state is that shape."""
     pytest.importorskip("numba")
     widestep.register(
         widestep.Task(
@@ -179,7 +183,7 @@ def test_env_ids_pick_envs_in_any_order_and_drawing_moves_none():
 
 
 def pixels_of(colour, image):
-    """Rows and columns."""
+    """Return the rows and columns of the pixels that have this colour."""
     return np.nonzero((image == colour).all(axis=2))
 
 
@@ -246,14 +250,15 @@ def test_render_without_a_mode_warns():
 
 
 def as_a_terminal_shows(text):
+    """Decode a text frame back into an image."""
     rows = []
     for line in text.split("\n"):
         assert line.endswith("\x1b[0m")
         cells = []
         for codes, glyphs in re.findall("\x1b\\[38;2;([0-9;]+)m([^\x1b]+)", line):
             numbers = list(map(int, codes.split(";")))
-            ink, paper = numbers[:3], numbers[5:]
-            halves = {" ": (paper, paper), "█": (ink, ink), "▀": (ink, paper), "▄": (paper, ink)}
+            fore, back = numbers[:3], numbers[5:]
+            halves = {" ": (back, back), "█": (fore, fore), "▀": (fore, back), "▄": (back, fore)}
             cells += [halves[glyph] for glyph in glyphs]
         rows += zip(*cells, strict=True)
     return np.array(rows, np.uint8)
@@ -356,7 +361,7 @@ def test_simulate_records_what_a_loop_of_steps_shows(task, exact, stride):
     actions, size = random_actions(envs, 29), (21, 34)
     keywords = {"stride": stride, "record": ("objects", "images"), "size": size}
     result = envs.simulate(actions, **keywords)
-    result.objects[...], result.images[...] = 9, 9  # the padding must be written, not merely found
+    result.objects[...], result.images[...] = 9, 9  # This shows that the call itself writes the zeros.
     envs.simulate(actions, out=result, **keywords)
 
     running, valid, objects, images = np.ones(19, bool), [], [], []
@@ -376,7 +381,7 @@ import os, signal, threading, numpy as np, widestep
 envs = widestep.make_vec("MountainCar-v0", 400, num_threads={threads})
 envs.reset(seed=0)
 before = envs.render_batch(env_ids=[0])
-out = np.zeros((400, 1000, 1000, 3), np.uint8)  # only the pages that are painted take memory
+out = np.zeros((400, 1000, 1000, 3), np.uint8)  # Only the pages that get painted take memory.
 
 def interrupt_once_under_way():
     while not out[0, 0, 0, 0]:

@@ -1,4 +1,4 @@
-"""Time limits, autoreset, partial resets, set_state and episode statistics."""
+"""Tests time limits, autoreset, partial resets, `set_state` and episode statistics."""
 
 import time
 
@@ -20,6 +20,7 @@ def cartpoles(num_envs=1, **keywords):
 
 
 def alternating(steps, num_envs=1):
+    """Return (steps, num_envs) CartPole actions that push left and right in turn."""
     return np.repeat(np.arange(steps)[:, None] % 2, num_envs, 1)
 
 
@@ -43,7 +44,7 @@ def test_both_ends_at_once(mode):
     assert [flag[0] for flag in envs.step([0])[2:4]] == [True, True]
 
 
-def test_the_filler_step_starts_the_next_episode():
+def test_the_autoreset_step_starts_the_next_episode():
     envs = cartpoles()
     envs.set_state(FALLING)
     envs.step([0])
@@ -200,10 +201,10 @@ def test_statistics_of_short_episodes(mode):
 def test_statistics_match_a_plain_count(task, mode, exact):
     envs = widestep.make_vec(task, 70, exact=exact, autoreset_mode=mode, max_episode_steps=17, episode_stats=True)
     envs.reset(seed=0)
-    returns, lengths, filler = np.zeros(70), np.zeros(70, np.int64), np.zeros(70, bool)
+    returns, lengths, resetting = np.zeros(70), np.zeros(70, np.int64), np.zeros(70, bool)
     for index, actions in enumerate(random_actions(envs, 120)):
         _, rewards, terminated, truncated, info = envs.step(actions)
-        returns, lengths, ended = returns + rewards, lengths + ~filler, terminated | truncated
+        returns, lengths, ended = returns + rewards, lengths + ~resetting, terminated | truncated
         assert ("episode" in info) == ended.any()
         if ended.any():
             found = [info["episode"]["r"], info["episode"]["l"], info["_episode"]]
@@ -211,7 +212,7 @@ def test_statistics_match_a_plain_count(task, mode, exact):
         restarted = (ended & (mode == "Disabled")) | ((np.arange(70) + index) % 41 == 0)
         envs.reset(options={"reset_mask": restarted})
         returns[ended | restarted], lengths[ended | restarted] = 0, 0
-        filler = ended & ~restarted & (mode == "NextStep")
+        resetting = ended & ~restarted & (mode == "NextStep")
 
 
 def test_statistics_have_the_layout_of_gymnasiums_wrapper():

@@ -1,4 +1,4 @@
-"""Registration, attributes and Gymnasium's vector wrappers, against SyncVectorEnv."""
+"""Tests registration, attributes and Gymnasium's vector wrappers against `SyncVectorEnv`."""
 
 import gymnasium
 import numpy as np
@@ -35,7 +35,7 @@ WRAPPERS = {
     "ArrayConversion": {"env_xp": np, "target_xp": np},
 }
 CONVERTERS = ("NumpyToTorch", "ArrayConversion")
-ELSEWHERE = {"RecordVideo", "HumanRendering"}  # in test_drawing.py
+ELSEWHERE = {"RecordVideo", "HumanRendering"}  # test_drawing.py covers these.
 FOR_OTHER_ENVS = {"FilterObservation", "GrayscaleObservation", "ResizeObservation", "JaxToNumpy", "JaxToTorch"}
 
 
@@ -44,6 +44,7 @@ def test_every_wrapper_is_accounted_for():
 
 
 def wrapped_run(envs, name):
+    """Run the envs under the named Gymnasium wrapper, and return the wrapped envs and all their outputs."""
     envs = getattr(wrappers, name)(envs, **WRAPPERS[name])
     outputs = [envs.reset(seed=3)[0]]
     convert = pytest.importorskip("torch").as_tensor if name == "NumpyToTorch" else np.asarray
@@ -60,7 +61,7 @@ def wrapped_run(envs, name):
 
 
 def modes_of(name):
-    """Those in which the wrapper works on SyncVectorEnv."""
+    """Return the autoreset modes in which the wrapper works on `SyncVectorEnv`."""
     if name == "NormalizeObservation":
         return ["NextStep"]
     if "Observation" in name or name in CONVERTERS:
@@ -114,6 +115,7 @@ def test_what_trainers_look_for(mode):
 
 
 def both(task="CartPole-v1"):
+    """Return our exact-mode envs and Gymnasium's, after the same seed and the same three steps."""
     pair = widestep.make_vec(task, 3, exact=True), sync_envs(task, 3)
     for envs in pair:
         envs.reset(seed=5)

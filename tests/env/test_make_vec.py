@@ -1,4 +1,4 @@
-"""Making envs, and what importing the package does to a process."""
+"""Tests the arguments of `make_vec`, and that importing the package has no side effects on the process."""
 
 import os
 
@@ -64,7 +64,7 @@ def test_importing_loads_no_optional_package_and_no_backend():
 def test_the_floating_point_environment_is_left_alone():
     code = """
         import sys
-        def probe(tiny=sys.float_info.min, one=1.0):  # subnormals, in and out, and the direction of rounding
+        def probe(tiny=sys.float_info.min, one=1.0):  # This detects flushed subnormals and the rounding mode.
             return tiny / 4 * 4 == tiny, one + 2**-53, -one - 2**-53, one - 2**-54
         before = probe()
         import widestep

@@ -1,3 +1,5 @@
+"""Tests `simulate` against a plain loop of `step`."""
+
 import pickle
 import tracemalloc
 
@@ -30,7 +32,7 @@ def random_actions(envs, steps, seed=0):
 
 
 def loop_of_steps(envs, actions, stride=1):
-    """What `simulate` must give, from next-step envs, which this moves."""
+    """Return the fields that `simulate` must give, by stepping these envs, which must be in next-step mode."""
     count = envs.num_envs
     returns, lengths, status = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, np.uint8)
     final_state, frames = envs.get_state(), []
@@ -54,6 +56,7 @@ def assert_same_bits(result, expected, fields=FIELDS):
 
 
 def check_against_loop(envs, actions, stride=1):
+    """Assert that `simulate` equals a loop of `step`, with and without recording, and return the recorded result."""
     recorded, bare = envs.simulate(actions, stride=stride, record=RECORD), envs.simulate(actions)
     expected = loop_of_steps(envs, actions, stride)
     assert_same_bits(recorded, expected)
@@ -68,7 +71,7 @@ def test_equals_a_loop_of_step(task, engine, count, threads, limit):
     envs = started(task, count, num_threads=threads, max_episode_steps=limit, **engine)
     for action in random_actions(envs, 3, seed=9):
         envs.step(action)
-    envs.set_state(envs.get_state())  # the loop knows of no episode that has ended already
+    envs.set_state(envs.get_state())  # Cancel pending autoresets, which the reference loop does not handle.
     check_against_loop(envs, random_actions(envs, 150))
 
 
@@ -206,7 +209,7 @@ def test_out_is_refilled_without_allocating():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < out.status.nbytes  # the smallest of the arrays
+    assert peak < out.status.nbytes  # Not even the smallest array was allocated again.
     assert result is out
     assert all(getattr(out, name) is array for name, array in arrays.items())
     assert_same_bits(out, loop_of_steps(envs, actions))

@@ -1,4 +1,4 @@
-"""`gymnasium.make` of our tasks."""
+"""Tests the single env that `gymnasium.make` builds for our tasks."""
 
 import copy
 import pickle
@@ -17,6 +17,7 @@ def make(task, **keywords):
 
 
 def episodes(env, steps=260):
+    """Return the results of every reset and step of a seeded run with random actions."""
     env.action_space.seed(0)
     seen = [env.reset(seed=5)]
     for _ in range(steps):

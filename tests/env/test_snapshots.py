@@ -1,4 +1,4 @@
-"""Snapshots, pickles and copies, taken in mid-episode."""
+"""Tests snapshots, pickles and copies of envs that are taken in mid-episode."""
 
 import copy
 import json
@@ -15,9 +15,10 @@ import widestep
 
 
 def midway(task="CartPole-v1", num_envs=9, **keywords):
+    """Return envs that are at different points of their episodes."""
     envs = widestep.make_vec(task, num_envs, **{"max_episode_steps": 13, **keywords})
     envs.reset(seed=[3, None, *range(num_envs - 2)])
-    play(envs, random_actions(envs, 13))  # in next-step mode, an autoreset is now pending
+    play(envs, random_actions(envs, 13))  # In next-step mode, an autoreset is now pending.
     envs.reset(options={"reset_mask": np.arange(num_envs) % 2 == 0})
     return envs
 
@@ -82,6 +83,7 @@ def test_another_process_and_backend(tmp_path):
 
 
 def altered(snapshot, path, **changes):
+    """Save the snapshot with some of its arrays replaced, and return the path."""
     snapshot.save(path)
     with np.load(path) as stored:
         np.savez(path, **{**stored, **changes})
@@ -146,7 +148,8 @@ def test_format_1_still_loads(name):
     for envs in (restored, pickle.loads((FIXTURES / f"envs-{name}-v1.pickle").read_bytes())):
         steps = play(envs, patterned_actions(envs, 45))[0][::11]
         expected = json.loads((FIXTURES / f"envs-{name}-v1.json").read_text())
-        np.testing.assert_allclose(steps, expected, rtol=1e-6 if name == "exact" else 0)  # exact mode follows libm
+        # Exact mode calls the C maths library, whose last bits differ between systems.
+        np.testing.assert_allclose(steps, expected, rtol=1e-6 if name == "exact" else 0)
 
 
 @pytest.mark.parametrize("exact", [False, True])

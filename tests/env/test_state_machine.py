@@ -1,4 +1,4 @@
-"""Random sequences of public calls, bad ones among them, against a plain model built on Gymnasium's single envs."""
+"""Tests random sequences of valid and invalid calls against a plain model built on Gymnasium's single envs."""
 
 import copy
 import pickle
@@ -23,6 +23,8 @@ JUNK = st.sampled_from(
 
 
 class Model:
+    """A reference vector env that keeps a list of Gymnasium's CartPoles."""
+
     def __init__(self, mode, limit):
         self.mode, self.limit = mode, limit
         self.envs = [gymnasium.make("CartPole-v1").unwrapped for _ in range(N)]
@@ -38,7 +40,7 @@ class Model:
             self.restart(index, seeds[index])
 
     def step(self, actions):
-        """Each env's reward, terminated, truncated, and the return and length of an episode that ends."""
+        """Return each env's reward and flags, and the return and length of its episode if that has just ended."""
         return [self.step_one(index, action) for index, action in enumerate(actions)]
 
     def step_one(self, index, action):
@@ -65,6 +67,8 @@ def when_idle(function):
 
 
 class Calls(RuleBasedStateMachine):
+    """A Hypothesis state machine that makes each call on both our envs and the model, and compares them."""
+
     @initialize(
         mode=st.sampled_from(["NextStep", "SameStep", "Disabled"]),
         limit=st.integers(1, 6),

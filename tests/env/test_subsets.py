@@ -1,4 +1,4 @@
-"""`step(actions, env_ids=...)`."""
+"""Tests stepping a subset of the envs with `step(actions, env_ids=...)`."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ import widestep
 
 
 def assert_rows(info, whole, ids):
+    """Assert that `info` holds the rows `ids` of the whole batch's info, apart from wall-clock times."""
     for key, value in whole.items():
         if isinstance(value, dict):
             assert_rows(info.get(key, {}), value, ids)

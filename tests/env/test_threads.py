@@ -1,4 +1,4 @@
-"""The pool, Python threads, forks and step_async."""
+"""Tests the thread pool, use from Python threads, forks and `step_async`."""
 
 import multiprocessing
 import os
@@ -21,7 +21,7 @@ needs_a_pool = pytest.mark.skipif(choose_threads() < 2 or sys.platform != "linux
 
 BUSY_ENVS = """
     import os, time
-    others = set(os.listdir("/proc/self/task"))  # an emulator has threads of its own
+    others = set(os.listdir("/proc/self/task"))  # An emulator has threads of its own.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import numpy as np, widestep
     workers = lambda: set(os.listdir("/proc/self/task")) - others
@@ -41,7 +41,7 @@ def started(task="Acrobot-v1", num_envs=9000, **keywords):
 
 @pytest.fixture
 def slow_envs():
-    """One step takes a tenth of a second or more."""
+    """Provide envs and actions for which one step takes a tenth of a second or more."""
     envs = widestep.make_vec("Acrobot-v1", 300_000, num_threads=1, backend="baseline")
     envs.reset(seed=0)
     envs.set_state([1e6, 1e6, 1e3, 1e3])
@@ -186,7 +186,7 @@ def test_a_step_that_times_out_can_be_waited_for_again(slow_envs):
 def test_the_step_needs_no_gil(slow_envs):
     envs, actions = slow_envs
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # so this thread keeps the GIL while it polls
+    sys.setswitchinterval(1000)  # This thread now keeps the GIL while it polls.
     try:
         envs.step_async(actions)
         deadline = time.monotonic() + 120

@@ -1,1 +1,1 @@
-"""A batch of envs, and the Gymnasium faces over it."""
+"""A batch of envs, and the Gymnasium interfaces to it: a vector env and a single env."""

@@ -1,38 +1,44 @@
-"""Brings actions into a form that the kernels read, and words their complaints."""
+"""Converts actions to a form that the kernels can read, and builds the errors for a step that is refused."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import first_entry, real_array
 from widestep._base.memory import require_memory
 from widestep._tasks.fields import action_bounds
 from widestep._tasks.registry import RegisteredTask
 
-_READ_AS_THEY_LIE = frozenset(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))
-_MAX_LISTED = 3  # choices that a message names one by one
+# The kernels read a contiguous array of one of these dtypes in place.
+_KERNEL_DTYPES = frozenset(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))
+# An error message lists the valid actions one by one if there are at most this many.
+_MAX_LISTED_CHOICES = 3
 
 
-def _readable(array: np.ndarray) -> np.ndarray:
-    if array.dtype.char == "g" and array.itemsize == 8:  # Windows' and Apple's long double is float64 in all but name
+def _as_kernel_array(array: np.ndarray) -> np.ndarray:
+    """Return the array if the kernels can read it in place, and otherwise a contiguous copy in one of their dtypes."""
+    if array.dtype.char == "g" and array.itemsize == 8:
+        # On Windows and Apple silicon, a long double is a float64 under another name.
         array = array.view(np.dtype(np.float64).newbyteorder(array.dtype.byteorder))
-    if array.dtype in _READ_AS_THEY_LIE and array.flags.c_contiguous and array.flags.aligned:
+    if array.dtype in _KERNEL_DTYPES and array.flags.c_contiguous and array.flags.aligned:
         return array
     dtype = array.dtype.newbyteorder("=")
-    if dtype not in _READ_AS_THEY_LIE:
+    if dtype not in _KERNEL_DTYPES:
         dtype = np.dtype(np.int64 if np.can_cast(dtype, np.int64) else np.float64)
     require_memory(array.size * dtype.itemsize, "a contiguous copy of actions")
     with np.errstate(over="ignore"):
         return np.array(array, dtype, order="C")
 
 
-def checked_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
+def checked_env_ids(env_ids: object, num_envs: int) -> NDArray[np.int64]:
+    """Return the ids as a new array, or raise if one is not the index of an env. None stands for all the envs."""
     if env_ids is None:
         return np.arange(num_envs, dtype=np.int64)
-    if isinstance(env_ids, range):  # a longer one is sure to hold a bad id by then
+    if isinstance(env_ids, range):
+        # Avoid building a huge array: any range has an invalid id among its first num_envs + 1.
         env_ids = env_ids[: num_envs + 1]
     ids = real_array(env_ids, "env_ids")
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
@@ -43,35 +49,46 @@ def checked_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
 
 
 class ActionRules:
-    """The engine calls this only off its fast path."""
+    """The Python side of the engine's action handling, which converts unusual input and builds exceptions.
+
+    The engine calls these members by name, and only when it cannot use its input as given or must raise an error. The
+    values of actions are checked by the kernels, not here.
+    """
 
     def __init__(self, task: RegisteredTask, space: Space) -> None:
-        self._task = task  # which also keeps its compiled table alive
+        self._task = task  # This reference also keeps the task's compiled functions alive for the engine.
         self._shape, self._bounds = tuple(space.shape or ()), action_bounds(space)
         self._size = math.prod(self._shape)
-        self.whole = np.dtype(space.dtype).kind != "f"
+        self.whole = np.dtype(space.dtype).kind != "f"  # If True, actions must be whole numbers.
         self.failure, self.env_ids = task.failure, checked_env_ids
 
-    def _fits(self, shape: tuple[int, ...], num_envs: int) -> bool:
+    def _is_batch_shape(self, shape: tuple[int, ...], num_envs: int) -> bool:
+        """Return True if the shape holds one action for each env: in the space's shape, flattened, or as a scalar."""
         return shape in ((num_envs, *self._shape), (num_envs, self._size)) or (self._size, *shape) == (1, num_envs)
 
-    def step_actions(self, actions: Any, num_envs: int, by_ids: bool = False) -> np.ndarray:
+    def step_actions(self, actions: ArrayLike, num_envs: int, by_ids: bool = False) -> np.ndarray:
+        """Return one step's actions as a (num_envs, action size) array for the kernels.
+
+        `by_ids` says that `num_envs` counts the `env_ids` of a partial step, which changes only the error message.
+        """
         array = real_array(actions, "actions")
-        if not self._fits(array.shape, num_envs):
+        if not self._is_batch_shape(array.shape, num_envs):
             each = "one action" if self._size == 1 else f"{self._size} numbers"
             counted = "env_ids" if by_ids else "envs"
             detail = f", and each takes {each}" if array.shape[:1] == (num_envs,) else ""
             raise ValueError(f"actions has shape {array.shape}, but there are {num_envs} {counted}{detail}")
-        return _readable(array).reshape(num_envs, self._size)
+        return _as_kernel_array(array).reshape(num_envs, self._size)
 
-    def sequences(self, actions: Any, num_envs: int) -> np.ndarray:
+    def sequences(self, actions: ArrayLike, num_envs: int) -> np.ndarray:
+        """Return the (T, num_envs, ...) action sequences of `simulate` as an array for the kernels."""
         array = real_array(actions, "actions")
-        if not self._fits(array.shape[1:], num_envs):
+        if not self._is_batch_shape(array.shape[1:], num_envs):
             expected = f"({', '.join(map(str, ('T', num_envs, *self._shape)))})"
             raise ValueError(f"actions has shape {array.shape}, but {num_envs} envs of {self._task.id} need {expected}")
-        return _readable(array)
+        return _as_kernel_array(array)
 
     def bad_action(self, actions: np.ndarray, env: int) -> Exception:
+        """Return the error for `actions[env]`, which the kernels have found to be invalid."""
         action, place = actions[env].reshape(self._shape).squeeze(), f"actions[{env}]"
         if not self.whole:
             return ValueError(f"{place} is {action!s}, but {self._task.id} takes finite numbers")
@@ -80,16 +97,18 @@ class ActionRules:
         if self._size > 1:
             place = f"actions[{', '.join(map(str, (env, *np.unravel_index(component, self._shape))))}]"
         low, high = map(int, self._bounds[:, component])
-        if high - low < _MAX_LISTED:
+        if high - low < _MAX_LISTED_CHOICES:
             expected = " or ".join(filter(None, (", ".join(map(str, range(low, high))), str(high))))
         else:
             expected = f"whole numbers from {low} to {high}"
         return ValueError(f"{place} is {action.reshape(-1)[component]!s}, but {self._task.id} takes {expected}")
 
     def reset_needed(self) -> Exception:
+        """Return the error for using envs before their first reset, or after a call that failed partway."""
         return ResetNeeded("these envs need a reset first")
 
     def episode_over(self, env: int) -> Exception:
+        """Return the error for stepping an env whose episode has ended while autoreset is disabled."""
         return ResetNeeded(
             f"env {env} has ended its episode, and autoreset is disabled: "
             "reset it, for example with options={'reset_mask': ...}"

@@ -1,72 +1,117 @@
-"""Turns the engine's records into Gymnasium's dicts: of observations, and of info with a `_key` mask for each key."""
+"""Turns the engine's outputs into the observation and info dicts of Gymnasium's vector API.
 
-from typing import Any
+The engine writes dict observations and info as structured arrays, with one record for each env. Gymnasium expects a
+dict of arrays. In its info, each `key` comes with a bool array `_key` that says which envs have that entry.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widestep._base.trees import map_tree
 from widestep._tasks.fields import Fields, unpacked
 
-StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+# Observations are an array, or nested dicts or tuples of arrays. The task decides which, so a union would only force
+# every caller to narrow it.
+Observations: TypeAlias = Any
+Info = dict[str, Any]
+# A step returns observations, rewards, terminated, truncated and info.
+StepResult = tuple[Observations, np.ndarray, np.ndarray, np.ndarray, Info]
 
 
 class Reporter:
+    """An object that builds the results of `reset` and `step` for tasks with dict observations, info or action masks.
+
+    For any other task `is_needed` is False, and the engine returns a step's arrays without calling Python.
+    """
+
     def __init__(self, fields: Fields) -> None:
         names = fields.info.dtype.names or () if fields.info else ()
         self._names = [(name, f"_{name}", name in fields.start_info) for name in names]
         self.is_needed = bool(fields.action_masks or fields.info or fields.observations.dtype.names)
 
-    def reset(self, observations: np.ndarray, masks: Any, records: Any, chosen: Any = None) -> tuple[Any, dict]:
-        """Observations and info after a reset of the `chosen` envs, or of all. Every env has its action mask."""
+    def reset(
+        self,
+        observations: np.ndarray,
+        action_masks: np.ndarray | None,
+        records: np.ndarray | None,
+        reset_mask: NDArray[np.bool_] | None = None,
+    ) -> tuple[Observations, Info]:
+        """Return the observations and info after a reset of the envs in `reset_mask`, or of all if it is None.
+
+        Only the envs that were reset have the task's info entries, but every env has its action mask.
+        """
         if not self.is_needed:
             return observations, {}
-        everyone = np.ones(len(observations), np.bool_)
-        info = self._entries(records, ~everyone, everyone if chosen is None else chosen)
-        return unpacked(observations), info | _mask_entry(masks, everyone)
+        all_envs = np.ones(len(observations), np.bool_)
+        info = self._info_entries(records, ~all_envs, all_envs if reset_mask is None else reset_mask)
+        return unpacked(observations), info | _action_mask_entries(action_masks, all_envs)
 
     def step(
-        self, result: StepResult, steps: np.ndarray, masks: Any, records: Any, final_masks: Any, final_records: Any
+        self,
+        result: StepResult,
+        steps: np.ndarray,
+        action_masks: np.ndarray | None,
+        records: np.ndarray | None,
+        final_action_masks: np.ndarray | None,
+        final_records: np.ndarray | None,
     ) -> StepResult:
-        """The engine calls this with a step's result, whose info has only what every task's has."""
+        """Return a step's result with its observations unpacked, and the task's entries added to its info.
+
+        The engine calls this on every step. `steps` holds each env's step count, which is 0 if it has just been reset.
+        The last two arguments describe the episodes that ended in same-step mode.
+        """
         observations, rewards, terminated, truncated, info = result
-        everyone = np.empty(len(steps), np.bool_)
-        everyone.fill(True)  # `np.ones` takes as long as a small step
-        info |= self._entries(records, steps.astype(np.bool_), everyone) | _mask_entry(masks, everyone)
+        all_envs = np.empty(len(steps), np.bool_)
+        all_envs.fill(True)  # `np.ones` would take as long as a whole step of a small batch.
+        info |= self._info_entries(records, steps.astype(np.bool_), all_envs)
+        info |= _action_mask_entries(action_masks, all_envs)
         if "final_obs" in info:
             ended = info["_final_info"]
             info["final_obs"] = unpacked(info["final_obs"])
-            info["final_info"] = self._entries(final_records, ended, ended) | _mask_entry(final_masks, ended.copy())
+            final_info = self._info_entries(final_records, ended, ended)
+            info["final_info"] = final_info | _action_mask_entries(final_action_masks, ended.copy())
         return unpacked(observations), rewards, terminated, truncated, info
 
-    def _entries(self, records: Any, stepped: np.ndarray, reporting: np.ndarray) -> dict[str, Any]:
-        """Envs that are `reporting` have the entries of a start, and those that have `stepped` have all."""
+    def _info_entries(
+        self, records: np.ndarray | None, stepped: NDArray[np.bool_], reporting: NDArray[np.bool_]
+    ) -> Info:
+        """Return the task's info entries and their masks, leaving out any entry that no env has.
+
+        The envs in `reporting` have the entries that the task defines at the start of an episode. Those in `stepped`
+        have the other entries too.
+        """
         if records is None:
             return {}
-        any_stepped, reporters = np.count_nonzero(stepped), np.count_nonzero(reporting)
-        if reporters < len(records):  # the task itself has zeroed what a start lacks
+        num_stepped, num_reporting = np.count_nonzero(stepped), np.count_nonzero(reporting)
+        if num_reporting < len(records):
+            # Zero the envs that report nothing. The task has already zeroed the step-only entries of a new episode.
             records = np.where(reporting, records, np.zeros((), records.dtype))
         entries = {}
         for name, mask_name, at_start in self._names:
-            if reporters if at_start else any_stepped:
+            if num_reporting if at_start else num_stepped:
                 entries[name], entries[mask_name] = records[name].copy(), (reporting if at_start else stepped).copy()
         return entries
 
 
-def _mask_entry(masks: Any, having: np.ndarray) -> dict[str, Any]:
-    return {} if masks is None else {"action_mask": masks, "_action_mask": having}
+def _action_mask_entries(action_masks: np.ndarray | None, has_mask: NDArray[np.bool_]) -> Info:
+    """Return the info entries for the action masks, or none if the task has no masks."""
+    return {} if action_masks is None else {"action_mask": action_masks, "_action_mask": has_mask}
 
 
-def observation_of_env(observations: Any, env: int) -> Any:
+def observation_of_env(observations: Observations, env: int) -> Observations:
+    """Return a copy of one env's row of a batch of observations."""
     return map_tree(lambda rows: rows[env].copy(), observations)
 
 
-def info_of_env(info: dict[str, Any], env: int) -> dict[str, Any]:
-    """The entries of a batch's info that one env has, as a `gymnasium.Env` would give them."""
-    own = {
+def info_of_env(info: Info, env: int) -> Info:
+    """Return the entries of a batch's info that one env has, as a `gymnasium.Env` would give them."""
+    entries = {
         key: observation_of_env(values, env)
         for key, values in info.items()
         if f"_{key}" in info and info[f"_{key}"][env]
     }
-    if "action_mask" in own:  # as `action_space.sample(mask)` wants it
-        own["action_mask"] = own["action_mask"].astype(np.int8)
-    return own
+    if "action_mask" in entries:  # Gymnasium's `action_space.sample(mask)` accepts only int8.
+        entries["action_mask"] = entries["action_mask"].astype(np.int8)
+    return entries

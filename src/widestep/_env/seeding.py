@@ -1,4 +1,9 @@
-"""From the seeds that users give to each env's random streams."""
+"""Turns the seeds that users give into the random streams of the envs.
+
+Each env draws from Philox, a counter-based generator. Its stream is named by four uint32 words: the low and high halves
+of the key, the env's index, and its episode number. In exact mode an env also has the state of a NumPy PCG64 generator,
+seeded as Gymnasium seeds it. docs/reproducibility.md describes what this guarantees.
+"""
 
 import hashlib
 import secrets
@@ -6,21 +11,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widestep._base.inputs import whole_number
 
+# `SeedLike` is what a user may pass to `reset`, and `Seeds` is the same after `checked_seeds`.
+SeedLike = int | np.integer | Sequence[int | None] | np.ndarray | None
 Seeds = int | list[int | None] | None
 
-_INDEX, _EPISODE = 2, 3  # a stream is (key low, key high, index, episode)
-_HASHED = 1 << 63
+_INDEX, _EPISODE = 2, 3  # These are positions among the four words of a stream.
+_HASHED_BIT = 1 << 63
 _LOW_64 = (1 << 64) - 1
 
 
-def checked_seed(seed: Any, name: str = "seed") -> int | None:
+def checked_seed(seed: object, name: str = "seed") -> int | None:
+    """Return the seed as a Python int or None, or raise if it is not a non-negative integer."""
     return None if seed is None else whole_number(seed, name, 0)
 
 
-def checked_seeds(seed: Any, num_envs: int) -> Seeds:
+def checked_seeds(seed: object, num_envs: int) -> Seeds:
+    """Return one checked seed for the whole batch, or a list with a checked seed for each env."""
     if not (isinstance(seed, list | tuple | range) or (isinstance(seed, np.ndarray) and seed.ndim)):
         return checked_seed(seed)
     if len(seed) != num_envs:
@@ -29,23 +39,32 @@ def checked_seeds(seed: Any, num_envs: int) -> Seeds:
 
 
 def fresh_seed() -> int:
+    """Return a seed from the operating system's entropy."""
     return secrets.randbits(62)
 
 
 def philox_key(seed: int | None) -> int:
-    """A seed is its own key, so different seeds share no stream. Only one of 2**63 or more is hashed."""
+    """Return the 64-bit Philox key for a seed, or a random key for None.
+
+    A seed below 2**63 is its own key, so different seeds share no stream. A larger one is hashed, and its key has the
+    top bit set.
+    """
     if seed is None:
         return fresh_seed()
-    if seed < _HASHED:
+    if seed < _HASHED_BIT:
         return seed
     digest = hashlib.blake2b(seed.to_bytes((seed.bit_length() + 7) // 8, "little"), digest_size=8).digest()
-    return int.from_bytes(digest, "little") | _HASHED
+    return int.from_bytes(digest, "little") | _HASHED_BIT
 
 
 def seed_envs(
     arrays: Mapping[str, np.ndarray], seed: int | Sequence[int | None], mask: np.ndarray | None, first_index: int
 ) -> None:
-    """Restart the streams of the envs that have a seed and are in the mask."""
+    """Restart the random streams of the envs that are in the mask and have a seed. A mask of None selects all.
+
+    With one seed, the envs share a key and differ in their index, which starts at `first_index`. With a list, each env
+    has its own key and the index 0, so equal seeds give equal streams. `arrays` are the batch's per-env arrays.
+    """
     seeds: Sequence[int]
     streams, generators = arrays["streams"], arrays.get("generators")
     envs: Any = slice(None) if mask is None else np.flatnonzero(mask)
@@ -58,20 +77,22 @@ def seed_envs(
         envs, seeds = list(given), list(given.values())
         keys, indices = np.array([philox_key(one) for one in seeds], np.uint64), 0
 
-    if generators is not None:  # first, because it is slow enough to be interrupted
+    # Do the slow part first, so that Ctrl-C during it leaves every stream unchanged.
+    if generators is not None:
         generators[envs] = np.array([_pcg64_words(one) for one in seeds], np.uint64).reshape(-1, 4)
-    halves = streams.view(np.uint64)
-    halves[envs, 0] = keys
-    halves[envs, 1] = indices  # with the episode, in the high half, at 0
+    word_pairs = streams.view(np.uint64)
+    word_pairs[envs, 0] = keys
+    word_pairs[envs, 1] = indices  # This also zeroes the episode number, which is the high half of the same word.
 
 
 def _pcg64_words(seed: int) -> tuple[int, int, int, int]:
+    """Return the state and the increment of NumPy's `PCG64(seed)` as four 64-bit words, low halves first."""
     words = np.random.PCG64(seed).state["state"]
     return words["state"] & _LOW_64, words["state"] >> 64, words["inc"] & _LOW_64, words["inc"] >> 64
 
 
-def generator_copies(generators: np.ndarray) -> list[np.random.Generator]:
-    """NumPy generators that go on as exact mode's do."""
+def generator_copies(generators: NDArray[np.uint64]) -> list[np.random.Generator]:
+    """Return a NumPy generator for each env of an exact-mode batch, as a copy of the env's own in its current state."""
     copies = []
     for low, high, increment_low, increment_high in generators.tolist():
         bits = np.random.PCG64(0)
@@ -80,14 +101,16 @@ def generator_copies(generators: np.ndarray) -> list[np.random.Generator]:
     return copies
 
 
-def last_episode_streams(streams: np.ndarray, restarted: np.ndarray) -> np.ndarray:
-    """A copy of the streams, in which those of the `restarted` envs are as they were in the episode before."""
+def last_episode_streams(streams: NDArray[np.uint32], restarted: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """Return a copy of the streams in which the `restarted` envs are set back to their previous episode."""
     earlier = streams.copy()
     earlier[:, _EPISODE] -= restarted
     return earlier
 
 
-def seeds_in_force(streams: np.ndarray) -> list[int]:
-    """Each env's seed as Gymnasium counts them, `seed + i`; or -1, its word for unknown, where it was hashed."""
+def current_seeds(streams: NDArray[np.uint32]) -> list[int]:
+    """Return each env's seed as Gymnasium reports it: `seed + i`, or -1 (unknown) if the seed was hashed."""
     keys, indices = streams.view(np.uint64)[:, 0], streams[:, _INDEX]
-    return [-1 if key & _HASHED else key + index for key, index in zip(keys.tolist(), indices.tolist(), strict=True)]
+    return [
+        -1 if key & _HASHED_BIT else key + index for key, index in zip(keys.tolist(), indices.tolist(), strict=True)
+    ]

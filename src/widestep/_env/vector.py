@@ -1,4 +1,4 @@
-"""The Gymnasium vector env: a thin face over a batch."""
+"""`make_vec` and the Gymnasium vector env that it returns, which locks a `Batch` and forwards each call to it."""
 
 import multiprocessing
 from collections.abc import Iterable, Mapping
@@ -9,29 +9,72 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import seconds
 from widestep._env import attributes, drawing, pickling
 from widestep._env.batch import Batch, batch_of, shared_space
-from widestep._env.reporting import StepResult
-from widestep._env.seeding import checked_seeds
+from widestep._env.reporting import Info, Observations, StepResult
+from widestep._env.seeding import SeedLike, checked_seeds
 from widestep._env.simulate import Simulation, simulate
 from widestep._env.snapshot import Snapshot, restore_snapshot, take_snapshot
 from widestep._tasks.params import values_in_force
 from widestep._tasks.registry import NAMESPACE
 
-_REBUILT = {  # the attributes that a pickle's other entries stand for
+# Unpickling rebuilds these attributes. Any others were added by the user, and are pickled as they are.
+_REBUILT_ATTRIBUTES = {
     *("num_envs", "metadata", "render_mode", "spec", "closed"),
     *("_batch", "_engine", "_np_random", "_np_random_seed"),
 }
 
 
 class StepTimeout(multiprocessing.TimeoutError, TimeoutError):
-    """Caught both as what `AsyncVectorEnv` raises and as the built-in."""
+    """The error that `step_wait` raises when it times out.
+
+    It can be caught as the built-in `TimeoutError`, or as the `multiprocessing.TimeoutError` of `AsyncVectorEnv`.
+    """
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
-    """`num_envs` copies of one task, stepped in one call. Make one with `make_vec`, which has the same arguments."""
+    """A Gymnasium vector env that steps many copies of one task in a single call of compiled code.
+
+    Create one with `make_vec`. The constructor takes the same arguments, which are described there.
+
+    Besides Gymnasium's `reset` and `step`, it can give each env its own physics (`set_params`), read and write the
+    physical state (`get_state`, `set_state`), go back in time (`snapshot`, `restore`), try out action sequences
+    (`simulate`) and draw all envs at once (`render_batch`). It can be pickled or deep-copied in mid-episode.
+
+    In the methods' descriptions, N is `num_envs`. A built-in task has float32 observations, and its rewards and states
+    are float32, or float64 in exact mode. A user's task has the dtypes that it declares, and may have dict
+    observations.
+
+    A call that refuses its arguments changes nothing. Besides the errors that each method lists, a call raises
+    Gymnasium's `ClosedEnvironmentError` after `close`, its `AlreadyPendingCallError` while an `_async` call has not
+    been waited for, and `RuntimeError` while another thread is using these envs.
+
+    Attributes:
+        num_envs: The number of envs.
+        single_observation_space: The observation space of one env. All four spaces widen when a change of parameters
+            needs it.
+        single_action_space: The action space of one env.
+        observation_space: The space of a batch of N observations.
+        action_space: The space of a batch of N actions.
+        render_mode: "rgb_array", "ansi" or None.
+        metadata: A dict with "autoreset_mode", "render_modes" and "render_fps".
+        spec: The `EnvSpec` from which `gymnasium.make_vec` can make such envs again.
+
+    Examples:
+        >>> import numpy as np
+        >>> import widestep
+        >>> envs = widestep.make_vec("CartPole-v1", 256)
+        >>> observations, info = envs.reset(seed=0)
+        >>> for _ in range(100):
+        ...     actions = np.where(observations[:, 2] > 0, 1, 0)  # Push toward the side that the pole leans to.
+        ...     observations, rewards, terminated, truncated, info = envs.step(actions)
+        >>> observations.shape, rewards.shape
+        ((256, 4), (256,))
+        >>> envs.close()
+    """
 
     observation_space = shared_space("observation_space")
     action_space = shared_space("action_space")
@@ -52,12 +95,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         episode_stats: bool = False,
         render_mode: str | None = None,
         params: Mapping[str, Any] | None = None,
-        _first_index: int = 0,  # of a shard within a larger batch
+        _first_index: int = 0,  # A shard of a larger batch passes the index of its first env.
         **shorthand: Any,
     ) -> None:
         if not isinstance(params, Mapping | None):
             raise TypeError(f"params must be a dict of parameters by name, not {params!r}")
-        shorthand.pop("disable_env_checker", None)  # gymnasium.make_vec passes it on
+        shorthand.pop("disable_env_checker", None)  # `gymnasium.make_vec` passes this on, but it is not a parameter.
         self._batch = batch = Batch(
             id,
             num_envs,
@@ -72,10 +115,10 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             first_index=_first_index,
         )
         self._engine, self.num_envs = batch.engine, batch.count
-        self.render_mode = drawing.checked_mode(batch.task, render_mode)
+        self.render_mode = drawing.checked_render_mode(batch.task, render_mode)
         self.metadata = {
             "autoreset_mode": batch.autoreset_mode,
-            "render_modes": list(drawing.MODES) if batch.task.draws else [],
+            "render_modes": list(drawing.RENDER_MODES) if batch.task.draws else [],
             "render_fps": batch.task.definition.fps,
         }
         spec = gymnasium.registry.get(f"{NAMESPACE}/{batch.task.id}")
@@ -84,17 +127,40 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     @property
     def backend(self) -> str:
-        """The instruction set in use: "avx512", "avx2" or "baseline"."""
+        """The instruction set that the kernels use: "avx512", "avx2" or "baseline"."""
         return self._batch.backend
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
+        """The `gymnasium.vector.AutoresetMode` that decides what happens to an env when its episode ends."""
         return self._batch.autoreset_mode
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start new episodes, in all envs or in those of `options["reset_mask"]`.
+    def reset(self, *, seed: SeedLike = None, options: dict[str, Any] | None = None) -> tuple[Observations, Info]:
+        """Start a new episode in every env, or in the envs that `options["reset_mask"]` selects.
 
-        `seed` is an int, or a list with an int or None for each env. Options hold for this call only.
+        Args:
+            seed: A non-negative integer gives each env its own random stream, which depends only on the seed and the
+                env's index. A list has an integer or None for each env. None continues the current streams, which on
+                the first reset come from the operating system's entropy. Only the envs that are reset are seeded.
+            options: A dict that holds for this call only. "reset_mask" is an (N,) bool array of the envs to reset.
+                The other keys are the task's reset options, such as CartPole's "low" and "high". An unknown key
+                causes a warning.
+
+        Returns:
+            A tuple `(observations, info)`. The observations are (N, obs_dim), and include the envs that were not reset.
+
+        Raises:
+            TypeError: If a seed is not an integer, `options` is not a dict, or the mask does not hold bools.
+            ValueError: If a seed is negative, a list or the mask does not have length N, or an option is invalid.
+            ResetNeeded: If the mask leaves out an env that has never been reset.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 3)
+            >>> first, info = envs.reset(seed=0)
+            >>> second, info = envs.reset(options={"reset_mask": [False, True, False]})
+            >>> (first == second).all(axis=1).tolist()
+            [True, False, True]
         """
         with self._batch.lock:
             seeds = checked_seeds(seed, self.num_envs)
@@ -103,57 +169,181 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 super().reset(seed=seeds)
             return result
 
-    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
-        """As in `AsyncVectorEnv`. The reset itself is done at once."""
+    def reset_async(self, seed: SeedLike = None, options: dict[str, Any] | None = None) -> None:
+        """Reset the envs at once, and keep the result for `reset_wait`.
+
+        This exists for programs written for `AsyncVectorEnv`. Any error of `reset` is raised here.
+
+        Args:
+            seed: The seed or seeds, as for `reset`.
+            options: The options, as for `reset`.
+        """
         self._engine.defer("reset", self.reset(seed=seed, options=options))
 
-    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
-        """The result of `reset_async`."""
+    def reset_wait(self, timeout: float | None = None) -> tuple[Observations, Info]:
+        """Return the result of `reset_async`.
+
+        Args:
+            timeout: A number of seconds, or None. It has no effect, since the reset has already finished.
+
+        Returns:
+            The tuple `(observations, info)` that `reset` returns.
+
+        Raises:
+            NoAsyncCallError: If no `reset_async` is pending.
+        """
         seconds(timeout)
         return self._engine.deferred_result("reset")
 
-    def step(self, actions: Any, env_ids: Any = None) -> StepResult:
-        """Step every env, and return (observations, rewards, terminated, truncated, info).
+    def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
+        """Advance every env by one step, or only the envs in `env_ids`.
 
-        `actions` is (N,) or (N, action_dim), in any numeric form. If one is bad, no env moves. With `env_ids`, only
-        those envs move, and the actions and the results have a row for each, in that order.
+        What happens to an env whose episode ends depends on `autoreset_mode`, which `make_vec` describes. All actions
+        are checked first, so if one is invalid, no env moves.
+
+        Args:
+            actions: An action for each env, with shape (N,) or (N, action_dim). It may be an array of any real dtype,
+                a list or a CPU tensor.
+            env_ids: The indices of the envs to step, without repeats, or None for all. The actions and all the results
+                then have a row for each index, in this order.
+
+        Returns:
+            A tuple `(observations, rewards, terminated, truncated, info)`. The observations are (N, obs_dim), the
+            rewards are (N,), and the two flags are (N,) bools. `info` is a dict of arrays with a row for each env,
+            where the bool array `info["_key"]` says which envs have `info["key"]`. If the envs were made with
+            `copy=False`, the next step overwrites these arrays.
+
+        Raises:
+            TypeError: If `actions` does not hold real numbers, or `env_ids` is not a list of integers.
+            ValueError: If `actions` has the wrong shape, a discrete action is not a valid choice, a continuous action
+                is not finite, or an index is repeated or out of range.
+            ResetNeeded: If the envs have not been reset, or an episode has ended while autoreset is disabled.
+            FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 3)
+            >>> observations, info = envs.reset(seed=0)
+            >>> observations, rewards, terminated, truncated, info = envs.step([0, 1, 1])
+            >>> rewards.tolist(), terminated.tolist()
+            ([1.0, 1.0, 1.0], [False, False, False])
+            >>> envs.step([1, 0], env_ids=[2, 0])[0].shape
+            (2, 4)
+            >>> envs.step([0, 5, 1])
+            Traceback (most recent call last):
+            ValueError: actions[1] is 5, but CartPole-v1 takes 0 or 1
         """
         return self._engine.step(actions, env_ids)
 
-    def step_async(self, actions: Any) -> None:
-        """Check and copy the actions, and start the step on another thread."""
+    def step_async(self, actions: ArrayLike) -> None:
+        """Start a step on another thread, and return at once. Call `step_wait` for the result.
+
+        The actions are checked and copied first, so the caller may reuse the array. Starting the thread takes tens of
+        microseconds, so this pays only for large batches.
+
+        Args:
+            actions: An action for each env, as for `step`.
+
+        Raises:
+            TypeError: If `actions` does not hold real numbers.
+            ValueError: If `actions` has the wrong shape, or an action is invalid.
+            ResetNeeded: If the envs have not been reset, or an episode has ended while autoreset is disabled.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 3)
+            >>> observations, info = envs.reset(seed=0)
+            >>> envs.step_async([0, 1, 1])
+            >>> observations, rewards, terminated, truncated, info = envs.step_wait()
+            >>> rewards.tolist()
+            [1.0, 1.0, 1.0]
+        """
         self._engine.step_async(actions)
 
     def step_wait(self, timeout: float | None = None) -> StepResult:
-        """The result of `step_async`. After a timeout the step is still pending, and can be waited for again."""
+        """Wait for the step that `step_async` started, and return its result.
+
+        Args:
+            timeout: The maximum number of seconds to wait, or None for no limit.
+
+        Returns:
+            The tuple `(observations, rewards, terminated, truncated, info)` that `step` returns.
+
+        Raises:
+            TimeoutError: If the step is still running after `timeout`. It stays pending, so you can wait again.
+            NoAsyncCallError: If no `step_async` is pending.
+            FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
+        """
         result = self._engine.step_wait(seconds(timeout))
         if result is None:
             raise StepTimeout(f"the step is still running after {timeout} seconds")
         return result
 
     def close(self, timeout: float | None = None, terminate: bool = False) -> None:  # type: ignore[override]
-        """Refuse all further calls. A pending step is abandoned after `timeout` seconds, or at once by `terminate`."""
+        """Close the envs, so that later calls raise `ClosedEnvironmentError`. Closing them again does nothing.
+
+        Args:
+            timeout: The seconds to wait for a pending `step_async` before abandoning it, or None for no limit.
+            terminate: If True, abandon a pending step at once.
+        """
         wait = 0.0 if terminate else seconds(timeout)
-        if hasattr(self, "_engine"):  # older Gymnasiums close from __del__, also when __init__ has failed
+        # Older versions of Gymnasium call this from `__del__`, even if `__init__` has failed.
+        if hasattr(self, "_engine"):
             self._engine.close(wait)
         self.closed = True
 
     def get_state(self) -> np.ndarray:
-        """A copy of the physical state, (N, state_dim), in the order of Gymnasium's `state`."""
+        """Return a copy of the physical state of every env.
+
+        It leaves out step counts, parameters and random streams. Use `snapshot` to keep those too.
+
+        Returns:
+            An (N, state_dim) array. Its columns are those of Gymnasium's `state`, or for a MuJoCo task `qpos` followed
+            by `qvel`. A user's task with named state fields gives an (N,) structured array.
+
+        Raises:
+            ResetNeeded: If the envs have not been reset.
+        """
         with self._batch.lock:
             return self._batch.get_state()
 
-    def set_state(self, state: Any, mask: Any = None) -> Any:
-        """Set the state of all envs or the masked ones, from (N, state_dim) or (state_dim,). Return observations.
+    def set_state(self, state: ArrayLike, mask: ArrayLike | None = None) -> Observations:
+        """Set the physical state of every env, or of the envs that `mask` selects.
 
-        It cancels a pending autoreset, and keeps step counts.
+        These envs keep their step counts. If one was waiting for an autoreset, that reset is cancelled.
+
+        Args:
+            state: The states, in the form that `get_state` returns, or one (state_dim,) state for all envs.
+            mask: An (N,) bool array of the envs to change, or None for all. The other rows of `state` are not used.
+
+        Returns:
+            The (N, obs_dim) observations of all envs.
+
+        Raises:
+            TypeError: If `state` does not hold real numbers, or `mask` does not hold bools.
+            ValueError: If `state` or `mask` has the wrong shape, or `state` is not finite.
+            ResetNeeded: If the envs have not been reset.
+            FloatingPointError: If the state is so extreme that a MuJoCo task's physics overflows.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("Pendulum-v1", 2)
+            >>> observations, info = envs.reset(seed=0)
+            >>> envs.set_state([0.0, 0.5]).tolist()  # (angle, speed) is observed as (cos, sin, speed).
+            [[1.0, 0.0, 0.5], [1.0, 0.0, 0.5]]
+            >>> envs.get_state().tolist()
+            [[0.0, 0.5], [0.0, 0.5]]
         """
         with self._batch.lock:
             return self._batch.set_state(state, mask)
 
     @property
     def params(self) -> Mapping[str, np.ndarray]:
-        """The physics parameters in force, as read-only (N,) copies by name."""
+        """The current physics parameters, as a read-only mapping from each name to a read-only (N,) array.
+
+        The arrays are copies, so they do not follow later changes. Numbers are float32, or float64 in exact mode. Use
+        `set_params` to change a parameter.
+        """
         batch = self._batch
         with batch.lock:
             if any(setting.sampler for setting in batch.settings.values()):
@@ -163,17 +353,68 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             )
 
     def set_params(self, /, **params: Any) -> None:
-        """Change physics parameters: numbers and (N,) arrays at once, samplers from each env's next reset."""
+        """Change physics parameters. `widestep info TASK` lists a task's parameters, with their valid ranges.
+
+        The observation and action spaces widen if the new values need it, and never shrink.
+
+        Args:
+            **params: The new value of each parameter to change. One value for all envs, or an (N,) array or list,
+                takes effect at once and replaces any sampler. A sampler (`Uniform`, `Normal` or `MultiUniform`) is
+                drawn from at every reset of each env, starting with the next.
+
+        Raises:
+            TypeError: If a name is not a parameter that can be changed, or a numeric parameter is not given numbers.
+            ValueError: If a value is outside the parameter's valid range, or an array does not have shape (N,).
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 3)
+            >>> envs.set_params(gravity=9.0, length=[0.25, 0.5, 1.0], force_mag=widestep.Uniform(5, 15))
+            >>> envs.params["length"].tolist()
+            [0.25, 0.5, 1.0]
+        """
         with self._batch.lock:
             self._batch.set_params(params)
 
     def snapshot(self) -> Snapshot:
-        """Everything that decides how the envs go on, random streams and parameters included."""
+        """Return a copy of everything that determines the envs' future, for `restore`.
+
+        It holds the physical state, step counts, pending autoresets, random streams, parameters, samplers and running
+        episode statistics.
+
+        Returns:
+            A snapshot, which can be restored any number of times, pickled, or written with its `save(path)` method for
+            `widestep.load`.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 3)
+            >>> observations, info = envs.reset(seed=0)
+            >>> snapshot = envs.snapshot()
+            >>> first = envs.step([0, 1, 1])[0]
+            >>> observations = envs.restore(snapshot)
+            >>> print((envs.step([0, 1, 1])[0] == first).all())
+            True
+        """
         with self._batch.lock:
             return take_snapshot(self._batch)
 
-    def restore(self, snapshot: Snapshot) -> Any:
-        """Go back to a snapshot of envs made with the same task, size and modes. Return observations."""
+    def restore(self, snapshot: Snapshot) -> Observations:
+        """Put the envs in the state that a snapshot recorded.
+
+        Args:
+            snapshot: The result of `snapshot` or `widestep.load`. It must come from envs with the same task,
+                `num_envs`, `exact`, `autoreset_mode`, `max_episode_steps` and fixed keywords such as `frame_skip`.
+                The backend and the thread count may differ.
+
+        Returns:
+            The (N, obs_dim) observations of the restored envs.
+
+        Raises:
+            TypeError: If the argument is not a snapshot.
+            ValueError: If the snapshot is damaged, comes from envs that do not match, or lacks the episode statistics
+                that these envs keep.
+        """
         with self._batch.lock:
             restore_snapshot(self._batch, snapshot)
             return self._batch.observe()[0]
@@ -183,13 +424,14 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             state = pickling.batch_state(self._batch, self.render_mode)
         return state | {
             "generator": (self._np_random, self._np_random_seed),
-            "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT},
+            "attributes": {name: value for name, value in vars(self).items() if name not in _REBUILT_ATTRIBUTES},
             "spec_kwargs": self.spec.kwargs if self.spec else {},
             "metadata": {key: value for key, value in self.metadata.items() if key != "autoreset_mode"},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        VectorEnv.__init__(self, **pickling.stored_arguments(state))  # a subclass's may take other arguments
+        # Name the class, because a subclass's constructor may take other arguments.
+        VectorEnv.__init__(self, **pickling.stored_arguments(state))
         pickling.restore_batch(self._batch, state)
         self._np_random, self._np_random_seed = state["generator"]
         vars(self).update(state.get("attributes", {}))
@@ -199,66 +441,197 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def simulate(
         self,
-        actions: Any,
+        actions: ArrayLike,
         *,
-        state: Any = None,
+        state: ArrayLike | None = None,
         stride: int = 1,
         record: Iterable[str] = (),
         size: tuple[int, int] = (84, 84),
         out: Simulation | None = None,
     ) -> Simulation:
-        """Run (T, N) or (T, N, action_dim) action sequences to their ends, on a copy of the envs, with no autoreset.
+        """Run an action sequence for each env on a copy of the envs, which themselves do not move.
 
-        They start from the envs' state, or at step 0 from `state`. `record` is any of "observations", "rewards",
-        "objects" and "images" (of `size`), kept every `stride` steps. `out` is an earlier result to refill.
+        This is for planners. The results equal those of a loop of `step`, except that there is no autoreset: a
+        sequence stops when its episode ends or at an invalid action, and its remaining actions are ignored.
+
+        Args:
+            actions: The actions of T steps, with shape (T, N) or (T, N, action_dim).
+            state: The (N, state_dim) states to start from, or one (state_dim,) state for all, with step counts of 0.
+                None starts from the envs' current states and step counts.
+            stride: The number of steps between recorded frames.
+            record: What to record in each frame: any of "observations", "rewards", "objects" (the shapes that make up
+                the scene) and "images".
+            size: The (height, width) of recorded images.
+            out: An earlier result with the same shapes, to fill instead of allocating new arrays.
+
+        Returns:
+            A `Simulation`, which is `out` if that is given. It has the (N,) arrays `returns` (float64), `lengths`
+            (int64) and `status` (values of `Status`), and the `final_state`. Each name in `record` is an array of shape
+            (T // stride, N, ...), which holds zeros where the bool array `valid` is False.
+
+        Raises:
+            TypeError: If an argument has the wrong type.
+            ValueError: If an argument has the wrong shape or value, `out` does not fit this call, or `record` asks for
+                a drawing of a task that has none.
+            ResetNeeded: If `state` is None and the envs have not been reset.
+            FloatingPointError: If a built-in task's physics overflows.
+            MemoryError: If the result would not fit in memory.
+
+        Examples:
+            >>> import numpy as np
+            >>> import widestep
+            >>> envs = widestep.make_vec("Pendulum-v1", 64)
+            >>> plans = np.random.default_rng(0).uniform(-2, 2, (30, 64, 1))
+            >>> result = envs.simulate(plans, state=[np.pi, 0], stride=10, record=["observations"])
+            >>> best_plan = plans[:, result.returns.argmax()]
+            >>> best_plan.shape, result.observations.shape
+            ((30, 1), (3, 64, 3))
         """
         with self._batch.lock:
             return simulate(self._batch, actions, state, stride, record, size, out)
 
     def render(self) -> tuple[Any, ...] | None:
-        """A frame for each env: pixels for "rgb_array", text for "ansi"."""
+        """Draw every env in the `render_mode` that was given to `make_vec`.
+
+        For a large batch, prefer `render_batch`, which can draw fewer envs and smaller images.
+
+        Returns:
+            A tuple of N frames. In "rgb_array" mode each is a (height, width, 3) uint8 image, and in "ansi" mode a
+            string to print. Without a render mode it warns and returns None.
+
+        Raises:
+            ResetNeeded: If the envs have not been reset.
+            MemoryError: If the frames would not fit in memory.
+        """
         if self.render_mode is None:
             gymnasium.logger.warn("render() needs a render_mode, 'rgb_array' or 'ansi', given to make_vec")
             return None
         with self._batch.lock:
-            return drawing.frames(self._batch, self.render_mode)
+            return drawing.render_frames(self._batch, self.render_mode)
 
     def render_batch(
-        self, size: tuple[int, int] = (84, 84), env_ids: Any = None, out: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Draw all envs, or those of `env_ids`, into one (n, height, width, 3) uint8 array, in any render mode."""
+        self, size: tuple[int, int] = (84, 84), env_ids: ArrayLike | None = None, out: NDArray[np.uint8] | None = None
+    ) -> NDArray[np.uint8]:
+        """Draw every env, or the envs in `env_ids`, into one array of images. It needs no `render_mode`.
+
+        Args:
+            size: The (height, width) of each image, at most 32,768 a side.
+            env_ids: The indices of the envs to draw, in the order wanted, or None for all.
+            out: A writable, C-contiguous uint8 array to fill instead of allocating a new one.
+
+        Returns:
+            An (n, height, width, 3) uint8 array of RGB images of the n envs. It is `out` if that is given.
+
+        Raises:
+            TypeError: If `size` is not a pair of integers, `env_ids` is not a list of integers, or `out` is not an
+                array.
+            ValueError: If the task has no drawing, a side or an index is out of range, or `out` is unsuitable.
+            ResetNeeded: If the envs have not been reset.
+            MemoryError: If the images would not fit in memory.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 16)
+            >>> observations, info = envs.reset(seed=0)
+            >>> envs.render_batch(size=(40, 60), env_ids=[0, 15]).shape
+            (2, 40, 60, 3)
+        """
         with self._batch.lock:
-            return drawing.draw(self._batch, size, env_ids, out)
+            return drawing.draw_images(self._batch, size, env_ids, out)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """An attribute of each env, as `SyncVectorEnv` would find it."""
+        """Return an attribute of each env, as Gymnasium's `SyncVectorEnv` would.
+
+        Args:
+            name: A physics parameter, a derived value such as "total_mass", "state", a standard attribute of Gymnasium
+                such as "spec", or a name that was stored with `set_attr`. docs/gymnasium.md lists them.
+
+        Returns:
+            A tuple of N values. As in Gymnasium, a value that is callable is called, and its result is returned.
+
+        Raises:
+            TypeError: If `name` is not a string.
+            AttributeError: If the envs have no such attribute.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.make_vec("CartPole-v1", 2)
+            >>> envs.set_attr("masspole", [0.5, 1.0])
+            >>> envs.get_attr("total_mass")
+            (1.5, 2.0)
+        """
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute from a list with a value for each env, or from one value for all."""
+        """Set an attribute of each env, as Gymnasium's `SyncVectorEnv` would.
+
+        Args:
+            name: A physics parameter, which is passed to `set_params`, or "state", which is passed to `set_state`. A
+                derived value accepts only the value that it already has. A new name is stored for `get_attr`.
+            values: A list or tuple with a value for each env. Anything else is the value for all envs.
+
+        Raises:
+            TypeError: If `name` is not a string.
+            AttributeError: If the attribute is read-only, or the name looks like a misspelt parameter.
+            ValueError: If a list does not have length N, or a value is invalid for the attribute.
+        """
         attributes.write_attribute(self, self._batch, _checked_name(name), values)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Like `get_attr`, but what is callable is called with the arguments."""
+        """Look up an attribute of each env, and call it if it is callable.
+
+        Args:
+            name: The attribute's name, as for `get_attr`.
+            *args: The positional arguments for each call.
+            **kwargs: The keyword arguments for each call.
+
+        Returns:
+            A tuple of N results. A value that is not callable is returned as it is.
+
+        Raises:
+            TypeError: If `name` is not a string.
+            AttributeError: If the envs have no such attribute.
+        """
         found = attributes.read_attribute(self, self._batch, _checked_name(name))
         return tuple(value(*args, **kwargs) if callable(value) else value for value in found)
 
     def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
-        """As in `AsyncVectorEnv`. The call itself is made at once, and `call_wait` raises any error of it."""
-        with self._batch.lock:  # which refuses envs that are closed or have a call pending
+        """Run `call` at once, and keep its result or its error for `call_wait`.
+
+        This exists for programs written for `AsyncVectorEnv`.
+
+        Args:
+            name: The attribute's name, as for `get_attr`.
+            *args: The positional arguments for each call.
+            **kwargs: The keyword arguments for each call.
+
+        Raises:
+            TypeError: If `name` is not a string.
+        """
+        with self._batch.lock:  # Taking the lock raises if the envs are closed or have a call pending.
             _checked_name(name)
         try:
-            outcome: Any = self.call(name, *args, **kwargs)
+            result: Any = self.call(name, *args, **kwargs)
         except Exception as error:
-            outcome = error
-        self._engine.defer("call", outcome)
+            result = error
+        self._engine.defer("call", result)
 
     def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
-        """The result of `call_async`."""
+        """Return the result of `call_async`, or raise the error that the call raised.
+
+        Args:
+            timeout: A number of seconds, or None. It has no effect, since the call has already finished.
+
+        Returns:
+            The tuple of N results that `call` returns.
+
+        Raises:
+            NoAsyncCallError: If no `call_async` is pending.
+        """
         seconds(timeout)
-        if isinstance(outcome := self._engine.deferred_result("call"), Exception):
-            raise outcome
-        return outcome
+        if isinstance(result := self._engine.deferred_result("call"), Exception):
+            raise result
+        return result
 
 
 def make_vec(
@@ -276,22 +649,54 @@ def make_vec(
     params: Mapping[str, Any] | None = None,
     **shorthand: Any,
 ) -> VectorEnv:
-    """Make `num_envs` (at most 2**28) copies of a task.
+    """Create a Gymnasium vector env that steps `num_envs` copies of a task in one call.
 
     Args:
-        id: One of `task_ids()`.
-        num_envs: How many envs.
-        exact: Compute in float64, and give the episodes that Gymnasium's `SyncVectorEnv` gives for the seed. The
-            MuJoCo tasks have its start states and, within rounding, its steps, but not bit for bit.
-        autoreset_mode: A `gymnasium.vector.AutoresetMode`, or its value.
-        max_episode_steps: None for the task's limit, -1 for none.
-        num_threads: The most threads to use. None allows every usable core.
-        backend: One of `available_backends()`. None takes WIDESTEP_BACKEND, or else the best.
-        copy: If False, a step's arrays are overwritten by the next step.
-        episode_stats: Fill `info["episode"]` as `RecordEpisodeStatistics` does.
-        render_mode: "rgb_array", "ansi" or None.
-        params: Physics parameters by name: numbers, (N,) arrays or samplers.
-        **shorthand: Physics parameters as bare keywords, and the task's own, such as `frame_skip` or a table.
+        id: The task's id, such as "CartPole-v1". `task_ids()` lists them. As in Gymnasium, "module:Id" first imports
+            the module, which may register the task.
+        num_envs: The number of envs, N, from 1 to 2**28.
+        exact: If True, compute in float64 with Gymnasium's random generator, which is slower. A classic-control task
+            then gives the episodes of Gymnasium's `SyncVectorEnv` for the same seed. A MuJoCo task gives the same
+            start states, and steps that are very close but not bit for bit.
+        autoreset_mode: What happens when an episode ends, as a `gymnasium.vector.AutoresetMode` or its value. With
+            "NextStep", the next step ignores that env's action and returns its first observation. With "SameStep",
+            the step that ends the episode returns the new first observation, and puts the last one in
+            `info["final_obs"]`. With "Disabled", you reset the env with `reset(options={"reset_mask": ...})`.
+        max_episode_steps: The number of steps after which an episode is truncated. None takes the task's own limit,
+            and -1 means no limit.
+        num_threads: The maximum number of threads. None allows every usable core. Results do not depend on it.
+        backend: The instruction set, from `available_backends()`. None takes the environment variable
+            WIDESTEP_BACKEND if it is set, and otherwise the fastest.
+        copy: If False, each step overwrites the arrays that the previous step returned.
+        episode_stats: If True, a step on which episodes end has `info["episode"]`, with the (N,) returns "r", lengths
+            "l" and seconds "t", and the mask `info["_episode"]`, as under Gymnasium's `RecordEpisodeStatistics`.
+        render_mode: What `render` returns: images for "rgb_array", or text for "ansi".
+        params: Physics parameters by name. Each is one value for all envs, an (N,) array, or a sampler such as
+            `Uniform` that is drawn from at every reset. `widestep info TASK` lists a task's parameters.
+        **shorthand: More physics parameters, which take precedence over `params`, and the task's own fixed keywords,
+            such as `frame_skip` or a table of a user's task.
+
+    Returns:
+        The envs. Call `reset` before the first `step`.
+
+    Raises:
+        TypeError: If an argument has the wrong type, or the task has no parameter or keyword of a given name.
+        ValueError: If the task is unknown, a value is out of range, or this CPU cannot run the backend.
+        MemoryError: If the envs would not fit in memory.
+
+    Examples:
+        >>> import widestep
+        >>> envs = widestep.make_vec("CartPole-v1", 1024)
+        >>> observations, info = envs.reset(seed=0)
+        >>> observations, rewards, terminated, truncated, info = envs.step(envs.action_space.sample())
+        >>> observations.shape, observations.dtype
+        ((1024, 4), dtype('float32'))
+
+        Give each env its own gravity, and draw a new pole length for every episode:
+
+        >>> envs = widestep.make_vec("CartPole-v1", 3, gravity=[1.5, 4.0, 10.0], length=widestep.Uniform(0.3, 0.7))
+        >>> envs.params["gravity"].tolist()
+        [1.5, 4.0, 10.0]
     """
     return VectorEnv(
         id,
@@ -310,16 +715,20 @@ def make_vec(
 
 
 def make_from_spec(_task: str | None = None, **keywords: Any) -> VectorEnv:
-    """What `gymnasium.make_vec` calls, with the registry's keywords or with those of an env's own `spec`."""
+    """Make envs for `gymnasium.make_vec`, which has this function as its entry point.
+
+    The registry's spec passes the task's id as `_task`, while the `spec` of existing envs passes it as `id`.
+    """
     return make_vec(**dict[str, Any]({"id": _task}, **keywords))
 
 
 @batch_of.register
 def batch_behind(envs: VectorEnv) -> Batch:
+    """Return the `Batch` that holds the envs' task, arrays and engine."""
     return envs._batch
 
 
-def _checked_name(name: Any) -> str:
+def _checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"an attribute's name must be a string, not {name!r}")
     return name
