@@ -1,4 +1,4 @@
-"""Measures widestep beside its peers, and says of each target whether it is met."""
+"""Measures widestep against other libraries, and reports whether each performance target is met."""
 
 import argparse
 import json
@@ -22,8 +22,9 @@ from bench import (
 )
 from bench.results import Results
 
-SECTIONS = {  # those that leave threads or processes behind come last
-    "yardstick": stepping.against_the_yardstick,
+# The sections run in this order. Those that leave threads or processes behind come last, so as not to slow the others.
+SECTIONS = {
+    "yardstick": stepping.against_numpy_cartpole,
     "scaling": stepping.scaling,
     "options": stepping.options,
     "planar": planar.planar,
@@ -66,7 +67,7 @@ def main() -> int:
             print(f"measuring {name}", file=sys.stderr)
             section(results)
     plots = "sweep" in arguments.only and results.has("the plot", "matplotlib")
-    run = {"machine": report.machine(), **vars(results)}
+    run = {"machine": report.machine(), **results.as_json()}
     (arguments.out / "results.json").write_text(json.dumps(run, indent=1))
     (arguments.out / "results.md").write_text(report.as_markdown(run))
     if plots:

@@ -1,4 +1,4 @@
-"""Box checks, drawing and simulate."""
+"""Measures the methods of `Box`, drawing and `simulate`."""
 
 import os
 
@@ -10,6 +10,7 @@ from bench.results import Results
 
 
 def boxes(results: Results) -> None:
+    """Compare our `Box` with Gymnasium's, or with plain NumPy where Gymnasium has no such method."""
     high = np.array([4.8, np.inf, 0.42, np.inf], np.float32)
     low = -high
     box, theirs = widestep.spaces.Box(low, high), gymnasium.spaces.Box(low, high)
@@ -23,13 +24,14 @@ def boxes(results: Results) -> None:
         ("sample", 4, lambda: actions.sample(), lambda: their_actions.sample()),
     ]:
         race = results.race(f"box/{name}", {"widestep": own, "peer": other}, seconds_each=0.4)
-        results.target(f"Box.{name}, times Gymnasium's or NumPy's", race.ratio("widestep", "peer"), least=times)
+        results.target(f"Box.{name}, times Gymnasium's or NumPy's", race.ratio("widestep", "peer"), at_least=times)
 
 
 def drawing(results: Results) -> None:
+    """Compare `render_batch` with Gymnasium's `render`, frame for frame."""
     if not results.has("drawing", "pygame"):
         return
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's render looks for a display
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Otherwise Gymnasium's render looks for a display.
     envs, single = (
         widestep.make_vec("CartPole-v1", 1024, num_threads=1),
         gymnasium.make("CartPole-v1", render_mode="rgb_array"),
@@ -43,11 +45,12 @@ def drawing(results: Results) -> None:
         "Gymnasium": single.render,
     }
     race = results.race("drawing", calls, {"84 by 84": 1024, "full size": 1024, "Gymnasium": 1})
-    results.target("frames of 84 by 84, times Gymnasium's render", race.ratio("84 by 84", "Gymnasium"), least=200)
-    results.target("full-size frames, times Gymnasium's render", race.ratio("full size", "Gymnasium"), least=5)
+    results.target("frames of 84 by 84, times Gymnasium's render", race.ratio("84 by 84", "Gymnasium"), at_least=200)
+    results.target("full-size frames, times Gymnasium's render", race.ratio("full size", "Gymnasium"), at_least=5)
 
 
 def simulation(results: Results) -> None:
+    """Compare `simulate` with a Python loop over our own `step`."""
     for size, times in ((4096, 1.3), (64, 3)):
         actions = np.random.default_rng(0).uniform(-2, 2, (200, size, 1)).astype(np.float32)
         still, moving = (widestep.make_vec("Pendulum-v1", size, num_threads=1) for _ in range(2))
@@ -60,4 +63,4 @@ def simulation(results: Results) -> None:
 
         calls = {"simulate": lambda envs=still, actions=actions: envs.simulate(actions), "loop": loop}
         race = results.race(f"simulate/{size}", calls, 200 * size, rounds=31)
-        results.target(f"simulate at {size} envs, times a loop of step", race.ratio("simulate", "loop"), least=times)
+        results.target(f"simulate at {size} envs, times a loop of step", race.ratio("simulate", "loop"), at_least=times)

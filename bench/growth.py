@@ -1,30 +1,35 @@
-"""Time and memory must grow no faster than the work: each call is measured at its usual size, and at ten times that."""
+"""Checks that time and memory grow no faster than the work, by measuring calls at one and ten times a usual size."""
 
 import tracemalloc
+from collections.abc import Callable
 
 import numpy as np
 
 import widestep
-from bench.own_tasks import load
+from bench.own_tasks import load_example
 from bench.results import Results
 from widestep import wrappers
 
-MOST = 13  # times the time or the memory, for ten times the work; the rest allows for caches and noise
+# Ten times the work may take this many times the time or the memory. The margin allows for caches and noise.
+MAX_GROWTH = 13
 
 
-def wrapped_hoppers(envs: int = 256, steps: int = 8):
+def wrapped_hoppers(envs: int = 256, steps: int = 8) -> None:
+    """Collect a rollout from Hoppers under three wrappers."""
     stack = wrappers.FrameStackObservation(wrappers.NormalizeObservation(widestep.make_vec("Hopper-v5", envs)), 2)
     widestep.Collector(wrappers.NormalizeReward(stack), seed=0).collect(steps)
 
 
-def steps_by_id(count: int):
+def steps_by_id(count: int) -> None:
+    """Step every other env of a batch through `env_ids`."""
     envs, ids = widestep.make_vec("CartPole-v1", count, num_threads=1), np.arange(0, count, 2)
     envs.reset(seed=0)
     for _ in range(20):
         envs.step(np.zeros(len(ids), int), env_ids=ids)
 
 
-def replay(task: widestep.Task, rows: int):
+def replay(task: widestep.Task, rows: int) -> None:
+    """Make, step and snapshot envs of a user's task whose first table is resized to this many rows."""
     (name, table), *_ = task.tables.items()
     envs = widestep.make_vec(task.id, 256, **{name: np.resize(table, (rows, *table.shape[1:]))})
     widestep.Collector(envs, seed=0).collect(8)
@@ -41,15 +46,18 @@ def growth(results: Results) -> None:
         "seeds of a sweep": lambda times: widestep.sweep("CartPole-v1", 2048, seeds=range(4 * times), **sizes),
     }
     if results.has("a table's rows", "numba"):
-        task = load("replay").TASK
+        task = load_example("replay").TASK
         calls["rows of a table"] = lambda times: replay(task, 100_000 * times)
     for what, call in calls.items():
         race = results.race(f"growth/{what}", {str(n): lambda n=n, call=call: call(n) for n in (1, 10)}, 1, 0.3, 5)
-        results.target(f"time for ten times the {what}", race.ratio("1", "10"), most=MOST)
-        results.target(f"memory for ten times the {what}", peak_bytes(call, 10) / peak_bytes(call, 1), most=MOST)
+        results.target(f"time for ten times the {what}", race.ratio("1", "10"), at_most=MAX_GROWTH)
+        results.target(
+            f"memory for ten times the {what}", peak_bytes(call, 10) / peak_bytes(call, 1), at_most=MAX_GROWTH
+        )
 
 
-def peak_bytes(call, times: int) -> int:
+def peak_bytes(call: Callable[[int], object], times: int) -> int:
+    """Return the peak memory that `call(times)` allocates."""
     tracemalloc.start()
     call(times)
     _, peak = tracemalloc.get_traced_memory()

@@ -1,6 +1,7 @@
-"""One env through `gymnasium.make`, and steps of some envs by their ids."""
+"""Measures a single env from `gymnasium.make`, and steps of a subset of a batch through `env_ids`."""
 
 import itertools
+from collections.abc import Callable
 
 import gymnasium
 import numpy as np
@@ -9,8 +10,8 @@ import widestep
 from bench.results import Results
 
 
-def bare_step(id: str):
-    """With the resets that its episodes need."""
+def single_env_stepper(id: str) -> Callable[[], object]:
+    """Return a function that steps one unwrapped env, and resets it when its episode terminates."""
     env = gymnasium.make(id).unwrapped
     env.reset(seed=0)
     actions = itertools.cycle([0, 1, 1, 0])
@@ -22,7 +23,8 @@ def bare_step(id: str):
     return step
 
 
-def some_of(num_envs: int, count: int):
+def subset_stepper(num_envs: int, count: int) -> Callable[[], object]:
+    """Return a function that steps `count` random envs among the first 4,096 of a batch."""
     envs = widestep.make_vec("CartPole-v1", num_envs, num_threads=1)
     envs.reset(seed=0)
     rng = np.random.default_rng(0)
@@ -32,10 +34,11 @@ def some_of(num_envs: int, count: int):
 
 def interfaces(results: Results) -> None:
     race = results.race(
-        "one env", {"widestep": bare_step("widestep/CartPole-v1"), "Gymnasium": bare_step("CartPole-v1")}
+        "one env",
+        {"widestep": single_env_stepper("widestep/CartPole-v1"), "Gymnasium": single_env_stepper("CartPole-v1")},
     )
-    results.target("a single CartPole's step, over Gymnasium's", race.ratio("widestep", "Gymnasium"), least=3)
-    race = results.race("64 envs by id", {f"of {size:,}": some_of(size, 64) for size in (4096, 2**20)}, 64)
+    results.target("a single CartPole's step, over Gymnasium's", race.ratio("widestep", "Gymnasium"), at_least=3)
+    race = results.race("64 envs by id", {f"of {size:,}": subset_stepper(size, 64) for size in (4096, 2**20)}, 64)
     results.target(
-        "time for 64 ids among 2**20 envs, over among 4,096", race.ratio("of 4,096", "of 1,048,576"), most=1.5
+        "time for 64 ids among 2**20 envs, over among 4,096", race.ratio("of 4,096", "of 1,048,576"), at_most=1.5
     )

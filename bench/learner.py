@@ -1,38 +1,43 @@
-"""The compiled PPO: its updates beside PyTorch's and the core's peak, sweeps, and whole runs beside rejax's."""
+"""Measures the compiled PPO: updates against PyTorch and the peak FMA rate, sweeps, and whole runs against rejax."""
 
 import ctypes
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 import widestep
-from bench.peers import native_library
+from bench.peers import Contender, native_library
 from bench.results import Results
 from bench.stepping import BEST
 from widestep._base.threads import choose_threads
 
 TASK, INPUTS, ACTIONS = "HalfCheetah-v5", 17, 6
 ENVS, STEPS, EPOCHS = 256, 32, 10
-# Three forward passes a sample, of the actor and of the critic.
+# Training on one sample costs as much as three forward passes of the actor and the critic.
 MULTIPLY_ADDS = 3 * (2 * (INPUTS * 64 + 64 * 64) + 64 * (ACTIONS + 1))
 NETWORKS = {"hidden": (64, 64), "activation": "tanh"}
-TIMES_PYTORCH = {64: 20, 4096: 4}  # by minibatch
+TIMES_PYTORCH = {64: 20, 4096: 4}  # These are the target speed-ups, by minibatch size.
 
-# rejax's defaults for a rollout and its minibatches.
+# These are rejax's defaults for a rollout and its minibatches.
 RUN = {"num_envs": 64, "n_steps": 64, "batch_size": 256, "n_epochs": 5, "learning_rate": 3e-4, "ent_coef": 0.01}
 RUN_STEPS = 131_072
 
 
-def our_update(batch_size: int, threads: int):
-    """All of `update`, so the critic's values, the advantages and the shuffling count against it."""
-    settings = {"batch_size": batch_size, "n_epochs": EPOCHS, "learning_rate": 1e-7}  # so that the rollout stays fresh
+def our_update(batch_size: int, threads: int) -> Contender:
+    """Return a function that runs our `update`, and the number of samples that it trains on.
+
+    The time includes the critic's values, the advantages and the shuffling, as well as the minibatches.
+    """
+    # The learning rate is tiny, so that the one rollout stays on-policy however often it is reused.
+    settings = {"batch_size": batch_size, "n_epochs": EPOCHS, "learning_rate": 1e-7}
     agent = widestep.PPO(TASK, seed=0, num_threads=threads, normalize=False, **NETWORKS, **settings)
     rollout = widestep.Collector(widestep.make_vec(TASK, ENVS), agent.policy(False), seed=0).collect(STEPS)
     return functools.partial(agent.update, rollout), EPOCHS * int(rollout.valid.sum())
 
 
-def torch_epoch(batch_size: int):
-    """The minibatches alone, as lean as plain PyTorch allows."""
+def torch_epoch(batch_size: int) -> Contender:
+    """Return a function that runs one epoch of minibatches in lean PyTorch, and the number of samples in it."""
     import torch
     from torch.nn import Linear, Parameter, Sequential, Tanh
 
@@ -54,9 +59,9 @@ def torch_epoch(batch_size: int):
 
     def epoch():
         for rows in torch.randperm(count).split(batch_size):
-            gains = (advantages[rows] - advantages[rows].mean()) / (advantages[rows].std() + 1e-8)
+            normalized = (advantages[rows] - advantages[rows].mean()) / (advantages[rows].std() + 1e-8)
             ratio = (distribution(rows).log_prob(actions[rows]).sum(1) - log_probs[rows]).exp()
-            policy_loss = -torch.min(gains * ratio, gains * ratio.clamp(0.8, 1.2)).mean()
+            policy_loss = -torch.min(normalized * ratio, normalized * ratio.clamp(0.8, 1.2)).mean()
             value_loss = torch.nn.functional.mse_loss(critic(observations[rows])[:, 0], returns[rows])
             optimizer.zero_grad()
             (policy_loss + 0.5 * value_loss).backward()
@@ -67,6 +72,7 @@ def torch_epoch(batch_size: int):
 
 
 def updates(results: Results) -> None:
+    """Compare our PPO update with PyTorch's and with the peak rate of multiply-adds, at several minibatch sizes."""
     library = native_library(results) if BEST != "baseline" else None
     for size in (64, 256, 1024, 4096):
         entries = {"widestep": our_update(size, 1)}
@@ -81,15 +87,16 @@ def updates(results: Results) -> None:
         race, name = results.race(f"update/{size}", calls, samples, seconds_each=1.5), f"update at minibatch {size}"
         if library and size >= 256:
             share = race.ratio("widestep", "peak FMA")
-            results.target(f"{name}, share of the peak FMA rate", share, least=0.55)
-            results.target(f"goal: {name}, share of the peak FMA rate", share, least=0.75)
+            results.target(f"{name}, share of the peak FMA rate", share, at_least=0.55)
+            results.target(f"goal: {name}, share of the peak FMA rate", share, at_least=0.75)
         if "PyTorch" in calls and size in TIMES_PYTORCH:
-            results.target(f"{name}, times PyTorch", race.ratio("widestep", "PyTorch"), least=TIMES_PYTORCH[size])
+            results.target(f"{name}, times PyTorch", race.ratio("widestep", "PyTorch"), at_least=TIMES_PYTORCH[size])
         if "two threads" in calls and size == 1024:
-            results.target(f"{name}, two threads over one", race.ratio("two threads", "widestep"), least=1.5)
+            results.target(f"{name}, two threads over one", race.ratio("two threads", "widestep"), at_least=1.5)
 
 
 def sweeps(results: Results) -> None:
+    """Measure how much faster a sweep is on two cores than on one."""
     if choose_threads(2) < 2:
         return results.skip("a sweep on two cores", "there is only one")
     steps, seeds = max(int(RUN_STEPS * results.effort), 1), range(8)
@@ -100,18 +107,18 @@ def sweeps(results: Results) -> None:
         for who, threads in (("one core", 1), ("two cores", 2))
     }
     race = results.race("sweep of PPO", calls, steps * len(seeds), rounds=5)
-    results.target("a sweep, two cores over one", race.ratio("two cores", "one core"), least=1.8)
+    results.target("a sweep, two cores over one", race.ratio("two cores", "one core"), at_least=1.8)
 
 
-def rejax_runs(steps: int, seeds: int):
-    """Compiled beforehand. Like a sweep, it scores each run once, at its end."""
+def rejax_runs(steps: int, seeds: int) -> Callable[[], object]:
+    """Return a compiled function that trains rejax's PPO for each seed. Like a sweep, it evaluates once, at the end."""
     import gymnax
     import jax
     import rejax
     from gymnax.wrappers.compat import LegacyStepAPIWrapper
 
     class OldSteps(LegacyStepAPIWrapper):
-        def __deepcopy__(self, memo):  # rejax copies its settings, which the wrapper does not survive
+        def __deepcopy__(self, memo):  # rejax deep-copies its settings, which would break the wrapper.
             return self
 
     env, params = gymnax.make("CartPole-v1")
@@ -140,12 +147,14 @@ def rejax_runs(steps: int, seeds: int):
     return lambda: np.asarray(compiled(keys))
 
 
-def our_runs(steps: int, seeds: int):
+def our_runs(steps: int, seeds: int) -> Callable[[], object]:
+    """Return a function that trains our PPO for each seed with rejax's settings, and returns the final scores."""
     same = {"gamma": 0.99, "gae_lambda": 0.95, "anneal": False, "normalize": False, **NETWORKS, **RUN}
     return lambda: [run["return"] for run in widestep.sweep("CartPole-v1", steps, seeds=range(seeds), **same).runs]
 
 
 def against_rejax(results: Results) -> None:
+    """Compare whole CartPole training runs with rejax's, leaving out the time that JAX takes to compile."""
     if not results.has("rejax", "rejax"):
         return
     rollout = RUN["num_envs"] * RUN["n_steps"]
@@ -153,8 +162,8 @@ def against_rejax(results: Results) -> None:
     for seeds in (1, 32):
         calls = {"widestep": our_runs(steps, seeds), "rejax": rejax_runs(steps, seeds)}
         for who, call in calls.items():
-            results.figures[f"{who}'s mean CartPole return, {seeds} seeds"] = float(np.mean(call()))
+            results.metrics[f"{who}'s mean CartPole return, {seeds} seeds"] = float(np.mean(call()))
         race = results.race(f"CartPole runs/{seeds}", calls, steps * seeds, rounds=5 if seeds == 1 else 2)
-        for prefix, least in (("", 2), ("goal: ", 4)):
+        for prefix, minimum in (("", 2), ("goal: ", 4)):
             name = f"{prefix}whole CartPole runs of {seeds} seeds, times rejax"
-            results.target(name, race.ratio("widestep", "rejax"), least=least)
+            results.target(name, race.ratio("widestep", "rejax"), at_least=minimum)

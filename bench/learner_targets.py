@@ -1,4 +1,4 @@
-"""How long `widestep train` takes, as a whole process, to a policy that meets its target in Gymnasium's own env."""
+"""Measures how long training takes to produce a policy that reaches its target return in Gymnasium's own env."""
 
 import math
 import statistics
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
@@ -14,15 +15,15 @@ import widestep
 from bench.results import Results
 from widestep._learn.targets import target_return
 
-SEEDS = range(1000, 1010)  # which no tuning has used
+SEEDS = range(1000, 1010)  # None of these seeds was used to tune the settings.
 MUJOCO = ("HalfCheetah", "Walker2d", "Hopper", "Swimmer", "Reacher", "InvertedPendulum", "InvertedDoublePendulum")
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1")
 RANDOM_STEPS = 100_000
-SCORING_STEPS, SCORING_ENVS = 50_000, 200  # 50 episodes of 1,000 steps, and more of shorter ones
+SCORING_STEPS, SCORING_ENVS = 50_000, 200  # This gives 50 episodes of 1,000 steps, or more shorter ones.
 
 
 def seconds_for_random_steps(task: str, effort: float) -> float:
-    """What Gymnasium's `SyncVectorEnv` needs for 100,000 of them, with the actions made beforehand."""
+    """Return the time that Gymnasium's `SyncVectorEnv` takes for 100,000 steps with random actions made beforehand."""
     envs = gymnasium.make_vec(task, 16, vectorization_mode="sync")
     envs.reset(seed=0)
     envs.action_space.seed(0)
@@ -34,6 +35,7 @@ def seconds_for_random_steps(task: str, effort: float) -> float:
 
 
 def train_by_command(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
+    """Run `widestep train` as a new process, and return its seconds, start-up included, and its policy."""
     with tempfile.TemporaryDirectory() as folder:
         path, start = Path(folder, "policy.npz"), time.perf_counter()
         command = [sys.executable, "-m", "widestep", "train", task, "--seed", str(seed), "--out", path]
@@ -42,13 +44,16 @@ def train_by_command(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
 
 
 def train_in_process(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
+    """Train `PPO` to the task's target in this process, and return its seconds and its policy."""
     start = time.perf_counter()
     policy = widestep.PPO(task, seed=seed).learn(1_000_000, target=target_return(task)).policy()
     return time.perf_counter() - start, policy
 
 
-def seconds_to_target(results: Results, task: str, train) -> list[float]:
-    """For each seed. One whose policy falls short in Gymnasium never gets there."""
+def seconds_to_target(
+    results: Results, task: str, train: Callable[[str, int], tuple[float, widestep.MLPPolicy]]
+) -> list[float]:
+    """Return each seed's training time, or infinity if its policy misses the target in Gymnasium's env."""
     episodes = min(SCORING_STEPS // gymnasium.spec(task).max_episode_steps, SCORING_ENVS)
     envs = gymnasium.make_vec(task, max(round(episodes * results.effort), 2), vectorization_mode="sync")
     seconds, scores = [], []
@@ -56,22 +61,21 @@ def seconds_to_target(results: Results, task: str, train) -> list[float]:
         spent, policy = train(task, seed)
         scores.append(float(widestep.evaluate(envs, policy, seed=1000 * seed).mean()))
         seconds.append(spent if scores[-1] >= target_return(task) else math.inf)
-    results.figures[f"{task}: median return in Gymnasium"] = statistics.median(scores)
+    results.metrics[f"{task}: median return in Gymnasium"] = statistics.median(scores)
     return seconds
 
 
 def time_to_target(results: Results) -> None:
     for task in CLASSIC:
         median = statistics.median(seconds_to_target(results, task, train_in_process)[:5])
-        results.target(f"PPO solves {task}, seconds", median, most=1)
+        results.target(f"PPO solves {task}, seconds", median, at_most=1)
     if not results.has("the time to train MuJoCo's tasks", "mujoco"):
         return
     for task in (f"{name}-v5" for name in MUJOCO):
-        allowed = results.figures[f"{task}: Gymnasium's seconds for 100,000 random steps"] = seconds_for_random_steps(
-            task, results.effort
-        )
+        allowed = seconds_for_random_steps(task, results.effort)
+        results.metrics[f"{task}: Gymnasium's seconds for 100,000 random steps"] = allowed
         seconds = seconds_to_target(results, task, train_by_command)
-        median = results.figures[f"{task}: seconds to its target"] = statistics.median(seconds[:5])
-        results.target(f"train {task}, over Gymnasium's time for 100,000 random steps", median / allowed, most=1)
+        median = results.metrics[f"{task}: seconds to its target"] = statistics.median(seconds[:5])
+        results.target(f"train {task}, over Gymnasium's time for 100,000 random steps", median / allowed, at_most=1)
         in_time = statistics.mean(each <= 3 * allowed for each in seconds)
-        results.target(f"train {task}, share of seeds within three times that", in_time, least=0.9)
+        results.target(f"train {task}, share of seeds within three times that", in_time, at_least=0.9)

@@ -1,9 +1,9 @@
-/* What the machine can do at best. */
+/* Two loops that measure the machine's limits, as upper bounds on the speed of a step and of a network. */
 
 #include <stdint.h>
 #include <string.h>
 
-/* The least that any step must do: read the actions, and write outputs of the right size. */
+/* Does the minimum work of any step: it reads the actions, and writes outputs of the right size. */
 void floor_steps(long steps, long envs, const uint32_t* actions, long action_words, float* observations, long size,
                  float* rewards, uint8_t* terminated, uint8_t* truncated) {
     for (long step = 0; step < steps; step++) {
@@ -13,7 +13,7 @@ void floor_steps(long steps, long envs, const uint32_t* actions, long action_wor
         memset(rewards, seen & 1, envs * sizeof(float));
         memset(terminated, seen & 1, envs);
         memset(truncated, seen & 1, envs);
-        __asm__ volatile("" ::: "memory"); /* or the compiler keeps only the last step */
+        __asm__ volatile("" ::: "memory"); /* Without this, the compiler would keep only the last step. */
     }
 }
 

@@ -1,10 +1,10 @@
-"""The cost of making, resetting and copying envs, in time and in bytes."""
+"""Measures the time and the memory that it takes to make, reset, snapshot and restore envs."""
 
 import tracemalloc
 
 import widestep
 from bench.results import Results
-from bench.stepping import ours, yardstick
+from bench.stepping import numpy_cartpole, our_stepper
 
 MILLION = 1_000_000
 
@@ -15,8 +15,8 @@ def made_and_reset(num_envs: int, **keywords: object) -> widestep.VectorEnv:
     return envs
 
 
-def bytes_an_env(**keywords: object) -> float:
-    """All of the engine's memory is NumPy's, which tracemalloc sees."""
+def bytes_per_env(**keywords: object) -> float:
+    """Return the bytes that each env holds. The engine allocates only through NumPy, so tracemalloc sees it all."""
     tracemalloc.start()
     envs = made_and_reset(MILLION, **keywords)
     held, _ = tracemalloc.get_traced_memory()
@@ -25,18 +25,27 @@ def bytes_an_env(**keywords: object) -> float:
 
 
 def memory(results: Results) -> None:
-    calls = {"make and reset": lambda: made_and_reset(MILLION), "step": ours("CartPole-v1", MILLION, num_threads=None)}
+    calls = {
+        "make and reset": lambda: made_and_reset(MILLION),
+        "step": our_stepper("CartPole-v1", MILLION, num_threads=None),
+    }
     race = results.race("million", calls, MILLION)
-    results.target("making and resetting a million CartPoles, in steps", race.ratio("step", "make and reset"), most=100)
-    plain = bytes_an_env()
-    results.target("bytes a CartPole, besides outputs", plain, most=64)
     results.target(
-        "more bytes a CartPole with numbers as parameters", round(bytes_an_env(gravity=9, length=1) - plain, 1), most=0
+        "making and resetting a million CartPoles, in steps", race.ratio("step", "make and reset"), at_most=100
     )
-    results.figures["bytes a CartPole with episode_stats"] = bytes_an_env(episode_stats=True)
+    plain = bytes_per_env()
+    results.target("bytes a CartPole, besides outputs", plain, at_most=64)
+    results.target(
+        "more bytes a CartPole with numbers as parameters",
+        round(bytes_per_env(gravity=9, length=1) - plain, 1),
+        at_most=0,
+    )
+    results.metrics["bytes a CartPole with episode_stats"] = bytes_per_env(episode_stats=True)
 
     envs = made_and_reset(4096, num_threads=1)
     snapshot = envs.snapshot()
     calls = {"reset": envs.reset, "snapshot": envs.snapshot, "restore": lambda: envs.restore(snapshot)}
-    race = results.race("reset and snapshots", calls | {"Gymnasium NumPy step": yardstick()}, 4096, seconds_each=0.2)
-    results.target("restoring 4,096 CartPoles, in snapshots", race.ratio("snapshot", "restore"), most=5)
+    race = results.race(
+        "reset and snapshots", calls | {"Gymnasium NumPy step": numpy_cartpole()}, 4096, seconds_each=0.2
+    )
+    results.target("restoring 4,096 CartPoles, in snapshots", race.ratio("snapshot", "restore"), at_most=5)

@@ -1,4 +1,4 @@
-"""Users' tasks, beside what a user would otherwise write: Gymnasium's envs, or careful NumPy over the whole batch."""
+"""Compares users' tasks with what a user would otherwise write: a Gymnasium env, or NumPy over the whole batch."""
 
 import functools
 import itertools
@@ -14,7 +14,7 @@ import numpy as np
 import widestep
 from bench.peers import NUMPY
 from bench.results import Results
-from bench.stepping import ours, yardstick
+from bench.stepping import numpy_cartpole, our_stepper
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ENVS = 4096
@@ -33,12 +33,12 @@ print(time.perf_counter() - start)
 
 
 class NumPyInventory:
-    """examples/inventory.py. Its episodes all end together, which spares it any masking."""
+    """A vectorised NumPy version of examples/inventory.py. Its episodes all end together, so it needs no masks."""
 
     def __init__(self, example: SimpleNamespace) -> None:
         self.example, self.p, self.rng = example, SimpleNamespace(**example.TASK.params), np.random.default_rng(0)
         self.stock, self.cash, self.steps = np.full((ENVS, example.PRODUCTS), 10), np.zeros(ENVS), 0
-        self.ones = np.ones(example.PRODUCTS, int)  # a product sums short rows faster than `sum` does
+        self.ones = np.ones(example.PRODUCTS, int)  # A dot product sums short rows faster than `sum` does.
 
     def step(self, actions: np.ndarray) -> tuple:
         example, p, stock = self.example, self.p, self.stock
@@ -58,7 +58,7 @@ class NumPyInventory:
 
 
 class NumPyReplay:
-    """examples/replay.py, with its windows taken from a strided view."""
+    """A vectorised NumPy version of examples/replay.py, which takes its price windows from a strided view."""
 
     def __init__(self, example: SimpleNamespace) -> None:
         self.example, self.prices, self.rng = example, example.TASK.tables["prices"], np.random.default_rng(0)
@@ -87,22 +87,24 @@ class NumPyReplay:
         return observations, 100 * gain, np.zeros(ENVS, bool), truncated, info
 
 
-@functools.cache  # an example may register its task, which can be done only once
-def load(name: str) -> SimpleNamespace:
+@functools.cache  # An example may register its task, which can be done only once.
+def load_example(name: str) -> SimpleNamespace:
+    """Run a file of examples/, register its task, and return its globals."""
     example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
     if example.TASK.id not in widestep.task_ids():
         widestep.register(example.TASK)
     return example
 
 
-def against(results: Results, example: SimpleNamespace, who: str, other: object, least: float) -> None:
+def race_example(results: Results, example: SimpleNamespace, who: str, other: object, at_least: float) -> None:
+    """Race the example's task against `other` on the same actions, with a target for the speed-up."""
     envs = widestep.make_vec(example.TASK.id, ENVS, num_threads=1)
     envs.reset(seed=0)
     envs.action_space.seed(0)
     actions = [envs.action_space.sample() for _ in range(16)]
     calls = {name: map(one.step, itertools.cycle(actions)).__next__ for name, one in (("Task", envs), (who, other))}
     race = results.race(example.TASK.id, calls, ENVS, seconds_each=1.5)
-    results.target(f"{example.TASK.id}, times {who}", race.ratio("Task", who), least=least)
+    results.target(f"{example.TASK.id}, times {who}", race.ratio("Task", who), at_least=at_least)
 
 
 def own_tasks(results: Results) -> None:
@@ -110,14 +112,16 @@ def own_tasks(results: Results) -> None:
         return
     for name in ("cartpole_task", "inventory"):
         seconds = float(subprocess.check_output([sys.executable, "-c", FIRST_STEP, EXAMPLES / f"{name}.py"]))
-        results.target(f"seconds from register to the first step: {name}.py", seconds, most=5)
+        results.target(f"seconds from register to the first step: {name}.py", seconds, at_most=5)
 
-    race = results.race("user's task", {"Task": ours(load("cartpole_task").TASK.id, ENVS), NUMPY: yardstick()}, ENVS)
-    results.target("CartPole as a Task, times NumPy CartPole", race.ratio("Task", NUMPY), least=14)
-    inventory, replay = load("inventory"), load("replay")
-    against(results, inventory, "vectorised NumPy", NumPyInventory(inventory), least=3)
-    against(results, replay, "vectorised NumPy", NumPyReplay(replay), least=3)
+    race = results.race(
+        "user's task", {"Task": our_stepper(load_example("cartpole_task").TASK.id, ENVS), NUMPY: numpy_cartpole()}, ENVS
+    )
+    results.target("CartPole as a Task, times NumPy CartPole", race.ratio("Task", NUMPY), at_least=14)
+    inventory, replay = load_example("inventory"), load_example("replay")
+    race_example(results, inventory, "vectorised NumPy", NumPyInventory(inventory), at_least=3)
+    race_example(results, replay, "vectorised NumPy", NumPyReplay(replay), at_least=3)
     taxi_id = max(id for id in gymnasium.registry if id.startswith("Taxi-"))
     taxis = gymnasium.make_vec(taxi_id, ENVS, vectorization_mode="sync")
     taxis.reset(seed=0)
-    against(results, load("taxi"), "SyncVectorEnv", taxis, least=200)
+    race_example(results, load_example("taxi"), "SyncVectorEnv", taxis, at_least=200)

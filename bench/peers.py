@@ -1,4 +1,4 @@
-"""What widestep is measured beside. Each contender is a function to time, and the env steps that one call does."""
+"""The peers that widestep is compared with: other libraries' envs, and the machine's own limits from limits.c."""
 
 import ctypes
 import functools
@@ -17,14 +17,18 @@ import widestep
 from bench.results import Results
 from widestep._cli.racing import stepper
 
+# A contender is a function to time, and the units of work, such as env steps, that one call does.
 Contender = tuple[Callable[[], object], int]
 
 NUMPY = "Gymnasium NumPy"
 FLOOR = "floor"
-MAX_SYNC, MAX_ASYNC, MAX_ENVPOOL = 4096, 16, 4096  # beyond these they take too long or too many processes to make
+# With more envs than these, the peers take too long to make, or need too many processes.
+MAX_SYNC, MAX_ASYNC, MAX_ENVPOOL = 4096, 16, 4096
 
 
 def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[str, Contender]:
+    """Return every peer that can run this task at this size, by name. `stack` closes their envs afterwards."""
+
     def gymnasium_envs(mode: str, **keywords: object) -> Contender:
         envs = gymnasium.make_vec(task, num_envs, vectorization_mode=mode, **keywords)
         stack.callback(envs.close)
@@ -35,7 +39,7 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
         found[NUMPY] = gymnasium_envs("vector_entry_point")
     if num_envs <= MAX_SYNC:
         found["Gymnasium sync"] = gymnasium_envs("sync")
-    if num_envs <= MAX_ASYNC:  # forking is not safe once JAX has threads
+    if num_envs <= MAX_ASYNC:  # Use a fork server, since a plain fork is unsafe once JAX has threads.
         found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
     if num_envs <= MAX_ENVPOOL and results.has("EnvPool", "envpool"):
         found["EnvPool"] = envpool_envs(task, num_envs, stack)
@@ -47,6 +51,7 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
 
 
 def _actions(task: str, num_envs: int, count: int) -> np.ndarray:
+    """Return `count` batches of random actions."""
     space = widestep.make_vec(task, num_envs).action_space
     space.seed(0)
     return np.stack([space.sample() for _ in range(count)])
@@ -64,6 +69,7 @@ def envpool_envs(task: str, num_envs: int, stack: ExitStack, **keywords: object)
 
 
 def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
+    """Return gymnax as two contenders: with one jitted call for each step, and with many steps in one `scan`."""
     import gymnax
     import jax
 
@@ -87,7 +93,8 @@ def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
             nonlocal carry
             carry, _ = jax.block_until_ready(function(carry, next(inputs)))
 
-        call()  # twice, because the state's dtypes settle on the first step and it compiles again
+        # Warm up twice, because the first step changes the state's dtypes, which makes JAX compile again.
+        call()
         call()
         return call
 
@@ -101,6 +108,7 @@ def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
 
 
 def native_library(results: Results) -> ctypes.CDLL | None:
+    """Return limits.c as a loaded library, or None if there is no C compiler."""
     if shutil.which("cc"):
         return _compiled_limits()
     results.skip("the floor and the peak FMA rate", "there is no C compiler")
@@ -119,6 +127,7 @@ def _compiled_limits() -> ctypes.CDLL:
 
 
 def _floor(library: ctypes.CDLL, task: str, num_envs: int) -> Contender:
+    """Return a C loop that only reads actions and writes outputs of the task's size, as a bound on any step's speed."""
     (actions,), steps, long = _actions(task, num_envs, 1), max(1, 2**18 // num_envs), ctypes.c_long
     (size,) = widestep.make_vec(task).single_observation_space.shape
     observations, rewards = np.ones((num_envs, size), np.float32), np.ones(num_envs, np.float32)

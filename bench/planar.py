@@ -1,4 +1,4 @@
-"""The planar MuJoCo tasks, beside Gymnasium's and EnvPool's, which both run MuJoCo itself."""
+"""Compares the planar MuJoCo tasks with Gymnasium's and EnvPool's, which both run MuJoCo itself."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +8,7 @@ import gymnasium
 import widestep
 from bench.peers import Contender, envpool_envs
 from bench.results import Results
-from bench.stepping import ours
+from bench.stepping import our_stepper
 from widestep._base.threads import choose_threads
 from widestep._cli.racing import stepper
 
@@ -19,7 +19,7 @@ TIMES_SYNC = {"avx512": 250, "avx2": 120, "baseline": 60}
 TWO_LEGGED_TIMES_SYNC = {"avx512": 150, "avx2": 70, "baseline": 35}
 
 ENVS = 4096
-PEER_ENVS = 64  # they step one env at a time, so more would only spill their models out of the cache
+PEER_ENVS = 64  # The peers step one env at a time, so more envs would only push their models out of the cache.
 SYNC, TRAINED = "Gymnasium sync", "under a trained policy"
 
 
@@ -31,28 +31,33 @@ def planar(results: Results) -> None:
 
 
 def _beside_peers(results: Results, task: str) -> None:
+    """Race each backend and exact mode against the peers, all on one thread."""
     backends = widestep.available_backends()
     with ExitStack() as stack:
-        contenders = {backend: (ours(task, ENVS, backend=backend), ENVS) for backend in backends}
-        contenders["exact"] = ours(task, ENVS, exact=True), ENVS
+        contenders = {backend: (our_stepper(task, ENVS, backend=backend), ENVS) for backend in backends}
+        contenders["exact"] = our_stepper(task, ENVS, exact=True), ENVS
         contenders[SYNC] = stepper(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
         if results.has("EnvPool", "envpool"):
             contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
         for call, _ in contenders.values():
-            for _ in range(20):  # until the bodies have reached the floor
+            for _ in range(20):  # Let the bodies reach the floor, so that the timed steps have contacts.
                 call()
         contenders[TRAINED] = _replay_of_trained_policy(task)
         calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
         race = results.race(f"planar/{task}", calls, work, rounds=9)
     targets = TWO_LEGGED_TIMES_SYNC if task in TWO_LEGGED else TIMES_SYNC
     for backend in backends:
-        results.target(f"{task} on {backend}, times SyncVectorEnv", race.ratio(backend, SYNC), least=targets[backend])
+        results.target(
+            f"{task} on {backend}, times SyncVectorEnv", race.ratio(backend, SYNC), at_least=targets[backend]
+        )
     if task == "HalfCheetah-v5":
-        results.target(f"goal: {task} on {backends[0]}, times SyncVectorEnv", race.ratio(backends[0], SYNC), least=300)
+        results.target(
+            f"goal: {task} on {backends[0]}, times SyncVectorEnv", race.ratio(backends[0], SYNC), at_least=300
+        )
 
 
 def _replay_of_trained_policy(task: str, steps: int = 16) -> Contender:
-    """Steps of envs that are up to speed, with the policy's actions made beforehand."""
+    """Return a contender that replays a trained policy's actions from mid-episode, without the policy's own cost."""
     envs, policy = widestep.make_vec(task, ENVS, num_threads=1), widestep.load(POLICIES / f"{task}.npz")
     observations = envs.reset(seed=0)[0]
     for _ in range(120):
@@ -71,6 +76,7 @@ def _replay_of_trained_policy(task: str, steps: int = 16) -> Contender:
 
 
 def _few_envs(results: Results, task: str) -> None:
+    """Measure small batches: one env against Gymnasium's, and two threads against one at 512 envs."""
     single = gymnasium.make(task)
     single.reset(seed=0)
     action = single.action_space.sample()
@@ -79,13 +85,14 @@ def _few_envs(results: Results, task: str) -> None:
         if any(single.step(action)[2:4]):
             single.reset()
 
-    race = results.race(f"planar/{task}/1", {"widestep": ours(task, 1), "Gymnasium": step_single}, seconds_each=0.2)
-    results.target(f"one {task}, times Gymnasium's single env", race.ratio("widestep", "Gymnasium"), least=1)
+    race = results.race(
+        f"planar/{task}/1", {"widestep": our_stepper(task, 1), "Gymnasium": step_single}, seconds_each=0.2
+    )
+    results.target(f"one {task}, times Gymnasium's single env", race.ratio("widestep", "Gymnasium"), at_least=1)
     if choose_threads() < 2:
         results.skip("two threads", "there is one usable core")
         return
-    calls = {"1 thread": ours(task, 512), "2 threads": ours(task, 512, num_threads=2)}
-    race = results.race(
-        f"planar/{task}/512", calls, 512, seconds_each=1.5, rounds=5
-    )  # turns far longer than waking a worker
-    results.target(f"two threads, times one, at 512 envs of {task}", race.ratio("2 threads", "1 thread"), least=1.7)
+    calls = {"1 thread": our_stepper(task, 512), "2 threads": our_stepper(task, 512, num_threads=2)}
+    # Use few, long rounds, so that the time to wake a worker thread is negligible.
+    race = results.race(f"planar/{task}/512", calls, 512, seconds_each=1.5, rounds=5)
+    results.target(f"two threads, times one, at 512 envs of {task}", race.ratio("2 threads", "1 thread"), at_least=1.7)

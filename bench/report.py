@@ -6,12 +6,15 @@ import platform
 from pathlib import Path
 
 import widestep
+from widestep._base.tables import markdown_table
 
 PACKAGES = "widestep numpy gymnasium envpool gymnax rejax jax torch stable-baselines3 numba ray".split()  # noqa: SIM905
-SLOWER = 0.9  # a target's value that falls below this share of the old one, or a time that rises alike, regressed
+# A speed has regressed if it falls below this share of its old value, and a cost if it rises in the same proportion.
+TOLERANCE = 0.9
 
 
 def machine() -> dict:
+    """Describe the CPU, the system and the versions of the packages that are measured."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
@@ -29,7 +32,8 @@ def machine() -> dict:
     }
 
 
-def short(value: float) -> str:
+def abbreviated(value: float) -> str:
+    """Return the value to three significant digits, with the suffix k, M or G if it is large."""
     for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if value >= 0.9995 * size:
             return f"{value / size:.3g}{unit}"
@@ -37,15 +41,12 @@ def short(value: float) -> str:
 
 
 def with_spread(rate: dict[str, float]) -> str:
-    return f"{short(rate['median'])} ±{(rate['high'] - rate['low']) / rate['median'] / 2:.0%}"
+    """Return the median rate, with half of its interquartile range as a percentage."""
+    return f"{abbreviated(rate['median'])} ±{(rate['high'] - rate['low']) / rate['median'] / 2:.0%}"
 
 
-def table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]) + "\n"
-
-
-def sweeps(run: dict) -> dict[str, dict[str, dict[int, dict[str, float]]]]:
-    """Rates by task, contender and size."""
+def step_rates(run: dict) -> dict[str, dict[str, dict[int, dict[str, float]]]]:
+    """Return the rates of the races named "step/<task>/<size>", by task, contender and number of envs."""
     found: dict = {}
     for name, rates in run["races"].items():
         if name.startswith("step/"):
@@ -56,59 +57,67 @@ def sweeps(run: dict) -> dict[str, dict[str, dict[int, dict[str, float]]]]:
 
 
 def as_markdown(run: dict) -> str:
+    """Return the whole run as a Markdown page of tables."""
     about = run["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
     parts = [f"{about['cpu']}, {about['cores']} cores, {about['system']}. {versions}.\n"]
-    for task, contenders in sweeps(run).items():
+    for task, contenders in step_rates(run).items():
         sizes = sorted({size for rates in contenders.values() for size in rates})
         rows = [
             [who, *(with_spread(rates[size]) if size in rates else "" for size in sizes)]
             for who, rates in contenders.items()
         ]
-        parts.append(table([f"{task}, env steps a second", *(f"{size:,}" for size in sizes)], rows))
+        parts.append(markdown_table([f"{task}, env steps a second", *(f"{size:,}" for size in sizes)], rows))
     others = [
         [name, "; ".join(f"{who} {with_spread(rate)}" for who, rate in rates.items())]
         for name, rates in run["races"].items()
         if not name.startswith("step/")
     ]
-    parts.append(table(["Race", "Rates a second"], others))
-    parts.append(table(["Figure", "Value"], [[name, short(value)] for name, value in run["figures"].items()]))
+    parts.append(markdown_table(["Race", "Rates a second"], others))
+    parts.append(
+        markdown_table(["Figure", "Value"], [[name, abbreviated(value)] for name, value in run["figures"].items()])
+    )
     rows = [
         [
             target["name"],
-            short(target["value"]),
+            abbreviated(target["value"]),
             f"≤ {target['most']}" if target["least"] is None else f"≥ {target['least']}",
             "met" if target["met"] else "MISSED",
         ]
         for target in run["targets"]
     ]
-    parts.append(table(["Target", "Measured", "Wanted", "Result"], rows))
+    parts.append(markdown_table(["Target", "Measured", "Wanted", "Result"], rows))
     return "\n".join([*parts, *(f"Skipped {what}." for what in run["skipped"])])
 
 
 def regressions(old: dict, new: dict) -> list[str]:
-    """Targets are ratios within a run, so they compare across runs. A rate counts only if it fell against its race."""
+    """Return a line for each target or rate that is clearly worse in the new run than in the old one.
+
+    Most targets are ratios within a run, so they can be compared directly. A rate depends on the machine's load, so it
+    counts only if it fell both outright and relative to the other contenders of its race.
+    """
     found = []
     earlier = {target["name"]: target["value"] for target in old["targets"]}
     for target in new["targets"]:
         before, now = earlier.get(target["name"], target["value"]), target["value"]
-        if now < SLOWER * before if target["most"] is None else SLOWER * now > before:
-            found.append(f"{target['name']}: {short(before)} before, {short(now)} now")
+        if now < TOLERANCE * before if target["most"] is None else TOLERANCE * now > before:
+            found.append(f"{target['name']}: {abbreviated(before)} before, {abbreviated(now)} now")
     for name in sorted(old["races"].keys() & new["races"].keys()):
         before, now = old["races"][name], new["races"][name]
         shared = sorted(before.keys() & now.keys())
         changes = sorted(now[who]["median"] / before[who]["median"] for who in shared)
         for who in shared:
-            if now[who]["high"] < SLOWER * before[who]["low"] * min(1, changes[len(changes) // 2]):
+            if now[who]["high"] < TOLERANCE * before[who]["low"] * min(1, changes[len(changes) // 2]):
                 found.append(f"{name}, {who}: {with_spread(before[who])} before, {with_spread(now[who])} now")
     return found
 
 
 def plot(run: dict, path: Path) -> None:
+    """Save a plot of env steps a second against the number of envs, with a panel for each task."""
     from matplotlib import colormaps
     from matplotlib.figure import Figure
 
-    tasks = sweeps(run)
+    tasks = step_rates(run)
     figure = Figure(figsize=(11, 6.5), layout="constrained")
     panels = figure.subplots(2, (len(tasks) + 2) // 2, sharey=True).ravel()
     names = list(dict.fromkeys(who for contenders in tasks.values() for who in contenders))

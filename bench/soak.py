@@ -1,4 +1,4 @@
-"""Long runs, and many makes and closes, must leave memory and the thread count flat. Linux only."""
+"""Checks that long runs, and making and closing many envs, leak neither memory nor threads. It needs Linux."""
 
 import sys
 import time
@@ -8,20 +8,22 @@ from pathlib import Path
 import numpy as np
 
 import widestep
-from bench.own_tasks import load
+from bench.own_tasks import load_example
 from widestep._cli.racing import stepper
 
 SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
-MAX_GROWTH = 2048  # kB
+MAX_GROWTH_KB = 2048
 
 
 def usage() -> tuple[int, int]:
-    time.sleep(0.1)  # for step_async's last thread to be gone
+    """Return this process's resident memory in kB, and its number of threads."""
+    time.sleep(0.1)  # Give the thread of the last `step_async` time to exit.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(status["VmRSS"].split()[0]), int(status["Threads"])
 
 
 def stays_flat(name: str, call: Callable[[], object], count: int) -> bool:
+    """Return True if `count` calls, after a warm-up, add no threads and almost no memory."""
     for _ in range(count // 20):
         call()
     memory, threads = usage()
@@ -29,7 +31,7 @@ def stays_flat(name: str, call: Callable[[], object], count: int) -> bool:
         call()
     memory_after, threads_after = usage()
     print(f"{name}: memory {memory} kB to {memory_after} kB, threads {threads} to {threads_after}")
-    return memory_after - memory <= MAX_GROWTH and threads_after == threads
+    return memory_after - memory <= MAX_GROWTH_KB and threads_after == threads
 
 
 def make_use_and_close() -> None:
@@ -41,7 +43,7 @@ def make_use_and_close() -> None:
 
 
 def wrapped_hoppers() -> Callable[[], object]:
-    """Steps of all envs and of some, and rollouts, under wrappers."""
+    """Return a function that takes a full step, a step of some envs and a rollout, all under wrappers."""
     envs = widestep.wrappers.RepeatAction(widestep.make_vec("Hopper-v5", 128), 2)
     envs = widestep.wrappers.RecordEpisodeStatistics(widestep.wrappers.FrameStackObservation(envs, 2))
     envs = widestep.wrappers.NormalizeReward(widestep.wrappers.NormalizeObservation(envs))
@@ -59,7 +61,7 @@ def learn_briefly() -> None:
 
 
 if __name__ == "__main__":
-    typed = load("inventory").TASK
+    typed = load_example("inventory").TASK
     step = stepper(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
     flat = [
         stays_flat(f"{STEPS:,} env steps", step, -(-STEPS // SIZE)),

@@ -1,10 +1,11 @@
-"""Collection, time to solve and the Stable-Baselines3 adapter, all on one thread."""
+"""Measures rollout collection, the time to solve CartPole and the Stable-Baselines3 adapter, all on one thread."""
 
 import ctypes
 import functools
 import itertools
 import runpy
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
@@ -19,12 +20,13 @@ from widestep._learn.algorithms.evolution import evolve
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MULTIPLY_ADDS = 4 * 64 + 64 * 64 + 64 * 2
 
-# The RL Baselines3 Zoo's settings for CartPole-v1, whose schedules run over 100,000 steps.
+# These are the RL Baselines3 Zoo's settings for CartPole-v1, whose schedules run over 100,000 steps.
 ZOO_STEPS = 100_000
 ZOO_PPO = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20, "ent_coef": 0.0}
 
 
-def torch_loop(network, num_envs: int, steps: int):
+def torch_loop(network, num_envs: int, steps: int) -> Callable[[], object]:
+    """Return a function that collects a rollout the usual way, with PyTorch and Gymnasium's NumPy CartPole."""
     import torch
 
     envs = gymnasium.make_vec("CartPole-v1", num_envs)
@@ -46,6 +48,7 @@ def torch_loop(network, num_envs: int, steps: int):
 
 
 def collection(results: Results) -> None:
+    """Compare `Collector.collect` with a PyTorch loop, and with the peak rate of multiply-adds."""
     if not results.has("collect", "torch"):
         return
     import torch
@@ -67,15 +70,19 @@ def collection(results: Results) -> None:
             library.multiply_adds.restype = ctypes.c_double
             calls["peak FMA"], work["peak FMA"] = library.multiply_adds, library.multiply_adds() / MULTIPLY_ADDS
         race = results.race(f"collect/{size}", calls, work, seconds_each=1)
-        results.target(f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), least=times)
+        results.target(
+            f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), at_least=times
+        )
         if "peak FMA" in calls:
-            results.target("collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.65)
-            results.target("goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), least=0.8)
-            results.figures["collect's share of the peak FMA rate, into out"] = race.ratio("into out", "peak FMA")
+            results.target("collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), at_least=0.65)
+            results.target(
+                "goal: collect's share of the peak FMA rate", race.ratio("widestep", "peak FMA"), at_least=0.8
+            )
+            results.metrics["collect's share of the peak FMA rate, into out"] = race.ratio("into out", "peak FMA")
 
 
 def zoo_ppo_seconds(seed: int) -> float:
-    """Its policy is scored after every update, and the clock is stopped meanwhile."""
+    """Return Stable-Baselines3's time to solve CartPole, leaving out the evaluation after each update."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.env_util import make_vec_env
@@ -112,6 +119,7 @@ def seconds_of(function, *arguments, **keywords) -> float:
 
 
 def time_to_solve(results: Results) -> None:
+    """Compare the time that our PPO example, `widestep train` and Stable-Baselines3 take to solve CartPole."""
     if not results.has("time to solve", "torch", "stable_baselines3"):
         return
     import torch
@@ -128,7 +136,7 @@ def time_to_solve(results: Results) -> None:
         "PPO example": lambda seed: seconds_of(ppo, "CartPole-v1", seed, log=lambda _: None, num_threads=1),
         "widestep train": lambda seed: seconds_of(train, seed),
     }
-    solvers["PPO example"](0)  # PyTorch imports much on its first optimiser step
+    solvers["PPO example"](0)  # Warm up, because PyTorch imports many modules on its first optimiser step.
     rates = {who: [] for who in solvers}
     for seed in range(5):
         for who, solve in solvers.items():
@@ -136,11 +144,12 @@ def time_to_solve(results: Results) -> None:
     race = results.record("solving CartPole", rates)
     for who, times in (("PPO example", 3), ("widestep train", 20)):
         speed_up = race.rate(who) / race.rate("Stable-Baselines3")
-        results.target(f"{who} solves CartPole, times as fast as Stable-Baselines3", speed_up, least=times)
-    results.figures |= {f"seconds to solve CartPole: {who}": 1 / race.rate(who) for who in solvers}
+        results.target(f"{who} solves CartPole, times as fast as Stable-Baselines3", speed_up, at_least=times)
+    results.metrics |= {f"seconds to solve CartPole: {who}": 1 / race.rate(who) for who in solvers}
 
 
 def sb3_adapter(results: Results) -> None:
+    """Compare the step of our Stable-Baselines3 `VecEnv` with that library's own."""
     if not results.has("the Stable-Baselines3 adapter", "stable_baselines3"):
         return
     from stable_baselines3.common.env_util import make_vec_env
@@ -154,4 +163,4 @@ def sb3_adapter(results: Results) -> None:
         envs.reset()
         calls[who] = map(envs.step, itertools.cycle(actions)).__next__
     race = results.race("VecEnv", calls, 1024, seconds_each=1.5)
-    results.target("VecEnv at 1,024 envs, times Stable-Baselines3's", race.ratio(*calls), least=30)
+    results.target("VecEnv at 1,024 envs, times Stable-Baselines3's", race.ratio(*calls), at_least=30)

@@ -1,4 +1,4 @@
-"""The wrappers of a usual PPO script, ours beside Gymnasium's."""
+"""Compares our versions of the wrappers in a typical PPO script with Gymnasium's."""
 
 import gymnasium
 import numpy as np
@@ -12,6 +12,7 @@ USUAL = ("RecordEpisodeStatistics", "ClipAction", "NormalizeObservation", "Norma
 
 
 def wrapped(library, names=USUAL):
+    """Return widestep's Pendulum envs under the named wrappers of the module `library`, innermost first."""
     envs = widestep.make_vec("Pendulum-v1", ENVS, num_threads=1)
     for name in names:
         envs = getattr(library, name)(envs)
@@ -31,8 +32,8 @@ def wrappers(results: Results) -> None:
             f"Gymnasium's {name}": wrapped(theirs, [name]),
         }
     race = results.race("Wrappers, Pendulum", {who: stepper(envs) for who, envs in contenders.items()}, ENVS, 0.3)
-    results.target("Time of a step under our four wrappers, over bare", race.ratio("bare", "our four"), most=6)
-    results.target("Our four wrappers over Gymnasium's", race.ratio("our four", "Gymnasium's four"), least=200)
+    results.target("Time of a step under our four wrappers, over bare", race.ratio("bare", "our four"), at_most=6)
+    results.target("Our four wrappers over Gymnasium's", race.ratio("our four", "Gymnasium's four"), at_least=200)
 
     rng, steps = np.random.default_rng(0), 32
     layers = [(rng.normal(0, 0.1, (after, before)), np.zeros(after)) for before, after in [(3, 64), (64, 64), (64, 1)]]
@@ -44,4 +45,4 @@ def wrappers(results: Results) -> None:
 
     contenders = {"bare": collecting(wrapped(None, ())), "our four": collecting(wrapped(widestep.wrappers))}
     race = results.race("collect under wrappers, Pendulum, 64x64", contenders, steps * ENVS)
-    results.target("collect under our four wrappers, over bare", race.ratio("our four", "bare"), least=0.85)
+    results.target("collect under our four wrappers, over bare", race.ratio("our four", "bare"), at_least=0.85)
