@@ -3,31 +3,41 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet
-COMPILED := setup.py pyproject.toml $(shell find cext -type f)
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+# Each file's tests stay together in one process, and in their order.
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo docs fuzz test test-trainers lint wheel test-wheel sanitize emulate test-avx512 test-pythons test-windows test-aarch64 check-macos bench soak learning-curves
+.PHONY: build demo docs fuzz test test-long test-trainers lint wheel test-wheel sanitize emulate test-avx512 \
+	test-pythons test-windows test-aarch64 check-macos bench soak learning-curves
 
-demo: $(VENV)/.widestep
+demo:
+	$(MAKE) --no-print-directory build WIDESTEP_BEST_BACKEND_ONLY=1
 	$(INSTALL) "av>=14"
 	$(BIN)/widestep bench
-	mkdir -p build
 	$(BIN)/widestep train HalfCheetah-v5 --out build/runner.npz
 	$(BIN)/widestep play HalfCheetah-v5 --policy build/runner.npz --envs 4 --steps 200 --video build/runner.mp4
 
-test: $(VENV)/.dev $(VENV)/.widestep
-	$(BIN)/python -m pytest -q
+# pip would hide the progress of compiling, so that comes first, and leaves pip only the linking.
+build: $(VENV)/.build
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	@$(MAKE) --no-print-directory --silent $(VENV)/.widestep
 
-# In a venv of their own, because RLlib pins an older Gymnasium.
+test: $(VENV)/.dev build
+	$(PYTEST) -m "not long"
+
+test-long: $(VENV)/.dev build
+	$(PYTEST) -m long
+
+# These have a venv of their own, because RLlib pins an older Gymnasium.
 test-trainers:
-	$(MAKE) VENV=$(VENV)-trainers $(VENV)-trainers/.widestep
+	$(MAKE) VENV=$(VENV)-trainers build
 	$(VENV)-trainers/bin/python -m pip install --quiet --requirement tests/trainers/requirements.txt
 	$(VENV)-trainers/bin/python -m pytest -q tests/trainers/check_trainers.py
 
 # cython-lint and auditwheel look for their helpers on the PATH.
 lint wheel: export PATH := $(abspath $(BIN)):$(PATH)
 
-lint: $(VENV)/.dev $(VENV)/.widestep
+lint: $(VENV)/.dev build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
@@ -37,7 +47,7 @@ lint: $(VENV)/.dev $(VENV)/.widestep
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build
 
-fuzz: $(VENV)/.dev $(VENV)/.widestep
+fuzz: $(VENV)/.dev build
 	$(INSTALL) atheris
 	$(BIN)/python tools/fuzz.py load
 	$(BIN)/python tools/fuzz.py yaml
@@ -53,7 +63,7 @@ test-wheel: wheel
 sanitize: $(VENV)/.dev
 	tools/sanitize.sh $(BIN)/python
 
-emulate: $(VENV)/.dev $(VENV)/.widestep
+emulate: $(VENV)/.dev build
 	tools/emulate.sh $(BIN)/python
 
 test-avx512: $(VENV)/.dev
@@ -75,10 +85,10 @@ check-macos: $(VENV)/.dev
 bench:
 	PYTHON=$(PYTHON) bench/run $(ARGS)
 
-soak: $(VENV)/.widestep
+soak: build
 	$(BIN)/python -m bench.soak
 
-learning-curves: $(VENV)/.dev $(VENV)/.widestep
+learning-curves: $(VENV)/.dev build
 	$(BIN)/python -m bench.learning_curves
 
 $(VENV)/.made:
@@ -86,10 +96,10 @@ $(VENV)/.made:
 	$(INSTALL) --upgrade "pip>=25.1"
 	touch $@
 
-$(VENV)/.widestep: $(VENV)/.made $(COMPILED)
-	$(INSTALL) --editable .
+$(VENV)/.widestep: $(VENV)/.build
+	$(INSTALL) --no-build-isolation --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.release: $(VENV)/.%: $(VENV)/.made pyproject.toml
+$(VENV)/.build $(VENV)/.dev $(VENV)/.release: $(VENV)/.%: $(VENV)/.made pyproject.toml
 	$(INSTALL) --group $*
 	touch $@

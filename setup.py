@@ -1,49 +1,53 @@
-"""Describes the compiled modules. Everything else is in pyproject.toml."""
+"""Builds the compiled modules, on all cores, and only the parts that changed. Everything else is in pyproject.toml.
 
+Two environment variables change the build:
+    WIDESTEP_BEST_BACKEND_ONLY=1 leaves out the backends that this machine would not choose.
+    WIDESTEP_SANITIZE=1 adds AddressSanitizer, UBSan, Cython's bounds checks and the kernels' assertions.
+"""
+
+import copy
+import hashlib
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+import Cython
 import numpy
-from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SANITIZE = bool(os.environ.get("WIDESTEP_SANITIZE"))  # AddressSanitizer, UBSan and Cython's bounds checks
-# The C++ that Cython writes from one NumPy's declarations may not compile with an older one's headers.
-GENERATED = Path(f"build/cython{'-checked' * SANITIZE}-numpy-{numpy.__version__}")
-HEADERS = sorted(path.as_posix() for path in Path("cext/include").glob("*.h"))
-PLANAR_HEADERS = sorted(path.as_posix() for path in Path("cext/tasks/planar").glob("*.h"))
-INCLUDE_PATH = ["cext/engine", "cext/tasks/planar"]
+CEXT, PACKAGE = Path("cext"), "widestep._native"
+SANITIZE = bool(os.environ.get("WIDESTEP_SANITIZE"))
 
-BACKENDS = {"baseline": []}
+BACKENDS = {"baseline": []}  # The best comes last.
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     BACKENDS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
     BACKENDS["avx512"] = [*BACKENDS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
-EXACT = {"exact": ["-DWIDESTEP_EXACT"]}
+BUILT_FOR_EACH_BACKEND = ("kernels", "learner_kernels", "wrappers", "box")
 
 FLAGS = [
     "-std=c++17",
-    "-O3",
     "-g0",
-    "-ffp-contract=off",  # no fused multiply-add unless asked for, so every backend gives the same bits
+    "-ffp-contract=off",  # Without fused multiply-adds, every backend gives the same bits.
     "-fno-math-errno",
-    "-fno-trapping-math",  # lets a division by a parameter move out of the loop over envs
+    "-fno-trapping-math",  # This lets a division by a parameter move out of the loop over envs.
     "-fno-strict-aliasing",
-    "-fvisibility=hidden",  # one backend's inline functions must never stand in for another's
-    "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # lanes must stay in registers
-    f"-DWIDESTEP_BACKEND_COUNT={len(BACKENDS)}",
+    "-fvisibility=hidden",  # One backend's inline functions must never stand in for another's.
     "-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION",
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",
 ]
+KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]  # Lanes must stay in registers.
+# Modules that are called once for a whole rollout or update compile much sooner at -O1, and lose nothing.
+OPTIMISATION = dict.fromkeys(("cpu", "family", "learner", "policies", "rollouts", "task_table", "wrapper_chain"), "-O1")
+OPTIMISATION["advantages"] = "-O3"
+GCC_CLASSIC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]  # These interleave the vectors of a classic task.
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
-TWO_VECTORS, FOUR_VECTORS = "-DWIDESTEP_PARTS=2", "-DWIDESTEP_PARTS=4"  # side by side, in a classic task
-if SANITIZE:
-    CHECKS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
-    FLAGS += ["-O1", "-g1", *CHECKS]
-    LINK_FLAGS += CHECKS
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -56,81 +60,165 @@ DIRECTIVES = {
 }
 
 
-def translate(source):
-    """Run Cython on one .pyx file and return the path of the C++."""
-    module = Extension(f"widestep._native.{source.stem}", [source.as_posix()], language="c++")
-    (module,) = cythonize(
-        module, build_dir=str(GENERATED), include_path=INCLUDE_PATH, compiler_directives=DIRECTIVES, quiet=True
-    )
-    return Path(module.sources[0])
-
-
-def extension(name, source, flags=(), depends=()):
+def module(name, sources, flags):
     return Extension(
-        f"widestep._native.{name}",
-        [source.as_posix()],
-        include_dirs=["cext/include", "cext/tasks", numpy.get_include()],
-        extra_compile_args=[*FLAGS, *flags],
-        extra_link_args=LINK_FLAGS,
-        depends=[*HEADERS, *depends],
+        f"{PACKAGE}.{name}",
+        [source.as_posix() for source in sources],
+        extra_compile_args=[*FLAGS, *flags, *(["-O1", "-g1", "-DWIDESTEP_DEBUG", *SANITIZERS] if SANITIZE else [])],
+        extra_link_args=LINK_FLAGS + (SANITIZERS if SANITIZE else []),
         language="c++",
     )
 
 
-def variants(source, flags_by_variant, depends=()):
-    """One module for each set of flags, named <source>_<variant>, all from one translation."""
-    translated = translate(source)
-    for variant, flags in flags_by_variant.items():
-        name = f"{source.stem}_{variant}"
-        alias = translated.with_name(f"{name}.cpp")
-        if not alias.exists():
-            alias.write_text(f'#define PyInit_{source.stem} PyInit_{name}\n#include "{translated.name}"\n')
-        yield extension(name, alias, flags, [translated.as_posix(), *depends])
-
-
-def side_by_side(source, backend):
-    """Four vectors of CartPole do not fit in 16 registers."""
-    has_few_registers = "avx2" in BACKENDS and backend != "avx512"
-    return TWO_VECTORS if source.stem == "cartpole" and has_few_registers else FOUR_VECTORS
-
-
-def extensions():
-    for source in sorted(Path("cext/engine").glob("*.pyx")):
-        if source.stem in ("kernels", "box", "learner", "stages"):
-            yield from variants(source, BACKENDS)
+def modules():
+    """Yield a module for each .pyx file, and one for each family of tasks. Most kernels have one for each backend."""
+    for source in sorted(CEXT.glob("*/*.pyx")):
+        if source.stem in BUILT_FOR_EACH_BACKEND:
+            for backend, flags in BACKENDS.items():
+                yield module(f"{source.stem}_{backend}", [source], [*KERNEL_FLAGS, *flags])
         else:
-            yield extension(source.stem, translate(source))
-    for source in sorted(Path("cext/tasks").glob("*.pyx")):
-        if "planar/header.pxi" in source.read_text():
-            yield from variants(source, BACKENDS | EXACT, PLANAR_HEADERS)
-        else:
-            backends = {name: [*flags, side_by_side(source, name)] for name, flags in BACKENDS.items()}
-            yield from variants(source, backends | EXACT)
+            yield module(source.stem, [source], [OPTIMISATION.get(source.stem, "-O2")])
+    for family in sorted({task.parent for task in CEXT.glob("tasks/*/*.cpp")}):
+        sources = [CEXT / "tasks/glue/family.pyx", *sorted(family.glob("*.cpp"))]
+        for variant, flags in (BACKENDS | {"exact": ["-DWIDESTEP_EXACT"]}).items():
+            yield module(f"{family.name}_{variant}", sources, ["-O3", *flags])
+
+
+def inputs_of(source, found):
+    """Add the file to the dict `found`, with its text, and likewise each file of ours that it includes or cimports."""
+    if source in found or not source.is_file():
+        return found
+    found[source] = text = source.read_text(encoding="utf-8")
+    named = [CEXT / name for name in re.findall(r'^#?include "(.+)"', text, re.MULTILINE)]
+    if source.suffix in (".pyx", ".pxd", ".pxi"):
+        named.append(source.with_suffix(".pxd"))
+        for name in re.findall(r"^from ([\w.]+) cimport", text, re.MULTILINE):
+            named += CEXT.glob(name.replace(PACKAGE, "*").replace(".", "/") + ".pxd")
+    for path in named:
+        inputs_of(path, found)
+    return found
+
+
+def make(target, source, options, action):
+    """Call `action` to make `target`, unless it was made from the same inputs and options. Return whether it ran."""
+    inputs = [options, Cython.__version__, numpy.__version__, inputs_of(source, {})]
+    digest, stamp = hashlib.sha256(repr(inputs).encode()).hexdigest(), Path(f"{target}.sha256")
+    if target.exists() and stamp.exists() and stamp.read_text() == digest:
+        return False
+    target.parent.mkdir(parents=True, exist_ok=True)
+    stamp.unlink(missing_ok=True)
+    action()
+    stamp.write_text(digest)
+    return True
 
 
 class BuildExtensions(build_ext):
-    """The lanes are GCC's and Clang's vector types, so Windows builds with clang-cl."""
+    """Compiles file by file, where setuptools would go module by module, and keeps the results between builds."""
 
     def build_extensions(self):
-        if self.compiler.compiler_type == "msvc":
+        # An editable install has a new `build_temp` each time, so the results are kept beside it.
+        base = self.get_finalized_command("build").build_base
+        self.cache = Path(base, f"objects-{sysconfig.get_platform()}-{sysconfig.get_config_var('SOABI')}")
+        self.is_msvc = self.compiler.compiler_type == "msvc"
+        if self.is_msvc:  # The lanes are GCC's and Clang's vector types, so Windows builds with clang-cl.
             self.compiler.initialize()
             self.compiler.cc = "clang-cl"
-            for module in self.extensions:
-                module.extra_compile_args = [f"/clang:{flag}" for flag in module.extra_compile_args]
-        elif self.compiles_with_gcc():
-            for module in self.extensions:
-                if {TWO_VECTORS, FOUR_VECTORS} & set(module.extra_compile_args):  # interleave their chains
-                    module.extra_compile_args += ["-fschedule-insns", "-fsched-pressure"]
-        super().build_extensions()
+        self.command = [] if self.is_msvc else getattr(self.compiler, "compiler_so_cxx", self.compiler.compiler_so)
+        self.version = b"" if self.is_msvc else subprocess.check_output([*self.command, "--version"])
+        if os.environ.get("WIDESTEP_BEST_BACKEND_ONLY"):
+            unused = tuple(f"_{backend}" for backend in BACKENDS if backend != self.best_backend())
+            self.extensions[:] = [each for each in self.extensions if not each.name.endswith(unused)]
 
-    def compiles_with_gcc(self):
-        """Ask the command that compiles C++. It follows CXX, except in older setuptools, where it follows CC."""
-        command = getattr(self.compiler, "compiler_so_cxx", self.compiler.compiler_so)
-        return b"Free Software Foundation" in subprocess.check_output([*command, "--version"])
+        with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+            self.compile_all(pool)
+            list(pool.map(self.link, self.extensions))
+
+    def best_backend(self):
+        """Return the best backend whose instruction sets the compiler finds on this CPU."""
+        if len(BACKENDS) == 1:
+            return "baseline"
+        macros = subprocess.check_output(
+            [*self.command, "-march=native", "-dM", "-E", "-x", "c++", os.devnull]
+        ).decode()
+        return [name for name, flags in BACKENDS.items() if all(f"__{f[2:].upper()}__" in macros for f in flags)][-1]
+
+    def compile_all(self, pool):
+        # Cython looks for a module's declarations under the module's full name.
+        declarations = self.cache.joinpath("declarations", *PACKAGE.split("."))
+        declarations.mkdir(parents=True, exist_ok=True)
+        for source in CEXT.glob("*/*.pyx"):
+            if source.with_suffix(".pxd").exists():
+                shutil.copy(source.with_suffix(".pxd"), declarations)
+
+        files = [(each, Path(source)) for each in self.extensions for source in each.sources]
+        self.translations = {
+            source: pool.submit(self.translate, source)
+            for source in dict.fromkeys(source for _, source in files if source.suffix == ".pyx")
+        }
+        jobs = {job: f"translated {source.as_posix()}" for source, job in self.translations.items()}
+        for each, source in files:
+            jobs[pool.submit(self.compile, each, source)] = f"compiled {source.name} for {each.name.split('.')[-1]}"
+        try:
+            for done, job in enumerate(as_completed(jobs), 1):
+                if job.result():
+                    print(f"[{done}/{len(jobs)}] {jobs[job]}", flush=True)
+        finally:
+            for job in jobs:  # After an error or Ctrl-C, the jobs that have not begun are dropped.
+                job.cancel()
+
+    def translated(self, source):
+        return self.cache / "generated" / f"{source.stem}.cpp"
+
+    def translate(self, source):
+        """Run Cython on one .pyx file."""
+        target = self.translated(source)
+        command = [sys.executable, "-m", "cython", "--cplus", "--module-name", f"{PACKAGE}.{source.stem}"]
+        command += map(str, ["-I", CEXT, "-I", self.cache / "declarations", "-o", target, source])
+        command += [f"-X{name}={value}" for name, value in DIRECTIVES.items()]
+        return make(target, source, command, lambda: self.spawn(command))
+
+    def object_of(self, extension, source):
+        """Return the C++ file for one of a module's sources, the folder for its object file, and that file."""
+        code = self.translated(source) if source.suffix == ".pyx" else source
+        folder = self.cache / extension.name
+        return code, folder, Path(*self.compiler.object_filenames([str(code)], output_dir=str(folder)))
+
+    def compile(self, extension, source):
+        """Compile one of a module's sources."""
+        name, flags = extension.name.split(".")[-1], list(extension.extra_compile_args)
+        if source.suffix == ".pyx":
+            self.translations[source].result()
+            if name != source.stem:  # One translation serves all of a module's variants.
+                flags.append(f"-DPyInit_{source.stem}=PyInit_{name}")
+            if source.stem == "family":
+                flags.append(OPTIMISATION["family"])
+        elif name.startswith("classic") and name != "classic_exact" and b"Free Software Foundation" in self.version:
+            flags += GCC_CLASSIC_FLAGS
+        if self.is_msvc:
+            flags = [f"/clang:{flag}" for flag in flags]
+        code, folder, target = self.object_of(extension, source)
+        options = {"output_dir": str(folder), "include_dirs": [str(CEXT), numpy.get_include()], "extra_postargs": flags}
+        return make(
+            target, code, [self.command, self.version, flags], lambda: self.compiler.compile([str(code)], **options)
+        )
+
+    def link(self, extension):
+        """Link a module, if any of its object files is newer than it."""
+        linked = copy.copy(extension)
+        objects = [str(self.object_of(extension, Path(source))[2]) for source in extension.sources]
+        linked.sources, linked.extra_objects, linked.depends = [], objects, objects
+        self.build_extension(linked)
+
+    def copy_extensions_to_source(self):
+        """Copy the modules into src/, and remove any others there, which may have been built from older sources."""
+        super().copy_extensions_to_source()
+        built = {Path(self.get_ext_filename(each.name)).name for each in self.extensions}
+        for path in Path("src", *PACKAGE.split(".")).glob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}"):
+            if path.name not in built:
+                path.unlink()
 
 
 setup(
-    ext_modules=list(extensions()),
+    ext_modules=list(modules()),
     cmdclass={"build_ext": BuildExtensions},
-    options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -11,9 +11,11 @@ from bench.results import Results
 from bench.stepping import our_stepper
 from widestep._base.threads import choose_threads
 from widestep._cli.racing import stepper
+from widestep._tasks.built_in import ids_in
+from widestep._tasks.planar import PLANAR
 
 POLICIES = Path(__file__).parents[1] / "tests" / "fixtures" / "planar"
-TASKS = [task for task in widestep.task_ids() if task.endswith("-v5")]
+TASKS = ids_in(PLANAR)
 TWO_LEGGED = ("HalfCheetah-v5", "Walker2d-v5")
 TIMES_SYNC = {"avx512": 250, "avx2": 120, "baseline": 60}
 TWO_LEGGED_TIMES_SYNC = {"avx512": 150, "avx2": 70, "baseline": 35}

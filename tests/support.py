@@ -8,11 +8,13 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from widestep._tasks.registry import BUILT_IN
+from widestep._tasks.built_in import ids_in
+from widestep._tasks.classic import CLASSIC
+from widestep._tasks.planar import PLANAR
 
 FIXTURES = Path(__file__).parent / "fixtures"
-PLANAR_TASKS = [task.id for task in BUILT_IN if task.id.endswith("-v5")]
-CLASSIC_TASKS = [task.id for task in BUILT_IN if task.id not in ("CartPole-v0", *PLANAR_TASKS)]
+PLANAR_TASKS = ids_in(PLANAR)
+CLASSIC_TASKS = [task for task in ids_in(CLASSIC) if task != "CartPole-v0"]  # It differs from v1 only in its limit.
 
 
 def random_actions(envs, steps, seed=0):

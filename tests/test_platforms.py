@@ -27,7 +27,7 @@ def test_no_compiled_module_turns_the_gil_on():
         for name in names:
             if not name.endswith(unsupported):
                 importlib.import_module(f"widestep._native.{name}")
-        print(sys._is_gil_enabled(), {"engine", "kernels_baseline", "cartpole_exact"} <= set(names))
+        print(sys._is_gil_enabled(), {"engine", "kernels_baseline", "classic_exact"} <= set(names))
     """
     assert run_python(code) == "False True"
 

@@ -20,9 +20,7 @@ arguments = ["--quiet", "build", "--build-base", folder, "--build-lib", f"{folde
 package = run_setup("setup.py", arguments, stop_after="commandline")
 flags, left_out = shlex.split(os.environ.get("LAST_FLAGS", "")), ()
 if best := os.environ.get("BEST_BACKEND"):
-    count = BACKENDS.index(best) + 1
-    left_out = tuple(BACKENDS[count:])
-    flags += ["-UWIDESTEP_BACKEND_COUNT", f"-DWIDESTEP_BACKEND_COUNT={count}"]
+    left_out = tuple(BACKENDS[BACKENDS.index(best) + 1 :])
 if jobs := os.environ.get("JOBS"):
     package.get_option_dict("build_ext")["parallel"] = ("JOBS", int(jobs))
 package.ext_modules = [

@@ -24,4 +24,4 @@ chmod +x "$compiler"
 _PYTHON_HOST_PLATFORM=macosx-11.0-arm64 ZIG_GLOBAL_CACHE_DIR=$out/cache \
     CPPFLAGS="-I$out/python/include/python3.12 -I$out/site/numpy/_core/include" \
     CC=$compiler CXX=$compiler "$python" tools/build.py "$out"
-echo "$(find "$out"/temp.* -name '*.o' | wc -l) modules compile for macOS."
+echo "$(find "$out"/objects-* -name '*.o' | wc -l) files compile for macOS."

@@ -18,7 +18,7 @@ from support import run_python
 import widestep
 from widestep._cli import main, racing
 from widestep._learn.algorithms import evolution
-from widestep._tasks.registry import BUILT_IN
+from widestep._tasks.built_in import BUILT_IN
 
 COMMAND = [sys.executable, "-m", "widestep"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or terminals")

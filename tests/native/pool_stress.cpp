@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "background.h"
+#include "runtime/background.h"
+#include "runtime/pool.h"
 
 using namespace widestep;
 
@@ -46,7 +47,7 @@ static void caller(unsigned seed) {
         if (round % 7) {
             run(&job);
         } else {
-            background.start(run, &job);
+            Background::start(&background, run, &job);
             while (!background.wait(1)) {}
         }
         bool once_each = std::all_of(counts.begin(), counts.end(), [](int count) { return count == 1; });

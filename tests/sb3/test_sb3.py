@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FIXTURES, run_python
+from support import CLASSIC_TASKS, FIXTURES, run_python
 
 import widestep
 
@@ -32,7 +32,7 @@ from stable_baselines3.common.vec_env import (
 
 from widestep.sb3 import make_vec_env
 
-TASKS = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+TASKS = CLASSIC_TASKS
 
 
 @pytest.fixture(autouse=True)

@@ -15,8 +15,9 @@ def test_cxx_alone_chooses_clang(tmp_path):
     for module in ("Cython", "setuptools"):
         pytest.importorskip(module)
     shutil.copy(Path(__file__).parents[2] / "setup.py", tmp_path)
-    (tmp_path / "cext" / "tasks").mkdir(parents=True)
-    (tmp_path / "cext" / "tasks" / "empty.pyx").write_text("")
+    for name in ("glue/family.pyx", "empty/task.cpp"):
+        (tmp_path / "cext" / "tasks" / name).parent.mkdir(parents=True)
+        (tmp_path / "cext" / "tasks" / name).write_text("")
     environment = {name: value for name, value in os.environ.items() if name != "CC"} | {"CXX": "clang++"}
     command = [sys.executable, "setup.py", "build_ext"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)

@@ -14,9 +14,11 @@ from support import PLANAR_TASKS
 
 import widestep
 from widestep import MultiUniform, Normal, Uniform
+from widestep._tasks.built_in import BUILT_IN
 from widestep._tasks.definition import Choice, Definition, Parameter
 from widestep._tasks.describe import describe_task, tasks_page
-from widestep._tasks.registry import BUILT_IN, RegisteredTask, _tasks, find_task
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import _tasks, find_task
 
 TASKS = [task.id for task in BUILT_IN]
 WITH_ATTRIBUTES = [task for task in TASKS if task not in PLANAR_TASKS]  # which Gymnasium's users set
@@ -363,7 +365,7 @@ def test_the_description_has_a_line_for_each_parameter(task_id):
 
 def test_a_task_with_no_parameters_options_or_limit_is_described(monkeypatch):
     class Bare(RegisteredTask):
-        id, max_episode_steps, table_address = "Bare-v0", None, None
+        id, max_episode_steps, table = "Bare-v0", None, None
         definition = Definition(("x",), (), lambda p: [(-1.0, 2.0)], 3)
 
     monkeypatch.setitem(_tasks, "Bare-v0", Bare())

@@ -9,6 +9,7 @@ from scipy import stats
 from support import CLASSIC_TASKS, assert_same_bits, play, random_actions
 
 import widestep
+from widestep._tasks.registry import find_task
 
 PI = np.pi
 AROUND_THE_WRAP = [-PI - 1e-3, -PI + 1e-3, PI - 1e-3, PI + 1e-3, 0]
@@ -147,8 +148,8 @@ def test_start_distribution(task, options, ranges):
 
 @pytest.mark.parametrize("task", widestep.task_ids())
 def test_spaces_and_limits_are_gymnasiums(task):
-    if task.endswith("-v5"):
-        pytest.importorskip("mujoco")  # an installed wheel is tested without it
+    if oracle := find_task(task).family.oracle:
+        pytest.importorskip(oracle)  # an installed wheel is tested without it
     envs, theirs = widestep.make_vec(task, 3), gymnasium.make_vec(task, 3, vectorization_mode="sync")
     for name in ("single_observation_space", "single_action_space", "observation_space", "action_space"):
         expected = getattr(theirs, name)

@@ -1,34 +1,57 @@
-"""A running mean and variance."""
+"""A running mean and variance. The arithmetic is in cext/wrappers/moments.pxi, where the wrappers' steps need it."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-Moments = tuple[Any, Any, Any]  # a count, a mean, and the sum of squared deviations from it
+from widestep._base.backends import choose_backend, load_native
 
 
-def pooled(first: Moments, second: Moments) -> Moments:
-    """The pairwise update of Chan, Golub and LeVeque, which large means do not upset."""
-    (count, mean, squares), (added, added_mean, added_squares) = first, second
-    total, shift = count + added, added_mean - mean
-    return total, mean + shift * (added / total), squares + added_squares + shift * shift * (count * added / total)
+def moment_kernels() -> ModuleType:
+    """Return the compiled module that merges moments and discounts rewards."""
+    return load_native("wrappers", choose_backend())
 
 
 class RunningMeanStd:
-    """With the members of Gymnasium's class of this name. It starts as if from `epsilon` samples of variance 1."""
+    """The mean and variance of all the samples so far. It has the members of Gymnasium's class of this name.
+
+    Args:
+        epsilon: It starts as if it had seen this many samples, of mean 0 and variance 1.
+        shape: The shape of one sample.
+
+    Attributes:
+        mean: The mean, as a float64 array of that shape.
+        var: The variance, likewise.
+        count: The number of samples, including `epsilon`.
+    """
 
     def __init__(self, epsilon: float = 1e-4, shape: tuple[int, ...] = ()) -> None:
-        self.mean: Any = np.zeros(shape)
-        self.var: Any = np.ones(shape)
+        self.mean: np.ndarray = np.zeros(shape)
+        self.var: np.ndarray = np.ones(shape)
         self.count = epsilon
 
-    def update(self, samples: Any) -> None:
-        """Take in an array of (n, *shape)."""
-        if len(samples):
-            mean, var = np.mean(samples, axis=0, dtype=np.float64), np.var(samples, axis=0, dtype=np.float64)
-            self.update_from_moments(mean, var, len(samples))
+    def update(self, samples: ArrayLike) -> None:
+        """Add samples to the statistics.
 
-    def update_from_moments(self, mean: Any, var: Any, count: float) -> None:
-        old, new = (self.count, self.mean, self.var * self.count), (count, mean, var * count)
-        total, mean, squares = pooled(old, new)
-        self.mean, self.var, self.count = mean, squares / total, total
+        Args:
+            samples: An array of shape (n, *shape).
+        """
+        rows = np.asarray(samples)
+        if len(rows):
+            self.update_from_moments(rows.mean(0, np.float64), rows.var(0, np.float64), len(rows))
+
+    def update_from_moments(self, mean: ArrayLike, var: ArrayLike, count: float) -> None:
+        """Add a batch of samples to the statistics, given only its moments.
+
+        Args:
+            mean: The batch's mean, which must broadcast against the shape of a sample.
+            var: The batch's variance, likewise.
+            count: The number of samples in the batch.
+
+        Raises:
+            ValueError: If the shapes do not broadcast.
+        """
+        old_mean, old_var, mean, var = np.broadcast_arrays(self.mean, self.var, mean, var)
+        merged = moment_kernels().merged_moments(self.count, old_mean, old_var, count, mean, var)
+        self.count, self.mean, self.var = merged

@@ -19,7 +19,7 @@ from widestep._base.tables import text_table
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
 from widestep._cli.racing import race, stepper
-from widestep._tasks.registry import BUILT_IN
+from widestep._tasks.built_in import BUILT_IN
 
 _ROUNDS = 9
 _MAX_SYNC_ENVS = 256  # SyncVectorEnv loops over Python envs, so more would take longer at about the same rate.
@@ -83,8 +83,7 @@ def _mujoco_batches(tasks: Sequence[str], count: int) -> _Batches:
 
     CartPole is far cheaper to step than these tasks, so it is not a useful baseline for them.
     """
-    specs = [gymnasium.registry.get(task.id) for task in BUILT_IN if task.id in tasks]
-    ids = [spec.id for spec in specs if spec and str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
+    ids = [task.id for task in BUILT_IN if task.id in tasks and task.family.oracle == "mujoco"]
     try:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log where it runs.
             return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in ids}

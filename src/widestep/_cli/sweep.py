@@ -14,8 +14,8 @@ from widestep._cli.assignments import alternatives, assignment, by_name
 from widestep._cli.outputs import check_outputs
 from widestep._curriculum.curriculum import Curriculum
 from widestep._learn.sweeps.study import label
-from widestep._learn.tuned import recipe
 from widestep._sweep import sweep
+from widestep._tasks.registry import find_task
 
 _HEADINGS = {"iqm": "IQM return", "low": "95% from", "high": "to"}
 # These arguments of `sweep` have options of their own, so `--set` refuses them.
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
     study = sweep(
         task,
-        arguments.steps or recipe(task).steps,
+        arguments.steps or find_task(task).training.steps,
         seeds=range(arguments.seeds),
         grid=grid,
         num_workers=arguments.workers,

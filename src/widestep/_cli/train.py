@@ -16,7 +16,6 @@ from widestep._learn.algorithms import evolution
 from widestep._learn.plots import new_axes, save_plot
 from widestep._learn.sweeps.runs import Run
 from widestep._learn.targets import TEST_EPISODES, target_return
-from widestep._learn.tuned import recipe
 from widestep._rollouts.evaluate import evaluate
 from widestep._tasks.registry import find_task
 from widestep._video.recorder import VideoRecorder
@@ -105,7 +104,7 @@ def _choose_algorithm(run_spec: Run, envs: VectorEnv, arguments: argparse.Namesp
     """Return "ppo" or "es". Without --algo, an option that only one of them takes decides, and otherwise the task."""
     for_ppo = [f"--{name}" for name in ("steps", "checkpoint", "resume") if getattr(arguments, name)]
     for_ppo += [f"--set {name}" for name in run_spec.settings]
-    default = recipe(run_spec.task.id).algorithm if evolution.suits(envs) else "ppo"
+    default = run_spec.task.training.algorithm if evolution.suits(envs) else "ppo"
     algorithm = arguments.algo or ("es" if arguments.generations else "ppo" if for_ppo else default)
     if algorithm == "es" and for_ppo:
         raise ValueError(f"{for_ppo[0]} is for --algo ppo, not for the evolution strategy")

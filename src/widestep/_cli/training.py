@@ -19,7 +19,6 @@ from widestep._learn.algorithms import evolution
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.sweeps.runs import Run
 from widestep._learn.targets import make_limited, resized
-from widestep._learn.tuned import recipe
 from widestep._policy.mlp import MLPPolicy
 
 CHECKPOINT_SECONDS = 10.0
@@ -79,7 +78,7 @@ def train_evolution(run: Run, target: float | None, arguments: argparse.Namespac
 def train_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult:
     """Train a new or resumed PPO agent until it reaches the target, or the steps run out."""
     agent = _load_checkpoint(arguments.resume, run.task.id) if arguments.resume else run.make_agent(run.make_envs())
-    batch, steps = _training_batch(agent), arguments.steps or recipe(run.task.id).steps
+    batch, steps = _training_batch(agent), arguments.steps or run.task.training.steps
     checkpoint, saved_at = arguments.checkpoint or arguments.resume, time.monotonic()
     bar = tqdm(
         desc=run.task.id,

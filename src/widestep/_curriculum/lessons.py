@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from widestep._curriculum.yaml_reader import Entry, read_yaml
+from widestep._tasks.built_in import BUILT_IN
 from widestep._tasks.definition import Choice
-from widestep._tasks.registry import BUILT_IN
 from widestep._tasks.samplers import MultiUniform, Normal, Sampler, Uniform
 
 SECTION = "environment_parameters"

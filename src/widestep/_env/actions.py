@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.inputs import first_entry, real_array
 from widestep._base.memory import require_memory
 from widestep._tasks.fields import action_bounds
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 
 # The kernels read a contiguous array of one of these dtypes in place.
 _KERNEL_DTYPES = frozenset(map(np.dtype, (np.int64, np.float32, np.float64, np.int32, np.uint8, np.bool_)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike
 
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.inputs import boolean, env_mask, whole_number
@@ -14,30 +15,35 @@ from widestep._base.memory import require_memory
 from widestep._base.threads import choose_threads
 from widestep._env import seeding
 from widestep._env.actions import ActionRules
-from widestep._env.arrays import bytes_an_env, per_env_arrays
+from widestep._env.arrays import bytes_per_env, env_arrays
 from widestep._env.batched_spaces import Spaces
 from widestep._env.reporting import Reporter
-from widestep._native.engine import STATUS_CUT_SHORT, STATUS_ENDED, Engine
+from widestep._native.engine import Engine
+from widestep._native.task_table import STATUS_CUT_SHORT, STATUS_ENDED
 from widestep._tasks import params
 from widestep._tasks.fields import action_bounds, unpacked
-from widestep._tasks.registry import MAX_STEPS, RegisteredTask, find_task
+from widestep._tasks.registered_task import MAX_STEPS, RegisteredTask
+from widestep._tasks.registry import find_task
 from widestep._tasks.reset_options import read_options
 
 MAX_ENVS = 2**28
-_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)  # in the order of jobs.pxd
+_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)  # jobs.pxd has the same order.
 
 
 class Batch:
-    """What snapshots, drawing, simulation, rollouts and shards work on. Its arguments are those of `make_vec`.
+    """The envs behind a `VectorEnv`, on which snapshots, drawing, simulation, rollouts and shards all work.
 
-    Hold `lock` around any use of its methods or arrays. Only the engine's `step` and its kin take the lock themselves.
+    Its arguments are those of `make_vec`. `keywords` holds the task's own keywords and its physics parameters, and
+    `first_index` is the index of the first env if this is a shard of a larger batch.
+
+    Hold `lock` around any use of its methods or arrays. Only the engine's methods for stepping take the lock themselves.
     """
 
     def __init__(
         self,
         id: str | RegisteredTask,
         num_envs: int,
-        keywords: Mapping[str, Any],  # the task's own, and its physics parameters
+        keywords: Mapping[str, Any],
         *,
         exact: bool = False,
         autoreset_mode: AutoresetMode | str = "NextStep",
@@ -46,7 +52,7 @@ class Batch:
         backend: str | None = None,
         copy: bool = True,
         episode_stats: bool = False,
-        first_index: int = 0,  # of a shard within a larger batch
+        first_index: int = 0,
     ) -> None:
         self.registered_task = find_task(id)
         self.count = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
@@ -57,7 +63,8 @@ class Batch:
         self.step_limit = _checked_limit(max_episode_steps, self.task.max_episode_steps)
         self.backend = choose_backend(backend)
         self.episode_stats = boolean(episode_stats, "episode_stats")
-        self.arguments: dict[str, Any] = {  # with the task's keywords, enough for `make_vec` to make these envs again
+        # With the task's keywords, these are enough for `make_vec` to make the same envs again.
+        self.arguments: dict[str, Any] = {
             "id": self.task.id,
             "num_envs": self.count,
             "exact": self.exact,
@@ -70,7 +77,8 @@ class Batch:
         }
         self.seeded = False
         self.last_seed: seeding.Seeds = None
-        self.last_restored: tuple[Any, params.Settings] = None, {}  # a snapshot's parameters, and what they became
+        # The parameters in the header of the snapshot that was restored last, and the settings that they became.
+        self.last_restored: tuple[Any, params.Settings] = None, {}
         self.user_attributes: dict[str, list[Any]] = {}
 
         settings = params.changed(self.task, params.default_settings(self.task), self.first_params, self.count)
@@ -78,21 +86,20 @@ class Batch:
         self.fields = self.task.fields(self.exact)
         self.action_rules = ActionRules(self.task, self.spaces.single_action_space)
         self.reporter = Reporter(self.fields)
-        self.per_env = per_env_arrays(self.fields, self.exact, self.episode_stats)
+        self.env_arrays = env_arrays(self.fields, self.exact, self.episode_stats)
         self._default_options, _ = read_options(self.task, None, self.count)
         self.lock = self.engine = self._new_engine()
         self.arrays = self.engine.arrays
         self.use_settings(settings)
 
     def _new_engine(self) -> Engine:
-        require_memory(self.count * bytes_an_env(self.fields, self.per_env), f"{self.count} envs of {self.task.id}")
+        require_memory(self.count * bytes_per_env(self.fields, self.env_arrays), f"{self.count} envs of {self.task.id}")
         return Engine(
             self.action_rules,
-            self.task.table_address(self.backend, self.exact),
+            self.task.table(self.backend, self.exact),
             load_native("kernels", self.backend).TABLE_ADDRESS,
             self.count,
-            fields=self.fields,
-            arrays=self.per_env,
+            arrays=self.env_arrays,
             first_index=self.first_index,
             threads=choose_threads(self.arguments["num_threads"]),
             step_limit=self.step_limit,
@@ -114,18 +121,20 @@ class Batch:
         self.engine.require_started()
 
     def ended(self) -> np.ndarray:
-        """Which envs await a reset."""
+        """Return an (N,) mask of the envs that await a reset."""
         return self.arrays["status"] & STATUS_ENDED != 0
 
     def use_settings(self, settings: params.Settings) -> None:
+        """Put new settings of the parameters in force, and widen the spaces to fit."""
         try:
             self._install(settings)
-        except KeyboardInterrupt:  # the engine and the spaces must follow the settings on record, old or new
+        except KeyboardInterrupt:  # The engine and the spaces must match `self.settings`, whether old or new.
             self._install(getattr(self, "settings", settings))
             raise
 
     def _install(self, settings: params.Settings) -> None:
-        self.observation_space, self.action_space = self.task.spaces(*params.extremes(settings))  # of one env
+        # These are the spaces of one env. Those in `self.spaces` are the ones that users see, and may assign.
+        self.observation_space, self.action_space = self.task.spaces(*params.extremes(settings))
         self.settings = params.install(self.task, settings, self.engine)
         self.spaces.follow(self.observation_space, self.action_space)
 
@@ -133,23 +142,26 @@ class Batch:
         self.use_settings(params.changed(self.task, self.settings, changes, self.count))
 
     def param_extremes(self) -> dict[str, tuple[float, float]]:
-        """The least and the greatest value that each parameter has had or can be drawn, which decide the spaces."""
-        return {name: (setting.least, setting.most) for name, setting in self.settings.items()}
+        """Return the lowest and highest value that each parameter has had or can be drawn. They decide the spaces."""
+        return {name: (setting.lowest, setting.highest) for name, setting in self.settings.items()}
 
     def set_param_extremes(self, extremes: Mapping[str, tuple[float, float]]) -> None:
         self.use_settings(
-            {name: replace(self.settings[name], least=least, most=most) for name, (least, most) in extremes.items()}
+            {
+                name: replace(self.settings[name], lowest=lowest, highest=highest)
+                for name, (lowest, highest) in extremes.items()
+            }
         )
 
     def ensure_seeded(self) -> None:
-        """Before the first reset, give the envs streams and parameters without letting them step."""
+        """Before the first reset, give the envs random streams and parameters, without letting them step."""
         if not self.seeded:
             seeding.seed_envs(self.arrays, seeding.fresh_seed(), None, self.first_index)
             self.engine.observe(self._default_options)
             self.engine.started, self.seeded = False, True
 
-    def reset(self, seeds: seeding.Seeds, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """`seeds` are checked ones. Return observations and info."""
+    def reset(self, seeds: seeding.Seeds, options: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset the envs with seeds that have been checked, and return observations and info."""
         values, mask = read_options(self.task, options, self.count)
         if mask is not None and not mask.all():
             self.require_started()
@@ -162,31 +174,30 @@ class Batch:
         return self.reporter.reset(*self.engine.observe(values, mask), mask)
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
-        """Observations and info as a reset would give them, of the envs as they are."""
+        """Return observations and info of the envs as they are, in the form that a reset gives."""
         return self.reporter.reset(*self.engine.observe())
 
     def get_state(self) -> np.ndarray:
         self.require_started()
-        visible = self.fields.visible_state
-        return self.arrays["state"][: visible.size].T.copy().reshape(self.count, *visible.shape)
+        return self.arrays["state"].T.copy().reshape(self.count, *self.fields.state.shape)
 
-    def checked_state(self, state: Any) -> np.ndarray:
-        """A state for each env, or one for all, as the kernels read it."""
-        return self.task.checked_state(state, self.fields.visible_state, self.count)
+    def checked_state(self, state: ArrayLike) -> np.ndarray:
+        """Return a user's state as the kernels read it, with an entry for each env or one for all."""
+        return self.task.checked_state(state, self.fields.state, self.count)
 
-    def set_state(self, state: Any, mask: Any) -> Any:
-        """Return observations."""
+    def set_state(self, state: ArrayLike, mask: ArrayLike | None) -> Any:
+        """Set the visible state of the masked envs or of all, renew their carried state, and return observations."""
         self.require_started()
-        visible = self.fields.visible_state
-        rows = np.broadcast_to(self.checked_state(state), (self.count, *visible.shape)).reshape(self.count, -1)
+        shape = self.count, *self.fields.state.shape
+        rows = np.broadcast_to(self.checked_state(state), shape).reshape(self.count, -1)
         mask = None if mask is None else env_mask(mask, "mask", self.count)
         chosen = slice(None) if mask is None else mask
-        # Working out the hidden rows can overflow, and only then is the state known to be bad.
-        before = {name: self.arrays[name].copy() for name in ("state", "status") if self.fields.hidden_rows}
-        self.arrays["state"][: visible.size, chosen] = rows[chosen].T
+        # Deriving the carried state can overflow, and only then is the new state known to be bad.
+        before = {name: self.arrays[name].copy() for name in ("state", "carried", "status") if self.fields.carried}
+        self.arrays["state"][:, chosen] = rows[chosen].T
         self.arrays["status"][chosen] &= ~np.uint8(STATUS_ENDED)
         try:
-            return unpacked(self.engine.observe(mask=mask, completes=True)[0])
+            return unpacked(self.engine.observe(mask=mask, renews=True)[0])
         except FloatingPointError:
             for name, array in before.items():
                 self.arrays[name][...], self.engine.started = array, True
@@ -199,13 +210,13 @@ class Batch:
 
 
 @functools.singledispatch
-def batch_of(envs: Any) -> Batch | None:
-    """The batch behind an unwrapped env of ours, or None. For sharded envs it is their model, which never steps."""
+def batch_of(envs: object) -> Batch | None:
+    """Return the batch behind an unwrapped env of ours, or None. Sharded envs have a local one that never steps."""
     return None
 
 
 @functools.singledispatch
-def cut_episodes_short(envs: Any) -> None:
+def cut_episodes_short(envs: object) -> None:
     """Truncate every running episode of an unwrapped env of ours on its next step."""
     batch = batch_of(envs)
     assert batch is not None
@@ -214,7 +225,7 @@ def cut_episodes_short(envs: Any) -> None:
 
 
 def shared_space(name: str) -> Any:
-    """A property for an env of ours, whose space of this name lives in its batch, where parameters move it."""
+    """Return a property for one of an env's spaces. The batch keeps those, since they widen as parameters change."""
 
     def spaces(envs: Any) -> Any:
         batch = batch_of(envs)
@@ -223,7 +234,7 @@ def shared_space(name: str) -> Any:
     return property(lambda envs: getattr(spaces(envs), name), lambda envs, space: setattr(spaces(envs), name, space))
 
 
-def _checked_mode(mode: Any) -> AutoresetMode:
+def _checked_mode(mode: AutoresetMode | str) -> AutoresetMode:
     try:
         return AutoresetMode(mode)
     except ValueError:
@@ -231,7 +242,7 @@ def _checked_mode(mode: Any) -> AutoresetMode:
         raise ValueError(f"autoreset_mode is {mode!r}, but must be an AutoresetMode or one of {choices}") from None
 
 
-def _checked_limit(limit: Any, default: int | None) -> int | None:
+def _checked_limit(limit: int | None, default: int | None) -> int | None:
     if limit is None:
         return default
     steps = whole_number(limit, "max_episode_steps", -1, MAX_STEPS)

@@ -10,7 +10,7 @@ from widestep._base.memory import require_memory
 from widestep._env.actions import checked_env_ids
 from widestep._env.batch import Batch
 from widestep._env.text_frames import as_text
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 
 RENDER_MODES = ("rgb_array", "ansi")
 _MAX_SIDE = 2**15  # In a larger image, float32 cannot place an edge to within a pixel.

@@ -11,8 +11,9 @@ from widestep._base.backends import available_backends
 from widestep._base.files import require_readable_version
 from widestep._env.batch import Batch
 from widestep._env.snapshot import restore_snapshot, take_snapshot
+from widestep._tasks.built_in import BUILT_IN, BuiltInTask
 from widestep._tasks.params import default_settings
-from widestep._tasks.registry import BUILT_IN, BuiltInTask, add_task, is_free
+from widestep._tasks.registry import add_task, is_free
 
 _FORMAT_VERSION = 1
 

@@ -11,7 +11,8 @@ from widestep._base.errors import suggestion
 from widestep._base.inputs import Layout, apart_from, output_arrays, whole_number
 from widestep._env import drawing
 from widestep._env.batch import Batch
-from widestep._native import engine
+from widestep._native import rollouts
+from widestep._native.task_table import SHAPE_FLOATS
 
 _RECORDABLE = ("observations", "rewards", "objects", "images")
 _NO_FRAMES = dict.fromkeys(("valid", *_RECORDABLE))
@@ -76,7 +77,7 @@ def simulate(
     out: Simulation | None,
 ) -> Simulation:
     """Implement `VectorEnv.simulate`, which describes the arguments. The caller must hold the batch's lock."""
-    count, visible = batch.count, batch.fields.visible_state
+    count = batch.count
     wanted = _checked_record(record)
     stride = whole_number(stride, "stride", 1, 2**62)
     size = drawing.checked_size(size)
@@ -95,7 +96,7 @@ def simulate(
         "returns": ((count,), _FLOAT64),
         "lengths": ((count,), _INT64),
         "status": ((count,), _UINT8),
-        "final_state": visible.layout(count),
+        "final_state": batch.fields.state.layout(count),
         **(_frame_layouts(batch, wanted, len(actions) // stride, size) if wanted else _NO_FRAMES),
     }
     arrays = output_arrays(layouts, out, "what this call of simulate records").values()
@@ -104,7 +105,7 @@ def simulate(
         actions, state = apart_from(actions, arrays), None if state is None else apart_from(state, arrays)
     drawing.require_drawable_size(*size)
     batch.ensure_seeded()
-    engine.simulate(batch.engine, actions, state, stride, *arrays)
+    rollouts.simulate(batch.engine, actions, state, stride, *arrays)
     return out or Simulation(*arrays)
 
 
@@ -115,7 +116,7 @@ def _frame_layouts(batch: Batch, wanted: set[str], frames: int, size: tuple[int,
         "valid": (rows, np.bool_),
         "observations": batch.fields.observations.layout(*rows),
         "rewards": batch.fields.rewards.layout(*rows),
-        "objects": ((*rows, batch.engine.shape_count, engine.SHAPE_FLOATS), np.float32),
+        "objects": ((*rows, batch.engine.shape_count, SHAPE_FLOATS), np.float32),
         "images": ((*rows, *size, 3), np.uint8),
     }
     return {name: layout if name in {"valid", *wanted} else None for name, layout in layouts.items()}

@@ -11,7 +11,7 @@ from widestep._env import drawing
 from widestep._env.reporting import Info, Observations, info_of_env, observation_of_env
 from widestep._env.seeding import checked_seed
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._native.engine import STATUS_ENDED
+from widestep._native.task_table import STATUS_ENDED
 
 _BATCH_ONLY_KEYWORDS = ("num_envs", "autoreset_mode", "episode_stats", "copy")
 

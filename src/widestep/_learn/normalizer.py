@@ -7,8 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from widestep._base.files import Arrays, require_layout
-from widestep._base.moments import RunningMeanStd
-from widestep._native import learner_statistics
+from widestep._base.moments import RunningMeanStd, moment_kernels
 
 LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
 _EPSILON = 1e-8
@@ -59,12 +58,14 @@ class Normalizer:
         """
         if not self._enabled:
             return self
-        later, flags = copy.copy(self), valid.view(np.uint8)
+        later = copy.copy(self)
         later._running = self._running.copy() if len(self._running) == valid.shape[1] else np.zeros(valid.shape[1])
-        sums = np.empty_like(rewards)
-        learner_statistics.discounted_sums(rewards, ended.view(np.uint8), flags, self._gamma, later._running, sums)
-        later._returns = _updated(self._returns, sums.reshape(-1, 1), flags.ravel())
-        later._observations = _updated(self._observations, observations, flags.ravel())
+        # Gymnasium counts a terminal reward alone, and VecNormalize does not. So every end is passed as a truncation.
+        never = np.zeros_like(ended)
+        sums = moment_kernels().discounted_returns(rewards, never, ended, valid, self._gamma, later._running)
+        with np.errstate(over="ignore"):  # The learner works in float32, so a sum beyond that range is an overflow.
+            later._returns = _updated(self._returns, sums.astype(np.float32).reshape(-1, 1), valid.ravel())
+        later._observations = _updated(self._observations, observations, valid.ravel())
         if not math.isfinite(later.reward_unit):
             raise FloatingPointError("the sums of the rewards have overflowed")
         return later
@@ -95,11 +96,6 @@ class Normalizer:
 
 def _updated(moments: RunningMeanStd, rows: np.ndarray, valid: np.ndarray) -> RunningMeanStd:
     """Return a copy of the statistics that also includes the valid rows."""
-    moments, count = copy.copy(moments), int(np.count_nonzero(valid))
-    # Summing the differences from one sample, which lies near the mean, avoids cancellation in the variance.
-    origin = rows[valid.argmax()].astype(np.float64)
-    sums, squares = np.zeros((2, len(origin)))
-    learner_statistics.column_sums(rows, valid, origin, sums, squares)
-    with np.errstate(invalid="ignore"):
-        moments.update_from_moments(origin + sums / count, np.maximum(squares / count - (sums / count) ** 2, 0), count)
+    moments = copy.copy(moments)
+    moment_kernels().merge_rows(moments, rows if valid.all() else rows.compress(valid, axis=0), rows.shape[1])
     return moments

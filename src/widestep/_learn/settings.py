@@ -10,6 +10,7 @@ import numpy as np
 
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._policy.network import ACTIVATIONS
+from widestep._tasks.registry import find_task, is_built_in
 
 MAX_SAMPLES = 2**31 - 1  # The kernels index the samples of a rollout with int32.
 _MAX_UNITS, _MAX_LAYERS = 2**14, 64
@@ -52,6 +53,19 @@ class Settings:
 
 
 NAMES = tuple(field.name for field in fields(Settings))
+
+
+def settings_for(task_id: str | None, given: Mapping[str, Any]) -> Settings:
+    """Return the given settings, with the rest taken from the task's tuned ones or else from the general ones.
+
+    A setting that is None counts as not given.
+    """
+    given = {name: value for name, value in given.items() if value is not None or name not in NAMES}
+    usual = Settings(**find_task(task_id).training.settings) if task_id and is_built_in(task_id) else Settings()
+    if "num_envs" in given and "n_steps" not in given:  # The other settings suit a rollout of the usual size.
+        num_envs = whole_number(given["num_envs"], "num_envs", 1)
+        given["n_steps"] = max(usual.n_steps, usual.num_envs * usual.n_steps // num_envs)
+    return checked_settings(vars(usual) | given)
 
 
 def checked_settings(given: Mapping[str, Any]) -> Settings:

@@ -9,26 +9,16 @@ import numpy as np
 from widestep._curriculum.curriculum import Curriculum, lesson_counts
 from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
-from widestep._tasks.registry import RegisteredTask, find_task, is_built_in
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import find_task
 
 TEST_EPISODES = 100  # A task is solved when the mean return of this many episodes reaches its target.
 FALLBACK_STEP_LIMIT = 1000
 
-# Where Gymnasium gives no threshold, or one that its current version of the task makes too hard or too slow to reach.
-_OWN_TARGETS = {
-    "Pendulum-v1": -200.0,
-    "HalfCheetah-v5": 4800.0,
-    "Walker2d-v5": 4000.0,
-    "Hopper-v5": 2500.0,
-    "Swimmer-v5": 300.0,
-    "Reacher-v5": -5.0,
-}
-
 
 def target_return(task_id: str) -> float | None:
-    """The mean return at which a task counts as solved, if it has one."""
-    task = find_task(task_id)
-    return _OWN_TARGETS.get(task.id, task.reward_threshold) if is_built_in(task.id) else task.reward_threshold
+    """Return the mean return at which a task counts as solved, or None if it has no target."""
+    return find_task(task_id).target
 
 
 def surely_reaches(returns: np.ndarray, target: float | None) -> bool:

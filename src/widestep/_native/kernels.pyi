@@ -1,6 +1,6 @@
 """The stub of kernels_<backend>."""
 
 TABLE_ADDRESS: int
-SHOULD_STOP_ADDRESS: int
+HAS_ASSERTIONS: bool
 DRAWS_IN_A_RUN: int
 USER_FUNCTIONS: dict[str, int]

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from widestep._native.engine import BoundPolicy
+from widestep._native.policies import BoundPolicy
 from widestep._policy import inference
 from widestep._policy.action_space import ActionSpec
 from widestep._policy.mlp import MLPPolicy, network_of

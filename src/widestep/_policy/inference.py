@@ -13,7 +13,8 @@ from widestep._base.flattening import flattened
 from widestep._base.inputs import finite_array
 from widestep._base.space_trees import is_nested
 from widestep._base.threads import choose_threads
-from widestep._native.engine import GROUP_SIZE, BoundPolicy
+from widestep._native.policies import BoundPolicy
+from widestep._native.task_table import GROUP_SIZE
 from widestep._policy.action_space import ActionSpec
 from widestep._policy.kernel_tables import component_table, flat_input_table, input_table
 from widestep._policy.network import Network

@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from widestep._base.space_trees import KeyPath, leaf_spaces
-from widestep._native.engine import NUMBER_DTYPES
+from widestep._native.policies import NUMBER_DTYPES
 from widestep._policy.action_space import ActionSpec
 
 _MAX_FLOAT32_INTEGER = 2**24  # Up to here, a float32 holds every integer.

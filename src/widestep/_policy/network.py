@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from widestep._native.engine import PackedNetwork
+from widestep._native.policies import PackedNetwork
 from widestep._policy.action_space import ActionSpec
 
 ACTIVATIONS = {"tanh": 1, "relu": 2, "elu": 3, "silu": 4, "gelu": 5}  # The codes must match activations.h.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from widestep._base.inputs import Layout
-from widestep._native.engine import Output
+from widestep._native.outputs import Output
 
 _MIN_BYTES = 1 << 16  # The allocator reuses the memory of smaller arrays by itself.
 _MAX_BYTES = 1 << 24  # Keeping larger arrays would tie up too much memory.

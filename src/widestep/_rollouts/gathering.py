@@ -17,7 +17,7 @@ from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.python_steps import PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
-from widestep._tasks.registry import MAX_STEPS
+from widestep._tasks.registered_task import MAX_STEPS
 from widestep.wrappers._base import Stack, stack_of
 
 _WARM_UP_STEPS = 64

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from widestep._base.inputs import output_arrays
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
-from widestep._native import engine
+from widestep._native import rollouts
+from widestep._native.engine import Engine
+from widestep._native.policies import BoundPolicy
+from widestep._native.wrapper_chain import PackedWrappers
 from widestep._policy.in_envs import bind_policy, gives_log_probs, recorded_action_field
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.buffer_cache import BufferCache
@@ -94,7 +97,7 @@ class KernelStepper:
     def __init__(self, stack: Stack) -> None:
         self._stack, self._spaces = stack, stack.spaces()
         self._layouts: dict[tuple[bool, bool], RolloutLayout] = {}
-        self._bound: tuple[MLPPolicy | None, engine.BoundPolicy] | None = None
+        self._bound: tuple[MLPPolicy | None, BoundPolicy] | None = None
 
     def layout(self, policy: MLPPolicy | None) -> RolloutLayout:
         """Return the layout of this policy's rollouts."""
@@ -119,7 +122,7 @@ class KernelStepper:
         filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if stack.repeats > 1 else None
         plan = stack.plan(learns=True)
         envs, bound, wrappers = self._kernel_arguments(plan, policy)
-        engine.collect(envs, bound, wrappers, shape[0], returns, **filled)
+        rollouts.collect(envs, bound, wrappers, shape[0], returns, **filled)
         for name, array in records.items():
             _unpack_into(trees[name], array)
         flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
@@ -128,11 +131,9 @@ class KernelStepper:
 
     def play_episodes(self, policy: MLPPolicy | None, steps: int) -> NDArray[np.float64]:
         """Play the current episodes on a copy of the envs, for at most `steps` steps, and return their (N,) returns."""
-        return engine.play_episodes(*self._kernel_arguments(self._stack.plan(learns=False), policy), steps)
+        return rollouts.play_episodes(*self._kernel_arguments(self._stack.plan(learns=False), policy), steps)
 
-    def _kernel_arguments(
-        self, plan: Plan, policy: MLPPolicy | None
-    ) -> tuple[engine.Engine, engine.BoundPolicy, engine.PackedWrapping]:
+    def _kernel_arguments(self, plan: Plan, policy: MLPPolicy | None) -> tuple[Engine, BoundPolicy, PackedWrappers]:
         """Return the envs, the policy and the wrappers as the compiled objects that the kernel takes."""
         envs = self._stack.batch.engine
         if self._bound is None or self._bound[0] is not policy:
@@ -140,7 +141,7 @@ class KernelStepper:
         return (
             envs,
             self._bound[1],
-            engine.PackedWrapping(envs, plan.action_maps, list(plan.stages.values()), plan.repeats),
+            PackedWrappers(envs, plan.action_maps, list(plan.stages.values()), plan.repeats),
         )
 
 

@@ -13,7 +13,7 @@ from widestep._base.inputs import finite_array, finite_number, real_array
 from widestep._base.paths import FilePath
 from widestep._base.stored_trees import store_tree, stored_tree
 from widestep._base.trees import leaves, map_tree
-from widestep._native import returns
+from widestep._native.advantages import estimate_advantages
 
 
 @dataclass(eq=False, repr=False)
@@ -117,11 +117,10 @@ class Rollout(Stored):
         numbers = {"rewards": self.rewards, "values": values, "next_values": next_values}
         flags = {"terminated": self.terminated, "truncated": self.truncated, "valid": self.valid}
         inputs = [checked(given, name, dtype) for name, given in numbers.items()]
-        inputs += [checked(given, name, np.bool_).view(np.uint8) for name, given in flags.items()]
+        inputs += [checked(given, name, np.bool_) for name, given in flags.items()]
         result = np.empty(shape, dtype)
         for index in np.ndindex(shape[:-2]):  # Stacked rollouts are taken one (T, N) rollout at a time.
-            carried = np.zeros(shape[-1], dtype)
-            returns.advantages(*(array[index] for array in inputs), *factors.values(), result[index], carried)
+            estimate_advantages(*(array[index] for array in inputs), *factors.values(), result[index])
         return result if isinstance(self.rewards, np.ndarray) else _as_tensor(result)
 
     def to_torch(self) -> Self:

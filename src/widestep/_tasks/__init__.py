@@ -1,1 +1,1 @@
-"""What a task is: its definition and fields, the registry, and its parameters and their samplers."""
+"""Tasks as the envs see them: each built-in task's specification, the registry, and physics parameters."""

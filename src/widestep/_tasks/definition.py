@@ -1,18 +1,22 @@
-"""The words in which a task describes itself: its parameters, reset options, spaces and picture."""
+"""The terms in which a task describes its parameters, reset options, keywords, spaces and picture."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-# Each takes an object with the parameters as attributes.
-Formula = Callable[[Any], Any]
-Bounds = Callable[[Any], Sequence[tuple[float, float]]]
+# Both kinds of function take an object that has the task's parameters as attributes.
+Formula = Callable[[SimpleNamespace], Any]
+Bounds = Callable[[SimpleNamespace], Sequence[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A number from `low` to `high`. A default that is a formula follows the others until the parameter is set."""
+    """A number from `low` to `high`, which may differ between envs.
+
+    A default that is a formula follows the other parameters until this one is set. `symbol` is the parameter's name in
+    the compiled equations, where that differs from the name that users give.
+    """
 
     name: str
     default: float | Formula
@@ -20,20 +24,22 @@ class Parameter:
     high: float
     unit: str = ""
     meaning: str = ""
+    symbol: str = ""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a few values, the first by default. The physics sees its position among them."""
+    """A parameter that takes one of a few values, of which the first is the default. The physics sees its index."""
 
     name: str
-    values: tuple[Any, ...]
+    values: tuple[str | bool | int, ...]
     meaning: str = ""
+    symbol: str = ""
 
 
 @dataclass(frozen=True)
 class Option:
-    """A key of `reset(options=...)`. `at_least` is a number or the name of another option."""
+    """A key of `reset(options=...)`. `at_least` is its lower bound, as a number or as the name of another option."""
 
     name: str
     default: float
@@ -42,36 +48,54 @@ class Option:
 
 @dataclass(frozen=True)
 class Keyword:
-    """An argument of `make_vec` that holds for all the envs, and cannot change later."""
+    """An argument of `make_vec` that holds for all the envs, and cannot change later.
+
+    `check` takes what a user gave and the keyword's name, and returns the value in a standard form or raises.
+    """
 
     name: str
-    default: Any
-    check: Callable[[Any, str], Any]  # takes what a user gave and the name, and returns it in a standard form
+    default: object
+    check: Callable[[Any, str], object]
     meaning: str = ""
 
 
 @dataclass(frozen=True)
 class Definition:
-    """`state`, `parameters` and `options` are in the order of the fields that the physics reads."""
+    """What a task looks like to its users, for one choice of its keywords.
+
+    Attributes:
+        state: The names of the numbers that `get_state` returns.
+        parameters: The physics parameters. A parameter's position here is the number of its sampler's random draw, so
+            a new one goes last, or seeded episodes would change.
+        observation_bounds: The bounds of each observed number. A bound may move with one parameter, in one direction.
+        actions: The number of discrete actions, or the bounds of continuous ones.
+        options: The options of `reset`.
+        derived: Read-only attributes that follow from the parameters, as Gymnasium's env has them.
+        frame_size: The height and width of a rendered frame.
+        fps: The frames in a second of video.
+        start_info: The entries of `info` that both `reset` and `step` report.
+        step_info: The entries that only `step` reports.
+        keywords: The task's own arguments of `make_vec`.
+        settings: What the compiled physics reads of the keywords, by name.
+        refused: For each keyword that Gymnasium takes and we do not, the reason.
+    """
 
     state: tuple[str, ...]
     parameters: tuple[Parameter | Choice, ...]
-    observation_bounds: Bounds  # each bound may move with one parameter, in one direction
-    actions: int | Bounds  # how many discrete actions, or the bounds of continuous ones
+    observation_bounds: Bounds
+    actions: int | Bounds
     options: tuple[Option, ...] = ()
     derived: Mapping[str, Formula] = field(default_factory=dict)
     frame_size: tuple[int, int] = (500, 500)
     fps: int = 30
-    start_info: tuple[str, ...] = ()  # the entries of `info` that `reset` and `step` both report
-    step_info: tuple[str, ...] = ()  # and those that only `step` does
-    hidden_state: int = 0  # how many more numbers the physics keeps after those of `state`
+    start_info: tuple[str, ...] = ()
+    step_info: tuple[str, ...] = ()
     keywords: tuple[Keyword, ...] = ()
-    with_keywords: Callable[..., "Definition"] | None = None  # the definition for checked values of some of them
-    constants: tuple[float, ...] = ()  # what the physics reads of the keywords, after the parameters
-    refused: Mapping[str, str] = field(default_factory=dict)  # why not, for keywords that only Gymnasium takes
+    settings: Mapping[str, float] = field(default_factory=dict)
+    refused: Mapping[str, str] = field(default_factory=dict)
 
     def defaults(self) -> SimpleNamespace:
-        """Each parameter's default as the physics sees it: a choice is its position, 0."""
+        """Return each parameter's default as the physics sees it. For a choice, that is the index 0."""
         given = {entry.name: 0.0 if isinstance(entry, Choice) else entry.default for entry in self.parameters}
         numbers = SimpleNamespace(**given)
         return SimpleNamespace(**{name: value(numbers) if callable(value) else value for name, value in given.items()})

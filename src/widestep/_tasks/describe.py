@@ -1,11 +1,12 @@
 """Describes tasks from their definitions: as text for `widestep info`, and as the Markdown of docs/tasks.md."""
 
-from collections.abc import Sequence
-
 from gymnasium.spaces import Box, Discrete, Space
 
+from widestep._base.tables import markdown_table, text_table
+from widestep._tasks.built_in import BUILT_IN
 from widestep._tasks.definition import Choice
-from widestep._tasks.registry import BUILT_IN, RegisteredTask, find_task
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import find_task
 
 COLUMNS = ("Parameter", "Default", "Range", "Unit", "Meaning")
 
@@ -13,15 +14,15 @@ _PAGE_HEADER = """\
 # Tasks
 
 The spaces below hold for the default parameters. [parameters.md](parameters.md) says how to change parameters, and how
-the spaces follow. Ranges include their ends. Figures are rounded to six digits.
+the spaces follow. Ranges include their ends. Numbers are rounded to six digits.
 
-This page is generated from the task files in `cext/tasks/`. After changing one, rebuild and run
+This page is generated from the tasks' specifications in `src/widestep/_tasks/`. After changing one, run
 `python -m widestep._tasks.describe > docs/tasks.md`.
 """
 
 
 def parameter_rows(task_id: str) -> list[tuple[str, ...]]:
-    """The cells under COLUMNS for each parameter."""
+    """Return the cells under COLUMNS for each of the task's parameters."""
     task = find_task(task_id)
     defaults = task.definition.defaults()
     rows: list[tuple[str, ...]] = []
@@ -35,30 +36,31 @@ def parameter_rows(task_id: str) -> list[tuple[str, ...]]:
 
 
 def describe_task(task_id: str) -> str:
-    """A task's spaces, limits, state, reset options and parameters, as aligned text."""
+    """Return a task's spaces, limits, state, reset options and parameters, as aligned text."""
     task = find_task(task_id)
     rows = parameter_rows(task_id)
-    parameters = _aligned([COLUMNS, *rows]) if rows else "It has no parameters."
-    return "\n\n".join([task.id, _aligned(_facts(task)), parameters])
+    parameters = text_table([COLUMNS, *rows]) if rows else "It has no parameters."
+    return "\n\n".join([task.id, text_table(_facts(task)), parameters])
 
 
 def tasks_page() -> str:
-    """The text of docs/tasks.md."""
+    """Return the text of docs/tasks.md."""
     parts = [_PAGE_HEADER]
     for task in BUILT_IN:
         facts = "".join(f"- {label}: {text}\n" for label, text in _facts(task))
-        rows = [COLUMNS, ["---"] * len(COLUMNS), *((f"`{name}`", *rest) for name, *rest in parameter_rows(task.id))]
-        parts += [f"## {task.id}\n", facts, "".join(f"| {' | '.join(row)} |\n" for row in rows)]
+        rows = [(f"`{name}`", *rest) for name, *rest in parameter_rows(task.id)]
+        parts += [f"## {task.id}\n", facts, markdown_table(COLUMNS, rows)]
     return "\n".join(parts)
 
 
 def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
+    """Return a label and a text for each fact about the task, apart from its parameters."""
     definition, defaults = task.definition, task.definition.defaults()
     observation_space, action_space = task.spaces(defaults, defaults)
     keywords = {entry.name: entry for entry in definition.keywords}
     facts = {
-        "Observations": _space(observation_space),
-        "Actions": _space(action_space),
+        "Observations": _describe_space(observation_space),
+        "Actions": _describe_space(action_space),
         "Step limit": str(task.max_episode_steps or "none"),
         "Solved at a return of": "" if task.reward_threshold is None else f"{task.reward_threshold:g}",
         "State": ", ".join(definition.state),
@@ -71,19 +73,14 @@ def _facts(task: RegisteredTask) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts.items() if text]
 
 
-def _space(space: Space) -> str:
+def _describe_space(space: Space) -> str:
     if isinstance(space, Discrete):
         return f"Discrete({space.n}, start={space.start})" if space.start else f"Discrete({space.n})"
-    if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype != "float32":  # of a user's typed task
+    if not isinstance(space, Box) or len(space.shape) != 1 or space.dtype != "float32":  # Only a user's task has such.
         return " ".join(repr(space).split())
     bounds = [f"[{low:g}, {high:g}]" for low, high in zip(space.low, space.high, strict=True)]
     alike = len(bounds) > 1 and len(set(bounds)) == 1
     return "Box of " + (f"{len(bounds)} numbers, each in {bounds[0]}" if alike else ", ".join(bounds))
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The physics parameters of a batch of envs: shared by all, one for each, or redrawn at every reset."""
+"""Keeps the physics parameters of a batch. Each is shared by all envs, set for each, or redrawn at every reset."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,33 +6,43 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from widestep._base.errors import suggestion
 from widestep._base.inputs import first_entry, real_array
 from widestep._native.engine import Engine
 from widestep._tasks.definition import Choice, Parameter
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, reach
 
-_ELSEWHERE = {"seed": "give it to reset", "n_envs": "did you mean 'num_envs'?"}  # keywords of other libraries
+# These hints are for keywords that other libraries take.
+_HINTS = {"seed": "give it to reset", "n_envs": "did you mean 'num_envs'?"}
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One parameter. A choice is held as its position among the choices."""
+    """The present setting of one parameter.
 
-    value: Any  # a float, or an (N,) array
-    least: float  # these two enclose every value that it has had or can be drawn
-    most: float
+    Attributes:
+        value: A float that all envs share, or an (N,) array. For a choice, it is the index of the chosen value.
+        lowest: The smallest value that the parameter has had or can be drawn. The spaces must allow for it.
+        highest: The largest such value.
+        sampler: The distribution that it is redrawn from at each reset, if any.
+        follows: Whether it follows its default formula, because it has not been set.
+    """
+
+    value: Any
+    lowest: float
+    highest: float
     sampler: Sampler | None = None
-    follows: bool = False  # its default is a formula, and it has not been set
+    follows: bool = False
 
 
 Settings = dict[str, Setting]
 
 
 def default_settings(task: RegisteredTask) -> Settings:
-    """With an empty history, so that the first `changed` decides the spaces."""
+    """Return the task's default settings. Their ranges are empty, so the first call of `changed` decides the spaces."""
     settings = {}
     for entry in task.definition.parameters:
         default = 0.0 if isinstance(entry, Choice) else entry.default
@@ -43,7 +53,7 @@ def default_settings(task: RegisteredTask) -> Settings:
 
 
 def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any], num_envs: int) -> Settings:
-    """New settings with all the changes, or an error."""
+    """Return new settings with all the changes made, or raise if any is bad."""
     entries = {entry.name: entry for entry in task.definition.parameters}
     fixed = [entry.name for entry in task.definition.keywords]
     new = dict(settings)
@@ -53,7 +63,7 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
         if name in task.definition.derived:
             raise TypeError(f"{task.id} derives {name!r} from its other parameters: set those")
         if name not in entries:
-            hint = _ELSEWHERE.get(name) or suggestion(name, [*entries, *fixed])
+            hint = _HINTS.get(name) or suggestion(name, [*entries, *fixed])
             raise TypeError(f"{task.id} has no parameter {name!r}; {hint}")
         entry = entries[name]
         if isinstance(entry, Parameter) and isinstance(given, Sampler):
@@ -70,23 +80,23 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
         if isinstance(entry, Parameter) and callable(entry.default) and setting.follows:
             setting = replace(setting, value=entry.default(values))
         if isinstance(entry, Parameter) and setting.sampler is not None:
-            least, most = reach(setting.sampler, entry.low, entry.high)  # what is in force is already enclosed
+            lowest, highest = reach(setting.sampler, entry.low, entry.high)  # Its present values are counted already.
         elif isinstance(setting.value, np.ndarray):
-            least, most = float(setting.value.min()), float(setting.value.max())
+            lowest, highest = float(setting.value.min()), float(setting.value.max())
         else:
-            least = most = setting.value
-        new[name] = replace(setting, least=min(setting.least, least), most=max(setting.most, most))
+            lowest = highest = setting.value
+        new[name] = replace(setting, lowest=min(setting.lowest, lowest), highest=max(setting.highest, highest))
     return new
 
 
-def checked_value(entry: Parameter | Choice, given: Any, num_envs: int) -> Any:
-    """A float or a float64 (N,) array, within the parameter's range."""
+def checked_value(entry: Parameter | Choice, given: ArrayLike, num_envs: int) -> float | np.ndarray:
+    """Return a user's value as a float or a float64 (N,) array, or raise if it is outside the parameter's range."""
     if isinstance(entry, Choice):
         expected = " or ".join(map(repr, entry.values))
         try:
             array = np.array(given, dtype=object)
             matches = [array == choice for choice in entry.values]
-        except (TypeError, ValueError, RuntimeError):  # arrays within a list
+        except (TypeError, ValueError, RuntimeError):  # The list holds arrays.
             raise ValueError(f"{entry.name} must be {expected}, or a flat list of those") from None
         _check_shape(entry, array, num_envs)
         values = np.select(matches, range(len(matches)), -1.0)
@@ -96,10 +106,10 @@ def checked_value(entry: Parameter | Choice, given: Any, num_envs: int) -> Any:
         _check_shape(entry, array, num_envs)
         with np.errstate(over="ignore"):
             values = array.astype(np.float64)
-            # In the array's own precision, so that what `envs.params` shows can always be given back.
+            # Compare in the array's own precision, so that what `envs.params` shows can always be given back.
             ends = np.array([entry.low, entry.high], np.float32 if array.dtype == np.float32 else np.float64)
         good = (values >= ends[0]) & (values <= ends[1]) & np.isfinite(values)
-        values = np.clip(values, entry.low, entry.high)  # an end, as a float32, may lie just outside
+        values = np.clip(values, entry.low, entry.high)  # A bound that was rounded to float32 may lie just outside.
         expected = f"from {entry.low:g} to {entry.high:g}"
     if not good.all():
         raise ValueError(f"{first_entry(entry.name, array, ~good)}, but must be {expected}")
@@ -112,35 +122,36 @@ def _check_shape(entry: Parameter | Choice, array: np.ndarray, num_envs: int) ->
 
 
 def install(task: RegisteredTask, settings: Settings, engine: Engine) -> Settings:
-    """Hand the settings to the engine. In those returned, each array is a view of what the driver redraws."""
-    own = [name for name, setting in settings.items() if setting.sampler or isinstance(setting.value, np.ndarray)]
-    rows = engine.new_param_rows(len(own))
+    """Hand the settings to the engine, and return them with each array replaced by a view of the engine's own row."""
+    per_env = [name for name, setting in settings.items() if setting.sampler or isinstance(setting.value, np.ndarray)]
+    rows = engine.new_param_rows(len(per_env))
     installed = dict(settings)
-    for name, row in zip(own, rows, strict=True):
+    for name, row in zip(per_env, rows, strict=True):
         row[: engine.count] = settings[name].value
-        row[engine.count :] = row[0]  # spare lanes compute too
+        row[engine.count :] = row[0]  # The padding lanes compute too, so they need valid values.
         installed[name] = replace(settings[name], value=row[: engine.count])
+    order = task.parameter_order
     samplers = [
-        (position, isinstance(sampler, Normal), kernel_table(sampler, entry.low, entry.high))
-        for position, entry in enumerate(task.definition.parameters)
+        (order.index(entry.name), draw, isinstance(sampler, Normal), kernel_table(sampler, entry.low, entry.high))
+        for draw, entry in enumerate(task.definition.parameters)
         if isinstance(entry, Parameter) and (sampler := settings[entry.name].sampler)
     ]
-    constants = task.constants(*extremes(settings))
-    shared = [0.0 if name in own else setting.value for name, setting in settings.items()]
-    row_of = [own.index(name) if name in own else -1 for name in settings] + [-1] * len(constants)
-    engine.set_params(np.array([*shared, *constants], np.float64), row_of, rows, samplers)
+    shared = np.array([0.0 if name in per_env else settings[name].value for name in order], np.float64)
+    row_of = [per_env.index(name) if name in per_env else -1 for name in order]
+    engine.set_params(shared, row_of, rows, samplers, task.context(*extremes(settings)))
     return installed
 
 
 def extremes(settings: Settings) -> tuple[SimpleNamespace, SimpleNamespace]:
+    """Return the lowest and the highest value of each parameter, as attributes of two objects."""
     return (
-        SimpleNamespace(**{name: setting.least for name, setting in settings.items()}),
-        SimpleNamespace(**{name: setting.most for name, setting in settings.items()}),
+        SimpleNamespace(**{name: setting.lowest for name, setting in settings.items()}),
+        SimpleNamespace(**{name: setting.highest for name, setting in settings.items()}),
     )
 
 
-def values_in_force(task: RegisteredTask, settings: Settings, num_envs: int, dtype: Any) -> dict[str, np.ndarray]:
-    """Read-only (N,) copies, with choices as themselves."""
+def values_in_force(task: RegisteredTask, settings: Settings, num_envs: int, dtype: DTypeLike) -> dict[str, np.ndarray]:
+    """Return each parameter as a read-only (N,) copy, with a choice's values in place of their indices."""
     shown = {}
     for entry in task.definition.parameters:
         values = np.array(settings[entry.name].value, dtype)

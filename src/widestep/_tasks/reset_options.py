@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widestep._base.inputs import env_mask
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 
 # With this limit, the width of a range of start states cannot overflow float32.
 _MAX_MAGNITUDE = 1e30

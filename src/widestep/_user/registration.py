@@ -11,9 +11,11 @@ from gymnasium import Space
 
 from widestep._base.errors import import_extra, suggestion
 from widestep._base.inputs import boolean
+from widestep._native.task_table import TaskTable
 from widestep._tasks.definition import Definition, Parameter
 from widestep._tasks.fields import Field, Fields
-from widestep._tasks.registry import RegisteredTask, add_task, find_task, is_free, remove_task
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import add_task, find_task, is_free, remove_task
 from widestep._user.api.data_tables import TableDigest, checked_table
 from widestep._user.api.fingerprint import fingerprint
 from widestep._user.api.layout import fields_of
@@ -67,7 +69,7 @@ class UserTask(RegisteredTask):
             return Program(self.task)
 
     @functools.cached_property
-    def table(self) -> "Table":
+    def _table(self) -> "Table":
         """Return the table of functions that the engine calls, bound to this task's data tables."""
         return self.program.table(list(self.tables.values()))
 
@@ -87,12 +89,12 @@ class UserTask(RegisteredTask):
     def draws(self) -> bool:
         return self.task.draw is not None
 
-    def table_address(self, backend: str, exact: bool) -> int:
+    def table(self, backend: str, exact: bool) -> TaskTable:
         if exact:
             raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
         if self.program.nan_warning:  # Each new batch of envs calls this method, and may warn of a NaN once.
             self.program.nan_warning.rearm()
-        return self.table.address
+        return self._table.struct
 
     def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:
         """Return the variant with the data tables that are among the keywords, and the remaining keywords."""
@@ -208,7 +210,7 @@ def register(task: Task, replace: bool = False) -> None:
         raise ValueError(f"a task with the id {task.id!r} is already registered; to replace it, pass replace=True")
     warn_of_unseeded_draws(task)
     registered = UserTask(task)
-    registered.table_address("baseline", exact=False)  # This compiles the task before the registry is touched.
+    registered.table("baseline", exact=False)  # This compiles the task before the registry is touched.
     # Pickle the functions now, while their globals are those that were compiled. A task need not be picklable.
     with contextlib.suppress(Exception):
         _ = registered.record

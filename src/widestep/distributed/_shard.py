@@ -22,7 +22,8 @@ from widestep._rollouts.kernel_steps import runs_in_kernel
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
-from widestep._tasks.registry import BuiltInTask, add_task, is_free
+from widestep._tasks.built_in import BuiltInTask
+from widestep._tasks.registry import add_task, is_free
 from widestep.distributed._cluster import pickled
 from widestep.distributed._policies import SentPolicy
 

@@ -78,7 +78,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
     def _load_kernels(self) -> None:
         """Load the wrappers' compiled arithmetic, for the envs' own backend if they have one."""
         batch = batch_of(self.env.unwrapped)
-        self._kernels = load_native("stages", batch.backend if batch else choose_backend())
+        self._kernels = load_native("wrappers", batch.backend if batch else choose_backend())
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs.

@@ -11,7 +11,8 @@ from widestep._base.inputs import finite_array, first_entry
 from widestep._base.moments import RunningMeanStd
 from widestep._env.any_env import change_final_observations, layers_of
 from widestep._env.seeding import last_episode_streams
-from widestep._native.engine import GROUP_SIZE, NUMBERS, STATUS_ENDED
+from widestep._native.task_table import GROUP_SIZE, STATUS_ENDED
+from widestep._native.wrapper_chain import NUMBERS
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
 from widestep.wrappers._base import EnvIndex, StepResult, Wrapper, as_floats, as_ids, positive_number

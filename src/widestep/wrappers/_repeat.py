@@ -11,7 +11,7 @@ from widestep._base.inputs import real_array, whole_number
 from widestep._base.trees import map_tree
 from widestep._env.any_env import layers_of
 from widestep._env.vector import VectorEnv
-from widestep._tasks.registry import MAX_STEPS
+from widestep._tasks.registered_task import MAX_STEPS
 from widestep.wrappers._base import Observations, StepResult, Wrapper, keeper_of_own_rewards, raw_rewards
 from widestep.wrappers._stages import Outcome, Plan
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from widestep._native.engine import GROUP_SIZE
+from widestep._native.task_table import GROUP_SIZE
 from widestep._tasks.fields import Field
 
 

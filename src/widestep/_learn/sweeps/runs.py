@@ -17,10 +17,9 @@ from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.evaluation import evaluation_returns
-from widestep._learn.settings import NAMES, checked_setting, closest_setting
+from widestep._learn.settings import NAMES, checked_setting, closest_setting, settings_for
 from widestep._learn.targets import TEST_EPISODES, make_limited
-from widestep._learn.tuned import settings_for
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Sampler
 
 # The result of one run is its row of `Study.runs`, still without the grid's values, and its training history.

@@ -5,7 +5,7 @@ Calls in plain Python and compiled calls are both checked against these descript
 
 from dataclasses import dataclass
 
-from widestep._native.engine import SHAPE_FLOATS
+from widestep._native.task_table import SHAPE_FLOATS
 from widestep._tasks.fields import field_of
 from widestep._user.api.task import Task, is_typed
 

@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from widestep._base.errors import suggestion
 from widestep._base.inputs import finite_number, real_array, whole_number
-from widestep._tasks.registry import MAX_STEPS
+from widestep._tasks.registered_task import MAX_STEPS
 from widestep._user.api import spaces
 from widestep._user.api.data_tables import checked_table
 from widestep._user.api.pickling import TaskRecord, describe, make_record, task_arguments

@@ -8,7 +8,8 @@ from gymnasium.spaces import Box
 
 from widestep._base.space_trees import leaf_spaces, name_at
 from widestep._tasks.fields import action_bounds, field_of
-from widestep._tasks.registry import RegisteredTask, find_task, task_ids
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import find_task, task_ids
 from widestep._user.api.task import Task
 from widestep._user.check.python_comparison import compare_with_python
 from widestep._user.check.random_episodes import NamedArrays, RandomEpisodes, Timestep, entry_name

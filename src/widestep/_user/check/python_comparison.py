@@ -11,7 +11,7 @@ from time import monotonic
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widestep._native.engine import SHAPE_FLOATS
+from widestep._native.task_table import SHAPE_FLOATS
 from widestep._user.api.plain import PlainTask
 from widestep._user.api.results import WrongResult
 from widestep._user.api.rng import Rng

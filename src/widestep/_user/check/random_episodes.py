@@ -9,7 +9,7 @@ import numpy as np
 
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._tasks.fields import action_bounds
-from widestep._tasks.registry import RegisteredTask
+from widestep._tasks.registered_task import RegisteredTask
 from widestep._user.api.spaces import choice_counts
 from widestep._user.api.task import title
 from widestep._user.registration import UserTask

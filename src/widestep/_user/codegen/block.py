@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._native.engine import BLOCK_OFFSETS, GROUP_SIZE, STATUS_ENDED, STREAM_WORDS
+from widestep._native.task_table import BLOCK_OFFSETS, GROUP_SIZE, STATUS_ENDED, STREAM_WORDS
 from widestep._tasks.fields import Fields
 from widestep._user.dialect.code import BYTE, DOUBLE, FLOAT, INT32, INT64, at, is_set, read
 

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._native.engine import GROUP_SIZE
+from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api.layout import fields_of
 from widestep._user.api.task import Task
 from widestep._user.api.trial import Trial

@@ -8,7 +8,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from widestep._native.engine import SHAPE_FLOATS
+from widestep._native.task_table import SHAPE_FLOATS
 from widestep._user.api.layout import fields_of
 from widestep._user.api.results import WrongResult, result_form
 from widestep._user.api.task import Task, is_typed, title

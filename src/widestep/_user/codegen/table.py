@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 
-from widestep._native.engine import TaskTable
+from widestep._native.task_table import TaskTable
 from widestep._user.codegen.loops import ARGUMENTS
 from widestep._user.dialect.code import BYTE, INT32, INT64
 
@@ -47,6 +47,6 @@ class Table:
     def __init__(self, closures: Closures, unused: list[Closures], data: Sequence[np.ndarray], **sizes: Any) -> None:
         for row, array in zip(closures.data, data, strict=True):
             row[:] = array.ctypes.data, len(array)
-        self._data, self._struct = data, TaskTable(**sizes, **closures.functions)
-        self.address = self._struct.address
+        functions = {"after_physics" if role == "step" else role: at for role, at in closures.functions.items()}
+        self._data, self.struct = data, TaskTable(**sizes, **functions)
         weakref.finalize(self, unused.append, closures)

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from widestep._native.engine import STATUS_CUT_SHORT
+from widestep._native.task_table import STATUS_CUT_SHORT
 from widestep._user.api.plain import out_dtype
 from widestep._user.api.task import Task
 from widestep._user.codegen import outputs

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from widestep._native.engine import GROUP_SIZE
+from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api import distributions
 from widestep._user.api import rng as plain
 from widestep._user.api.trial import Draws

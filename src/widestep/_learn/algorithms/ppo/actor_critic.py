@@ -12,7 +12,7 @@ from widestep._base.memory import require_memory
 from widestep._learn.actions import ActionCoding
 from widestep._learn.normalizer import InputScaling
 from widestep._learn.settings import Settings
-from widestep._native import engine
+from widestep._native.learner import DISTRIBUTIONS, Learner, most_gradient_groups
 from widestep._policy.network import ACTIVATIONS
 
 # The compiled learner returns its metrics in this order, and has these three rows in its `state`.
@@ -51,13 +51,13 @@ class ActorCritic:
         ]
         self._num_log_stds = outputs if coding.distribution == "gaussian" else 0
         # Training needs several float32 vectors as long as the parameters, and a gradient for each group of samples.
-        vectors = 5 + engine.most_gradient_groups(settings.batch_size)
+        vectors = 5 + most_gradient_groups(settings.batch_size)
         require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
-        self._learner = engine.Learner(
-            load_native("learner", choose_backend()).TABLE_ADDRESS,
+        self._learner = Learner(
+            load_native("learner_kernels", choose_backend()).TABLE_ADDRESS,
             sizes,
             ACTIVATIONS[settings.activation],
-            engine.DISTRIBUTIONS[coding.distribution],
+            DISTRIBUTIONS[coding.distribution],
             coding.choices,
             settings.batch_size,
             threads,

@@ -15,9 +15,8 @@ from widestep._env.any_env import layers_of
 from widestep._env.seeding import checked_seed, fresh_seed
 from widestep._learn.agent import Agent, Iteration, RandomStream, envs_and_settings
 from widestep._learn.algorithms.ppo.model import METRICS, PPOModel
-from widestep._learn.settings import Settings, checked_settings
+from widestep._learn.settings import Settings, checked_settings, settings_for
 from widestep._learn.training_envs import TrainingEnvs
-from widestep._learn.tuned import settings_for
 from widestep._rollouts.rollout import Rollout
 from widestep.wrappers import NormalizeObservation
 from widestep.wrappers._base import Observations

@@ -18,7 +18,7 @@ from widestep._learn.actions import ActionCoding
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
 from widestep._learn.normalizer import Normalizer
 from widestep._learn.settings import MAX_SAMPLES, Settings
-from widestep._native.returns import advantages as estimate_advantages
+from widestep._native.advantages import estimate_advantages
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
 from widestep.wrappers._base import Observations
@@ -76,17 +76,9 @@ class PPOModel:
 
         values = self.networks.values(observations, scaling).reshape(shape)
         next_values = self._next_values(rollout.next_observations, values, terminated, truncated, valid)
-        advantages, flags = np.empty_like(values), (flag.view(np.uint8) for flag in (terminated, truncated, valid))
-        estimate_advantages(
-            normalizer.scaled_rewards(rewards),
-            values,
-            next_values,
-            *flags,
-            settings.gamma,
-            settings.gae_lambda,
-            advantages,
-            np.zeros(shape[1], np.float32),
-        )
+        advantages, flags = np.empty_like(values), (terminated, truncated, valid)
+        scaled = normalizer.scaled_rewards(rewards)
+        estimate_advantages(scaled, values, next_values, *flags, settings.gamma, settings.gae_lambda, advantages)
         with np.errstate(all="ignore"):  # If the critic has overflowed, training raises at its first gradient.
             advantages, returns = advantages.ravel(), (advantages + values).ravel()
             metrics = {"explained_variance": _explained_variance(returns[valid_indices], advantages[valid_indices])}

@@ -1,0 +1,81 @@
+// `octets`: one byte for each of GROUP envs, for the driver's flags.
+#pragma once
+
+#include "simd/simd.h"
+
+namespace widestep {
+
+struct octets {
+    static constexpr int GROUP = 64, SIZE = sizeof(simd::Bytes), COUNT = GROUP / SIZE;
+    simd::Bytes part[COUNT];
+
+    template <class Part>
+    static INLINE octets from(Part part_at) {
+        octets result;
+        repeat<COUNT>([&](auto k) INLINED { result.part[k] = (simd::Bytes)part_at(k); });
+        return result;
+    }
+
+    INLINE octets operator&(octets y) const { return from([&](int k) INLINED { return part[k] & y.part[k]; }); }
+    INLINE octets operator|(octets y) const { return from([&](int k) INLINED { return part[k] | y.part[k]; }); }
+    INLINE octets operator+(octets y) const { return from([&](int k) INLINED { return part[k] + y.part[k]; }); }
+    INLINE octets operator&(int y) const { return from([&](int k) INLINED { return part[k] & uint8_t(y); }); }
+
+    // 1 where equal, else 0.
+    INLINE octets equals(int y) const {
+        return from([&](int k) INLINED { return (simd::Bytes)(part[k] == uint8_t(y)) & 1; });
+    }
+
+    INLINE uint64_t nonzero() const {
+        uint64_t bits = 0;
+        repeat<COUNT>([&](auto k) INLINED { bits |= simd::nonzero(part[k]) << k * SIZE; });
+        return bits;
+    }
+};
+
+INLINE octets load_octets(const uint8_t* from) {
+    return octets::from([&](int k) INLINED { return simd::load<simd::Bytes>(from + k * octets::SIZE); });
+}
+
+INLINE void store_octets(uint8_t* to, octets x) {
+    repeat<octets::COUNT>([&](auto k) INLINED { simd::store(to + k * octets::SIZE, x.part[k]); });
+}
+
+// Adds one to each count, and gives 1 where it is then above `most`.
+INLINE octets count_up(int32_t* counts, int32_t most) {
+    return octets::from([&](int k) INLINED {
+        simd::Mask above[4];
+        repeat<4>([&](auto j) INLINED {
+            int32_t* at = counts + (4 * k + j) * simd::LANES;
+            simd::Ints count = (simd::Ints)(simd::load<simd::Words>(at) + 1);
+            simd::store(at, count);
+            above[j] = simd::less(simd::Ints{} + most, count);
+        });
+        return simd::narrow(above[0], above[1], above[2], above[3]);
+    });
+}
+
+// Anything for no bits.
+INLINE int lowest_bit(uint64_t bits) {
+#if defined(__BMI__)
+    return int(_tzcnt_u64(bits));
+#else
+    return __builtin_ctzll(bits | 1ull << 63);
+#endif
+}
+
+// Appends first + i for each set bit i, and returns how many. It may write 6 entries more than that: a fixed
+// count costs less than a loop whose end the CPU cannot predict.
+INLINE int append_set_bits(int32_t* list, int32_t first, uint64_t bits) {
+    int count = __builtin_popcountll(bits);
+    do {
+        repeat<6>([&](auto k) INLINED {
+            const_cast<volatile int32_t*>(list)[k] = first + lowest_bit(bits);  // or GCC packs them, more slowly
+            bits &= bits - 1;
+        });
+        list += 6;
+    } while (bits);
+    return count;
+}
+
+}  // namespace widestep

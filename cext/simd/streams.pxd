@@ -1,0 +1,11 @@
+from libc.stdint cimport uint32_t
+
+
+cdef extern from "simd/streams.h" namespace "widestep" nogil:
+    cdef struct Stream:
+        uint32_t key_low, key_high, index, episode
+
+    cdef struct Pcg64:
+        pass
+
+    enum: FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS

@@ -1,0 +1,75 @@
+# Updates a running mean and variance. The wrappers, the learners and a collector's statistics all do that here.
+#
+# Uses wrappers.pyx: MAP_SIZE, as_doubles, count_rows, number_in
+
+cimport numpy as cnp
+from widestep._native.arrays cimport pointer
+from wrappers.arithmetic cimport sum_deviations
+from wrappers.layout cimport Map
+
+
+cdef inline void merge(
+    double count, double* mean, double* variance, double added, double shift, double squares
+) noexcept:
+    """Add samples to a mean and variance, by the update of Chan, Golub and LeVeque, which large means do not upset.
+
+    There are `added` new samples. Their mean lies `shift` above the old one, and `squares` is the sum of their squared
+    deviations from their own mean.
+    """
+    cdef double total = count + added
+    mean[0] += shift * added / total
+    variance[0] = (variance[0] * count + squares + shift * shift * count * added / total) / total
+
+
+cdef inline cnp.ndarray copy_as_doubles(values):
+    return cnp.PyArray_FROM_OTF(values, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY)
+
+
+def merged_moments(double count, mean, var, double added, added_mean, added_var):
+    """Return the count, mean and variance of two sets of samples together. The four arrays have one shape."""
+    cdef cnp.ndarray means = copy_as_doubles(mean), variances = copy_as_doubles(var)
+    cdef cnp.ndarray new_means = as_doubles(added_mean), new_variances = as_doubles(added_var)
+    cdef Py_ssize_t k, size = cnp.PyArray_SIZE(means)
+    cdef double* m = <double*>cnp.PyArray_DATA(means)
+    cdef double* v = <double*>pointer(variances, cnp.NPY_FLOAT64, size, True)
+    cdef const double* new_m = <double*>pointer(new_means, cnp.NPY_FLOAT64, size, False)
+    cdef const double* new_v = <double*>pointer(new_variances, cnp.NPY_FLOAT64, size, False)
+    for k in range(size):
+        merge(count, m + k, v + k, added, new_m[k] - m[k], new_v[k] * added)
+    return count + added, means, variances
+
+
+def merge_sums(statistics, cnp.ndarray maps not None, sums, double count):
+    """Add `count` samples to a `RunningMeanStd`, given the sums that `sum_deviations` made of them with these maps."""
+    cdef cnp.ndarray means = copy_as_doubles(statistics.mean), variances = copy_as_doubles(statistics.var)
+    cdef Py_ssize_t k, size = cnp.PyArray_SIZE(means)
+    cdef const Map* table = <Map*>pointer(maps, cnp.NPY_FLOAT64, size * MAP_SIZE, False)
+    cdef const double* added = <double*>pointer(sums, cnp.NPY_FLOAT64, 2 * size, False)
+    cdef double* m = <double*>cnp.PyArray_DATA(means)
+    cdef double* v = <double*>pointer(variances, cnp.NPY_FLOAT64, size, True)
+    cdef double squares, before = statistics.count
+    if count == 0:
+        return
+    for k in range(size):
+        squares = max(added[size + k] - added[k] * added[k] / count, 0.0)
+        merge(before, m + k, v + k, count, table[k].shift - m[k] + added[k] / count, squares)
+    statistics.mean, statistics.var, statistics.count = means, variances, before + count
+
+
+def merge_rows(statistics, cnp.ndarray rows not None, Py_ssize_t size):
+    """Update a running mean and variance by rows of `size` numbers."""
+    cdef Py_ssize_t k, count = count_rows(rows, size)
+    cdef int number = number_in(rows)
+    cdef cnp.npy_intp[2] shape = [size, MAP_SIZE]
+    if count == 0:
+        return
+    cdef cnp.ndarray maps = cnp.PyArray_ZEROS(2, shape, cnp.NPY_FLOAT64, 0)
+    shape[1] = 2
+    cdef cnp.ndarray sums = cnp.PyArray_ZEROS(2, shape, cnp.NPY_FLOAT64, 0)
+    cdef double* added = <double*>cnp.PyArray_DATA(sums)
+    cdef Map* table = <Map*>cnp.PyArray_DATA(maps)
+    sum_deviations(number, cnp.PyArray_DATA(rows), 1, size, table, added)  # the first row is near them all
+    for k in range(size):
+        table[k].shift, added[k], added[size + k] = added[k], 0, 0
+    sum_deviations(number, cnp.PyArray_DATA(rows), count, size, table, added)
+    merge_sums(statistics, maps, sums, count)

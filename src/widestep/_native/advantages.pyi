@@ -1,0 +1,3 @@
+import numpy as np
+
+def estimate_advantages(*arrays_and_factors: np.ndarray | float) -> None: ...

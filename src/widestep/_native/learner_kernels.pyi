@@ -1,0 +1,3 @@
+"""The stub of learner_kernels_<backend>."""
+
+TABLE_ADDRESS: int

@@ -1,6 +1,0 @@
-from numpy import ndarray
-
-def column_sums(rows: ndarray, valid: ndarray, origin: ndarray, sums: ndarray, squares: ndarray) -> None: ...
-def discounted_sums(
-    rewards: ndarray, ended: ndarray, valid: ndarray, gamma: float, running: ndarray, out: ndarray
-) -> None: ...

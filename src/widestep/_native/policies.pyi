@@ -1,0 +1,40 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+NUMBER_DTYPES: dict[np.dtype, int]
+
+class PackedNetwork:
+    def __init__(
+        self,
+        parameters: Sequence[np.ndarray],
+        sizes: Sequence[int],
+        layer_norms: Sequence[bool],
+        members: int,
+        *,
+        activation: int,
+        input_limit: float | None,
+        deterministic: bool,
+        outputs_log_std: bool,
+        squashes: bool,
+        epsilon: float,
+    ) -> None: ...
+
+class BoundPolicy:
+    def __init__(
+        self,
+        packed: PackedNetwork | None,
+        parts: np.ndarray,
+        observation_bytes: int,
+        components: np.ndarray,
+        action_field: Any,
+        threads: int,
+        *,
+        choice_count: int,
+        binary: bool,
+        whole: bool,
+    ) -> None: ...
+    def act(
+        self, kernels: int, observations: np.ndarray, action_masks: np.ndarray | None, key: int, call: int
+    ) -> tuple[np.ndarray, np.ndarray]: ...

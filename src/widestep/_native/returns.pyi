@@ -1,3 +1,0 @@
-import numpy as np
-
-def advantages(*arrays_and_factors: np.ndarray | float) -> None: ...

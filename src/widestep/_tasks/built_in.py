@@ -1,0 +1,146 @@
+"""Joins each built-in task's specification to its compiled physics, matching the two by name."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from widestep._native.task_table import TaskTable
+from widestep._tasks import classic, planar
+from widestep._tasks.compiled import Description, description_of, functions_of
+from widestep._tasks.definition import Definition
+from widestep._tasks.fields import Field, Fields
+from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.specification import Family, Specification, Variant
+
+# The keywords that are not at their defaults, as (name, value) pairs.
+Chosen = tuple[tuple[str, Any], ...]
+
+
+class BuiltInTask(RegisteredTask):
+    """One id of a built-in task, with one choice of its keywords."""
+
+    def __init__(self, specification: Specification, variant: Variant, chosen: Chosen = ()) -> None:
+        self._specification, self._variant, self._chosen = specification, variant, chosen
+        self.id, self.max_episode_steps = variant.id, variant.max_episode_steps
+        self.reward_threshold, self.training = variant.reward_threshold, specification.training
+        self.family, self.quick = specification.family, specification.family.quick
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (self.id, self.keywords)
+
+    @property
+    def _compiled(self) -> Description:
+        return description_of(self.family.name, self._specification.name)
+
+    @property
+    def definition(self) -> Definition:
+        return _definition(self._specification, self._chosen)
+
+    def table(self, backend: str, exact: bool) -> TaskTable:
+        where = self.family.name, self._specification.name, "exact" if exact else backend
+        sizes = description_of(*where)["sizes"]
+        return TaskTable(
+            self.fields(exact),
+            param_count=len(self.definition.parameters),
+            option_count=len(self.definition.options),
+            shape_count=int(sizes["shapes"]),
+            step_cost=int(sizes["step_cost"]),
+            **functions_of(*where),
+        )
+
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
+        # No classic task overflows while each parameter is within half of its default, so its steps then skip the check.
+        may_overflow = any(
+            abs(getattr(end, name) - default) > abs(default) / 2
+            for name, default in vars(self.definition.defaults()).items()
+            for end in (lowest, highest)
+        )
+        settings = {**self.definition.settings, "may_overflow": may_overflow}
+        return np.array([settings[name] for name in self._compiled["settings"]], np.float64)
+
+    @functools.cached_property
+    def parameter_order(self) -> tuple[str, ...]:
+        names = {entry.symbol or entry.name: entry.name for entry in self.definition.parameters}
+        return tuple(names[symbol] for symbol in self._compiled["parameters"])
+
+    @property
+    def target(self) -> float | None:
+        return self.reward_threshold if self._variant.target is None else self._variant.target
+
+    def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:
+        rest, chosen = dict(keywords), []
+        for name, reason in self.definition.refused.items():
+            if name in rest:
+                raise TypeError(f"{self.id} does not take {name!r}: {reason}")
+        for entry in self.definition.keywords:
+            value = entry.check(rest.pop(entry.name, self.keywords.get(entry.name, entry.default)), entry.name)
+            if value != entry.default:
+                chosen.append((entry.name, value))
+        if tuple(chosen) == self._chosen:
+            return self, rest
+        return BuiltInTask(self._specification, self._variant, tuple(chosen)), rest
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return dict(self._chosen)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {name: str(value) for name, value in self._chosen}
+
+    def fields(self, exact: bool) -> Fields:
+        fields, carried = super().fields(exact), int(self._compiled["sizes"]["carried"])
+        info = [(name, fields.rewards.dtype) for name in self._compiled["info"]]
+        return replace(
+            fields,
+            carried=replace(fields.state, shape=(carried,)) if carried else None,
+            info=Field(np.dtype(info)) if info else None,
+            start_info=self.definition.start_info,
+        )
+
+    def failure(self, env: int, cause: int) -> Exception:
+        return FloatingPointError(
+            f"the physics of {self.id} overflowed in env {env}: its parameters, state or action are too extreme"
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _definition(specification: Specification, chosen: Chosen) -> Definition:
+    """Return the task's definition, after checking that it fits the compiled code, which would trust a wrong one."""
+    compiled = description_of(specification.family.name, specification.name)
+    definition = specification.define(compiled, **dict(chosen))
+    defaults, sizes, actions = definition.defaults(), compiled["sizes"], definition.actions
+
+    def require_same(what: str, specified: object, built: object) -> None:
+        if specified != built:
+            raise RuntimeError(f"{specification.name} specifies {what} {specified}, but was compiled with {built}")
+
+    symbols = [entry.symbol or entry.name for entry in definition.parameters]
+    observed = len(definition.observation_bounds(defaults)) + definition.settings.get("unobserved", 0)
+    require_same("the parameters", sorted(symbols), sorted(compiled["parameters"]))
+    require_same("a parameter count of", len(symbols), sizes["parameters"])
+    require_same("the options", [option.name for option in definition.options], list(compiled["options"]))
+    require_same("a state size of", len(definition.state), sizes["state"])
+    require_same("an observation size of", observed, sizes["observation"])
+    require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), sizes["action"])
+    return definition
+
+
+def _variants(specifications: Iterable[Specification]) -> tuple[BuiltInTask, ...]:
+    return tuple(BuiltInTask(each, variant) for each in specifications for variant in each.variants)
+
+
+BUILT_IN = _variants((*classic.SPECIFICATIONS, *planar.SPECIFICATIONS))
+
+
+def ids_in(family: Family) -> list[str]:
+    """Return the ids of a family's tasks."""
+    return [task.id for task in BUILT_IN if task.family == family]
+
+
+def _load(id: str, keywords: Mapping[str, Any]) -> RegisteredTask:
+    return next(task for task in BUILT_IN if task.id == id).configured(keywords)[0]
