@@ -1,28 +1,38 @@
-"""Carries an exception out of compiled code without the GIL.
+"""Carries an exception out of compiled code, which runs without the GIL and so cannot create one.
 
-A failure's cause is the address of Numba's record of the exception, with the function's role in its low bits. For
-a fault that our own loops find, a small number stands in for the address.
+A failure travels as one int64, its *cause*, which the engine hands back to `exception_for`. The low three bits give the
+role of the function that failed. The other bits hold one of these:
+
+- The address of Numba's record of an exception that the user's function raised.
+- The number of a `Fault` that our own generated code found. It is too small to be an address.
+- Zero, if the function failed without an exception, as it does when it is interrupted.
 """
 
 import enum
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from llvmlite import ir
 from numba import njit, types
-from numba.core import callconv
+from numba.core import callconv, cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context as TypingContext
+from numba.core.typing.templates import Signature
 from numba.extending import intrinsic
 
 from widestep._user.api.task import ROLES, Task, title
-from widestep._user.dialect.code import INT64
+from widestep._user.dialect.emit import INT64, is_nonzero
 
-_ROLES = (None, *ROLES)  # so that no cause is 0
-_ALIGNMENT = 8  # of the record, which holds pointers
+_ROLES = (None, *ROLES)  # Roles are numbered from 1, so that the cause of a failure is never 0.
+_ALIGNMENT = 8  # Numba's record holds pointers, so its address is a multiple of this.
 
 
 class NotANumber(FloatingPointError, ValueError):
-    pass
+    """An error for a reward or an observation that is NaN."""
 
 
 class Fault(enum.Enum):
+    """A failure that the generated code finds by itself. Each value is its message."""
+
     STOPPED = "it was interrupted"
     NAN_REWARD = "the reward is NaN"
     NAN_OBSERVATION = "the observation has a NaN"
@@ -34,22 +44,55 @@ class Fault(enum.Enum):
 _FAULTS = (None, *Fault)
 
 
-def fault_cause(fault: Fault, role: str) -> Any:
+def cause_of_fault(fault: Fault, role: str) -> ir.Constant:
+    """Return the cause that blames a fault on the function with the given role."""
     return INT64(_FAULTS.index(fault) * _ALIGNMENT + _ROLES.index(role))
 
 
-def cause_of(builder: Any, status: Any, role: str) -> Any:
-    """Emit the cause for a call's status, which is 0 for success."""
+def cause_of_status(builder: ir.IRBuilder, status: callconv.Status, role: str) -> ir.Value:
+    """Return the cause for the status that a call to a Numba function gave. It is 0 if the call succeeded."""
     record = builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, INT64), INT64(0))
     return builder.select(status.is_error, builder.add(record, INT64(_ROLES.index(role))), INT64(0))
 
 
+def unless_failed(
+    builder: ir.IRBuilder, cause: ir.Value, condition: ir.Value, emit: Callable[[], ir.Value]
+) -> ir.Value:
+    """Emit code that runs only if `cause` is 0 and the condition holds, and return the cause after it.
+
+    `emit` adds that code, and returns its cause.
+    """
+    result = cgutils.alloca_once_value(builder, cause)
+    with builder.if_then(builder.and_(builder.not_(is_nonzero(builder, cause)), condition)):
+        builder.store(emit(), result)
+    return builder.load(result)
+
+
+def exception_for(task: Task, env: int, cause: int) -> Exception:
+    """Return the exception for a failure, with the task, the function and the env in its message.
+
+    Call this only once for each failure, because it may free Numba's record of the exception.
+    """
+    fault_number, role_number = divmod(cause, _ALIGNMENT)
+    prefix = f"{title(task, str(_ROLES[role_number]))} failed in env {env}"
+    if 0 < fault_number < len(_FAULTS):
+        fault = list(Fault)[fault_number - 1]
+        return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{prefix}: {fault.value}")
+    try:
+        _raise_recorded(cause - role_number)
+    except Exception as original:
+        return _with_prefix(original.with_traceback(None), prefix)
+    return RuntimeError(prefix)
+
+
 @intrinsic
-def _propagate(typing_context: Any, record: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], callconv.excinfo_ptr_t)
+def _propagate(typing_context: TypingContext, record: types.Type) -> tuple[Signature, Callable]:
+    """Make the calling function fail with the exception that is recorded at an address, unless that is 0."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+        pointer = builder.inttoptr(values[0], callconv.excinfo_ptr_t)
         status = callconv.Status(**dict.fromkeys(callconv.Status._fields))
-        with builder.if_then(builder.icmp_unsigned("!=", arguments[0], INT64(0))):
+        with builder.if_then(builder.icmp_unsigned("!=", values[0], INT64(0))):
             context.call_conv.return_status_propagate(
                 builder, status._replace(code=callconv.RETCODE_USEREXC, excinfoptr=pointer)
             )
@@ -60,31 +103,18 @@ def _propagate(typing_context: Any, record: Any) -> Any:
 
 @njit
 def _raise_recorded(record: int) -> None:
-    """Numba's wrapper builds the exception, and frees a record that was allocated: so use each only once."""
+    """Raise the exception that is recorded at an address. Numba's wrapper for Python callers is what builds it."""
     _propagate(record)
 
 
-def exception_for(task: Task, env: int, cause: int) -> Exception:
-    role = cause % _ALIGNMENT
-    place = f"{title(task, str(_ROLES[role]))} failed in env {env}"
-    if 0 < cause // _ALIGNMENT < len(_FAULTS):
-        fault = list(Fault)[cause // _ALIGNMENT - 1]
-        return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{place}: {fault.value}")
-    try:
-        _raise_recorded(cause - role)
-    except Exception as original:
-        return _reworded(original.with_traceback(None), place)
-    return RuntimeError(place)
-
-
-def _reworded(original: Exception, place: str) -> Exception:
-    """Of the same type, unless that type cannot carry our message."""
-    message = f"{place}: {str(original) or type(original).__name__}"
+def _with_prefix(original: Exception, prefix: str) -> Exception:
+    """Return an exception like the original, with a prefix. It is a `RuntimeError` if the class cannot take that."""
+    message = f"{prefix}: {str(original) or type(original).__name__}"
     try:
         error = type(original)(message)
     except Exception:
         error = RuntimeError(message)
-    if place not in str(error):
+    if prefix not in str(error):
         error = RuntimeError(message)
     if type(error) is not type(original):
         error.__cause__ = original

@@ -1,13 +1,14 @@
-"""The table's four functions over a block, in IR: what task_footer.pxi is to a built-in task.
+"""Generates the functions of the task table, each of which loops over a block of envs.
 
-For a task that is `quick`, `step` and `observe` are shaped for LLVM's vectoriser. Their inner loops have no early exit,
-as a failure is only noted and looked for afterwards, and they get their rows as arguments that are promised not to
-overlap. For other tasks the same loops leave at the first failure, and ask every few envs whether to stop.
+These are to a user's task what `task_footer.pxi` is to a built-in one. They go through the block one group at a time.
+
+If the task is *vectorisable*, the loops over a group in `step` and `observe` are shaped for LLVM's vectoriser. They
+have no early exit: each env's cause is only stored, and failures are looked for afterwards. For any other task the same
+loops stop at the first failure, and poll for Ctrl-C every few envs.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -16,202 +17,257 @@ from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api.layout import fields_of
 from widestep._user.api.task import Task
 from widestep._user.api.trial import Trial
+from widestep._user.codegen.adapter import TaskAdapter
 from widestep._user.codegen.block import BlockReader, Lane, Rows
-from widestep._user.codegen.failures import Fault, fault_cause
-from widestep._user.codegen.forms import Form, unless_failed
+from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
 from widestep._user.codegen.nan_warning import NanWarning
-from widestep._user.dialect.code import (
+from widestep._user.codegen.random_draws import new_rng, precompute_draws
+from widestep._user.dialect.emit import (
     BIT,
     BYTE,
     FLOAT,
     INT32,
     INT64,
     VOID,
-    at,
+    address_at,
     call_kernel,
-    is_set,
-    on_stack,
-    read,
+    is_nonzero,
+    load_at,
     should_stop,
+    stack_buffer,
 )
-from widestep._user.dialect.rng import draw_ahead, new_rng
 
-# What each function takes after the block. Last comes the address and the length of each of the user's tables.
+# These are the arguments that each function takes after the block. A last one follows them, which `table.py` supplies:
+# a pointer to the address and the length of each of the user's tables.
 ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
 
 _ENVS_BETWEEN_POLLS = 4
-_VECTORS_SIDE_BY_SIDE = 4
-_MAX_SPECIALISED = 24  # numbers of state and observation; with more, several copies of the step are slow to compile
+_INTERLEAVED_VECTORS = 4
+# A task is small if its state and observation have at most this many numbers together. Only then is it worth the
+# compile time to make several copies of its step.
+_MAX_SMALL_SIZE = 24
+
+# A function that emits the code for one env, and returns its cause.
+_LaneBody = Callable[[Lane], ir.Value]
 
 
-class Loops:
-    """Adds a function named `prefix + role` to the module for each of `roles`."""
+class BlockLoops:
+    """Generates the table's functions. Creating it adds one named `prefix + role` to the module for each of `roles`."""
 
     def __init__(
-        self, task: Task, form: Form, trial: Trial, quick: bool, nan: NanWarning | None, module: Any, prefix: str
+        self,
+        task: Task,
+        adapter: TaskAdapter,
+        dry_run: Trial,
+        is_vectorisable: bool,
+        nan_warning: NanWarning | None,
+        module: ir.Module,
+        prefix: str,
     ) -> None:
-        self._task, self._form, self._trial, self._quick, self._nan = task, form, trial, quick, nan
-        self._fields, self._module, self._prefix = fields_of(task), module, prefix
-        self._is_small = self._fields.state.size + self._fields.observations.size <= _MAX_SPECIALISED
+        self._task, self._fields, self._adapter, self._dry_run = task, fields_of(task), adapter, dry_run
+        self._nan_warning, self._module, self._prefix = nan_warning, module, prefix
+        self._is_vectorisable = is_vectorisable
+        self._is_small = self._fields.state.size + self._fields.observations.size <= _MAX_SMALL_SIZE
         self.roles: list[str] = []
         self._emit_reset()
         self._emit_step()
         self._emit_observe()
         if task.draw is not None:
-            with self._entry("draw") as (builder, block, env, shapes):
-                block.fail_if(form.draw(Lane(builder, self._fields, self._rows(block, env), INT64(0)), shapes), env)
+            self._emit_draw()
+
+    # The table's functions
 
     @contextlib.contextmanager
-    def _entry(self, role: str) -> Iterator[tuple[Any, ...]]:
-        kind = ir.FunctionType(INT32, [BYTE.as_pointer(), *ARGUMENTS[role], INT64.as_pointer()])
-        function = ir.Function(self._module, kind, self._prefix + role)
-        builder, (block, *arguments, tables) = ir.IRBuilder(function.append_basic_block()), function.args
-        if not self._quick:
+    def _table_function(self, role: str) -> Iterator[tuple[ir.IRBuilder, BlockReader, list[ir.Value]]]:
+        """Begin one of the table's functions, and yield its builder, its block and its `ARGUMENTS`.
+
+        The function returns 1, for success, if it reaches the end of the code that the `with` emits.
+        """
+        function_type = ir.FunctionType(INT32, [BYTE.as_pointer(), *ARGUMENTS[role], INT64.as_pointer()])
+        function = ir.Function(self._module, function_type, self._prefix + role)
+        builder = ir.IRBuilder(function.append_basic_block())
+        block, *arguments, tables = function.args
+        if not self._is_vectorisable:  # Polls from within the user's functions must know which block they belong to.
             call_kernel(builder, "enter_block", VOID, [block])
-        self._tables = [read(builder, tables, k) for k in range(2 * len(self._task.tables))]
+        self._tables = [load_at(builder, tables, k) for k in range(2 * len(self._task.tables))]
         self._tables[::2] = [builder.inttoptr(address, BYTE.as_pointer()) for address in self._tables[::2]]
-        yield builder, BlockReader(self._fields, len(self._task.params), builder, block), *arguments
+        yield builder, BlockReader(self._fields, len(self._task.params), builder, block), arguments
         builder.ret(INT32(1))
         self.roles.append(role)
 
-    def _rows(self, block: BlockReader, first: Any) -> dict[str, list[Any]]:
+    def _rows(self, block: BlockReader, first: ir.Value) -> dict[str, list[ir.Value]]:
         return block.rows(first) | {"tables": self._tables}
 
     def _emit_reset(self) -> None:
-        draws = self._trial.reset_draws
-        with self._entry("reset") as (builder, block, envs, count), _groups(builder, count) as (first, lanes):
-            listed, start = at(builder, envs, first), block.rows(INT64(0))
-            ahead = draw_ahead(builder, draws, start["streams"][0], start["steps"][0], listed, lanes)
-            with cgutils.for_range(builder, lanes) as loop:
-                env = builder.sext(read(builder, listed, loop.index), INT64)
+        """Emit `reset`, which starts new episodes for the `count` envs whose indices are at `envs`."""
+        expected = self._dry_run.reset_draws
+        with self._table_function("reset") as (builder, block, (envs, count)), _groups(builder, count) as (first, size):
+            indices, rows = address_at(builder, envs, first), block.rows(INT64(0))
+            draws = precompute_draws(builder, expected, rows["streams"][0], rows["steps"][0], indices, size)
+            with cgutils.for_range(builder, size) as loop:
+                env = builder.sext(load_at(builder, indices, loop.index), INT64)
                 lane = Lane(builder, self._fields, self._rows(block, env), INT64(0))
-                rng = new_rng(builder, at(builder, ahead, loop.index), draws, lane.address("streams"), None)
-                block.fail_if(self._form.reset(lane, rng), env)
-                block.fail_if(self._or_stopped(builder, self._form.show(lane, BIT(0)), loop.index), env)
+                rng = new_rng(builder, address_at(builder, draws, loop.index), expected, lane.address("streams"), None)
+                block.fail_if(self._adapter.reset(lane, rng), env)
+                cause = self._adapter.write_outputs(lane, is_done=BIT(0))
+                block.fail_if(self._poll(builder, cause, loop.index), env)
 
     def _emit_step(self) -> None:
-        with self._entry("step") as (builder, block):
-            with _groups(builder, block.count) as (first, lanes):
+        with self._table_function("step") as (builder, block, _):
+            with _groups(builder, block.count) as (first, size):
                 rows = self._rows(block, first)
                 streams, steps = rows["streams"][0], rows["steps"][0]
-                rows["ahead"] = [draw_ahead(builder, self._trial.step_draws, streams, steps, None, lanes)]
-                if self._quick and self._is_small:
-                    self._step_quickly(builder, block, first, lanes, rows)
-                elif self._quick:
-                    self._step_then_show(builder, block, first, lanes, rows)
+                rows["draws"] = [precompute_draws(builder, self._dry_run.step_draws, streams, steps, None, size)]
+                if self._is_vectorisable and self._is_small:
+                    self._step_specialised(builder, block, first, size, rows)
+                elif self._is_vectorisable:
+                    self._step_in_two_passes(builder, block, first, size, rows)
                 else:
-                    self._over_lanes(builder, block, first, lanes, self._step_lane, rows)
-            self._warn_of_nan(builder, block, "step", "rewards")
-            self._warn_of_nan(builder, block, "observe", "observations")
+                    self._for_each_lane(builder, block, first, size, self._step_lane, rows)
+            self._check_for_nan(builder, block, "step", "rewards")
+            self._check_for_nan(builder, block, "observe", "observations")
 
     def _emit_observe(self) -> None:
-        with self._entry("observe") as (builder, block):
-            with _groups(builder, block.count) as (first, lanes):
-                self._over_lanes(builder, block, first, lanes, self._show_lane, self._rows(block, first))
-            self._warn_of_nan(builder, block, "observe", "observations")
+        with self._table_function("observe") as (builder, block, _):
+            with _groups(builder, block.count) as (first, size):
+                self._for_each_lane(builder, block, first, size, self._observe_lane, self._rows(block, first))
+            self._check_for_nan(builder, block, "observe", "observations")
 
-    def _warn_of_nan(self, builder: Any, block: BlockReader, role: str, name: str) -> None:
-        if self._nan:
-            self._nan.emit(builder, block, role, block.rows(INT64(0))[name][0], getattr(self._fields, name).size)
+    def _emit_draw(self) -> None:
+        with self._table_function("draw") as (builder, block, (env, shapes)):
+            lane = Lane(builder, self._fields, self._rows(block, env), INT64(0))
+            block.fail_if(self._adapter.draw(lane, shapes), env)
 
-    def _step_quickly(self, builder: Any, block: BlockReader, first: Any, lanes: Any, rows: Rows) -> None:
-        """A loop for each case, as the vectoriser does badly with a condition that holds for all lanes or none."""
-        for shared in (True, False) if self._task.params else (True,):
-            for observed in (True, False):
-                is_case = builder.and_(
-                    builder.icmp_unsigned("==", block.shares_all_params, BIT(shared)),
-                    builder.icmp_unsigned("==", block.wants_observations, BIT(observed)),
+    def _check_for_nan(self, builder: ir.IRBuilder, block: BlockReader, role: str, array: str) -> None:
+        if self._nan_warning:
+            values, width = block.rows(INT64(0))[array][0], getattr(self._fields, array).size
+            self._nan_warning.emit_check(builder, block, role, values, width)
+
+    # Two ways to step a group of a vectorisable task
+
+    def _step_specialised(
+        self, builder: ir.IRBuilder, block: BlockReader, first: ir.Value, size: ir.Value, rows: Rows
+    ) -> None:
+        """Emit a copy of the loop for each case of whether parameters are shared and observations are wanted.
+
+        The vectoriser makes poor code for a condition that is the same for all envs, so we test these outside the loop.
+        """
+        for is_shared in (True, False) if self._task.params else (True,):
+            for is_observed in (True, False):
+                is_this_case = builder.and_(
+                    builder.icmp_unsigned("==", block.shares_all_params, BIT(is_shared)),
+                    builder.icmp_unsigned("==", block.wants_observations, BIT(is_observed)),
                 )
-                own = {name: values for name, values in rows.items() if name != "params" or not shared}
-                own["wants observations"] = [BIT(observed)]
-                with builder.if_then(is_case):
-                    self._over_lanes(builder, block, first, lanes, self._step_lane, own)
+                case_rows = {name: values for name, values in rows.items() if name != "params" or not is_shared}
+                case_rows["wants observations"] = [BIT(is_observed)]
+                with builder.if_then(is_this_case):
+                    self._for_each_lane(builder, block, first, size, self._step_lane, case_rows)
 
-    def _step_then_show(self, builder: Any, block: BlockReader, first: Any, lanes: Any, rows: Rows) -> None:
-        self._over_lanes(builder, block, first, lanes, self._step_lane, {**rows, "wants observations": [BIT(0)]})
+    def _step_in_two_passes(
+        self, builder: ir.IRBuilder, block: BlockReader, first: ir.Value, size: ir.Value, rows: Rows
+    ) -> None:
+        """Emit one loop that steps, and a second that observes if that is wanted. This needs one copy of the step."""
+        self._for_each_lane(builder, block, first, size, self._step_lane, {**rows, "wants observations": [BIT(0)]})
         with builder.if_then(block.wants_observations):
-            self._over_lanes(builder, block, first, lanes, self._show_stepped_lane, rows)
+            self._for_each_lane(builder, block, first, size, self._observe_stepped_lane, rows)
 
-    def _show_stepped_lane(self, lane: Lane) -> Any:
-        return lane.builder.select(lane.has_ended(), INT64(0), self._show_lane(lane))
+    # The code for one env
 
-    def _step_lane(self, lane: Lane) -> Any:
-        """What an env shows after it has ended is never used, so neither does its failure count."""
+    def _step_lane(self, lane: Lane) -> ir.Value:
+        """Emit a step and its outputs. If the env had already ended, those are never used, so they cannot fail."""
         builder, had_ended = lane.builder, lane.has_ended()
-        column = at(builder, lane.rows["ahead"][0], lane.index)
-        rng = new_rng(builder, column, self._trial.step_draws, lane.address("streams"), lane.read("steps"))
-        cause = self._form.step(lane, rng)
+        column = address_at(builder, lane.rows["draws"][0], lane.index)
+        rng = new_rng(builder, column, self._dry_run.step_draws, lane.address("streams"), lane.read("steps"))
+        cause = self._adapter.step(lane, rng)
 
-        def show() -> Any:
-            is_over = builder.or_(had_ended, is_set(builder, lane.read("terminated")))
-            if self._fields.action_masks:  # the step may have truncated the episode
-                is_over = builder.or_(is_over, is_set(builder, lane.read("status")))
-            return builder.select(had_ended, INT64(0), self._form.show(lane, is_over))
+        def write_outputs() -> ir.Value:
+            is_done = builder.or_(had_ended, is_nonzero(builder, lane.read("terminated")))
+            if self._fields.action_masks:  # The status shows whether the step truncated the episode.
+                is_done = builder.or_(is_done, is_nonzero(builder, lane.read("status")))
+            return builder.select(had_ended, INT64(0), self._adapter.write_outputs(lane, is_done))
 
-        if self._quick:  # whose state stays as it was if its step fails
-            return builder.select(is_set(builder, cause), cause, show())
-        return unless_failed(builder, cause, BIT(1), show)
+        if self._is_vectorisable:  # A failed step leaves a tuple state as it was, so observing it needs no branch.
+            return builder.select(is_nonzero(builder, cause), cause, write_outputs())
+        return unless_failed(builder, cause, BIT(1), write_outputs)
 
-    def _show_lane(self, lane: Lane) -> Any:
-        return self._form.show(lane, lane.has_ended())
+    def _observe_lane(self, lane: Lane) -> ir.Value:
+        return self._adapter.write_outputs(lane, lane.has_ended())
 
-    def _or_stopped(self, builder: Any, cause: Any, index: Any) -> Any:
-        if self._quick:
+    def _observe_stepped_lane(self, lane: Lane) -> ir.Value:
+        """Emit the outputs after a step, and ignore their failure if the env had ended before that step."""
+        return lane.builder.select(lane.has_ended(), INT64(0), self._observe_lane(lane))
+
+    def _poll(self, builder: ir.IRBuilder, cause: ir.Value, index: ir.Value) -> ir.Value:
+        """Emit a poll for Ctrl-C on every few values of the index, and return the cause after it."""
+        if self._is_vectorisable:
             return cause
-        is_due = builder.not_(is_set(builder, builder.urem(index, INT64(_ENVS_BETWEEN_POLLS))))
-        stopped = fault_cause(Fault.STOPPED, "step")
+        is_due = builder.not_(is_nonzero(builder, builder.urem(index, INT64(_ENVS_BETWEEN_POLLS))))
+        stopped = cause_of_fault(Fault.STOPPED, "step")
         return unless_failed(builder, cause, is_due, lambda: builder.select(should_stop(builder), stopped, INT64(0)))
 
-    def _over_lanes(
-        self, builder: Any, block: BlockReader, first: Any, lanes: Any, body: Callable[[Lane], Any], rows: Rows
-    ) -> None:
-        """Run `body`, which gives a cause, for each of a group's envs. Then fail for the first cause that is not 0."""
-        causes = on_stack(builder, INT64, GROUP_SIZE)
-        arguments = [lanes, causes, *(value for values in rows.values() for value in values)]
-        failed = builder.call(self._lane_loop(body, rows, arguments), arguments)
-        with builder.if_then(is_set(builder, failed), likely=False), cgutils.for_range(builder, lanes) as loop:
-            block.fail_if(read(builder, causes, loop.index), builder.add(first, loop.index))
+    # The loop over a group
 
-    def _lane_loop(self, body: Callable[[Lane], Any], rows: Rows, arguments: list[Any]) -> Any:
-        kind = ir.FunctionType(INT64, [value.type for value in arguments])
-        function = ir.Function(self._module, kind, self._module.get_unique_name(body.__name__))
+    def _for_each_lane(
+        self, builder: ir.IRBuilder, block: BlockReader, first: ir.Value, size: ir.Value, body: _LaneBody, rows: Rows
+    ) -> None:
+        """Emit code that runs `body` for each env of a group, and then reports the first env that failed."""
+        causes = stack_buffer(builder, INT64, GROUP_SIZE)
+        arguments = [size, causes, *(value for values in rows.values() for value in values)]
+        any_cause = builder.call(self._lane_loop_function(body, rows, arguments), arguments)
+        with builder.if_then(is_nonzero(builder, any_cause), likely=False), cgutils.for_range(builder, size) as loop:
+            block.fail_if(load_at(builder, causes, loop.index), builder.add(first, loop.index))
+
+    def _lane_loop_function(self, body: _LaneBody, rows: Rows, arguments: list[ir.Value]) -> ir.Function:
+        """Return a new function that holds the loop. It stores each env's cause, and returns nonzero if any failed.
+
+        The loop has a function of its own so that each row can be a `noalias` argument. That promises the vectoriser
+        that the rows do not overlap.
+        """
+        function_type = ir.FunctionType(INT64, [value.type for value in arguments])
+        function = ir.Function(self._module, function_type, self._module.get_unique_name(body.__name__))
         function.linkage = "internal"
         function.attributes.add("noinline")
-        for argument in function.args:
-            if isinstance(argument.type, ir.PointerType):
-                argument.add_attribute("noalias")
-        own = (
-            given if isinstance(given, ir.Constant) else a for given, a in zip(arguments, function.args, strict=True)
+        for parameter in function.args:
+            if isinstance(parameter.type, ir.PointerType):
+                parameter.add_attribute("noalias")
+        # A constant argument is used directly, so that LLVM can remove the branches that it decides.
+        inner_values = (
+            argument if isinstance(argument, ir.Constant) else parameter
+            for argument, parameter in zip(arguments, function.args, strict=True)
         )
-        lanes, causes = next(own), next(own)
-        own_rows = {name: [next(own) for _ in values] for name, values in rows.items()}
+        size, causes = next(inner_values), next(inner_values)
+        inner_rows = {name: [next(inner_values) for _ in values] for name, values in rows.items()}
 
         builder = ir.IRBuilder(function.append_basic_block())
         any_cause = cgutils.alloca_once_value(builder, INT64(0))
-        with cgutils.for_range(builder, lanes) as loop:
-            cause = self._or_stopped(builder, body(Lane(builder, self._fields, own_rows, loop.index)), loop.index)
-            builder.store(cause, at(builder, causes, loop.index))
+        with cgutils.for_range(builder, size) as loop:
+            cause = self._poll(builder, body(Lane(builder, self._fields, inner_rows, loop.index)), loop.index)
+            builder.store(cause, address_at(builder, causes, loop.index))
             builder.store(builder.or_(builder.load(any_cause), cause), any_cause)
-            with builder.if_then(BIT(0) if self._quick else is_set(builder, cause), likely=False):
+            with builder.if_then(BIT(0) if self._is_vectorisable else is_nonzero(builder, cause), likely=False):
                 builder.ret(cause)
-            last = builder.block
-        if self._quick and self._is_small:
-            _interleave(self._module, last.terminator)
+            last_block = builder.block
+        if self._is_vectorisable and self._is_small:
+            _request_interleaving(self._module, last_block.terminator)
         builder.ret(builder.load(any_cause))
         return function
 
 
-def _interleave(module: Any, latch: Any) -> None:
-    """Physics is one long chain of dependent operations. Several vectors side by side keep the CPU's pipes busy."""
-    hint = module.add_metadata(["llvm.loop.interleave.count", INT32(_VECTORS_SIDE_BY_SIDE)])
+def _request_interleaving(module: ir.Module, back_branch: ir.Instruction) -> None:
+    """Ask LLVM to process several vectors in each iteration of the loop that ends with this branch.
+
+    Physics is one long chain of dependent operations, and several independent chains keep the CPU busy.
+    """
+    hint = module.add_metadata(["llvm.loop.interleave.count", INT32(_INTERLEAVED_VECTORS)])
+    # LLVM requires a loop's metadata to begin with a reference to itself, which `add_metadata` cannot express.
     loop = ir.MDValue(module, (), str(len(module.metadata)))
     loop.operands = (loop, hint)
-    latch.set_metadata("llvm.loop", loop)
+    back_branch.set_metadata("llvm.loop", loop)
 
 
 @contextlib.contextmanager
-def _groups(builder: Any, count: Any) -> Iterator[tuple[Any, Any]]:
-    """A loop that gives the first index and the size of each group."""
+def _groups(builder: ir.IRBuilder, count: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+    """Emit a loop over `count` envs in groups, and yield the first index and the size of the current group."""
     with cgutils.for_range_slice(builder, INT64(0), count, INT64(GROUP_SIZE)) as (first, _):
         left = builder.sub(count, first)
         yield first, builder.select(builder.icmp_signed("<", left, INT64(GROUP_SIZE)), left, INT64(GROUP_SIZE))

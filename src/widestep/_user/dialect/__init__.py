@@ -1,42 +1,46 @@
-"""Turns a Task into the table of cext/engine/table.pxd, with Numba and its LLVM."""
+"""Compiles each of a task's functions with Numba, so that it means what it means in plain Python and NumPy.
 
-import contextlib
-import importlib
-from collections.abc import Iterator
+Numba alone would read past the end of an array, wrap a value that does not fit, and ignore Ctrl-C. This package changes
+such behaviour for users' tasks. It compiles functions for one env. `codegen` then builds the loops over many envs
+around them, so `codegen` imports this package and never the reverse.
 
-_TESTED_WITH = "0.68"
+A function goes through these steps, which `compilation.compile_functions` starts:
 
-# Parts of Numba that it does not promise to keep, and that we override or set: their loss would raise no error.
-_RELIED_ON = (
-    "numba.core.config:BOUNDSCHECK",
-    "numba.core.lowering:Lower.lower_inst",
-    "numba.core.lowering:Lower.lower_expr",
-    "numba.core.lowering:Lower.pre_block",
-    "numba.core.typed_passes:NativeLowering.lowering_class",
-    "numba.core.callconv:Status",
-    "numba.core.callconv:excinfo_ptr_t",
-    "numba.core.callconv:RETCODE_USEREXC",
-)
+1. It is copied, with the helpers that it calls, and some library functions are swapped for our own.
+2. Numba turns its bytecode into Numba IR, a list of simple statements, and we rewrite some of those.
+3. Numba infers a type for each variable. We add types for the state `s` and for `rng`.
+4. Numba lowers the statements, which means that it translates them into LLVM IR. We add run-time checks as it does so.
 
+The files, by step:
 
-class UnknownNumba(RuntimeError):
-    def __init__(self, cause: object) -> None:
-        version = importlib.import_module("numba").__version__
-        super().__init__(
-            f"widestep cannot compile tasks with Numba {version}, which differs from what it was built on ({cause}); "
-            f"install numba=={_TESTED_WITH}.*"
-        )
+    All     compilation.py     The entry point, and the Numba settings that we compile with.
+            pipeline.py        Adds our passes to Numba's.
+            compile_errors.py  Rewords Numba's errors for users, with the help of type_names.py.
+            numba_version.py   Reports a Numba that lacks the internals that we use.
+            jit_options.py     The options that we give to Numba's decorators.
+    1       dispatchers.py     Copies functions and their globals.
+            substitutes.py     Our versions of library functions. Those for linear algebra are in linalg.py.
+    2       rewrites.py        Rewrites expressions that Numba rejects or gives another meaning.
+            variables.py       Catches variables that are read before they have a value.
+    3       records.py         The type of `s`, and of `out` for a Dict observation.
+            read_only.py       Types for structured arrays that may not be changed.
+            rng.py             The type of `rng`, and its two basic draws. Its methods are in rng_methods.py.
+    4       lowering.py        Decides which checks each statement gets, from the five files below.
+            indexing.py        Checks indices.
+            assignment.py      Stores into numbers and arrays, with broadcasting and range checks.
+            arithmetic.py      Checks integer powers, shifts and conversions.
+            fusion.py          Computes an array expression directly into its destination.
+            polling.py         Makes loops check for Ctrl-C.
+            emit.py            Helpers for writing LLVM IR. Those for arrays are in arrays.py.
 
+Two kinds of code here do not run when a task runs. A function that takes a `builder` or an `Emitter` runs once, at
+compile time, and *emits* instructions: its `ir.Value` arguments and results stand for values that exist only later. A
+function under `@overload` also runs at compile time. It receives the *types* of a call's arguments, and returns the
+Python function that Numba should compile for them, or None if it has none.
 
-@contextlib.contextmanager
-def require_known_numba() -> Iterator[None]:
-    """Faults in a user's functions are worded within, so a missing name that gets this far is one of Numba's."""
-    try:
-        for path in _RELIED_ON:
-            module, _, names = path.partition(":")
-            found = importlib.import_module(module)
-            for name in names.split("."):
-                found = getattr(found, name)
-        yield
-    except (ImportError, AttributeError) as error:
-        raise UnknownNumba(error) from error
+Throughout, `ir` is LLVM's IR, `numba_ir` is Numba's, and `types` holds Numba's types.
+"""
+
+from widestep._user.dialect.numba_version import require_known_numba
+
+__all__ = ["require_known_numba"]

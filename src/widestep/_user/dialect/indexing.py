@@ -1,89 +1,101 @@
-"""Checks every index of an array. Numba checks only integers, and only while NUMBA_BOUNDSCHECK lets it."""
+"""Checks every index of an array, so that a user's mistake raises `IndexError` and cannot corrupt memory.
 
-from collections.abc import Iterator
-from typing import Any
+Numba's own bounds check covers plain integers, and can be switched off by NUMBA_BOUNDSCHECK. Ours is always on, covers
+arrays and lists of indices, boolean masks and `.flat` too, and names the user's line.
+"""
 
+from collections.abc import Iterator, Sequence
+
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.listobj import ListInstance
 
-from widestep._user.dialect.code import INT64, Site
-from widestep._user.dialect.elements import Elements
+from widestep._user.dialect.arrays import ArrayValue
+from widestep._user.dialect.emit import INT64, Emitter, TypedValue
 
-_BASIC = (types.Integer, types.SliceType, types.EllipsisType, types.NoneType)
-
-
-def parts_of(site: Site, kind: Any, index: Any) -> list[tuple[Any, Any]]:
-    """The type and the value of each of an index's parts."""
-    if isinstance(kind, types.BaseTuple):
-        return [(part, site.builder.extract_value(index, k)) for k, part in enumerate(kind)]
-    return [(kind, index)]
+_BASIC_INDEX_TYPES = (types.Integer, types.SliceType, types.EllipsisType, types.NoneType)
 
 
-def is_basic(parts: list[tuple[Any, Any]]) -> bool:
-    """Whether it gives an element or a view, and no copy."""
-    return all(isinstance(kind, _BASIC) for kind, _ in parts)
+def index_parts(emitter: Emitter, index_type: types.Type, index: ir.Value) -> list[TypedValue]:
+    """Split an index at its commas, so that `a[i, 1:]` has two parts and `a[i]` has one."""
+    if isinstance(index_type, types.BaseTuple):
+        return [(part_type, emitter.builder.extract_value(index, k)) for k, part_type in enumerate(index_type)]
+    return [(index_type, index)]
 
 
-def position(site: Site, kind: Any, index: Any, length: Any) -> Any:
-    """From the start, for an index that may count from the end."""
-    builder = site.builder
-    index = site.context.cast(builder, index, kind, types.int64)
-    if getattr(kind, "signed", False):
+def is_basic_index(parts: Sequence[TypedValue]) -> bool:
+    """Return True for what NumPy calls basic indexing, which gives an element or a view and never a copy."""
+    return all(isinstance(part_type, _BASIC_INDEX_TYPES) for part_type, _ in parts)
+
+
+def checked_position(emitter: Emitter, index_type: types.Type, index: ir.Value, length: ir.Value) -> ir.Value:
+    """Return an index that may be negative as a position from the start, and raise if it is out of bounds."""
+    builder = emitter.builder
+    index = emitter.context.cast(builder, index, index_type, types.int64)
+    if getattr(index_type, "signed", False):
         index = builder.select(builder.icmp_signed("<", index, INT64(0)), builder.add(index, length), index)
-    site.raise_if(builder.icmp_unsigned(">=", index, length), IndexError, "index is out of bounds")
+    emitter.raise_if(builder.icmp_unsigned(">=", index, length), IndexError, "index is out of bounds")
     return index
 
 
-def check_index(site: Site, array: Elements, parts: list[tuple[Any, Any]]) -> None:
+def checked_flat_position(
+    emitter: Emitter, flat_type: types.NumpyFlatType, flat: ir.Value, index_type: types.Type, index: ir.Value
+) -> ir.Value:
+    """Return the position that `array.flat[index]` refers to, and raise if it is out of bounds."""
+    array = emitter.context.make_helper(emitter.builder, flat_type, flat).array
+    return checked_position(emitter, index_type, index, ArrayValue(emitter, flat_type.array_type, array).struct.nitems)
+
+
+def check_index(emitter: Emitter, array: ArrayValue, parts: Sequence[TypedValue]) -> None:
+    """Emit code that checks each part of an index against the axes that it applies to."""
     lengths = iter(array.shape)
-    for kind, value in parts:
-        if isinstance(kind, types.EllipsisType):
-            for _ in range(array.kind.ndim - sum(_axes_taken(other) for other, _ in parts)):
+    for part_type, part in parts:
+        if isinstance(part_type, types.EllipsisType):
+            for _ in range(array.type.ndim - sum(_axes_consumed(other) for other, _ in parts)):
                 next(lengths)
-        elif isinstance(kind, types.Array) and kind.dtype == types.boolean:
-            for own in Elements(site, kind, value).shape:
-                _require_mask_length(site, own, next(lengths))
-        elif _axes_taken(kind):
-            _check_axis(site, kind, value, next(lengths))
+        elif isinstance(part_type, types.Array) and part_type.dtype == types.boolean:
+            for mask_length in ArrayValue(emitter, part_type, part).shape:
+                _check_mask_length(emitter, mask_length, next(lengths))
+        elif _axes_consumed(part_type):
+            _check_axis(emitter, part_type, part, next(lengths))
 
 
-def _axes_taken(kind: Any) -> int:
-    if isinstance(kind, types.Array) and kind.dtype == types.boolean:
-        return kind.ndim
-    return int(not isinstance(kind, types.EllipsisType | types.NoneType))
+def _axes_consumed(part_type: types.Type) -> int:
+    """Return how many of the array's axes a part of an index applies to. An ellipsis counts as none."""
+    if isinstance(part_type, types.Array) and part_type.dtype == types.boolean:
+        return part_type.ndim
+    return int(not isinstance(part_type, types.EllipsisType | types.NoneType))
 
 
-def _require_mask_length(site: Site, own: Any, length: Any) -> None:
-    differs = site.builder.icmp_signed("!=", own, length)
-    site.raise_if(differs, IndexError, "a boolean index does not have the shape of the array")
+def _check_mask_length(emitter: Emitter, mask_length: ir.Value, length: ir.Value) -> None:
+    differs = emitter.builder.icmp_signed("!=", mask_length, length)
+    emitter.raise_if(differs, IndexError, "a boolean index does not have the shape of the array")
 
 
-def _check_axis(site: Site, kind: Any, value: Any, length: Any) -> None:
-    if isinstance(kind, types.List) and kind.dtype == types.boolean:
-        _require_mask_length(site, ListInstance(site.context, site.builder, kind, value).size, length)
+def _check_axis(emitter: Emitter, part_type: types.Type, part: ir.Value, length: ir.Value) -> None:
+    if isinstance(part_type, types.List) and part_type.dtype == types.boolean:
+        _check_mask_length(emitter, ListInstance(emitter.context, emitter.builder, part_type, part).size, length)
         return
-    for item_kind, item in _integers_in(site, kind, value):
-        position(site, item_kind, item, length)
+    for item_type, item in _integers_in(emitter, part_type, part):
+        checked_position(emitter, item_type, item, length)
 
 
-def _integers_in(site: Site, kind: Any, value: Any) -> Iterator[tuple[Any, Any]]:
-    """What the caller emits for each is within a loop, where there is need of one."""
-    if isinstance(kind, types.Integer):
-        yield kind, value
-    elif isinstance(kind, types.BaseTuple):
-        for part in parts_of(site, kind, value):
-            yield from _integers_in(site, *part)
-    elif isinstance(kind, types.Array):
-        indices = Elements(site, kind, value)
-        with cgutils.loop_nest(site.builder, indices.shape, INT64) as index:
-            yield kind.dtype, indices.load(index)
-    elif isinstance(kind, types.List):
-        items = ListInstance(site.context, site.builder, kind, value)
-        with cgutils.for_range(site.builder, items.size) as loop:
-            yield from _integers_in(site, kind.dtype, items.getitem(loop.index))
+def _integers_in(emitter: Emitter, part_type: types.Type, part: ir.Value) -> Iterator[TypedValue]:
+    """Yield each integer in a part of an index. A slice has none.
 
-
-def flat_position(site: Site, flat_kind: Any, flat: Any, kind: Any, index: Any) -> Any:
-    array = site.context.make_helper(site.builder, flat_kind, flat).array
-    return position(site, kind, index, Elements(site, flat_kind.array_type, array).struct.nitems)
+    For an array or a list this yields once, from inside an emitted loop, so the caller's code runs for every item.
+    """
+    if isinstance(part_type, types.Integer):
+        yield part_type, part
+    elif isinstance(part_type, types.BaseTuple):
+        for item in index_parts(emitter, part_type, part):
+            yield from _integers_in(emitter, *item)
+    elif isinstance(part_type, types.Array):
+        indices = ArrayValue(emitter, part_type, part)
+        with cgutils.loop_nest(emitter.builder, indices.shape, INT64) as index:
+            yield part_type.dtype, indices.load(index)
+    elif isinstance(part_type, types.List):
+        items = ListInstance(emitter.context, emitter.builder, part_type, part)
+        with cgutils.for_range(emitter.builder, items.size) as loop:
+            yield from _integers_in(emitter, part_type.dtype, items.getitem(loop.index))

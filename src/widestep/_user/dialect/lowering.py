@@ -1,199 +1,246 @@
-"""Numba's last pass, as it runs on users' functions: with our records, stores and checks."""
+"""Translates the statements of a user's function into LLVM IR, with our checks and our stores.
+
+Numba's `Lower` class does this one statement at a time. Our subclass emits a check before some statements, and takes
+over others entirely: assignments to records and arrays, and in-place operators on arrays. The rest are left to Numba.
+Overriding the class, where Numba's extension API would register changes globally, keeps them from other Numba code.
+"""
 
 import functools
 import operator
-from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils, ir
+from numba.core import cgutils
+from numba.core import ir as numba_ir
 
 from widestep._user.api.references import place
-from widestep._user.dialect.arithmetic import as_signed, check_operation
-from widestep._user.dialect.code import INT64, REALS, Refusal, Site
-from widestep._user.dialect.elements import Elements
-from widestep._user.dialect.formulas import formula_of, is_stored_at_once
-from widestep._user.dialect.indexing import check_index, flat_position, is_basic, parts_of, position
+from widestep._user.dialect.arithmetic import IN_PLACE_OPERATORS, as_signed, check_operation
+from widestep._user.dialect.arrays import ArrayValue, is_real_array
+from widestep._user.dialect.assignment import LazyArray, assign, checked_cast, is_assignable, require_broadcastable
+from widestep._user.dialect.compile_errors import UnsupportedCode
+from widestep._user.dialect.emit import INT64, REAL_TYPES, Emitter, TypedValue
+from widestep._user.dialect.fusion import can_fuse, lazy_expression
+from widestep._user.dialect.indexing import (
+    check_index,
+    checked_flat_position,
+    checked_position,
+    index_parts,
+    is_basic_index,
+)
 from widestep._user.dialect.polling import PollingLower
 from widestep._user.dialect.records import RecordType, get_field, set_field
-from widestep._user.dialect.stores import assign, converted, is_assignable, is_real_array, require_shape
-from widestep._user.dialect.substitutes import require_assigned
+from widestep._user.dialect.variables import require_assigned
 
-IS_TYPED = "has typed state"  # a key of the compiler's metadata
-IN_PLACE = {
-    getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name)
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift")
-}
+# Under this key, the metadata of a compilation says whether the task has typed state. Such tasks have stricter rules.
+IS_TYPED = "has typed state"
 
 
 class CheckedLower(PollingLower):
-    def _source(self, variable: Any) -> tuple[Any, Any]:
-        """What is to be stored. It may be a formula."""
-        kind, value = self._typed(variable)
-        if variable.name in self._formulas:
-            return kind, self._formulas[variable.name][0]
-        if is_real_array(kind) and not kind.ndim:  # as np.where gives for numbers
-            return kind.dtype, Elements(self._site, kind, value).load([])
-        return kind.dtype if isinstance(kind, types.IntEnumMember) else kind, value
+    """Numba's lowering, with checks on indices, stores and integer arithmetic."""
 
-    @functools.cached_property
-    def _formulas(self) -> dict[str, tuple[Any, list[tuple[Any, Any]]]]:
-        """By the variable that each stands for, with the references that it holds."""
-        return {}
-
-    def _as_it_is(self, variable: Any) -> tuple[Any, Any]:
-        return self.typeof(variable.name), self.loadvar(variable.name)
-
-    def _typed(self, variable: Any) -> tuple[Any, Any]:
-        """Where an array is needed: one that may be None raises if it is."""
-        kind, value = self._as_it_is(variable)
-        if isinstance(kind, types.Optional) and isinstance(kind.type, types.Array):
-            return kind.type, self.context.cast(self.builder, value, kind, kind.type)
-        return kind, value
-
-    @property
-    def _site(self) -> Site:
-        return Site(self.context, self.builder, place(self.loc.filename, self.loc.line))
-
-    def _name_of(self, variable: Any) -> str:
-        """As the user wrote it, if that is simple."""
-        if not variable.is_temp:
-            return variable.unversioned_name
-        for block in self.blocks.values():
-            for expression in (step.value for step in block.find_insts(ir.Assign) if step.target == variable):
-                if getattr(expression, "op", None) == "getattr":
-                    return f"{self._name_of(expression.value)}.{expression.attr}"
-                if getattr(expression, "op", None) == "call" and self._callee(expression) is as_signed:
-                    return self._name_of(expression.args[0])
-        return "the array"
-
-    def _callee(self, call: Any) -> Any:
-        kind = self.typeof(call.func.name)
-        return kind.typing_key if isinstance(kind, types.Function) else kind
-
-    def lower_inst(self, inst: Any) -> None:
-        is_item = isinstance(inst, ir.SetItem | ir.StaticSetItem)
-        is_store = is_item or isinstance(inst, ir.SetAttr)
+    def lower_inst(self, inst: numba_ir.Stmt) -> None:
+        """Emit one statement. Numba calls this for each statement in turn."""
+        is_item_store = isinstance(inst, numba_ir.SetItem | numba_ir.StaticSetItem)
+        is_store = is_item_store or isinstance(inst, numba_ir.SetAttr)
         if is_store and isinstance(self.typeof(inst.target.name), RecordType | types.Record):
-            self._set_field(inst, inst.index if is_item else inst.attr)
-        elif isinstance(inst, ir.Assign) and is_stored_at_once(inst, self.block.body, self.typeof):
-            return self._put_off(inst)
-        elif not (is_item and self._set_item(inst)):
+            self._set_field(inst, inst.index if is_item_store else inst.attr)
+        elif isinstance(inst, numba_ir.Assign) and can_fuse(inst, self.block.body, self.typeof):
+            self._defer(inst)
+        elif not (is_item_store and self._try_set_item(inst)):
             super().lower_inst(inst)
-        if is_store:
-            for operand in self._formulas.pop(inst.value.name, (None, []))[1]:
+        if is_store and inst.value.name in self._deferred:
+            _, operands = self._deferred.pop(inst.value.name)
+            for operand in operands:
                 self.decref(*operand)
 
-    def _set_field(self, inst: Any, name: Any) -> None:
-        kind, record = self._typed(inst.target)
-        if isinstance(kind, types.Record):  # an element of an array
-            kind = RecordType("the record", kind.dtype, kind.mutable)
-            record = self.builder.bitcast(record, cgutils.voidptr_t)
-            name = self.typeof(name.name).literal_value if isinstance(name, ir.Var) else name
-            name = (kind.fields.names or ())[name] if isinstance(name, int) else name
-        set_field(self._site, kind, record, name, *self._source(inst.value))
-
-    def _put_off(self, inst: Any) -> None:
-        kind, name = self.typeof(inst.target.name), inst.target.name
-        operands = {variable.name: self._typed(variable) for variable in inst.value.list_vars()}
-        for operand in operands.values():
-            self.incref(*operand)
-        self._formulas[name] = formula_of(self._site, inst.value.expr, operands, kind.dtype), list(operands.values())
-        self.storevar(self.context.get_constant_null(kind), name)
-
-    def _set_item(self, inst: Any) -> bool:
-        """False if the store is left to Numba."""
-        site, variable = self._site, inst.index if isinstance(inst, ir.SetItem) else inst.index_var
-        kind, target = self._typed(inst.target)
-        if variable is None or not isinstance(kind, types.Array | types.NumpyFlatType):
-            return False
-        value_kind, value = self._source(inst.value)
-        (index_kind, index), name = self._typed(variable), self._name_of(inst.target)
-        if isinstance(kind, types.NumpyFlatType):
-            if not kind.array_type.mutable:
-                raise Refusal(f"the array of this .flat is read-only{site.place}")
-            item = converted(site, value, value_kind, kind.array_type.dtype, name)
-            values = [target, flat_position(site, kind, target, index_kind, index), item]
-            site.apply(operator.setitem, [kind, types.int64, kind.array_type.dtype], values)
-            return True
-        array, parts = Elements(site, kind, target), parts_of(site, index_kind, index)
-        check_index(site, array, parts)
-        if not (is_real_array(kind) and is_assignable(value_kind)):
-            return False
-        if len(parts) == kind.ndim and all(isinstance(part, types.Integer) for part, _ in parts):
-            if not isinstance(value_kind, REALS):
-                raise Refusal(f"one element of {name} cannot be given several values{site.place}")
-            places = [position(site, *part, length) for part, length in zip(parts, array.shape, strict=True)]
-            array.store(places, converted(site, value, value_kind, kind.dtype, name, array))
-        elif is_basic(parts):
-            is_whole = not kind.ndim or index_kind == types.ellipsis
-            view = (kind, target) if is_whole else site.apply(operator.getitem, [kind, index_kind], [target, index])
-            assign(site, Elements(site, *view), value_kind, value, name)
-            if not is_whole:
-                self.decref(*view)
-        elif isinstance(value_kind, types.Tuple):
-            raise Refusal(f"with this index, {name} needs an array or values of one type{site.place}")
-        else:
-            if isinstance(value_kind, REALS):
-                converted(site, value, value_kind, kind.dtype, name, array)
-            elif isinstance(value_kind, types.Array):
-                source = Elements(site, value_kind, value)
-                with cgutils.loop_nest(self.builder, source.shape, INT64) as at:
-                    converted(site, source.load(at), value_kind.dtype, kind.dtype, name, array)
-            return False
-        return True
-
-    def lower_expr(self, resty: Any, expr: Any) -> Any:
+    def lower_expr(self, resty: types.Type, expr: numba_ir.Expr) -> ir.Value:
+        """Emit one expression, and return its value as the type `resty`. Numba calls this for each expression."""
         result = None
         if expr.op in ("getitem", "static_getitem"):
             result = self._get_item(resty, expr)
         elif expr.op in ("binop", "inplace_binop"):
-            result = self._operate(resty, expr)
+            result = self._binary_operation(resty, expr)
         elif expr.op == "call" and self._callee(expr) is require_assigned:
             name, is_assigned = self.func_ir.get_definition(expr.args[1]).value, self.loadvar(expr.args[0].name)
-            self._site.raise_if(self.builder.not_(is_assigned), UnboundLocalError, f"{name} has no value yet")
+            self._emitter.raise_if(self.builder.not_(is_assigned), UnboundLocalError, f"{name} has no value yet")
             result = self.context.get_dummy_value()
         elif expr.op == "call" and expr.args and not (expr.vararg or expr.kws):
             self._check_call(resty, self._callee(expr), expr.args)
         elif expr.op == "getattr" and expr.attr == "ctypes" and self.metadata[IS_TYPED]:
-            raise Refusal(f"nothing can check what is read through .ctypes; index the array{self._site.place}")
+            location = self._emitter.location
+            raise UnsupportedCode(f"nothing can check what is read through .ctypes; index the array{location}")
         return super().lower_expr(resty, expr) if result is None else result
 
-    def _check_call(self, resty: Any, function: Any, arguments: list[Any]) -> None:
-        kinds, values = zip(*map(self._as_it_is, arguments), strict=True)
-        check_operation(self._site, function, kinds, values, resty)
-        if isinstance(function, np.ufunc) and len(arguments) > function.nin:  # the last is its output
-            self._require_shapes(arguments[-1], arguments[:-1])
+    # Reading variables
 
-    def _require_shapes(self, output: Any, inputs: list[Any]) -> None:
-        site, target = self._site, self._typed(output)
-        for kind, value in map(self._typed, inputs):
-            if isinstance(kind, types.Array) and isinstance(target[0], types.Array):
-                require_shape(site, Elements(site, kind, value), Elements(site, *target), self._name_of(output))
+    @property
+    def _emitter(self) -> Emitter:
+        """An emitter whose errors name the user's current line."""
+        return Emitter(self.context, self.builder, place(self.loc.filename, self.loc.line))
 
-    def _get_item(self, resty: Any, expr: Any) -> Any:
-        site, variable = self._site, expr.index if expr.op == "getitem" else expr.index_var
-        kind, container = self._typed(expr.value)
-        if isinstance(kind, RecordType):
-            field = get_field(site, kind, container, expr.index)
-            return self.context.cast(self.builder, field, kind.read_type(expr.index), resty)
-        if isinstance(kind, types.NumpyFlatType):
-            index = flat_position(site, kind, container, *self._typed(variable))
-            item_kind, item = site.apply(operator.getitem, [kind, types.int64], [container, index])
-            return self.context.cast(self.builder, item, item_kind, resty)
-        if isinstance(kind, types.Array) and variable is not None and not isinstance(expr.index, str):
-            check_index(site, Elements(site, kind, container), parts_of(site, *self._typed(variable)))
+    def _load(self, variable: numba_ir.Var) -> TypedValue:
+        return self.typeof(variable.name), self.loadvar(variable.name)
+
+    def _load_unwrapped(self, variable: numba_ir.Var) -> TypedValue:
+        """Load a variable. One that holds an array or None is returned as the array, and raises if it is None."""
+        value_type, value = self._load(variable)
+        if isinstance(value_type, types.Optional) and isinstance(value_type.type, types.Array):
+            return value_type.type, self.context.cast(self.builder, value, value_type, value_type.type)
+        return value_type, value
+
+    def _load_source(self, variable: numba_ir.Var) -> tuple[types.Type, ir.Value | LazyArray]:
+        """Load the right side of an assignment, in a form that `assign` and `checked_cast` accept."""
+        value_type, value = self._load_unwrapped(variable)
+        if variable.name in self._deferred:
+            return value_type, self._deferred[variable.name][0]
+        if is_real_array(value_type) and not value_type.ndim:  # np.where returns such an array when given numbers.
+            return value_type.dtype, ArrayValue(self._emitter, value_type, value).load([])
+        return value_type.dtype if isinstance(value_type, types.IntEnumMember) else value_type, value
+
+    def _display_name(self, variable: numba_ir.Var) -> str:
+        """Return the name that the user wrote for an array, such as `s.grid`, or "the array" if it has none."""
+        if not variable.is_temp:
+            return variable.unversioned_name
+        for block in self.blocks.values():
+            for expr in (each.value for each in block.find_insts(numba_ir.Assign) if each.target == variable):
+                if getattr(expr, "op", None) == "getattr":
+                    return f"{self._display_name(expr.value)}.{expr.attr}"
+                if getattr(expr, "op", None) == "call" and self._callee(expr) is as_signed:
+                    return self._display_name(expr.args[0])
+        return "the array"
+
+    def _callee(self, call: numba_ir.Expr) -> object:
+        """Return the Python function that is called, or Numba's type for any other callable."""
+        callee_type = self.typeof(call.func.name)
+        return callee_type.typing_key if isinstance(callee_type, types.Function) else callee_type
+
+    # Stores
+
+    @functools.cached_property
+    def _deferred(self) -> dict[str, tuple[LazyArray, list[TypedValue]]]:
+        """The array expressions that wait for their store, by variable, each with the operands that it keeps alive."""
+        return {}
+
+    def _defer(self, inst: numba_ir.Assign) -> None:
+        """Skip an array expression, so that it can be fused with the store that follows. See `fusion.py`."""
+        name = inst.target.name
+        array_type = self.typeof(name)
+        operands = {variable.name: self._load_unwrapped(variable) for variable in inst.value.list_vars()}
+        for operand in operands.values():  # Numba may delete their variables before the store is reached.
+            self.incref(*operand)
+        expression = lazy_expression(self._emitter, inst.value.expr, operands, array_type.dtype)
+        self._deferred[name] = expression, list(operands.values())
+        self.storevar(self.context.get_constant_null(array_type), name)
+
+    def _set_field(self, inst: numba_ir.Stmt, field: str | int | numba_ir.Var) -> None:
+        """Emit `record.field = value` or `record[field] = value`."""
+        record_type, record = self._load_unwrapped(inst.target)
+        if isinstance(record_type, types.Record):  # An element of a structured array has Numba's own record type.
+            record_type = RecordType("the record", record_type.dtype, record_type.mutable)
+            record = self.builder.bitcast(record, cgutils.voidptr_t)
+        key = self.typeof(field.name).literal_value if isinstance(field, numba_ir.Var) else field
+        name = (record_type.fields.names or ())[key] if isinstance(key, int) else key
+        set_field(self._emitter, record_type, record, name, *self._load_source(inst.value))
+
+    def _try_set_item(self, inst: numba_ir.SetItem | numba_ir.StaticSetItem) -> bool:
+        """Check `target[index] = value`, and emit it if we can. Return False if Numba must still emit the store."""
+        emitter = self._emitter
+        index_variable = inst.index if isinstance(inst, numba_ir.SetItem) else inst.index_var
+        target_type, target = self._load_unwrapped(inst.target)
+        if index_variable is None or not isinstance(target_type, types.Array | types.NumpyFlatType):
+            return False
+        value_type, value = self._load_source(inst.value)
+        index_type, index = self._load_unwrapped(index_variable)
+        name = self._display_name(inst.target)
+
+        if isinstance(target_type, types.NumpyFlatType):
+            dtype = target_type.array_type.dtype
+            if not target_type.array_type.mutable:
+                raise UnsupportedCode(f"the array of this .flat is read-only{emitter.location}")
+            item = checked_cast(emitter, value, value_type, dtype, name)
+            position = checked_flat_position(emitter, target_type, target, index_type, index)
+            emitter.call(operator.setitem, [target_type, types.int64, dtype], [target, position, item])
+            return True
+
+        array, parts = ArrayValue(emitter, target_type, target), index_parts(emitter, index_type, index)
+        check_index(emitter, array, parts)
+        if not (is_real_array(target_type) and is_assignable(value_type)):
+            return False
+        if len(parts) == target_type.ndim and all(isinstance(part_type, types.Integer) for part_type, _ in parts):
+            if not isinstance(value_type, REAL_TYPES):
+                raise UnsupportedCode(f"one element of {name} cannot be given several values{emitter.location}")
+            element = [checked_position(emitter, *part, size) for part, size in zip(parts, array.shape, strict=True)]
+            array.store(element, checked_cast(emitter, value, value_type, target_type.dtype, name, array))
+            return True
+        if not is_basic_index(parts):
+            self._check_advanced_store(array, value_type, value, name)
+            return False
+        if not target_type.ndim or index_type == types.ellipsis:
+            assign(emitter, ArrayValue(emitter, target_type, target), value_type, value, name)
+        else:
+            view = emitter.call(operator.getitem, [target_type, index_type], [target, index])
+            assign(emitter, ArrayValue(emitter, *view), value_type, value, name)
+            self.decref(*view)
+        return True
+
+    def _check_advanced_store(self, array: ArrayValue, value_type: types.Type, value: ir.Value, name: str) -> None:
+        """Check that the values fit the array, before Numba stores them through a mask or an array of indices."""
+        emitter = self._emitter
+        if isinstance(value_type, types.Tuple):
+            raise UnsupportedCode(f"with this index, {name} needs an array or values of one type{emitter.location}")
+        if isinstance(value_type, REAL_TYPES):
+            checked_cast(emitter, value, value_type, array.type.dtype, name, array)
+        elif isinstance(value_type, types.Array):
+            source = ArrayValue(emitter, value_type, value)
+            with cgutils.loop_nest(self.builder, source.shape, INT64) as index:
+                checked_cast(emitter, source.load(index), value_type.dtype, array.type.dtype, name, array)
+
+    # Expressions
+
+    def _get_item(self, result_type: types.Type, expr: numba_ir.Expr) -> ir.Value | None:
+        """Check `container[index]`. Return its value, or None if Numba must still emit the load."""
+        emitter, index_variable = self._emitter, expr.index if expr.op == "getitem" else expr.index_var
+        container_type, container = self._load_unwrapped(expr.value)
+        if isinstance(container_type, RecordType):
+            field = get_field(emitter, container_type, container, expr.index)
+            return self.context.cast(self.builder, field, container_type.read_type(expr.index), result_type)
+        if isinstance(container_type, types.NumpyFlatType):
+            position = checked_flat_position(emitter, container_type, container, *self._load_unwrapped(index_variable))
+            item_type, item = emitter.call(operator.getitem, [container_type, types.int64], [container, position])
+            return self.context.cast(self.builder, item, item_type, result_type)
+        if isinstance(container_type, types.Array) and index_variable is not None and not isinstance(expr.index, str):
+            array = ArrayValue(emitter, container_type, container)
+            check_index(emitter, array, index_parts(emitter, *self._load_unwrapped(index_variable)))
         return None
 
-    def _operate(self, resty: Any, expr: Any) -> Any:
-        kinds, values = zip(self._as_it_is(expr.lhs), self._as_it_is(expr.rhs), strict=True)
-        check_operation(self._site, expr.fn, kinds, values, resty)
-        return None if expr.op == "binop" else self._operate_in_place(resty, expr)
+    def _binary_operation(self, result_type: types.Type, expr: numba_ir.Expr) -> ir.Value | None:
+        """Check an operator such as `**` or `+=`. Return its value, or None if Numba must still emit it."""
+        emitter = self._emitter
+        operand_types, values = zip(self._load(expr.lhs), self._load(expr.rhs), strict=True)
+        check_operation(emitter, expr.fn, operand_types, values, result_type)
+        if expr.op == "binop":
+            return None
+        (left_type, left), (right_type, right) = self._load_unwrapped(expr.lhs), self._load_unwrapped(expr.rhs)
+        operation = IN_PLACE_OPERATORS.get(expr.fn)
+        if not (is_real_array(left_type) and left_type.mutable and is_assignable(right_type) and operation):
+            self._check_shapes(expr.lhs, [expr.rhs])
+            return None
+        target = ArrayValue(emitter, left_type, left)
+        assign(emitter, target, right_type, right, self._display_name(expr.lhs), operation)
+        self.incref(left_type, left)
+        return self.context.cast(self.builder, left, left_type, result_type)
 
-    def _operate_in_place(self, resty: Any, expr: Any) -> Any:
-        site, (kind, left), (right_kind, right) = self._site, self._typed(expr.lhs), self._typed(expr.rhs)
-        if not (is_real_array(kind) and kind.mutable and is_assignable(right_kind) and expr.fn in IN_PLACE):
-            return self._require_shapes(expr.lhs, [expr.rhs])
-        assign(site, Elements(site, kind, left), right_kind, right, self._name_of(expr.lhs), IN_PLACE[expr.fn])
-        self.incref(kind, left)
-        return self.context.cast(self.builder, left, kind, resty)
+    def _check_call(self, result_type: types.Type, function: object, arguments: list[numba_ir.Var]) -> None:
+        argument_types, values = zip(*map(self._load, arguments), strict=True)
+        check_operation(self._emitter, function, argument_types, values, result_type)
+        if isinstance(function, np.ufunc) and len(arguments) > function.nin:  # The last argument is the output.
+            self._check_shapes(arguments[-1], arguments[:-1])
+
+    def _check_shapes(self, output: numba_ir.Var, inputs: list[numba_ir.Var]) -> None:
+        """Emit code that raises unless each input array can be broadcast to the output. Numba does not check that."""
+        emitter, (output_type, output_value) = self._emitter, self._load_unwrapped(output)
+        for input_type, value in map(self._load_unwrapped, inputs):
+            if isinstance(input_type, types.Array) and isinstance(output_type, types.Array):
+                source, target = ArrayValue(emitter, input_type, value), ArrayValue(emitter, output_type, output_value)
+                require_broadcastable(emitter, source, target, self._display_name(output))

@@ -1,117 +1,149 @@
-"""`s`, and the `out` of a Dict, in compiled code: the address of a record, whose fields are numbers and arrays.
+"""Defines the Numba type of the state `s`, and of `out` when the observation space is a Dict.
 
-Numba's own records copy an array into a field without looking at its dtype or its shape.
+A value of this type is the address of a record in the engine's memory. We do not use Numba's own record type, because
+it copies an array into a field without looking at the array's dtype or shape.
 """
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from llvmlite import ir
 from numba import from_dtype, types
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer, infer_getattr, signature
+from numba.core.base import BaseContext
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, Signature, infer, infer_getattr, signature
 from numba.extending import lower_getattr_generic, models, register_model
 
-from widestep._user.dialect.code import REALS, Refusal, Site, at
-from widestep._user.dialect.elements import Elements
-from widestep._user.dialect.read_only import read_only_array
-from widestep._user.dialect.stores import assign, converted, is_assignable, is_real_array
-from widestep._user.dialect.words import words_for
+from widestep._user.dialect.arrays import ArrayValue, is_real_array
+from widestep._user.dialect.assignment import LazyArray, assign, checked_cast, is_assignable
+from widestep._user.dialect.compile_errors import UnsupportedCode
+from widestep._user.dialect.emit import REAL_TYPES, Emitter, address_at
+from widestep._user.dialect.read_only import read_only_array_type
+from widestep._user.dialect.type_names import describe_type
 
 
 class RecordType(types.Type):
+    """The type of a record with the structured dtype `fields`. Error messages call it `label`, such as "s"."""
+
     def __init__(self, label: str, fields: np.dtype, mutable: bool) -> None:
         self.label, self.fields, self.mutable = label, fields, mutable
         super().__init__(f"record<{label}>")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> tuple[str, np.dtype, bool]:
+        """What Numba compares to decide whether two types are the same."""
         return self.label, self.fields, self.mutable
 
     @property
-    def mangling_args(self) -> Any:
+    def mangling_args(self) -> tuple[str, tuple[int]]:
+        """What Numba puts into symbol names for this type. The label would not tell two tasks' records apart."""
         return "record", (self._code,)
 
-    def stored_type(self, name: Any) -> Any:
-        """None if there is no such field."""
+    def stored_type(self, name: str) -> types.Type:
+        """Return the type with which a field is stored, or None if there is no such field."""
         if name not in (self.fields.names or ()):
             return None
-        return type_of(self.fields[name], f"{self.label}.{name}", self.mutable)
+        return field_type(self.fields[name], f"{self.label}.{name}", self.mutable)
 
-    def read_type(self, name: Any) -> Any:
-        """A narrow number is read as an int or a float, so that arithmetic on it is Python's."""
-        kind = self.stored_type(name)
-        if isinstance(kind, types.Float):
+    def read_type(self, name: str) -> types.Type:
+        """Return the type that reading a field gives. Numbers are widened to 64 bits, to behave like Python's."""
+        stored = self.stored_type(name)
+        if isinstance(stored, types.Float):
             return types.float64
-        return types.int64 if isinstance(kind, types.Integer) and kind != types.uint64 else kind
+        return types.int64 if isinstance(stored, types.Integer) and stored != types.uint64 else stored
 
-    def address(self, site: Site, record: Any, name: str) -> Any:
+    def field_address(self, builder: ir.IRBuilder, record: ir.Value, name: str) -> ir.Value:
         assert self.fields.fields
-        return at(site.builder, record, self.fields.fields[name][1])
+        return address_at(builder, record, self.fields.fields[name][1])
 
 
 register_model(RecordType)(models.OpaqueModel)
 
 
-def type_of(dtype: np.dtype, label: str, mutable: bool) -> Any:
+def field_type(dtype: np.dtype, label: str, mutable: bool) -> types.Type:
+    """Return the Numba type for a field's dtype: a record, an array or a scalar.
+
+    Raises:
+        TypeError: If the dtype is float16. The message calls the field `label`.
+    """
     if dtype.names:
         return RecordType(label, dtype, mutable)
     if dtype.base == np.float16:
         raise TypeError(f"{label} is float16, which Numba cannot compute with; use float32")
     if dtype.shape and not mutable:
-        return read_only_array(dtype.base, len(dtype.shape))
-    item = from_dtype(dtype.base)
-    return types.Array(item, len(dtype.shape), "C") if dtype.shape else item
+        return read_only_array_type(dtype.base, len(dtype.shape))
+    item_type = from_dtype(dtype.base)
+    return types.Array(item_type, len(dtype.shape), "C") if dtype.shape else item_type
 
 
-def get_field(site: Site, kind: RecordType, record: Any, name: str) -> Any:
-    context, builder = site.context, site.builder
-    stored, address = kind.stored_type(name), kind.address(site, record, name)
+def get_field(emitter: Emitter, record_type: RecordType, record: ir.Value, name: str) -> ir.Value:
+    """Emit `record.name`. An array or a nested record is a view of the field, and a number is a copy."""
+    context, builder = emitter.context, emitter.builder
+    stored, address = record_type.stored_type(name), record_type.field_address(builder, record, name)
     if isinstance(stored, RecordType):
         return address
     if isinstance(stored, types.Array):
-        return site.array(stored, address, kind.fields[name].shape)
+        return emitter.array_view(stored, address, record_type.fields[name].shape)
     value = context.unpack_value(builder, stored, builder.bitcast(address, context.get_data_type(stored).as_pointer()))
-    return context.cast(builder, value, stored, kind.read_type(name))
+    return context.cast(builder, value, stored, record_type.read_type(name))
 
 
-def set_field(site: Site, kind: RecordType, record: Any, name: str, value_kind: Any, value: Any) -> None:
-    context, builder = site.context, site.builder
-    stored, label = kind.stored_type(name), f"{kind.label}.{name}"
-    if not kind.mutable:
-        why = "only reset and step may change the state, and nothing may change a table or a global"
-        raise Refusal(f"{label} is read-only here: {why}{site.place}")
-    if is_real_array(stored) and is_assignable(value_kind):
-        assign(site, Elements(site, stored, get_field(site, kind, record, name)), value_kind, value, label)
-    elif isinstance(stored, types.Array | RecordType) or not _is_convertible(context, value_kind, stored):
-        raise Refusal(f"{label} is {words_for(stored)}, and cannot be given {words_for(value_kind)}{site.place}")
+def set_field(
+    emitter: Emitter,
+    record_type: RecordType,
+    record: ir.Value,
+    name: str,
+    value_type: types.Type,
+    value: ir.Value | LazyArray,
+) -> None:
+    """Emit `record.name = value`, with checks that the value fits the field."""
+    context, builder = emitter.context, emitter.builder
+    stored, label = record_type.stored_type(name), f"{record_type.label}.{name}"
+    if not record_type.mutable:
+        reason = "only reset and step may change the state, and nothing may change a table or a global"
+        raise UnsupportedCode(f"{label} is read-only here: {reason}{emitter.location}")
+    if is_real_array(stored) and is_assignable(value_type):
+        target = ArrayValue(emitter, stored, get_field(emitter, record_type, record, name))
+        assign(emitter, target, value_type, value, label)
+    elif isinstance(stored, types.Array | RecordType) or not _is_convertible(context, value_type, stored):
+        raise UnsupportedCode(
+            f"{label} is {describe_type(stored)}, and cannot be given {describe_type(value_type)}{emitter.location}"
+        )
     else:
-        pointer = builder.bitcast(kind.address(site, record, name), context.get_data_type(stored).as_pointer())
-        context.pack_value(builder, stored, converted(site, value, value_kind, stored, label), pointer)
+        address = record_type.field_address(builder, record, name)
+        pointer = builder.bitcast(address, context.get_data_type(stored).as_pointer())
+        context.pack_value(builder, stored, checked_cast(emitter, value, value_type, stored, label), pointer)
 
 
-def _is_convertible(context: Any, kind: Any, to: Any) -> bool:
-    if isinstance(to, REALS):
-        return isinstance(kind.type if isinstance(kind, types.Optional) else kind, REALS)
-    return context.typing_context.can_convert(kind, to) is not None
+def _is_convertible(context: BaseContext, from_type: types.Type, to_type: types.Type) -> bool:
+    if isinstance(to_type, REAL_TYPES):
+        return isinstance(from_type.type if isinstance(from_type, types.Optional) else from_type, REAL_TYPES)
+    return context.typing_context.can_convert(from_type, to_type) is not None
 
 
 @infer_getattr
-class _Fields(AttributeTemplate):
+class _GetAttribute(AttributeTemplate):
+    """The typing rule for `record.name`."""
+
     key = RecordType
 
-    def generic_resolve(self, record: RecordType, name: str) -> Any:
+    def generic_resolve(self, record: RecordType, name: str) -> types.Type | None:
         return record.read_type(name)
 
 
 @lower_getattr_generic(RecordType)
-def _get_attribute(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -> Any:
-    return get_field(Site(context, builder), kind, record, name)
+def _lower_get_attribute(
+    context: BaseContext, builder: ir.IRBuilder, record_type: RecordType, record: ir.Value, name: str
+) -> ir.Value:
+    return get_field(Emitter(context, builder), record_type, record, name)
 
 
 @infer
 class _GetItem(AbstractTemplate):
+    """The typing rule for `record["name"]`, which `lowering.py` emits."""
+
     key = "static_getitem"
 
-    def generic(self, arguments: Any, keywords: Any) -> Any:
+    def generic(self, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]) -> Signature | None:
         record, name = arguments
         found = record.read_type(name) if isinstance(record, RecordType) else None
         return None if found is None else signature(found, record, types.literal(name))
@@ -119,9 +151,11 @@ class _GetItem(AbstractTemplate):
 
 @infer
 class _SetItem(AbstractTemplate):
+    """The typing rule for `record["name"] = value`, which `lowering.py` emits."""
+
     key = "static_setitem"
 
-    def generic(self, arguments: Any, keywords: Any) -> Any:
+    def generic(self, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]) -> Signature | None:
         record, name, value = arguments
         is_field = isinstance(record, RecordType) and record.stored_type(name) is not None
         return signature(types.none, record, types.literal(name), value) if is_field else None

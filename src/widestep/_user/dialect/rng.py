@@ -1,111 +1,104 @@
-"""`rng` in compiled code.
+"""Defines the Numba type of `rng`, and the two draws on which all its methods are built: a uniform and a normal.
 
-The kernels make a call's first draws ahead of it, for a group of envs at once. Later draws are made in runs, for one
-env. Where a function's count of draws is fixed, LLVM drops that second path, and can then vectorise the loop.
+Numba's own generators are sequential, so an env's numbers would depend on its neighbours and on the threads. Ours come
+from the engine's counter-based streams: each is a function of the env's stream, its step, and how many came before it
+in the same call.
+
+A draw takes one of two paths, which give the same bits. The first draws of a call are precomputed for a whole group of
+envs, by `codegen/random_draws.py`. Any later draw comes from a "run": a few consecutive draws for one env, computed
+when one of them is needed. If a function always makes the same draws, LLVM removes the second path and can vectorise.
 """
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing.templates import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api import distributions
-from widestep._user.api import rng as plain
-from widestep._user.api.trial import Draws
-from widestep._user.dialect.code import (
-    BYTE,
+from widestep._user.api.rng import MAX_AHEAD, kernels
+from widestep._user.dialect.emit import (
     DOUBLE,
     FLOAT,
     INT32,
     INT64,
     VOID,
-    at,
+    address_at,
     call_kernel,
-    is_set,
-    on_stack,
-    read,
+    is_nonzero,
+    load_at,
+    stack_buffer,
 )
 
-_RUN = plain.kernels().DRAWS_IN_A_RUN
-_FIELDS = {
-    "column": FLOAT.as_pointer(),  # the env's, of the draws made ahead
-    "ahead": INT32,
-    "normals_ahead": INT64,
+RUN_LENGTH = kernels().DRAWS_IN_A_RUN
+
+# At run time, `rng` is a pointer to a struct with these fields.
+RNG_FIELDS = {
+    "precomputed": FLOAT.as_pointer(),  # The env's column of an array of (draws, 2, GROUP_SIZE) uniforms and normals.
+    "precomputed_count": INT32,
+    "precomputed_normals": INT64,  # Bit k is set if draw k was precomputed as a normal too.
     "stream": INT32.as_pointer(),
     "step": INT32,
-    "at_start": INT32,
-    "drawn": INT32,
-    "runs": FLOAT.as_pointer(),  # room for one of units and one of normals
-    "first_unit": INT32,  # of those runs, or -1
-    "first_normal": INT32,
+    "is_reset": INT32,
+    "drawn": INT32,  # The number of draws so far in this call.
+    "runs": FLOAT.as_pointer(),  # A buffer for one run of uniforms and then one run of normals.
+    "uniform_run_start": INT32,  # The number of the first draw in that run, or -1 if it is not filled.
+    "normal_run_start": INT32,
 }
-_STRUCT = ir.LiteralStructType(list(_FIELDS.values()))
-DRAWS = (distributions.unit, distributions.standard_normal)
+RNG_STRUCT = ir.LiteralStructType(list(RNG_FIELDS.values()))
+
+BASIC_DRAWS = (distributions.unit, distributions.standard_normal)
 
 
 class RngType(types.Type):
-    pass
+    """The class of the Numba type of `rng`, whose only instance is `RNG_TYPE`."""
 
 
-RNG = RngType("rng")
+RNG_TYPE = RngType("rng")
 register_model(RngType)(models.OpaqueModel)
 
 
-def draw_ahead(builder: Any, draws: Draws, streams: Any, steps: Any, envs: Any, count: Any) -> Any:
-    """Rows of draws for a group of envs: for the starts of `envs`, or if that is None for the noise of the first."""
-    rows = on_stack(builder, FLOAT, 2 * draws.count * GROUP_SIZE)
-    if draws.count:
-        listed = INT32.as_pointer()(None) if envs is None else envs
-        arguments = [streams, steps, listed, count, INT64(draws.count), INT64(draws.normals), rows]
-        call_kernel(builder, "draw_rows", VOID, arguments)
-    return rows
+def rng_field(builder: ir.IRBuilder, rng: ir.Value, name: str) -> ir.Value:
+    """Return the address of a field, given a pointer to an `RNG_STRUCT`."""
+    return builder.gep(rng, [INT32(0), INT32(list(RNG_FIELDS).index(name))], inbounds=True)
 
 
-def new_rng(builder: Any, column: Any, draws: Draws, stream: Any, step: Any) -> Any:
-    """For an episode's start if `step` is None."""
-    rng, runs = on_stack(builder, _STRUCT), on_stack(builder, FLOAT, 2 * _RUN)
-    counter = (0, 1) if step is None else (step, 0)
-    values = column, draws.count, draws.normals, stream, *counter, 0, runs, -1, -1
-    for (name, kind), value in zip(_FIELDS.items(), values, strict=True):
-        builder.store(kind(value) if isinstance(value, int) else value, _field(builder, rng, name))
-    return builder.bitcast(rng, BYTE.as_pointer())
+def _lower_draw(
+    is_normal: int, context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]
+) -> ir.Value:
+    """Emit the next draw as a float64. It is a standard normal if `is_normal` is 1, and a uniform if it is 0."""
+    rng, result = builder.bitcast(arguments[0], RNG_STRUCT.as_pointer()), stack_buffer(builder, FLOAT)
+
+    def load(name: str) -> ir.Value:
+        return builder.load(rng_field(builder, rng, name))
+
+    number = load("drawn")
+    number64 = builder.zext(number, INT64)
+    builder.store(builder.add(number, INT32(1)), rng_field(builder, rng, "drawn"))
+    is_precomputed = builder.icmp_unsigned("<", number, load("precomputed_count"))
+    if is_normal:
+        shifted = builder.lshr(load("precomputed_normals"), builder.urem(number64, INT64(MAX_AHEAD)))
+        is_precomputed = builder.and_(is_precomputed, is_nonzero(builder, builder.and_(shifted, INT64(1))))
+    with builder.if_else(is_precomputed) as (precomputed, from_run):
+        with precomputed:
+            row = builder.add(builder.add(number64, number64), INT64(is_normal))
+            builder.store(load_at(builder, load("precomputed"), builder.mul(row, INT64(GROUP_SIZE))), result)
+        with from_run:
+            run = address_at(builder, load("runs"), is_normal * RUN_LENGTH)
+            start_field = "normal_run_start" if is_normal else "uniform_run_start"
+            start = builder.and_(number, INT32(-RUN_LENGTH))  # This rounds down, as RUN_LENGTH is a power of two.
+            with builder.if_then(builder.icmp_unsigned("!=", start, load(start_field))):
+                builder.store(start, rng_field(builder, rng, start_field))
+                counter = [load("stream"), load("step"), load("is_reset"), start]
+                call_kernel(builder, "draw_later", VOID, [*counter, INT32(is_normal), run])
+            builder.store(load_at(builder, run, builder.urem(number64, INT64(RUN_LENGTH))), result)
+    return builder.fpext(builder.load(result), DOUBLE)
 
 
-def _field(builder: Any, rng: Any, name: str) -> Any:
-    return builder.gep(rng, [INT32(0), INT32(list(_FIELDS).index(name))], inbounds=True)
-
-
-def _emit_draw(normal: int, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    rng, value = builder.bitcast(arguments[0], _STRUCT.as_pointer()), on_stack(builder, FLOAT)
-
-    def get(name: str) -> Any:
-        return builder.load(_field(builder, rng, name))
-
-    drawn = get("drawn")
-    wide = builder.zext(drawn, INT64)
-    builder.store(builder.add(drawn, INT32(1)), _field(builder, rng, "drawn"))
-    is_ready = builder.icmp_unsigned("<", drawn, get("ahead"))
-    if normal:
-        bit = builder.and_(builder.lshr(get("normals_ahead"), builder.urem(wide, INT64(plain.MAX_AHEAD))), INT64(1))
-        is_ready = builder.and_(is_ready, is_set(builder, bit))
-    with builder.if_else(is_ready) as (made_ahead, made_now):
-        with made_ahead:
-            row = builder.add(builder.add(wide, wide), INT64(normal))
-            builder.store(read(builder, get("column"), builder.mul(row, INT64(GROUP_SIZE))), value)
-        with made_now:
-            run, name = at(builder, get("runs"), normal * _RUN), "first_normal" if normal else "first_unit"
-            first = builder.and_(drawn, INT32(-_RUN))
-            with builder.if_then(builder.icmp_unsigned("!=", first, get(name))):
-                builder.store(first, _field(builder, rng, name))
-                counter = [get("stream"), get("step"), get("at_start"), first]
-                call_kernel(builder, "draw_later", VOID, [*counter, INT32(normal), run])
-            builder.store(read(builder, run, builder.urem(wide, INT64(_RUN))), value)
-    return builder.fpext(builder.load(value), DOUBLE)
-
-
-for _normal, _draw in enumerate(DRAWS):
+for _is_normal, _draw in enumerate(BASIC_DRAWS):
     type_callable(_draw)(lambda context: lambda rng: types.float64)
-    lower_builtin(_draw, RngType)(functools.partial(_emit_draw, _normal))
+    lower_builtin(_draw, RngType)(functools.partial(_lower_draw, _is_normal))

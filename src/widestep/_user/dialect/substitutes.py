@@ -1,33 +1,44 @@
-"""What stands in for some library functions, within users' functions only."""
+"""Provides our own versions of some library functions, which replace the originals within users' functions only.
+
+Numba's sine and cosine call the C library, which keeps a loop from being vectorised. Its `clip` and `roll` accept less
+than NumPy's. `dispatchers.py` makes the replacements, by looking each global up in `SUBSTITUTES`.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.extending import overload, type_callable
+from numba.extending import overload
+from numpy.typing import ArrayLike
 
-from widestep._user.dialect import algebra
-from widestep._user.dialect.code import CALLED, INLINED, REALS
+from widestep._user.dialect import linalg
+from widestep._user.dialect.emit import REAL_TYPES
+from widestep._user.dialect.jit_options import INLINED, NOT_INLINED
 
-_ROUNDER = 1.5 * 2.0**52  # adding this rounds to a whole number, which is then in the low bits of the sum
-_QUARTER_TURN_HIGH = round(math.pi / 2 * 2**24) / 2**24  # short, so that its multiples are exact
-_QUARTER_TURN_LOW = (math.pi / 2 - _QUARTER_TURN_HIGH) + math.cos(math.pi / 2)  # the cosine is what math.pi lacks
+# Adding this to a float rounds it to an integer, which is then found in the low bits of the sum.
+_ROUNDER = 1.5 * 2.0**52
+# These two add up to pi / 2. The first has few bits, so that its multiples are exact. In the second, the cosine
+# supplies the rounding error of math.pi / 2.
+_QUARTER_TURN_HIGH = round(math.pi / 2 * 2**24) / 2**24
+_QUARTER_TURN_LOW = (math.pi / 2 - _QUARTER_TURN_HIGH) + math.cos(math.pi / 2)
+# These are the Taylor coefficients of the sine and the cosine.
 _S3, _S5, _S7, _S9, _S11, _S13, _S15 = ((-1) ** (n // 2) / math.factorial(n) for n in range(3, 17, 2))
 _C2, _C4, _C6, _C8, _C10, _C12, _C14, _C16 = ((-1) ** (n // 2) / math.factorial(n) for n in range(2, 18, 2))
 
 
 @njit(**INLINED)
 def _sine(x: float, quarter_turns: int) -> float:
-    """sin(x + quarter_turns * pi / 2), with no call and no branch that would keep a loop from being vectorised.
+    """Return sin(x + quarter_turns * pi / 2), with no call or branch that would keep a loop from being vectorised.
 
-    It is Taylor's series within an octant, after Cody and Waite's reduction. The sine and cosine of one angle differ
-    only in the last two lines, so LLVM computes the rest once.
+    Cody and Waite's reduction brings the angle within pi / 4 of zero, where a Taylor series is accurate. The sine and
+    the cosine of one angle differ only in the last three lines, so LLVM computes the rest once for both.
     """
     rounded = x * (2 / math.pi) + _ROUNDER
     count = rounded - _ROUNDER
     r = x - count * _QUARTER_TURN_HIGH - count * _QUARTER_TURN_LOW
-    r = r * 0.0 if abs(r) > 1.0 else r  # only for angles so large that the next float is turns away
+    r = r * 0.0 if abs(r) > 1.0 else r  # The reduction fails only where adjacent floats are whole turns apart.
     z = r * r
     w = z * z
     sine = r + r * z * (_S3 + z * _S5 + w * (_S7 + z * _S9 + w * (_S11 + z * _S13 + w * _S15)))
@@ -37,46 +48,30 @@ def _sine(x: float, quarter_turns: int) -> float:
     return -value if quadrant & 2 else value
 
 
-def sin(x: Any) -> Any:
+def sin(x: ArrayLike) -> ArrayLike:
     return np.sin(x)
 
 
-def cos(x: Any) -> Any:
+def cos(x: ArrayLike) -> ArrayLike:
     return np.cos(x)
 
 
-def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
-    """Numba's own takes only arrays, and keeps their dtype whatever that of the bounds."""
+def clip(a: np.ndarray, a_min: ArrayLike | None, a_max: ArrayLike | None, out: Any = None) -> ArrayLike:
+    """Stand for `np.clip`. Numba's version takes only arrays, and keeps their dtype even if the bounds are floats."""
     return np.clip(a, a_min, a_max, out)
 
 
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    """Numba's own takes no axis."""
+def roll(a: ArrayLike, shift: int, axis: int | None = None) -> np.ndarray:
+    """Stand for `np.roll`. Numba's version takes no axis."""
     return np.roll(a, shift, axis)
 
 
-def as_float(x: Any) -> Any:
-    """The base of a power whose exponent is written with a minus sign."""
-    return x * 1.0
-
-
-def require_assigned(is_assigned: bool, name: str) -> None:
-    """Emitted by lowering.py, which knows the line."""
-
-
-type_callable(require_assigned)(lambda context: lambda is_assigned, name: types.none)
-
-
-@overload(as_float, jit_options=INLINED, strict=False)
-def _compiled_as_float(x: Any) -> Any:
-    return as_float if isinstance(getattr(x, "dtype", x), types.Integer | types.Boolean) else lambda x: x
-
-
-@overload(roll, jit_options=CALLED, strict=False)
-def _compiled_roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    def along_axis(a: Any, shift: Any, axis: Any = None) -> Any:
+@overload(roll, jit_options=NOT_INLINED, strict=False)
+def _overload_roll(a: types.Type, shift: types.Type, axis: types.Type = None) -> Callable | None:
+    def along_axis(a: ArrayLike, shift: int, axis: int | None = None) -> np.ndarray:
         source = np.ascontiguousarray(np.asarray(a))
-        span = step = source.size  # of the elements that turn together, and of one place
+        # In the flattened array, each stretch of `span` elements rotates by `step` elements for each unit of `shift`.
+        span = step = source.size
         if axis is None:
             step = 1
         else:
@@ -96,18 +91,18 @@ def _compiled_roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 @overload(sin, jit_options=INLINED, strict=False)
-def _compiled_sin(x: Any) -> Any:
-    return (lambda x: _sine(np.float64(x), np.int64(0))) if isinstance(x, REALS) else sin
+def _overload_sin(x: types.Type) -> Callable:
+    return (lambda x: _sine(np.float64(x), np.int64(0))) if isinstance(x, REAL_TYPES) else sin
 
 
 @overload(cos, jit_options=INLINED, strict=False)
-def _compiled_cos(x: Any) -> Any:
-    return (lambda x: _sine(np.float64(x), np.int64(1))) if isinstance(x, REALS) else cos
+def _overload_cos(x: types.Type) -> Callable:
+    return (lambda x: _sine(np.float64(x), np.int64(1))) if isinstance(x, REAL_TYPES) else cos
 
 
 @overload(clip, jit_options=INLINED, strict=False)
-def _compiled_clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
-    def into_out(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
+def _overload_clip(a: types.Type, a_min: types.Type, a_max: types.Type, out: types.Type = None) -> Callable:
+    def into_out(a: np.ndarray, a_min: ArrayLike | None, a_max: ArrayLike | None, out: Any = None) -> np.ndarray:
         out[...] = clip(a, a_min, a_max)
         return out
 
@@ -122,19 +117,20 @@ def _compiled_clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
     return lambda a, a_min, a_max, out=None: np.minimum(np.maximum(a, a_min), a_max)
 
 
-_PAIRS: list[tuple[Any, Any]] = [
+_PAIRS: list[tuple[Callable, Callable]] = [
     (math.sin, sin),
     (np.sin, sin),
     (math.cos, cos),
     (np.cos, cos),
     (np.clip, clip),
     (np.roll, roll),
-    (np.dot, algebra.matmul),
-    (np.matmul, algebra.matmul),
-    (np.linalg.norm, algebra.norm),
-    (np.linalg.solve, algebra.solve),
-    (np.linalg.inv, algebra.inv),
-    (np.empty, np.zeros),  # stray memory would make episodes differ from run to run
+    (np.dot, linalg.matmul),
+    (np.matmul, linalg.matmul),
+    (np.linalg.norm, linalg.norm),
+    (np.linalg.solve, linalg.solve),
+    (np.linalg.inv, linalg.inv),
+    (np.empty, np.zeros),  # Uninitialised memory would make episodes differ from run to run.
     (np.empty_like, np.zeros_like),
 ]
+# The key is the id of the original, because the globals that are looked up here need not be hashable.
 SUBSTITUTES = {id(original): substitute for original, substitute in _PAIRS}
