@@ -1,4 +1,4 @@
-"""What users write within their functions: it gives NumPy's results, or raises, or is refused in plain words."""
+"""Tests that the code in a user's functions gives NumPy's results, raises, or is refused with a clear message."""
 
 import enum
 import linecache
@@ -39,7 +39,10 @@ def looked_up(index):
 
 
 def step_of(*lines):
-    """Action k runs line k, in which `a` is 7. One function for all of them compiles sooner than one for each."""
+    """Return a step function in which action k runs line k, with `a` equal to 7 at run time.
+
+    One function for all the lines compiles faster than one for each. " // then " stands for a line break.
+    """
     source = ["def step(s, action, p, rng):", "    a = len(p.data) + 3"]
     for k, line in enumerate(lines):
         source += [f"    if action == {k}:", *(f"        {part}" for part in line.split(" // then "))]
@@ -121,7 +124,7 @@ def faulty():
 
 
 @pytest.mark.parametrize(("action", "line"), list(enumerate([*FAULTS, *INDEXED_ELSEWHERE])))
-def test_a_fault_raises_with_its_env_and_line(faulty, action, line):
+def test_a_run_time_error_names_its_env_and_line(faulty, action, line):
     shown = re.escape(line.split(" // then ")[-1]) if line in FAULTS else ""
     with pytest.raises(FAULTS.get(line, IndexError), match=f"(?s)step failed in env 1: .*{shown}"):
         started(faulty, 3).step([-1, action, action])
@@ -146,14 +149,14 @@ def test_a_fault_raises_with_its_env_and_line(faulty, action, line):
         ("s.x = looked_up(a)", "nothing can check.*looked_up"),
     ],
 )
-def test_what_does_not_compile_gets_its_line_and_cause(line, words):
+def test_a_compile_error_names_its_line_and_cause(line, words):
     with pytest.raises(TypeError, match=f"step cannot be compiled: .*{words}") as caught:
         widestep.register(scratch(step_of(line)))
     assert str(caught.value).endswith(f", line 4\n    {line}")
     assert not re.search("(?i)numba|nopython|pipeline|UniTuple|candidate", str(caught.value))
 
 
-def test_a_fault_in_a_helper_gets_the_helpers_line():
+def test_a_compile_error_in_a_helper_names_the_helpers_line():
     with pytest.raises(TypeError, match=r"(?s)an index must be an int.*return s.grid\[row, 0\]"):
         widestep.register(scratch(step_of("s.x = cell(s, s.x)")))
 
@@ -171,7 +174,7 @@ def test_an_observation_that_is_returned_is_refused():
         widestep.register(scratch(step_of(), observe=lambda s, p, out: s.row))
 
 
-def test_the_tuple_forms_limits_name_their_cause():
+def test_the_limits_of_a_tuple_state_name_their_cause():
     with pytest.raises(TypeError, match="an index must be an int"):
         widestep.register(slider(observe=lambda state, p: (GRID[state[0], state[1]], 0)))
     with pytest.raises(ValueError, match=r"1001 variables.*at most 1000.*dict of typed fields"):
@@ -216,7 +219,7 @@ def test_a_numba_that_lacks_what_we_use_is_named(monkeypatch, name):
         widestep.register(scratch(step_of()))
 
 
-def test_the_tuple_form_still_takes_a_jitclass():
+def test_a_task_with_a_tuple_state_still_accepts_a_jitclass():
     @numba.experimental.jitclass([("speed", numba.float64)])
     class Motor:
         def __init__(self, speed):
@@ -236,6 +239,7 @@ def test_the_tuple_form_still_takes_a_jitclass():
 
 
 def with_units(*lines, **changes):
+    """Return a task that runs the lines, and has a structured array in its state and another in its tables."""
     state = {"n": int, "units": (UNIT, 2), "bytes": (np.uint8, 2)}
     tables = {"data": np.zeros(4), "units": UNITS.copy()}
     return scratch(step_of(*lines), state=state, tables=tables, reset=lambda s, p, rng: None, **changes)
@@ -323,7 +327,7 @@ def first_or_zero(array):
     return 0.0 if array is None else array[0]
 
 
-def test_the_tuple_form_takes_what_the_first_release_did():
+def test_a_task_with_a_tuple_state_accepts_what_the_first_release_did():
     def step(state, action, p, rng):
         results = np.zeros(5)
         results[0] = dot((2.0, 3.0)) + stack([1.0, 2.0])
@@ -338,7 +342,7 @@ def test_the_tuple_form_takes_what_the_first_release_did():
     assert envs.step([1, -1])[1].tolist() == [step((1.0, 0.0), action, None, None)[1] for action in (1, -1)]
 
 
-def test_an_out_that_is_only_renamed_is_refused():
+def test_rebinding_out_without_filling_it_is_refused():
     def observe(s, p, out):
         out = s.row[:2] / 4  # noqa: F841
 
