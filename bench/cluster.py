@@ -10,7 +10,7 @@ import numpy as np
 import widestep
 from bench.results import Results
 from bench.stepping import our_stepper
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 
 TASK, EPISODE = "Pendulum-v1", 200
 MEMBERS, EPISODES_EACH = 1024, 32
@@ -39,7 +39,7 @@ def cluster(results: Results) -> None:
     for size in (2, 65_536, 1_048_576):
         envs = distributed.make_vec(TASK, size, num_workers=2)
         race = results.race(
-            f"Ray step/{size}", {"two workers": stepper(envs), "local": our_stepper(TASK, size)}, size, rounds=7
+            f"Ray step/{size}", {"two workers": make_step_function(envs), "local": our_stepper(TASK, size)}, size, rounds=7
         )
         round_trip = round_trip or size / race.rate("two workers")
         envs.close()

@@ -15,7 +15,7 @@ import numpy as np
 
 import widestep
 from bench.results import Results
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 
 # A contender is a function to time, and the units of work, such as env steps, that one call does.
 Contender = tuple[Callable[[], object], int]
@@ -32,7 +32,7 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
     def gymnasium_envs(mode: str, **keywords: object) -> Contender:
         envs = gymnasium.make_vec(task, num_envs, vectorization_mode=mode, **keywords)
         stack.callback(envs.close)
-        return stepper(envs), num_envs
+        return make_step_function(envs), num_envs
 
     found = {}
     if gymnasium.spec(task).vector_entry_point:

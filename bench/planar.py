@@ -10,7 +10,7 @@ from bench.peers import Contender, envpool_envs
 from bench.results import Results
 from bench.stepping import our_stepper
 from widestep._base.threads import choose_threads
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 from widestep._tasks.built_in import ids_in
 from widestep._tasks.planar import PLANAR
 
@@ -38,7 +38,7 @@ def _beside_peers(results: Results, task: str) -> None:
     with ExitStack() as stack:
         contenders = {backend: (our_stepper(task, ENVS, backend=backend), ENVS) for backend in backends}
         contenders["exact"] = our_stepper(task, ENVS, exact=True), ENVS
-        contenders[SYNC] = stepper(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
+        contenders[SYNC] = make_step_function(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
         if results.has("EnvPool", "envpool"):
             contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
         for call, _ in contenders.values():

@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from widestep._cli.racing import race
+from widestep._cli.timing import time_interleaved
 
 ROUNDS = 15
 
@@ -24,7 +24,7 @@ class Results:
     metrics: dict[str, float] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
 
-    def race(
+    def time_interleaved(
         self,
         name: str,
         contenders: Mapping[str, Callable[[], object]],
@@ -36,7 +36,7 @@ class Results:
 
         `work` is the number of units, such as env steps, that one call does: one number, or one for each contender.
         """
-        times = race(contenders, self.effort * seconds_each * len(contenders), rounds)
+        times = time_interleaved(contenders, self.effort * seconds_each * len(contenders), rounds)
         works = work if isinstance(work, Mapping) else dict.fromkeys(contenders, work)
         return self.record(name, {who: [works[who] / each for each in seconds] for who, seconds in times.items()})
 

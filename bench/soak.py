@@ -9,7 +9,7 @@ import numpy as np
 
 import widestep
 from bench.own_tasks import load_example
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 
 SIZE, STEPS, MAKES = 65_536, 10**10, 10**4
 MAX_GROWTH_KB = 2048
@@ -62,12 +62,12 @@ def learn_briefly() -> None:
 
 if __name__ == "__main__":
     typed = load_example("inventory").TASK
-    step = stepper(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
+    step = make_step_function(widestep.make_vec("CartPole-v1", SIZE, autoreset_mode="SameStep", episode_stats=True))
     flat = [
         stays_flat(f"{STEPS:,} env steps", step, -(-STEPS // SIZE)),
         stays_flat(f"{MAKES:,} makes and closes", make_use_and_close, MAKES),
         stays_flat("10,000 rounds of wrapped Hoppers", wrapped_hoppers(), 10**4),
-        stays_flat("100,000 steps of 256 inventories", stepper(widestep.make_vec(typed.id, 256)), 10**5),
+        stays_flat("100,000 steps of 256 inventories", make_step_function(widestep.make_vec(typed.id, 256)), 10**5),
         stays_flat("1,000 short trainings", learn_briefly, 1000),
     ]
     sys.exit(0 if all(flat) else "memory or the thread count grew")

@@ -9,7 +9,7 @@ import widestep
 from bench.peers import FLOOR, NUMPY, peers
 from bench.results import Race, Results
 from widestep._base.threads import choose_threads
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 
 SIZES = (1, 16, 256, 4096, 65_536, 1_048_576)
 BEST = widestep.available_backends()[0]
@@ -28,12 +28,12 @@ TASKS = list(TARGET_SPEEDUPS)  # planar.py measures the MuJoCo tasks.
 
 def our_stepper(task: str, num_envs: int, **keywords: object) -> Callable[[], object]:
     """Return a function that steps new widestep envs once, on one thread unless the keywords say otherwise."""
-    return stepper(widestep.make_vec(task, num_envs, **{"num_threads": 1, **keywords}))
+    return make_step_function(widestep.make_vec(task, num_envs, **{"num_threads": 1, **keywords}))
 
 
 def numpy_cartpole(num_envs: int = 4096) -> Callable[[], object]:
     """Return a function that steps Gymnasium's NumPy CartPole once. Most targets are multiples of its speed."""
-    return stepper(gymnasium.make_vec("CartPole-v1", num_envs))
+    return make_step_function(gymnasium.make_vec("CartPole-v1", num_envs))
 
 
 def sweep(results: Results) -> None:
@@ -109,7 +109,7 @@ def scaling(results: Results) -> None:
 def options(results: Results) -> None:
     """Measure the cost of exact mode, of episode statistics and of parameters."""
     for task in TASKS:
-        sync = stepper(gymnasium.make_vec(task, 4096, vectorization_mode="sync"))
+        sync = make_step_function(gymnasium.make_vec(task, 4096, vectorization_mode="sync"))
         race = results.race(
             f"exact/{task}", {"exact": our_stepper(task, 4096, exact=True), "Gymnasium sync": sync}, 4096, rounds=5
         )

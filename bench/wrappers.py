@@ -5,7 +5,7 @@ import numpy as np
 
 import widestep
 from bench.results import Results
-from widestep._cli.racing import stepper
+from widestep._cli.timing import make_step_function
 
 ENVS = 4096
 USUAL = ("RecordEpisodeStatistics", "ClipAction", "NormalizeObservation", "NormalizeReward")
@@ -31,7 +31,7 @@ def wrappers(results: Results) -> None:
             f"our {name}": wrapped(widestep.wrappers, [name]),
             f"Gymnasium's {name}": wrapped(theirs, [name]),
         }
-    race = results.race("Wrappers, Pendulum", {who: stepper(envs) for who, envs in contenders.items()}, ENVS, 0.3)
+    race = results.race("Wrappers, Pendulum", {who: make_step_function(envs) for who, envs in contenders.items()}, ENVS, 0.3)
     results.target("Time of a step under our four wrappers, over bare", race.ratio("bare", "our four"), at_most=6)
     results.target("Our four wrappers over Gymnasium's", race.ratio("our four", "Gymnasium's four"), at_least=200)
 

@@ -26,7 +26,7 @@ NUMBERS = {
 @cython.final
 cdef class PackedWrappers:
     def __init__(self, Envs envs not None, action_maps=(), stages=(), Py_ssize_t repeats=1):
-        """The stages are those of wrappers/_stages.py."""
+        """The stages are those of wrappers/_kernel_setup.py."""
         cdef Py_ssize_t k, size, count = whole_groups(envs.count)
         maps = np.array(action_maps, np.float64)
         cdef cnp.ndarray structs = np.zeros(len(stages) * sizeof(Stage), np.uint8)

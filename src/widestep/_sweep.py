@@ -80,9 +80,9 @@ def sweep(
     else:
         workers = whole_number(num_workers, "num_workers", 1)
         import_extra("ray", "ray", "num_workers")
-        from widestep.distributed._runs import play_on_ray
+        from widestep.distributed._runs import train_on_ray
 
-        finished_runs = play_on_ray(runs, total, workers)
+        finished_runs = train_on_ray(runs, total, workers)
     with contextlib.closing(finished_runs):
         results = dict(tqdm(finished_runs, task.id, len(runs), leave=False, unit="run", disable=None))
     rows = [point | results[index][0] for index, (point, _) in enumerate(points_and_runs)]

@@ -16,7 +16,7 @@ import user_tasks
 from support import run_python
 
 import widestep
-from widestep._cli import main, racing
+from widestep._cli import main, timing
 from widestep._learn.algorithms import evolution
 from widestep._tasks.built_in import BUILT_IN
 
@@ -152,14 +152,14 @@ def test_bench_as_json(run):
 
 def test_a_race_takes_turns_and_gives_seconds_a_call(monkeypatch):
     costs, calls = {"quick": 1, "slow": 500}, []
-    monkeypatch.setattr(racing.time, "perf_counter", lambda: sum(costs[name] for name in calls))
-    times = racing.race({name: lambda name=name: calls.append(name) for name in costs}, seconds=80, rounds=3)
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: sum(costs[name] for name in calls))
+    times = timing.time_interleaved({name: lambda name=name: calls.append(name) for name in costs}, seconds=80, rounds=3)
     assert times == {"quick": [1, 1, 1], "slow": [500, 500, 500]}
     assert calls[-33:] == (["quick"] * 10 + ["slow"]) * 3
 
 
 def test_a_stepper_takes_one_step_a_call():
-    step = racing.stepper(widestep.make_vec("Pendulum-v1", 4, max_episode_steps=3))
+    step = timing.stepper(widestep.make_vec("Pendulum-v1", 4, max_episode_steps=3))
     assert [step()[3].all() for _ in range(3)] == [False, False, True]
 
 

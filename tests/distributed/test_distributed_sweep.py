@@ -12,7 +12,7 @@ import widestep
 
 ray = pytest.importorskip("ray")
 
-from widestep._learn.sweeps.runs import play  # noqa: E402
+from widestep._learn.sweeps.runs import train_run  # noqa: E402
 from widestep.distributed import _cluster, _runs  # noqa: E402
 
 SWEEP = {"seeds": range(3), "grid": {"learning_rate": [0.01, 1e30]}, "num_envs": 16, "n_steps": 16, "g": 8.0}
@@ -41,11 +41,11 @@ def test_ray_gives_the_same_results_though_a_worker_is_lost(monkeypatch, tmp_pat
         run = ray.cloudpickle.loads(run)
 
         def callback(agent):
-            if run.seed == 1 and run.chosen["learning_rate"] < 1 and not Path(mark).exists():
+            if run.seed == 1 and run.keywords["learning_rate"] < 1 and not Path(mark).exists():
                 Path(mark).touch()
                 os._exit(1)
 
-        return play(run, total_timesteps, callback)
+        return train_run(run, total_timesteps, callback)
 
     local = widestep.sweep("Pendulum-v1", 4000, **SWEEP)
     np.testing.assert_equal(results(widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)), results(local))

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from widestep._learn.actions import ActionCoding
+from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
 from widestep._learn.normalizer import InputScaling
-from widestep._learn.settings import Settings
-from widestep._policy.network import ACTIVATIONS
+from widestep._learn.algorithms.ppo.settings import Settings
+from widestep._policy.frozen_mlp import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
 from torch_ppo import TorchPPO, weights_in  # noqa: E402
@@ -32,8 +32,8 @@ class Case:
 
     def __init__(self, kind, inputs, count, seed=0, threads=1, **chosen):
         rng, space = np.random.default_rng(seed), SPACES[kind]
-        coding, self.settings = ActionCoding(space), Settings(ent_coef=0.05, **chosen)
-        self.ours = ActorCritic(inputs, coding, self.settings, threads)
+        encoder, self.settings = ActionEncoder(space), Settings(ent_coef=0.05, **chosen)
+        self.ours = ActorCritic(inputs, encoder, self.settings, threads)
         for weight, bias in self.ours.actor + self.ours.critic:
             weight[...], bias[...] = (
                 rng.normal(size=weight.shape) / math.sqrt(weight.shape[1]),
@@ -45,15 +45,15 @@ class Case:
         self.scaling = InputScaling(*rng.uniform(0.5, 1.5, (2, inputs)).astype(np.float32), 2.0)
         observations = rng.normal(size=(count, inputs)).astype(np.float32)
         seen = np.clip((observations - self.scaling.mean) * self.scaling.scale, -2, 2)
-        shape, masks = (count, len(coding.choices)), None
+        shape, masks = (count, len(encoder.outputs_per_component)), None
         if kind == "gaussian":
             means = self.theirs.actor(self.theirs.tensor(seen)).detach().numpy()
             actions = rng.normal(means, np.exp(self.ours.log_std)).astype(np.float32)
         else:
-            actions = rng.integers(2 if kind == "multi-binary" else coding.choices, size=shape)
+            actions = rng.integers(2 if kind == "multi-binary" else encoder.outputs_per_component, size=shape)
         if "masked" in kind:
-            masks = rng.random((count, coding.choices.sum())) < 0.5
-            np.put_along_axis(masks, actions + np.cumsum(coding.choices) - coding.choices, True, 1)
+            masks = rng.random((count, encoder.outputs_per_component.sum())) < 0.5
+            np.put_along_axis(masks, actions + np.cumsum(encoder.outputs_per_component) - encoder.outputs_per_component, True, 1)
         log_probs, _ = self.theirs.likelihood(
             self.theirs.tensor(seen), self.theirs.tensor(actions), None if masks is None else torch.as_tensor(masks)
         )

@@ -145,7 +145,7 @@ def test_the_update_sees_the_policy_that_acted(task, activation):
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
 def test_an_update_is_pytorchs_from_the_rollout_on(task, mode):
     torch_ppo = pytest.importorskip("torch_ppo")
-    from widestep._learn.settings import Settings
+    from widestep._learn.algorithms.ppo.settings import Settings
 
     envs = widestep.make_vec(task, 6, autoreset_mode=mode, max_episode_steps=17)
     agent = widestep.PPO(envs, seed=0, normalize=False, batch_size=1000, n_epochs=3, ent_coef=0.01, activation="tanh")

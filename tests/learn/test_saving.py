@@ -15,7 +15,7 @@ from support import FIXTURES, run_python
 import widestep
 from widestep import wrappers
 from widestep._base.files import parts_of
-from widestep._env.any_env import layers_of
+from widestep._env.inspection import layers_of
 
 SMALL = {"n_steps": 16, "hidden": (9, 5), "batch_size": 50}
 LESSONS = """

@@ -18,7 +18,7 @@ from widestep._base.inputs import finite_number
 from widestep._base.tables import text_table
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
-from widestep._cli.racing import race, stepper
+from widestep._cli.timing import time_interleaved, make_step_function
 from widestep._tasks.built_in import BUILT_IN
 
 _ROUNDS = 9
@@ -93,7 +93,7 @@ def _mujoco_batches(tasks: Sequence[str], count: int) -> _Batches:
 
 def _measure(batches: _Batches, seconds: float) -> list[_Measurement]:
     """Time all the batches in interleaved rounds, and compare their median rates."""
-    times = race({name: stepper(envs) for name, envs in batches.items()}, seconds, _ROUNDS)
+    times = time_interleaved({name: make_step_function(envs) for name, envs in batches.items()}, seconds, _ROUNDS)
     rounds = {name: [envs.num_envs / time for time in times[name]] for name, envs in batches.items()}
     rates = {name: statistics.median(rounds[name]) for name in batches}
     return [

@@ -9,8 +9,9 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._cli.viewers import Size, show_in_terminal, show_in_window
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.algorithms.ppo import PPO, wrappers_before_policy
-from widestep._learn.targets import make_limited, step_limit
+from widestep._learn.agent import wrappers_before_policy
+from widestep._learn.algorithms.ppo import PPO
+from widestep._learn.targets import make_vec_with_step_limit, step_limit
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.python_policies import require_policy
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.video:
         checked_video_path(arguments.video)
     params = None if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))
-    envs = make_limited(task_id(arguments.task), count, params=params)
+    envs = make_vec_with_step_limit(task_id(arguments.task), count, params=params)
     policy = None if arguments.policy is None else _load_policy(arguments.policy, envs)
     if arguments.video:
         record(envs, policy, arguments.video, seed=arguments.seed, steps=arguments.steps, size=arguments.size)

@@ -13,7 +13,7 @@ from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._cli.assignments import alternatives, assignment, by_name
 from widestep._cli.outputs import check_outputs
 from widestep._curriculum.curriculum import Curriculum
-from widestep._learn.sweeps.study import label
+from widestep._learn.sweeps.study import point_label
 from widestep._sweep import sweep
 from widestep._tasks.registry import find_task
 
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Trained {task} {len(study.runs)} times in {time.perf_counter() - start:.2f} s.")
     print(_table(study.summary()))
     if grid:
-        print(f"Best: {label(study.best)}")
+        print(f"Best: {point_label(study.best)}")
 
     if arguments.out:
         study.save(arguments.out)

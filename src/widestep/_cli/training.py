@@ -18,7 +18,7 @@ from widestep._env.vector import VectorEnv, batch_behind
 from widestep._learn.algorithms import evolution
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.sweeps.runs import Run
-from widestep._learn.targets import make_limited, resized
+from widestep._learn.targets import make_vec_with_step_limit, resized_copy
 from widestep._policy.mlp import MLPPolicy
 
 CHECKPOINT_SECONDS = 10.0
@@ -68,7 +68,7 @@ def train_evolution(run: Run, target: float | None, arguments: argparse.Namespac
         best.policy,
         f"generations: {len(scores)}",
         curriculum,
-        lambda count: make_limited(task, count, **keywords),
+        lambda count: make_vec_with_step_limit(task, count, **keywords),
         (np.arange(1, len(scores) + 1), scores),
         x_label="Generation",
         curve_label="best member",
@@ -109,7 +109,7 @@ def train_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> 
         agent.policy(),
         f"steps: {agent.num_timesteps:,}",
         agent.curriculum,
-        lambda count: resized(batch, count),
+        lambda count: resized_copy(batch, count),
         (agent.history["timesteps"], agent.history["return_mean"]),
         x_label="Env steps",
         curve_label="while training",

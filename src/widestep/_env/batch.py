@@ -14,10 +14,10 @@ from widestep._base.inputs import boolean, env_mask, whole_number
 from widestep._base.memory import require_memory
 from widestep._base.threads import choose_threads
 from widestep._env import seeding
-from widestep._env.actions import ActionRules
+from widestep._env.action_rules import ActionRules
 from widestep._env.arrays import bytes_per_env, env_arrays
-from widestep._env.batched_spaces import Spaces
-from widestep._env.reporting import Reporter
+from widestep._env.batched_spaces import VectorSpaces
+from widestep._env.step_results import StepResultBuilder
 from widestep._native.engine import Engine
 from widestep._native.task_table import STATUS_CUT_SHORT, STATUS_ENDED
 from widestep._tasks import params
@@ -36,7 +36,7 @@ class Batch:
     Its arguments are those of `make_vec`. `keywords` holds the task's own keywords and its physics parameters, and
     `first_index` is the index of the first env if this is a shard of a larger batch.
 
-    Hold `lock` around any use of its methods or arrays. Only the engine's methods for stepping take the lock themselves.
+    Hold `lock` around any use of its methods or arrays. Only the engine's step methods take the lock themselves.
     """
 
     def __init__(
@@ -82,10 +82,10 @@ class Batch:
         self.user_attributes: dict[str, list[Any]] = {}
 
         settings = params.changed(self.task, params.default_settings(self.task), self.first_params, self.count)
-        self.spaces = Spaces(*self.task.spaces(*params.extremes(settings)), self.count)
+        self.spaces = VectorSpaces(*self.task.spaces(*params.extremes(settings)), self.count)
         self.fields = self.task.fields(self.exact)
         self.action_rules = ActionRules(self.task, self.spaces.single_action_space)
-        self.reporter = Reporter(self.fields)
+        self.reporter = StepResultBuilder(self.fields)
         self.env_arrays = env_arrays(self.fields, self.exact, self.episode_stats)
         self._default_options, _ = read_options(self.task, None, self.count)
         self.lock = self.engine = self._new_engine()
@@ -104,7 +104,7 @@ class Batch:
             threads=choose_threads(self.arguments["num_threads"]),
             step_limit=self.step_limit,
             action_bounds=action_bounds(self.spaces.single_action_space),
-            whole_actions=self.action_rules.whole,
+            whole_actions=self.action_rules.integer_actions,
             reset_options=self._default_options,
             mode=_MODES.index(self.autoreset_mode),
             copy=self.arguments["copy"],
@@ -136,7 +136,7 @@ class Batch:
         # These are the spaces of one env. Those in `self.spaces` are the ones that users see, and may assign.
         self.observation_space, self.action_space = self.task.spaces(*params.extremes(settings))
         self.settings = params.install(self.task, settings, self.engine)
-        self.spaces.follow(self.observation_space, self.action_space)
+        self.spaces.update_bounds(self.observation_space, self.action_space)
 
     def set_params(self, changes: Mapping[str, Any]) -> None:
         self.use_settings(params.changed(self.task, self.settings, changes, self.count))

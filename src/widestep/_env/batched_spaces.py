@@ -45,7 +45,7 @@ def _batched_leaf(space: Space, num_envs: int) -> Space:
     return batch
 
 
-class Spaces:
+class VectorSpaces:
     """The four spaces of a vector env: the observation and action spaces of one env, and their batched forms."""
 
     def __init__(self, observation_space: Space, action_space: Space, num_envs: int) -> None:
@@ -54,7 +54,7 @@ class Spaces:
         self.observation_space = batched(observation_space, num_envs)
         self.action_space = batched(action_space, num_envs)
 
-    def follow(self, observation_space: Space, action_space: Space) -> None:
+    def update_bounds(self, observation_space: Space, action_space: Space) -> None:
         """Adopt these spaces of one env where a change of parameters has moved their bounds.
 
         A new space takes over the generator of the one that it replaces, so a seeded `sample` stays seeded.

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import require_fillable, whole_number
 from widestep._base.memory import require_memory
-from widestep._env.actions import checked_env_ids
+from widestep._env.action_rules import checked_env_ids
 from widestep._env.batch import Batch
 from widestep._env.text_frames import as_text
 from widestep._tasks.registered_task import RegisteredTask

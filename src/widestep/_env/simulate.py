@@ -89,7 +89,7 @@ def simulate(
         batch.require_started()
     else:
         state = batch.checked_state(state)
-    actions = batch.action_rules.sequences(actions, count)
+    actions = batch.action_rules.action_sequences(actions, count)
 
     # The order must match both the fields of `Simulation` and the arguments of the engine's function.
     layouts: dict[str, Layout | None] = {

@@ -25,7 +25,7 @@ from widestep._learn.saved_envs import SavedEnvs, store_envs
 from widestep._learn.targets import in_last_lessons, surely_reaches
 from widestep._learn.training_envs import TrainingEnvs, task_id_of
 from widestep._policy.mlp import MLPPolicy, with_observation_space
-from widestep._rollouts.gathering import Episodes
+from widestep._rollouts.runner import EndedEpisodes
 from widestep._rollouts.python_policies import require_policy
 from widestep._rollouts.python_steps import require_vector_env
 from widestep._tasks.registry import find_task
@@ -73,7 +73,7 @@ class Iteration(NamedTuple):
     """The result of one round of collecting and updating, which becomes one row of the history."""
 
     num_steps: int
-    ended_episodes: Episodes
+    ended_episodes: EndedEpisodes
     metrics: Mapping[str, float]
 
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.targets import resized
+from widestep._learn.targets import resized_copy
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.evaluate import evaluate
 from widestep.wrappers._base import stack_of
@@ -29,6 +29,6 @@ def evaluation_returns(
     Envs that cannot be copied run the episodes themselves, so the caller must reset them before it trains on.
     """
     if can_be_copied(envs):
-        envs = resized(batch_behind(envs), num_episodes) if type(envs) is VectorEnv else copy.deepcopy(envs)
+        envs = resized_copy(batch_behind(envs), num_episodes) if type(envs) is VectorEnv else copy.deepcopy(envs)
     seeds = rng.integers(2**62, size=math.ceil(num_episodes / envs.num_envs)).tolist()
     return np.concatenate([evaluate(envs, policy, seed) for seed in seeds])

@@ -9,11 +9,11 @@ from widestep import wrappers
 from widestep._base.files import Arrays, rebuild, require_layout
 from widestep._base.stored_trees import Outline, store_state, stored_state, under_prefix, with_prefixes
 from widestep._curriculum.curriculum import Curriculum
-from widestep._env.any_env import layers_of
+from widestep._env.inspection import layers_of
 from widestep._env.snapshot import restore_snapshot, take_snapshot
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._learn.training_envs import TrainingEnvs
-from widestep._rollouts.gathering import Gatherer
+from widestep._rollouts.runner import RolloutRunner
 from widestep._tasks.params import default_settings
 from widestep._tasks.registry import task_ids
 
@@ -93,8 +93,8 @@ class SavedEnvs:
         if not batch.started:
             # Ctrl-C interrupted a rollout before the save. New episodes begin, but the random streams continue.
             batch.seeded = True
-            return TrainingEnvs(envs, Gatherer(envs, None), self.curriculum)
-        return TrainingEnvs(envs, Gatherer(envs, 0, self._returns), self.curriculum)
+            return TrainingEnvs(envs, RolloutRunner(envs, None), self.curriculum)
+        return TrainingEnvs(envs, RolloutRunner(envs, 0, self._returns), self.curriculum)
 
 
 def _store_wrappers(envs: gymnasium.vector.VectorEnv) -> tuple[list[Outline], Arrays]:

@@ -34,7 +34,7 @@ def step_limit(task: str | RegisteredTask) -> int:
     return find_task(task).max_episode_steps or FALLBACK_STEP_LIMIT
 
 
-def make_limited(task: Any, num_envs: int, **keywords: Any) -> VectorEnv:
+def make_vec_with_step_limit(task: Any, num_envs: int, **keywords: Any) -> VectorEnv:
     """Call `make_vec`, and give the envs a step limit even if the task has none. `task` is an id or a found task."""
     return make_vec(task, num_envs, **{"max_episode_steps": step_limit(task), **keywords})
 
@@ -46,7 +46,7 @@ def in_last_lessons(curriculum: Curriculum | None) -> bool:
     return all(curriculum.lessons[name] == count - 1 for name, count in lesson_counts(curriculum).items())
 
 
-def resized(batch: Batch, count: int) -> VectorEnv:
+def resized_copy(batch: Batch, count: int) -> VectorEnv:
     """Return `count` new envs with the task and the parameters of the batch, and always with a step limit.
 
     If a parameter differs between envs, the new envs take their values from envs spread evenly over the batch.

@@ -9,7 +9,7 @@ from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.batch import batch_of
 from widestep._learn.evaluation import can_be_copied, evaluation_returns
 from widestep._policy.mlp import MLPPolicy
-from widestep._rollouts.gathering import Episodes, Gatherer
+from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
 
@@ -32,7 +32,7 @@ class TrainingEnvs:
         name: The task's id, or else the name of the envs' class.
     """
 
-    def __init__(self, envs: gymnasium.vector.VectorEnv, gatherer: Gatherer, curriculum: Curriculum | None) -> None:
+    def __init__(self, envs: gymnasium.vector.VectorEnv, gatherer: RolloutRunner, curriculum: Curriculum | None) -> None:
         self.envs, self.curriculum = envs, curriculum
         self.name = task_id_of(envs) or type(envs).__name__
         self._gatherer, self._timers = gatherer, Timers()
@@ -46,15 +46,15 @@ class TrainingEnvs:
             raise TypeError(f"curriculum must be a widestep.Curriculum, not {type(curriculum).__name__}")
         if curriculum:
             begin_lessons(curriculum, envs)
-        gatherer = Gatherer(envs, seed)
+        gatherer = RolloutRunner(envs, seed)
         gatherer.warm_up(seed)
         return cls(envs, gatherer, curriculum)
 
-    def collect(self, policy: MLPPolicy, num_steps: int) -> tuple[Rollout, Episodes]:
+    def collect(self, policy: MLPPolicy, num_steps: int) -> tuple[Rollout, EndedEpisodes]:
         """Step each env `num_steps` times, and return the rollout and the episodes that ended in it."""
         if self._restart_seed is not None:
-            self._gatherer, self._restart_seed = Gatherer(self.envs, self._restart_seed), None
-        return self._gatherer.gather(policy, num_steps, None, self._timers)
+            self._gatherer, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
+        return self._gatherer.run(policy, num_steps, None, self._timers)
 
     def running_returns(self) -> np.ndarray:
         """Return the (N,) returns of the running episodes so far."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from widestep._base.errors import suggestion
 from widestep._base.inputs import boolean, finite_array, finite_number, first_entry
 from widestep._policy.action_space import ActionSpec
-from widestep._policy.network import ACTIVATIONS, ArrayPair, LogStd, Network
+from widestep._policy.frozen_mlp import ACTIVATIONS, ArrayPair, LogStd, FrozenMLP
 
 _MAX_LOG_STD = 80.0  # The exponential of a value not much larger overflows a float32.
 
@@ -28,7 +28,7 @@ def checked_mlp(
     layer_norm: Iterable[_WeightAndBias | None] | None = None,
     epsilon: float = 0.0,
     squash: bool = False,
-) -> Network:
+) -> FrozenMLP:
     """Return a frozen MLP for the arguments of `MLPPolicy`. They come from a user or a file, so none is trusted."""
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise ValueError(f"activation is {activation!r}; {suggestion(activation, ACTIVATIONS)}")
@@ -38,7 +38,7 @@ def checked_mlp(
         raise ValueError(f"epsilon is {epsilon}, but must be from 0 to 1")
     weights = _checked_layers(layers)
     mean_and_std, input_limit = _checked_normalize(normalize, weights[0][0])
-    mlp = Network(
+    mlp = FrozenMLP(
         layers=weights,
         activation=activation,
         log_std=_checked_log_std(log_std, weights[-1][1].shape),

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from widestep._policy.network import LAYER_NORM_EPSILON, ArrayPair
+from widestep._policy.frozen_mlp import LAYER_NORM_EPSILON, ArrayPair
 
 _ACTIVATIONS: dict[type[nn.Module], str] = {
     nn.Tanh: "tanh",

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from widestep._native.policies import BoundPolicy
 from widestep._policy import inference
 from widestep._policy.action_space import ActionSpec
-from widestep._policy.mlp import MLPPolicy, network_of
+from widestep._policy.mlp import MLPPolicy, mlp_of
 from widestep._tasks.fields import Field
 
 
 def require_spaces_match(policy: MLPPolicy, observation_space: Space, action_space: Space) -> None:
     """Raise ValueError unless the policy can act in an env with these spaces."""
-    mlp, spec = network_of(policy), ActionSpec.from_space(action_space)
+    mlp, spec = mlp_of(policy), ActionSpec.from_space(action_space)
     mlp.require_inputs_match(observation_space)
     mlp.require_outputs_match(spec)
     mlp.require_bounds_for_epsilon(spec)
@@ -28,12 +28,12 @@ def gives_log_probs(policy: MLPPolicy | None) -> bool:
     """Return True if the policy's rollouts have `log_probs`, which they do if it samples or has an `epsilon`."""
     if policy is None:
         return False
-    mlp = network_of(policy)
+    mlp = mlp_of(policy)
     return not mlp.deterministic or mlp.epsilon > 0
 
 
 def has_action_space(policy: MLPPolicy) -> bool:
-    return network_of(policy).action_spec is not None
+    return mlp_of(policy).action_spec is not None
 
 
 def recorded_action_field(action_space: Space, policy: MLPPolicy | None) -> Field:
@@ -43,7 +43,7 @@ def recorded_action_field(action_space: Space, policy: MLPPolicy | None) -> Fiel
 
 def bind_policy(policy: MLPPolicy | None, observation_space: Space, action_space: Space, threads: int) -> BoundPolicy:
     """Return the compiled object that runs the policy inside a rollout kernel."""
-    mlp = None if policy is None else network_of(policy)
+    mlp = None if policy is None else mlp_of(policy)
     return inference.bind(mlp, observation_space, ActionSpec.from_space(action_space), threads)
 
 
@@ -63,7 +63,7 @@ def act(
     The Philox `key` and the number of the `call` together select the random numbers. A row of the mask may forbid
     every action only if that env's episode has `ended`.
     """
-    mlp, spec = network_of(policy), ActionSpec.from_space(action_space)
+    mlp, spec = mlp_of(policy), ActionSpec.from_space(action_space)
     rows = inference.input_rows(mlp, observations, observation_space)
     mask = None if action_mask is None or spec.is_box else spec.checked_mask(action_mask, len(rows))
     if mask is not None:
@@ -83,6 +83,6 @@ def sample_allowed_actions(
 
 def actions_for_envs(policy: MLPPolicy, action_space: Space, recorded: np.ndarray) -> np.ndarray:
     """Bring the actions from `act` into the policy's own space, if it has one, and then into that of the envs."""
-    policy_spec = network_of(policy).action_spec
+    policy_spec = mlp_of(policy).action_spec
     actions = recorded if policy_spec is None else policy_spec.nearest_members(recorded)
     return ActionSpec.from_space(action_space).nearest_members(actions)

@@ -17,7 +17,7 @@ from widestep._native.policies import BoundPolicy
 from widestep._native.task_table import GROUP_SIZE
 from widestep._policy.action_space import ActionSpec
 from widestep._policy.kernel_tables import component_table, flat_input_table, input_table
-from widestep._policy.network import Network
+from widestep._policy.frozen_mlp import FrozenMLP
 from widestep._tasks.fields import Field, field_of
 
 _FLOAT32 = np.dtype(np.float32)
@@ -34,7 +34,7 @@ def action_field(spec: ActionSpec, *, random_policy: bool) -> Field:
     return Field(_FLOAT32 if as_float32 else spec.dtype, spec.shape)
 
 
-def bind(mlp: Network | None, observation_space: Space | None, spec: ActionSpec, threads: int) -> BoundPolicy:
+def bind(mlp: FrozenMLP | None, observation_space: Space | None, spec: ActionSpec, threads: int) -> BoundPolicy:
     """Return the compiled object that runs an MLP, or for None the random policy, in the given spaces.
 
     Without an observation space, the MLP reads flat rows of float32.
@@ -65,7 +65,7 @@ def bind(mlp: Network | None, observation_space: Space | None, spec: ActionSpec,
     )
 
 
-def input_rows(mlp: Network, observations: Any, space: Space | None = None) -> NDArray[np.float32]:
+def input_rows(mlp: FrozenMLP, observations: Any, space: Space | None = None) -> NDArray[np.float32]:
     """Return a batch of observations with shape (N, inputs).
 
     The observations are members of `space`, if that is given. Otherwise they are members of the MLP's own observation
@@ -92,7 +92,7 @@ def _are_unflattened(observations: Any, space: Space) -> bool:
 
 
 def act_on_rows(
-    mlp: Network, spec: ActionSpec, rows: NDArray[np.float32], mask: NDArray[np.bool_] | None, key: int, call: int
+    mlp: FrozenMLP, spec: ActionSpec, rows: NDArray[np.float32], mask: NDArray[np.bool_] | None, key: int, call: int
 ) -> tuple[np.ndarray, NDArray[np.float32]]:
     """Return the actions for (N, inputs) rows, and their log-probabilities.
 

@@ -18,7 +18,7 @@ from widestep._base.paths import FilePath
 from widestep._env.seeding import checked_seed, philox_key
 from widestep._policy import inference
 from widestep._policy.arguments import checked_mlp
-from widestep._policy.network import Network
+from widestep._policy.frozen_mlp import FrozenMLP
 from widestep._policy.storage import FORMAT_VERSION, mlp_from_parts, mlp_to_parts
 
 if TYPE_CHECKING:
@@ -255,12 +255,12 @@ def _is_plain(policy: MLPPolicy) -> bool:
     return type(policy) is MLPPolicy and vars(policy).keys() == {"_network", "_key", "_calls"}
 
 
-def network_of(policy: MLPPolicy) -> Network:
+def mlp_of(policy: MLPPolicy) -> FrozenMLP:
     """Return the frozen MLP that holds the policy's weights and options."""
     return policy._network
 
 
-def policy_around(mlp: Network, seed: int | None = None) -> MLPPolicy:
+def policy_from_mlp(mlp: FrozenMLP, seed: int | None = None) -> MLPPolicy:
     """Return a policy that uses the frozen MLP as it is, without checking or copying it."""
     policy = MLPPolicy.__new__(MLPPolicy)
     policy._network, policy._key, policy._calls = mlp, philox_key(seed), 0
@@ -272,6 +272,6 @@ def with_observation_space(policy: MLPPolicy, observation_space: Space) -> MLPPo
     policy._network.require_inputs_match(observation_space)
     if isinstance(observation_space, spaces.Box | spaces.MultiBinary) and observation_space.shape:
         return policy  # Every policy takes such arrays already.
-    result = policy_around(dataclasses.replace(policy._network, observation_space=observation_space))
+    result = policy_from_mlp(dataclasses.replace(policy._network, observation_space=observation_space))
     result._key, result._calls = policy._key, policy._calls
     return result

@@ -12,12 +12,12 @@ from widestep._base.files import Arrays, require_readable_version
 from widestep._base.inputs import boolean
 from widestep._base.stored_spaces import store_space, stored_space
 from widestep._policy.arguments import checked_mlp
-from widestep._policy.network import Network
+from widestep._policy.frozen_mlp import FrozenMLP
 
 FORMAT_VERSION = 2
 
 
-def mlp_to_parts(mlp: Network) -> tuple[dict[str, Any], Arrays]:
+def mlp_to_parts(mlp: FrozenMLP) -> tuple[dict[str, Any], Arrays]:
     """Return the header and the arrays, which are not copies."""
     arrays: Arrays = {"log_std": mlp.log_std} if isinstance(mlp.log_std, np.ndarray) else {}
     for index, (weight, bias) in enumerate(mlp.layers):
@@ -45,7 +45,7 @@ def mlp_to_parts(mlp: Network) -> tuple[dict[str, Any], Arrays]:
     return header, arrays
 
 
-def mlp_from_parts(header: dict[str, Any], arrays: Arrays) -> Network:
+def mlp_from_parts(header: dict[str, Any], arrays: Arrays) -> FrozenMLP:
     """Rebuild a frozen MLP from any format version. Everything is checked again, since a file may be damaged."""
     layers = [(arrays[f"weight.{index}"], arrays[f"bias.{index}"]) for index in range(header["depth"])]
     if "gaussian" in header:  # Only format version 1 has this key.
@@ -78,11 +78,11 @@ def _optional_space(header: dict[str, Any], name: str, arrays: Arrays) -> Space 
     return None if header[name] is None else stored_space(header[name], name, arrays)
 
 
-def unpickle_network(version: int, header: dict[str, Any], arrays: Arrays) -> Network:
+def unpickle_network(version: int, header: dict[str, Any], arrays: Arrays) -> FrozenMLP:
     """Rebuild a pickled frozen MLP. Pickles refer to this function by its module and name."""
     require_readable_version("policy", version, FORMAT_VERSION)
     return mlp_from_parts(header, arrays)
 
 
 # A frozen MLP is pickled in the versioned file format, so that its class and attributes are free to change.
-copyreg.pickle(Network, lambda mlp: (unpickle_network, (FORMAT_VERSION, *mlp_to_parts(mlp))))
+copyreg.pickle(FrozenMLP, lambda mlp: (unpickle_network, (FORMAT_VERSION, *mlp_to_parts(mlp))))

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 
 from widestep._base.space_trees import children, is_nested
 from widestep._policy.action_space import ActionSpec
-from widestep._policy.network import LAYER_NORM_EPSILON, Network
+from widestep._policy.frozen_mlp import LAYER_NORM_EPSILON, FrozenMLP
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU, "gelu": nn.GELU}
 
 
-def torch_module(mlp: Network) -> nn.Sequential:
+def torch_module(mlp: FrozenMLP) -> nn.Sequential:
     """Return a module in eval mode with three children, which are named inputs, network and actions."""
     if mlp.population:
         raise ValueError("to_torch takes one network, but this is a population: pick a member with policy[i]")
@@ -32,7 +32,7 @@ def torch_module(mlp: Network) -> nn.Sequential:
     return nn.Sequential(OrderedDict(parts)).eval()
 
 
-def _layers(mlp: Network) -> nn.Sequential:
+def _layers(mlp: FrozenMLP) -> nn.Sequential:
     modules: list[nn.Module] = []
     for index, (weight, bias) in enumerate(mlp.layers):
         # The meta device skips random initialization, which would advance the caller's random number generator.
@@ -55,7 +55,7 @@ class Inputs(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, mlp: Network) -> None:
+    def __init__(self, mlp: FrozenMLP) -> None:
         super().__init__()
         self.space, self.limit = mlp.observation_space, mlp.input_limit
         mean, std = mlp.normalize or (np.float32(0), np.float32(1))
@@ -110,7 +110,7 @@ class BoxActions(nn.Module):
     middle: Tensor
     radius: Tensor
 
-    def __init__(self, spec: ActionSpec, mlp: Network) -> None:
+    def __init__(self, spec: ActionSpec, mlp: FrozenMLP) -> None:
         super().__init__()
         self.size, self.squash, self.whole = spec.size, mlp.squash, spec.is_integer
         self.shape, self.dtype = [-1, *spec.shape], _torch_dtype(spec.dtype)

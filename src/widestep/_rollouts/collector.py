@@ -10,7 +10,7 @@ from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import checked_seeds
-from widestep._rollouts.gathering import Gatherer
+from widestep._rollouts.runner import RolloutRunner
 from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.python_steps import require_vector_env
 from widestep._rollouts.rollout import Rollout
@@ -69,7 +69,7 @@ class Collector:
         self._envs, self._curriculum = envs, curriculum
         self._versioned_policy = policy, 0  # As one tuple, the two are always read and replaced together.
         self._guard = Guard("collector")
-        self._gatherer = Gatherer(envs, seeds)
+        self._gatherer = RolloutRunner(envs, seeds)
 
     @overridable
     def runs_in_kernel(self) -> bool:
@@ -120,7 +120,7 @@ class Collector:
 
     def _collect(self, steps: int, out: Rollout | None) -> Rollout:
         policy, version = self._versioned_policy
-        rollout, ended = self._gatherer.gather(policy, steps, out, self.timers)
+        rollout, ended = self._gatherer.run(policy, steps, out, self.timers)
         rollout.policy_version = version
         with self.timers("statistics"):
             self.stats.count_episodes(ended.returns, ended.lengths, ended.valid_steps)

@@ -20,8 +20,8 @@ from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.buffer_cache import BufferCache
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._tasks.fields import Field, field_of, parts_by_name
-from widestep.wrappers._base import Stack
-from widestep.wrappers._stages import Outcome, Plan
+from widestep.wrappers._base import WrapperStack
+from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
 
 _EXTRAS_FIELDS = ("action_mask", "info")  # The kernel fills these like any field, but a rollout keeps them in `extras`.
 
@@ -94,7 +94,7 @@ class KernelStepper:
     It caches the layouts and the bound policy, because preparing them would take most of a short rollout's time.
     """
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: WrapperStack) -> None:
         self._stack, self._spaces = stack, stack.spaces()
         self._layouts: dict[tuple[bool, bool], RolloutLayout] = {}
         self._bound: tuple[MLPPolicy | None, BoundPolicy] | None = None
@@ -120,20 +120,20 @@ class KernelStepper:
         filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
         filled["episode_returns"] = scratch("episode_returns", (shape, np.float64))
         filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if stack.repeats > 1 else None
-        plan = stack.plan(learns=True)
-        envs, bound, wrappers = self._kernel_arguments(plan, policy)
+        setup = stack.kernel_setup(updates_wrappers=True)
+        envs, bound, wrappers = self._kernel_arguments(setup, policy)
         rollouts.collect(envs, bound, wrappers, shape[0], returns, **filled)
         for name, array in records.items():
             _unpack_into(trees[name], array)
         flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
-        stack.finish(plan, Outcome(arrays["rewards"], *flags, arrays["valid"] if taken is None else taken))
+        stack.after_rollout(setup, RolloutSteps(arrays["rewards"], *flags, arrays["valid"] if taken is None else taken))
         return filled["episode_returns"]
 
     def play_episodes(self, policy: MLPPolicy | None, steps: int) -> NDArray[np.float64]:
         """Play the current episodes on a copy of the envs, for at most `steps` steps, and return their (N,) returns."""
-        return rollouts.play_episodes(*self._kernel_arguments(self._stack.plan(learns=False), policy), steps)
+        return rollouts.play_episodes(*self._kernel_arguments(self._stack.kernel_setup(updates_wrappers=False), policy), steps)
 
-    def _kernel_arguments(self, plan: Plan, policy: MLPPolicy | None) -> tuple[Engine, BoundPolicy, PackedWrappers]:
+    def _kernel_arguments(self, setup: KernelSetup, policy: MLPPolicy | None) -> tuple[Engine, BoundPolicy, PackedWrappers]:
         """Return the envs, the policy and the wrappers as the compiled objects that the kernel takes."""
         envs = self._stack.batch.engine
         if self._bound is None or self._bound[0] is not policy:
@@ -141,7 +141,7 @@ class KernelStepper:
         return (
             envs,
             self._bound[1],
-            PackedWrappers(envs, plan.action_maps, list(plan.stages.values()), plan.repeats),
+            PackedWrappers(envs, setup.action_maps, list(setup.transforms.values()), setup.repeats),
         )
 
 

@@ -8,21 +8,21 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from widestep._base.trees import map_tree
-from widestep._env.any_env import autoreset_mode_of, put_final_observations, require_arrays
+from widestep._env.inspection import autoreset_mode_of, put_final_observations, require_array_space
 from widestep._env.batch import batch_of
 from widestep._env.seeding import Seeds
 from widestep._rollouts.python_policies import Policy, PolicyCaller
 from widestep._rollouts.timers import Timers
 from widestep._tasks.fields import mask_size, parts_by_name
-from widestep.wrappers._base import keeper_of_own_rewards, stack_of, tally_of_own_rewards
+from widestep.wrappers._base import outermost_reward_wrapper, stack_of, summing_raw_rewards
 
 
 def require_vector_env(envs: object) -> None:
     """Raise TypeError unless this is a Gymnasium vector env whose spaces are made of fixed-shape arrays."""
     if not isinstance(envs, gymnasium.vector.VectorEnv):
         raise TypeError(f"envs must be a Gymnasium vector env, not {type(envs).__name__}")
-    require_arrays(envs.single_observation_space, "observations")
-    require_arrays(envs.single_action_space, "actions")
+    require_array_space(envs.single_observation_space, "observations")
+    require_array_space(envs.single_action_space, "actions")
 
 
 class PythonStepper:
@@ -41,7 +41,7 @@ class PythonStepper:
         self._mode = autoreset_mode_of(envs)
         self._caller = PolicyCaller(envs, seed)
         # If any of our wrappers changes the rewards, this is the one that remembers the original ones.
-        self._keeper = keeper_of_own_rewards(envs)
+        self._keeper = outermost_reward_wrapper(envs)
         self._batch = batch_of(envs.unwrapped)
         # These are the fields of a widestep task's info by name, or None if there are none.
         self._info: Any = self._batch and self._batch.fields.info and parts_by_name(self._batch.fields.info)
@@ -137,7 +137,7 @@ class PythonStepper:
 
     def step(self, decision: dict[str, Any], timers: Timers) -> dict[str, Any]:
         """Step the envs with the actions from `decide`, and return the (N, ...) values of all rollout fields."""
-        with timers("step"), tally_of_own_rewards(self._keeper) as own_rewards:
+        with timers("step"), summing_raw_rewards(self._keeper) as own_rewards:
             next_observations, rewards, terminated, truncated, info = self._envs.step(self._taken)
         step = map_tree(np.array, {"next_observations": next_observations, "rewards": rewards})
         step |= {"terminated": np.array(terminated, np.bool_), "truncated": np.array(truncated, np.bool_)}

@@ -53,7 +53,7 @@ class BuiltInTask(RegisteredTask):
         )
 
     def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
-        # No classic task overflows while each parameter is within half of its default, so its steps then skip the check.
+        # No classic task overflows while each parameter is within half of its default, so it then skips the check.
         may_overflow = any(
             abs(getattr(end, name) - default) > abs(default) / 2
             for name, default in vars(self.definition.defaults()).items()

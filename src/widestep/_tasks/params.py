@@ -13,7 +13,7 @@ from widestep._base.inputs import first_entry, real_array
 from widestep._native.engine import Engine
 from widestep._tasks.definition import Choice, Parameter
 from widestep._tasks.registered_task import RegisteredTask
-from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, reach
+from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, sampler_bounds
 
 # These hints are for keywords that other libraries take.
 _HINTS = {"seed": "give it to reset", "n_envs": "did you mean 'num_envs'?"}
@@ -80,7 +80,7 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
         if isinstance(entry, Parameter) and callable(entry.default) and setting.follows:
             setting = replace(setting, value=entry.default(values))
         if isinstance(entry, Parameter) and setting.sampler is not None:
-            lowest, highest = reach(setting.sampler, entry.low, entry.high)  # Its present values are counted already.
+            lowest, highest = sampler_bounds(setting.sampler, entry.low, entry.high)  # Its present values are counted already.
         elif isinstance(setting.value, np.ndarray):
             lowest, highest = float(setting.value.min()), float(setting.value.max())
         else:

@@ -125,12 +125,12 @@ _MAX_DEVIATIONS = 6.0
 
 def check_sampler(sampler: Sampler, name: str, low: float, high: float) -> None:
     """Raise ValueError unless the sampler suits the parameter `name`, whose valid range is from `low` to `high`."""
-    minimum, maximum = (sampler.mean, sampler.mean) if isinstance(sampler, Normal) else reach(sampler, low, high)
+    minimum, maximum = (sampler.mean, sampler.mean) if isinstance(sampler, Normal) else sampler_bounds(sampler, low, high)
     if minimum < low or maximum > high:
         raise ValueError(f"{name} is {sampler}, but must be from {low:g} to {high:g}")
 
 
-def reach(sampler: Sampler, low: float, high: float) -> tuple[float, float]:
+def sampler_bounds(sampler: Sampler, low: float, high: float) -> tuple[float, float]:
     """Return bounds on the values that the sampler can draw for a parameter whose valid range is `low` to `high`."""
     if isinstance(sampler, Normal):
         spread = _MAX_DEVIATIONS * sampler.std
@@ -149,7 +149,7 @@ def kernel_table(sampler: Sampler, low: float, high: float) -> NDArray[np.float6
     - A normal sampler has one row, and takes z = erfinv(start + (end - start) * u).
     """
     if isinstance(sampler, Normal):
-        minimum, maximum = reach(sampler, low, high)
+        minimum, maximum = sampler_bounds(sampler, low, high)
         # Cap the scale so that erf of the ends does not underflow in float32. A distribution that is so much wider
         # than the range is uniform within it anyway.
         scale = min(sampler.std, 1e6 * (maximum - minimum)) * math.sqrt(2)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import uuid
 from collections.abc import Hashable, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import add_task, find_task, is_free, remove_task
 from widestep._user.api.data_tables import TableDigest, checked_table
 from widestep._user.api.fingerprint import fingerprint
-from widestep._user.api.layout import fields_of
+from widestep._user.api.engine_fields import fields_of
 from widestep._user.api.pickling import TaskRecord
-from widestep._user.api.spaces import copy_space
+from widestep._user.api.task_spaces import copy_space
 from widestep._user.api.state_values import checked_records
 from widestep._user.api.task import (
     MAX_PARAMETER,
@@ -35,7 +36,6 @@ from widestep._user.api.unseeded_draws import warn_of_unseeded_draws
 
 if TYPE_CHECKING:
     from widestep._user.codegen.program import Program
-    from widestep._user.codegen.table import Table
 
 
 class UserTask(RegisteredTask):
@@ -61,17 +61,12 @@ class UserTask(RegisteredTask):
         if self._origin:
             return self._origin.program
         import_extra("numba", "numba", "a task of your own")
-        from widestep._user.dialect import require_known_numba
+        from widestep._user.dialect.numba_version import require_known_numba
 
         with require_known_numba():
             from widestep._user.codegen.program import Program
 
             return Program(self.task)
-
-    @functools.cached_property
-    def _table(self) -> "Table":
-        """Return the table of functions that the engine calls, bound to this task's data tables."""
-        return self.program.table(list(self.tables.values()))
 
     @functools.cached_property
     def definition(self) -> Definition:
@@ -94,7 +89,11 @@ class UserTask(RegisteredTask):
             raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
         if self.program.nan_warning:  # Each new batch of envs calls this method, and may warn of a NaN once.
             self.program.nan_warning.rearm()
-        return self._table.struct
+        return self.program.table
+
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
+        """Return the address and the length of each data table. Variants thus share their origin's compiled code."""
+        return np.array([(table.ctypes.data, len(table)) for table in self.tables.values()], np.uint64)
 
     def configured(self, keywords: Mapping[str, Any]) -> tuple[RegisteredTask, dict[str, Any]]:
         """Return the variant with the data tables that are among the keywords, and the remaining keywords."""
@@ -127,7 +126,7 @@ class UserTask(RegisteredTask):
     def failure(self, env: int, cause: int) -> Exception:
         return self.program.failure(env, cause)
 
-    def spaces(self, lowest: Any, highest: Any) -> tuple[Space, Space]:
+    def spaces(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> tuple[Space, Space]:
         return copy_space(self.task.observation_space), copy_space(self.task.action_space)
 
     @functools.cached_property

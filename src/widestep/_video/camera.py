@@ -7,7 +7,7 @@ from gymnasium.vector import VectorEnv
 
 from widestep._base.memory import require_memory
 from widestep._env import drawing
-from widestep._env.actions import checked_env_ids
+from widestep._env.action_rules import checked_env_ids
 from widestep._env.batch import batch_of
 from widestep._video.encoders import CastEncoder, Encoder, Picture
 from widestep._video.tiles import GAP, grid_shape, tile

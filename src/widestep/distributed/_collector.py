@@ -15,7 +15,7 @@ from widestep._base.trees import leaves, map_tree
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._policy.mlp import MLPPolicy
-from widestep._rollouts.gathering import Episodes
+from widestep._rollouts.runner import EndedEpisodes
 from widestep._rollouts.kernel_steps import RolloutLayout, runs_in_kernel
 from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
@@ -252,14 +252,14 @@ def _join_rollouts(rollouts: Sequence[Rollout], into: dict[str, Any] | None) -> 
     return into
 
 
-def _merge_episodes(episodes: Sequence[Episodes]) -> Episodes:
+def _merge_episodes(episodes: Sequence[EndedEpisodes]) -> EndedEpisodes:
     """Merge the shards' episodes in the order in which one local env would list them.
 
     The order decides how the statistics round, and which episodes a curriculum judges.
     """
     steps = np.concatenate([part.steps for part in episodes])
     order = np.argsort(steps, kind="stable")
-    return Episodes(
+    return EndedEpisodes(
         np.concatenate([part.returns for part in episodes])[order],
         np.concatenate([part.lengths for part in episodes])[order],
         steps[order],

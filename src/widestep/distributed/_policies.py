@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import ray
 
-from widestep._policy.mlp import MLPPolicy, network_of, policy_around
-from widestep._policy.network import Network
+from widestep._policy.mlp import MLPPolicy, mlp_of, policy_from_mlp
+from widestep._policy.frozen_mlp import FrozenMLP
 from widestep._rollouts.python_policies import Policy
 from widestep.distributed._cluster import pickled
 
@@ -43,7 +43,7 @@ class SentPolicy:
         # Env i of the whole batch runs member i % P, so the members are rotated to start at the shard's first env.
         if self.own_members and (shift := first_index % network.population):
             network = network.select(np.roll(np.arange(network.population), shift))
-        return policy_around(network)
+        return policy_from_mlp(network)
 
 
 def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
@@ -57,12 +57,12 @@ def send_policy(policy: Policy, shards: list[slice]) -> list[SentPolicy]:
             raise TypeError(f"the policy cannot be pickled for the workers: {error}") from error
         return [SentPolicy(ray.put(data), len(data), is_native=False)] * len(shards)
 
-    network = network_of(policy)
+    network = mlp_of(policy)
     if network.population and network.population >= shards[-1].stop:
         return [_send_network(network.select(shard), own_members=True) for shard in shards]
     return [_send_network(network, own_members=False)] * len(shards)
 
 
-def _send_network(network: Network, *, own_members: bool) -> SentPolicy:
+def _send_network(network: FrozenMLP, *, own_members: bool) -> SentPolicy:
     nbytes = sum(weight.nbytes + bias.nbytes for weight, bias in network.layers)
     return SentPolicy(ray.put(network), nbytes, own_members=own_members)

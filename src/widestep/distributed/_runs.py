@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ray.exceptions import RayError, RayTaskError
 
-from widestep._learn.sweeps.runs import Outcome, Run, play
+from widestep._learn.sweeps.runs import RunResult, Run, train_run
 from widestep.distributed import _cluster
 from widestep.distributed._supervisor import Supervisor, Worker
 
@@ -17,7 +17,7 @@ START_SECONDS = 120.0
 _POLL_SECONDS = 0.2
 
 
-def play_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Generator[tuple[int, Outcome], None, None]:
+def train_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Generator[tuple[int, RunResult], None, None]:
     """Yield each run's index and result as the run ends. Closing the generator stops the workers."""
     supervisor = _SweepSupervisor(runs, total_timesteps, workers)
     try:
@@ -26,9 +26,9 @@ def play_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Gene
         supervisor.close()
 
 
-def _play(host: object, run: bytes, total_timesteps: int) -> Outcome:
+def _play(host: object, run: bytes, total_timesteps: int) -> RunResult:
     """Train one pickled run. This is called in the worker."""
-    return play(pickle.loads(run), total_timesteps)
+    return train_run(pickle.loads(run), total_timesteps)
 
 
 class _SweepWorker(Worker):
@@ -55,11 +55,11 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
         super().__init__(threads=1)
         self._runs, self._total_timesteps, self._num_workers = runs, total_timesteps, num_workers
         self._queue = collections.deque(range(len(runs)))
-        self._finished: list[tuple[int, Outcome]] = []
+        self._finished: list[tuple[int, RunResult]] = []
         self._attempts = collections.Counter[int]()
         self._failed_starts = 0
 
-    def results(self) -> Generator[tuple[int, Outcome], None, None]:
+    def results(self) -> Generator[tuple[int, RunResult], None, None]:
         """Start the workers, and yield each run's index and result as the run ends."""
         for _ in range(min(self._num_workers, len(self._runs))):
             self._workers.append(_SweepWorker(self._cpus))
@@ -77,7 +77,7 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
         # A run may take any time, and a worker may wait for a CPU for as long as others make progress.
         return math.inf if self._is_training() else START_SECONDS
 
-    def _on_result(self, worker: _SweepWorker, result: Outcome) -> None:
+    def _on_result(self, worker: _SweepWorker, result: RunResult) -> None:
         if worker.run_index is not None:
             self._finished.append((worker.run_index, result))
         if not self._queue:

@@ -12,12 +12,12 @@ import widestep
 from widestep._base.backends import available_backends
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch, cut_episodes_short
-from widestep._env.reporting import StepResult
+from widestep._env.step_results import StepResult
 from widestep._env.seeding import Seeds
 from widestep._env.snapshot import restore_snapshot
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._rollouts.evaluate import evaluate
-from widestep._rollouts.gathering import Episodes, Gatherer
+from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.kernel_steps import runs_in_kernel
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.rollout import Rollout
@@ -39,7 +39,7 @@ class Shard:
     envs: VectorEnv
 
     def __init__(self) -> None:
-        self._gatherer: Gatherer | None = None
+        self._gatherer: RolloutRunner | None = None
         # Each of these caches the last policy that was fetched, under its `SentPolicy.name`.
         self._collect_policy: tuple[str, Policy] = "", None
         self._evaluate_policy: tuple[str, Policy] = "", None
@@ -84,11 +84,11 @@ class Shard:
 
     def start_collecting(self, seeds: Seeds) -> None:
         """Start new episodes for the rollouts that follow."""
-        self._gatherer = Gatherer(self.envs, seeds)
+        self._gatherer = RolloutRunner(self.envs, seeds)
 
     def collect(
         self, sent: SentPolicy, steps: int, out_like: dict[str, Any] | None
-    ) -> tuple[Rollout, Episodes, Timers]:
+    ) -> tuple[Rollout, EndedEpisodes, Timers]:
         """Return the shard's rollout, the episodes that ended in it, and its timers.
 
         Episodes are returned one by one, because sums over each shard would round differently from a local env's.
@@ -101,7 +101,7 @@ class Shard:
         arrays = map_tree(lambda like: np.empty((steps, count, *like.shape[2:]), like.dtype), out_like)
         out, timers = arrays and Rollout(**arrays, policy_version=0), Timers()
         with timers("collect"):
-            rollout, episodes = self._gatherer.gather(self._collect_policy[1], steps, out, timers)
+            rollout, episodes = self._gatherer.run(self._collect_policy[1], steps, out, timers)
         return rollout, episodes, timers
 
     def last_collect_moved(self) -> bool:
@@ -121,7 +121,7 @@ class Shard:
         finally:
             self.envs.restore(snapshot)
             if self._gatherer:
-                self._gatherer.go_on_from(returns)
+                self._gatherer.set_running_returns(returns)
 
     def _running_returns(self) -> np.ndarray | None:
         return None if self._gatherer is None else self._gatherer.running_returns().copy()
@@ -142,7 +142,7 @@ class Shard:
         # The restored random streams stay valid even if an error in the task has left the envs in need of a reset.
         self._batch.seeded = True
         if returns is not None:
-            self._gatherer = Gatherer(self.envs, None, returns)
+            self._gatherer = RolloutRunner(self.envs, None, returns)
         self._collect_policy = own_policy or self._collect_policy
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from widestep._base.inputs import real_array
 from widestep.spaces import Box
 from widestep.wrappers._base import BadBound, StepResult, Wrapper, as_floats
-from widestep.wrappers._stages import Plan, affine_maps
+from widestep.wrappers._kernel_setup import KernelSetup, affine_maps
 
 
 class _ActionMap(Wrapper):
@@ -42,7 +42,7 @@ class _ActionMap(Wrapper):
             mapped = mapped.astype(dtype)
         return super().step(mapped, env_ids)
 
-    def _before_rollout(self, setup: Plan) -> None:
+    def _before_rollout(self, setup: KernelSetup) -> None:
         setup.action_maps.insert(0, self._current_maps())
 
 

@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import require_readable_version
 from widestep._base.inputs import env_mask, finite_number
-from widestep._env.any_env import autoreset_mode_of, layers_of
+from widestep._env.inspection import autoreset_mode_of, layers_of
 from widestep._env.batch import Batch, batch_of
 from widestep._env.batched_spaces import batched
 from widestep._env.seeding import Seeds
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep.wrappers._old_pickles import upgraded_from_version_1
-from widestep.wrappers._stages import Outcome, Plan
+from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
 
 _FORMAT_VERSION = 2  # This is the version of a pickled wrapper.
 _NOT_PICKLED = ("_kernels", "_raw_rewards", "_raw_reward_sums")
@@ -166,7 +166,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
     def __del__(self) -> None:
         """Do nothing. Older versions of Gymnasium would close the envs, which their owner may still be using."""
 
-    # `Stack` calls the methods below on behalf of rollouts.
+    # `WrapperStack` calls the methods below on behalf of rollouts.
 
     def _repeats(self) -> int:
         """Return the maximum number of steps that the wrapped envs take in one step of this wrapper."""
@@ -180,10 +180,10 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         """Return True if the statistics cover only a reset, so that normalising by them would give huge values."""
         return False
 
-    def _before_rollout(self, setup: Plan) -> None:
+    def _before_rollout(self, setup: KernelSetup) -> None:
         """Add this wrapper's part to the setup of a rollout that is about to run in the kernel."""
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         """Update this wrapper from a finished rollout, and change `steps` to what the next wrapper out would see."""
 
     def _observe_again(self, observations: Observations) -> Observations:
@@ -219,11 +219,11 @@ class EpisodeWrapper(Wrapper):
                 self._in_episode[ids] = in_episode
         return valid
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         self._track_step(steps.terminated[-1], steps.truncated[-1], None)
 
 
-class Stack:
+class WrapperStack:
     """Widestep envs together with their wrappers, if any, all of which are widestep's. `stack_of` makes one.
 
     Attributes:
@@ -244,7 +244,7 @@ class Stack:
             self.repeats *= wrapper._repeats()
             can_repeat &= wrapper._FITS_KERNEL_INSIDE_REPEAT
 
-    def is_untaught(self) -> bool:
+    def needs_warm_up(self) -> bool:
         """Return True if a normalising wrapper needs warm-up steps before its statistics are usable."""
         return any(wrapper._needs_warm_up() for wrapper in self._wrappers)
 
@@ -254,14 +254,14 @@ class Stack:
             return self.envs.single_observation_space, self.envs.single_action_space
         return self.batch.observation_space, self.batch.action_space
 
-    def plan(self, learns: bool) -> Plan:
-        """Return the setup that the kernel needs for a rollout. With `learns` False, the wrappers will not change."""
-        setup = Plan(self.batch.count, self.batch.fields.observations, learns, repeats=self.repeats)
+    def kernel_setup(self, updates_wrappers: bool) -> KernelSetup:
+        """Return the setup that the kernel needs for a rollout. With `updates_wrappers` False, the wrappers will not change."""
+        setup = KernelSetup(self.batch.count, self.batch.fields.observations, updates_wrappers, repeats=self.repeats)
         for wrapper in self._wrappers:
             wrapper._before_rollout(setup)
         return setup
 
-    def finish(self, setup: Plan, steps: Outcome) -> None:
+    def after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         """Update the wrappers from a finished rollout, and overwrite its rewards with the outermost wrapper's."""
         rewards = steps.rewards
         for wrapper in self._wrappers:
@@ -277,17 +277,17 @@ class Stack:
         return observations, info
 
 
-def stack_of(envs: gymnasium.vector.VectorEnv) -> Stack | None:
-    """Return the envs as a `Stack`, or None if the bare envs or any wrapper are not widestep's.
+def stack_of(envs: gymnasium.vector.VectorEnv) -> WrapperStack | None:
+    """Return the envs as a `WrapperStack`, or None if the bare envs or any wrapper are not widestep's.
 
     A user's subclass does not count as widestep's, because it may override `step`, which the kernel would not call.
     """
     *wrappers, bare = layers_of(envs)
     are_ours = all(type(wrapper).__module__ == __package__ for wrapper in wrappers)  # `publish` sets `__module__`.
-    return Stack(envs) if are_ours and type(bare) is VectorEnv else None
+    return WrapperStack(envs) if are_ours and type(bare) is VectorEnv else None
 
 
-def keeper_of_own_rewards(envs: gymnasium.vector.VectorEnv) -> Wrapper | None:
+def outermost_reward_wrapper(envs: gymnasium.vector.VectorEnv) -> Wrapper | None:
     """Return the outermost wrapper that records raw rewards, or None if none of widestep's changes the rewards."""
     return next((layer for layer in layers_of(envs) if isinstance(layer, Wrapper) and layer._records_raw_rewards), None)
 
@@ -298,7 +298,7 @@ def raw_rewards(reward_wrapper: Wrapper | None, rewards: np.ndarray) -> np.ndarr
 
 
 @contextlib.contextmanager
-def tally_of_own_rewards(reward_wrapper: Wrapper | None) -> Iterator[np.ndarray | None]:
+def summing_raw_rewards(reward_wrapper: Wrapper | None) -> Iterator[np.ndarray | None]:
     """Yield an (N,) array that sums each env's raw rewards during the block, or None if there is no reward wrapper.
 
     A sum is needed because another library's wrapper may step the envs several times within one of its own steps.

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import whole_number
 from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_floats, as_ids
-from widestep.wrappers._stages import Outcome, Plan
+from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
 
 # The rows, returns, lengths and durations in seconds of the episodes that ended.
 _EndedEpisodes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -128,7 +128,7 @@ class RecordEpisodeStatistics(EpisodeWrapper):
         self.episode_start_times[reset_envs] = time.perf_counter()
         return super()._after_reset(observations, reset_envs)
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         super()._after_rollout(setup, steps)
         self._record_steps(steps.rewards, steps.terminated, steps.truncated, steps.steps_taken, None, setup.start_time)
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from widestep._base.inputs import whole_number
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
-from widestep._env.any_env import change_final_observations, require_arrays
+from widestep._env.inspection import map_final_observations, require_array_space
 from widestep._tasks.fields import Field
 from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_ids
-from widestep.wrappers._stages import ObservationTransform, Plan, padded_count
+from widestep.wrappers._kernel_setup import ObservationTransform, KernelSetup, padded_count
 
 
 class FrameStackObservation(EpisodeWrapper):
@@ -53,7 +53,7 @@ class FrameStackObservation(EpisodeWrapper):
     ) -> None:
         super().__init__(env)
         space = env.single_observation_space
-        require_arrays(space, "observations")
+        require_array_space(space, "observations")
         self.stack_size = depth = whole_number(stack_size, "stack_size", 1)
         self.padding_type = padding_type if isinstance(padding_type, str) else "_custom"
         if self.padding_type in ("reset", "zero"):
@@ -96,7 +96,7 @@ class FrameStackObservation(EpisodeWrapper):
         ids, ends = as_ids(env_ids), (as_flags(terminated), as_flags(truncated))
         rows, is_first = slice(None) if ids is None else ids, ~self._track_step(*ends, ids)
         if self._resets_same_step:
-            change_final_observations(info, observations, lambda finals: self._push(finals, is_first, rows, keep=False))
+            map_final_observations(info, observations, lambda finals: self._push(finals, is_first, rows, keep=False))
             is_first = ends[0] | ends[1]
         return self._push(observations, is_first, rows), rewards, terminated, truncated, info
 
@@ -114,7 +114,7 @@ class FrameStackObservation(EpisodeWrapper):
     def _fits_kernel(self) -> bool:
         return isinstance(self._stacks, np.ndarray)
 
-    def _before_rollout(self, setup: Plan) -> None:
+    def _before_rollout(self, setup: KernelSetup) -> None:
         stacks = self._stacks if setup.updates_wrappers else self._stacks.copy()
         padding = None if self.padding_type == "reset" else self._padding
         field = Field(stacks.dtype, stacks.shape[1:])

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_array, first_entry
 from widestep._base.moments import RunningMeanStd
-from widestep._env.any_env import change_final_observations, layers_of
+from widestep._env.inspection import map_final_observations, layers_of
 from widestep._env.seeding import last_episode_streams
 from widestep._native.task_table import GROUP_SIZE, STATUS_ENDED
 from widestep._native.wrapper_chain import NUMBERS
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
 from widestep.wrappers._base import EnvIndex, StepResult, Wrapper, as_floats, as_ids, positive_number
-from widestep.wrappers._stages import ObservationTransform, Outcome, Plan, padded_count
+from widestep.wrappers._kernel_setup import ObservationTransform, RolloutSteps, KernelSetup, padded_count
 
 # An env's random stream has 256 independent "purposes". Each noise wrapper in a stack takes one from the upper half.
 _FIRST_NOISE_PURPOSE = 128
@@ -97,7 +97,7 @@ class NormalizeObservation(Wrapper):
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         self._update_statistics(observations)
         if self._resets_same_step:
-            change_final_observations(info, observations, self._normalized)
+            map_final_observations(info, observations, self._normalized)
         return self._normalized(observations), rewards, terminated, truncated, info
 
     def _after_reset(self, observations: np.ndarray, reset_envs: EnvIndex) -> np.ndarray:
@@ -113,15 +113,15 @@ class NormalizeObservation(Wrapper):
     def _needs_warm_up(self) -> bool:
         return self.update_running_mean and self.obs_rms.count < 2 * self.num_envs
 
-    def _before_rollout(self, setup: Plan) -> None:
+    def _before_rollout(self, setup: KernelSetup) -> None:
         sums = None
         if setup.updates_wrappers and self.update_running_mean:
             sums = np.zeros((padded_count(setup.num_envs) // GROUP_SIZE, 2, self._observation_size))
         field, maps = Field(np.dtype(np.float32), setup.observation_field.shape), self._current_maps()
         setup.add(self, ObservationTransform("normalize", field, setup.new_buffer(field), maps=maps, sums=sums))
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
-        if (transform := setup.stages[self]).sums is not None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
+        if (transform := setup.transforms[self]).sums is not None:
             self._kernels.merge_sums(self.obs_rms, transform.maps, transform.sums.sum(axis=0), steps.valid.size)
 
 
@@ -186,7 +186,7 @@ class ObservationNoise(Wrapper):
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         ids = as_ids(env_ids)
         if self._resets_same_step:
-            change_final_observations(
+            map_final_observations(
                 info, observations, lambda finals: self._noisy(finals, ids, terminated | truncated)
             )
         return self._noisy(observations, ids), rewards, terminated, truncated, info
@@ -197,7 +197,7 @@ class ObservationNoise(Wrapper):
     def _observe_again(self, observations: np.ndarray) -> np.ndarray:
         return self._noisy(observations)
 
-    def _before_rollout(self, setup: Plan) -> None:
+    def _before_rollout(self, setup: KernelSetup) -> None:
         field = setup.observation_field
         buffer = setup.new_buffer(field)
         setup.add(self, ObservationTransform("add noise", field, buffer, std=self._std, purpose=self._random_purpose))

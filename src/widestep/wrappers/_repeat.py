@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array, whole_number
 from widestep._base.trees import map_tree
-from widestep._env.any_env import layers_of
+from widestep._env.inspection import layers_of
 from widestep._env.vector import VectorEnv
 from widestep._tasks.registered_task import MAX_STEPS
-from widestep.wrappers._base import Observations, StepResult, Wrapper, keeper_of_own_rewards, raw_rewards
-from widestep.wrappers._stages import Outcome, Plan
+from widestep.wrappers._base import Observations, StepResult, Wrapper, outermost_reward_wrapper, raw_rewards
+from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
 
 
 class RepeatAction(Wrapper):
@@ -48,7 +48,7 @@ class RepeatAction(Wrapper):
             if not isinstance(layer, Wrapper):
                 raise TypeError(f"{type(layer).__name__} cannot step some envs alone: put it around RepeatAction")
         self.num_repeats = whole_number(num_repeats, "num_repeats", 1, MAX_STEPS)
-        self._inner_reward_wrapper = keeper_of_own_rewards(env)
+        self._inner_reward_wrapper = outermost_reward_wrapper(env)
         self._records_raw_rewards = self._inner_reward_wrapper is not None
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
@@ -83,7 +83,7 @@ class RepeatAction(Wrapper):
     def _repeats(self) -> int:
         return self.num_repeats
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         steps.steps_taken = steps.valid  # To the outer wrappers, all the repeats of an action are one step.
 
 

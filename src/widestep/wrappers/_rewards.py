@@ -19,11 +19,11 @@ from widestep.wrappers._base import (
     as_flags,
     as_floats,
     as_ids,
-    keeper_of_own_rewards,
+    outermost_reward_wrapper,
     positive_number,
     raw_rewards,
 )
-from widestep.wrappers._stages import Outcome, Plan, affine_maps
+from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup, affine_maps
 
 
 class ClipReward(Wrapper):
@@ -60,7 +60,7 @@ class ClipReward(Wrapper):
         if low > high:
             raise BadBound(f"min_reward is {low}, but must not exceed max_reward, which is {high}")
         self._maps = affine_maps(low=low, high=high)
-        self._inner_reward_wrapper = keeper_of_own_rewards(env)
+        self._inner_reward_wrapper = outermost_reward_wrapper(env)
         self._records_raw_rewards = True
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
@@ -69,7 +69,7 @@ class ClipReward(Wrapper):
         self._record_raw_rewards(raw_rewards(self._inner_reward_wrapper, rewards), env_ids)
         return observations, self._kernels.mapped(as_floats(rewards), self._maps), terminated, truncated, info
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         steps.rewards = self._kernels.mapped(steps.rewards, self._maps)
 
 
@@ -117,7 +117,7 @@ class NormalizeReward(EpisodeWrapper):
         self.return_rms = RunningMeanStd()
         self.accumulated_reward = np.zeros(self.num_envs)
         self.update_running_mean = True
-        self._inner_reward_wrapper = keeper_of_own_rewards(env)
+        self._inner_reward_wrapper = outermost_reward_wrapper(env)
         self._records_raw_rewards = True
 
     def _scaled(self, rewards: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ class NormalizeReward(EpisodeWrapper):
         self.accumulated_reward[reset_envs] = 0
         return super()._after_reset(observations, reset_envs)
 
-    def _after_rollout(self, setup: Plan, steps: Outcome) -> None:
+    def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         super()._after_rollout(setup, steps)
         # Scale first, so that the whole rollout uses the statistics from before it, as its observations do.
         rewards, steps.rewards = steps.rewards, self._scaled(steps.rewards)

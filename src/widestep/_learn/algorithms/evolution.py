@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.vector import VectorEnv
-from widestep._learn.targets import in_last_lessons, make_limited, surely_reaches, target_return
+from widestep._learn.targets import in_last_lessons, make_vec_with_step_limit, surely_reaches, target_return
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.evaluate import evaluate
@@ -75,8 +75,8 @@ def evolve(
     generations = whole_number(generations, "generations", 1)
     target = target_return(task_id) if target is None else target
     keywords = {**(keywords or {}), "params": curriculum.params if curriculum else None}
-    envs = make_limited(task_id, POPULATION * EPISODES_PER_MEMBER, num_threads=num_threads, **keywords)
-    validation_envs = make_limited(task_id, VALIDATION_EPISODES, num_threads=num_threads, **keywords)
+    envs = make_vec_with_step_limit(task_id, POPULATION * EPISODES_PER_MEMBER, num_threads=num_threads, **keywords)
+    validation_envs = make_vec_with_step_limit(task_id, VALIDATION_EPISODES, num_threads=num_threads, **keywords)
     if not suits(envs):
         needed = "flat Box observations, and Discrete or flat Box actions"
         raise ValueError(f"the evolution strategy needs {needed}, unlike those of {task_id}: use PPO")

@@ -17,13 +17,13 @@ from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.evaluation import evaluation_returns
-from widestep._learn.settings import NAMES, checked_setting, closest_setting, settings_for
-from widestep._learn.targets import TEST_EPISODES, make_limited
+from widestep._learn.algorithms.ppo.settings import NAMES, checked_setting, closest_setting, settings_for
+from widestep._learn.targets import TEST_EPISODES, make_vec_with_step_limit
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Sampler
 
 # The result of one run is its row of `Study.runs`, still without the grid's values, and its training history.
-Outcome = tuple[dict[str, Any], Arrays]
+RunResult = tuple[dict[str, Any], Arrays]
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ class Run:
     def __post_init__(self) -> None:
         if not isinstance(self.curriculum, Curriculum):
             return
-        for name in (*self.chosen, *(self.chosen.get("params") or ())):
+        for name in (*self.keywords, *(self.keywords.get("params") or ())):
             if name in self.curriculum.lessons:
                 raise ValueError(f"the run's own values and its curriculum both give {name}")
 
     def make_envs(self, num_threads: int | None = None) -> VectorEnv:
         """Make the run's envs. If a keyword is unknown, the TypeError also suggests PPO's settings."""
-        keywords = {name: value for name, value in self.chosen.items() if name not in NAMES}
+        keywords = {name: value for name, value in self.keywords.items() if name not in NAMES}
         num_envs = settings_for(self.task.id, self.settings).num_envs
         try:
-            return make_limited(
+            return make_vec_with_step_limit(
                 self.task, num_envs, num_threads=num_threads, **{"autoreset_mode": "SameStep", **keywords}
             )
         except TypeError as error:
@@ -68,7 +68,7 @@ class Run:
     @property
     def settings(self) -> dict[str, Any]:
         """The run's keywords that are settings of PPO."""
-        return {name: value for name, value in self.chosen.items() if name in NAMES}
+        return {name: value for name, value in self.keywords.items() if name in NAMES}
 
     def make_agent(self, envs: VectorEnv, num_threads: int | None = None) -> PPO:
         """Make the run's untrained agent on the given envs."""
@@ -76,7 +76,7 @@ class Run:
         return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
 
 
-def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1) -> Outcome:
+def train_run(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1) -> RunResult:
     """Train the run's agent and score its final policy. If it diverges, the policy from before that is scored."""
     envs = run.make_envs(threads)
     agent, diverged, score = run.make_agent(envs, threads), False, math.nan
@@ -99,14 +99,14 @@ def play(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None 
 
 def train_on_threads(
     runs: Sequence[Run], total_timesteps: int, threads: int
-) -> Generator[tuple[int, Outcome], None, None]:
+) -> Generator[tuple[int, RunResult], None, None]:
     """Train the runs side by side, and yield the index and the result of each as it finishes.
 
     Closing the generator, or an error in one run, stops the remaining runs.
     """
     if len(runs) == 1 or threads == 1:
         for index, run in enumerate(runs):
-            yield index, play(run, total_timesteps, threads=threads)
+            yield index, train_run(run, total_timesteps, threads=threads)
         return
     stopped = threading.Event()
 
@@ -116,7 +116,7 @@ def train_on_threads(
     executor = ThreadPoolExecutor(threads, "widestep-sweep")
     try:
         indices = {
-            executor.submit(play, run, total_timesteps, should_continue): index for index, run in enumerate(runs)
+            executor.submit(train_run, run, total_timesteps, should_continue): index for index, run in enumerate(runs)
         }
         for future in as_completed(indices):
             yield indices[future], future.result()

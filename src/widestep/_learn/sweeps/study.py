@@ -39,7 +39,7 @@ def iqm_with_interval(scores: np.ndarray) -> tuple[float, float, float]:
     return float(interquartile_mean(scores)), float(low), float(high)
 
 
-def label(point: dict[str, Any]) -> str:
+def point_label(point: dict[str, Any]) -> str:
     """Return a label for a point of the grid, such as "gamma=0.9, n_epochs=4"."""
     return ", ".join(f"{name}={value}" for name, value in point.items())
 
@@ -104,7 +104,7 @@ class Study(Stored):
         axes = new_axes("plot")
         for point, indices in self._runs_by_point():
             steps, middle, low, high = self._band([self.curves[index] for index in indices])
-            (line,) = axes.plot(steps, middle, label=label(point))
+            (line,) = axes.plot(steps, middle, point_label=point_label(point))
             axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set(title=self._task, xlabel="Env steps", ylabel="Return while training")
         if self._varied:

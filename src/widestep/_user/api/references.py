@@ -28,7 +28,7 @@ def is_users_function(value: object) -> bool:
     return isinstance(value, FunctionType) and is_users_module(value.__module__ or "")
 
 
-def place(file: str, line: int | None) -> str:
+def source_line(file: str, line: int | None) -> str:
     """Return an ending for a message that shows a line of the user's source, as a traceback does."""
     source = linecache.getline(file, line or 0).strip()
     return f'\n  File "{file}", line {line}' + (f"\n    {source}" if source else "")
@@ -83,4 +83,4 @@ def values_used(function: FunctionType) -> Iterator[tuple[Any, str]]:
             else:
                 value = None
             if value is not None:
-                yield value, place(code.co_filename, instruction.positions and instruction.positions.lineno)
+                yield value, source_line(code.co_filename, instruction.positions and instruction.positions.lineno)

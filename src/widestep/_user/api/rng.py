@@ -20,7 +20,7 @@ from widestep._user.api.distributions import DrawSource
 
 # For speed, the kernels make the first draws of a call in advance, for a group of envs at once. They make at most this
 # many, so that one 64-bit mask can say which of them are normals.
-MAX_AHEAD = 64
+MAX_PREDRAWN = 64
 
 Size = int | tuple[int, ...] | None
 Floats = float | NDArray[np.floating]
@@ -191,7 +191,7 @@ class Rng(GeneratorMethods):
         offset = self.draw_count % len(self._buffer)
         first = self.draw_count - offset
         self._draw_later(self._stream, self._step or 0, self._step is None, first, normal, self._buffer)
-        if self.draw_count < MAX_AHEAD:
+        if self.draw_count < MAX_PREDRAWN:
             self.normal_mask |= normal << self.draw_count
         self.draw_count += 1
         return self._buffer[offset]

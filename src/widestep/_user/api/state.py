@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widestep._base.errors import suggestion
-from widestep._user.api.spaces import MAX_BYTES
+from widestep._user.api.task_spaces import MAX_BYTES
 
 _RESERVED_INFO = ("action_mask", "episode", "final_obs", "final_info")
 

@@ -14,7 +14,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from widestep._base.errors import suggestion
 from widestep._base.inputs import finite_number, real_array, whole_number
 from widestep._tasks.registered_task import MAX_STEPS
-from widestep._user.api import spaces
+from widestep._user.api import task_spaces
 from widestep._user.api.data_tables import checked_table
 from widestep._user.api.pickling import TaskRecord, describe, make_record, task_arguments
 from widestep._user.api.references import plain_function
@@ -171,7 +171,7 @@ def functions_of(task: Task) -> dict[str, FunctionType]:
     return {role: plain_function(getattr(task, role)) for role in ROLES if getattr(task, role) is not None}
 
 
-def title(task: Task, role: str) -> str:
+def function_label(task: Task, role: str) -> str:
     """Return what messages call one of the task's functions: "Slider-v0's step", or "Slider-v0's step (move)"."""
     name = getattr(task, role).__name__
     return f"{task.id}'s {role}" + ("" if name in (role, "<lambda>") else f" ({name})")
@@ -192,13 +192,13 @@ def _check_function(role: str, given: object, arguments: tuple[str, ...]) -> Non
 def _checked_typed_arguments(task: Task) -> dict[str, Any]:
     """Check the arguments whose rules depend on the form of the task, for a typed task, and return them by name."""
     assert isinstance(task.state, Mapping)
-    fields, actions = checked_fields(task.state), spaces.typed_action_space(task.action_space)
+    fields, actions = checked_fields(task.state), task_spaces.typed_action_space(task.action_space)
     if task.action_mask is not None and not isinstance(actions, Discrete | MultiDiscrete):
         raise TypeError(f"action_mask needs a Discrete or MultiDiscrete action_space, not {actions!r}")
     return {
         "state": MappingProxyType(fields),
         "info": checked_info(() if task.info is None else task.info, fields),
-        "observation_space": spaces.typed_observation_space(task.observation_space),
+        "observation_space": task_spaces.typed_observation_space(task.observation_space),
         "action_space": actions,
     }
 
@@ -211,16 +211,16 @@ def _checked_tuple_arguments(task: Task) -> dict[str, Any]:
         raise TypeError(f"state must be a dict of dtypes or a tuple of names, such as ('x', 'v'), not {state!r}")
     if not names or len(set(names)) < len(names):
         raise ValueError(f"state is {names}, but must have one name or more, all different")
-    if len(names) > spaces.MAX_TUPLE_LENGTH:
-        limit = spaces.MAX_TUPLE_LENGTH
+    if len(names) > task_spaces.MAX_TUPLE_LENGTH:
+        limit = task_spaces.MAX_TUPLE_LENGTH
         raise ValueError(f"state has {len(names)} variables, but may have at most {limit} names; for more, {advice}")
     if task.info or task.action_mask is not None:
         raise TypeError(f"{'info' if task.info else 'action_mask'} needs typed state: {advice}")
     return {
         "state": names,
         "info": (),
-        "observation_space": spaces.tuple_observation_space(task.observation_space),
-        "action_space": spaces.tuple_action_space(task.action_space),
+        "observation_space": task_spaces.tuple_observation_space(task.observation_space),
+        "action_space": task_spaces.tuple_action_space(task.action_space),
     }
 
 
@@ -238,8 +238,8 @@ def _checked_tables(tables: Mapping[str, Any] | None, params: Mapping[str, float
         if name in params:
             raise ValueError(f"{name!r} is in both params and tables, but p.{name} can be only one of them")
         checked[name] = checked_table(given, f"tables[{name!r}]")
-    if (count := len(params) + len(checked)) > spaces.MAX_TUPLE_LENGTH:
-        raise ValueError(f"there are {count} params and tables, but may be {spaces.MAX_TUPLE_LENGTH}; use one table")
+    if (count := len(params) + len(checked)) > task_spaces.MAX_TUPLE_LENGTH:
+        raise ValueError(f"there are {count} params and tables, but may be {task_spaces.MAX_TUPLE_LENGTH}; use one table")
     return checked
 
 

@@ -8,7 +8,7 @@ from types import FunctionType
 import numpy as np
 
 from widestep._user.api.references import is_users_function, values_used
-from widestep._user.api.task import Task, functions_of, title
+from widestep._user.api.task import Task, functions_of, function_label
 
 
 def warn_of_unseeded_draws(task: Task) -> None:
@@ -17,7 +17,7 @@ def warn_of_unseeded_draws(task: Task) -> None:
     for role, function in functions_of(task).items():
         for line in dict.fromkeys(_unseeded_lines(function, seen)):
             warnings.warn(
-                f"{title(task, role)} draws from np.random or random, which the envs' seed does not control; "
+                f"{function_label(task, role)} draws from np.random or random, which the envs' seed does not control; "
                 f"use its argument rng, as in rng.uniform(){line}",
                 stacklevel=3,
             )

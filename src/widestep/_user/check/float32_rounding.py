@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from widestep._user.api.plain import PlainTask
+from widestep._user.api.plain_task import PlainTask
 from widestep._user.api.rng import Rng
 from widestep._user.api.task import Task, is_typed
 from widestep._user.check.random_episodes import NamedArrays, RandomEpisodes, entry_name

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._native.task_table import SHAPE_FLOATS
-from widestep._user.api.plain import PlainTask
-from widestep._user.api.results import WrongResult
+from widestep._user.api.plain_task import PlainTask
+from widestep._user.api.result_forms import WrongResult
 from widestep._user.api.rng import Rng
 from widestep._user.api.state import DoesNotFit
 from widestep._user.api.task import Task

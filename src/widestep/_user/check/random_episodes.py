@@ -10,8 +10,8 @@ import numpy as np
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._tasks.fields import action_bounds
 from widestep._tasks.registered_task import RegisteredTask
-from widestep._user.api.spaces import choice_counts
-from widestep._user.api.task import title
+from widestep._user.api.task_spaces import choice_counts
+from widestep._user.api.task import function_label
 from widestep._user.registration import UserTask
 
 # The maximum is more than one group of SIMD lanes and not a multiple of it, so a partly filled group is tested too.
@@ -138,7 +138,7 @@ class RandomEpisodes:
         return f"{self._function_name(role)}, for the state {self._describe_state(self.timesteps[time].state[env])},"
 
     def _function_name(self, role: str) -> str:
-        return title(self.task.task, role) if isinstance(self.task, UserTask) else f"{self.task.id}'s {role}"
+        return function_label(self.task.task, role) if isinstance(self.task, UserTask) else f"{self.task.id}'s {role}"
 
     def _describe_state(self, state: np.ndarray) -> str:
         with np.printoptions(threshold=12, linewidth=10**6):

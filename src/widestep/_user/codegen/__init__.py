@@ -1,7 +1,7 @@
 """Turns a user's task into the table of functions that the engine calls, by generating LLVM IR.
 
 A user writes functions for one env. The engine calls `reset`, `step`, `observe` and `draw` on a *block* of envs,
-through the task table that `table.pxd` declares. `program.Program` gets from the one to the other:
+through the task table that `cext/driver/table.h` describes. `program.Program` gets from the one to the other:
 
 1. An adapter chooses the Numba types of the arguments, and `dialect` compiles each of the user's functions for them.
 2. The functions are run a few times in plain Python, to count their random draws and the shapes that `draw` returns.
@@ -11,8 +11,7 @@ through the task table that `table.pxd` declares. `program.Program` gets from th
 
 The files:
 
-    program.py        Runs these steps, and keeps the compiled code alive.
-    table.py          Builds the task table from the addresses of the compiled functions.
+    program.py        Runs these steps, builds the task table, and keeps the compiled code alive.
     loops.py          Generates the loops over a block.
     block.py          Finds each env's data in the engine's `Block` struct.
     adapter.py        Converts between an env's data and a function's arguments and results. tuple_adapter.py does so

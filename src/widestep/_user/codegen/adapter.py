@@ -11,8 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
 
-from widestep._user.api.layout import fields_of
-from widestep._user.api.plain import params_class
+from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.plain_task import params_class
 from widestep._user.api.task import Task
 from widestep._user.codegen.block import Lane
 from widestep._user.codegen.calls import Argument, FunctionCaller

@@ -127,6 +127,13 @@ class BlockReader:
         ]
         return rows
 
+    def data_tables(self, count: int) -> list[ir.Value]:
+        """Return the address and then the length of each of the user's tables. The block's context lists them."""
+        context = self._load("context", INT64.as_pointer())
+        values = [load_at(self._builder, context, k) for k in range(2 * count)]
+        values[::2] = [self._builder.inttoptr(address, BYTE.as_pointer()) for address in values[::2]]
+        return values
+
     def index_in_batch(self, env: ir.Value) -> ir.Value:
         """Return the index by which the user knows one of the block's envs."""
         builder, ids = self._builder, self._load("ids", INT32.as_pointer())

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.compiler import CompileResult
 
-from widestep._user.api.results import Form, Nothing, Number, Row, WrongResult, size_of, wrong_kind, wrong_length
+from widestep._user.api.result_forms import ResultForm, NoneForm, NumberForm, SequenceForm, WrongResult, size_of, wrong_kind, wrong_length
 from widestep._user.codegen.failures import cause_of_status
 from widestep._user.dialect.emit import FLOAT, INT64, REAL_TYPES, Emitter, address_at, stack_buffer
 from widestep._user.dialect.type_names import describe_type
@@ -29,7 +29,7 @@ class FunctionCaller:
     the `expected` structure that the types already show raises `WrongResult` at once.
     """
 
-    def __init__(self, module: ir.Module, role: str, compiled: CompileResult, expected: Form) -> None:
+    def __init__(self, module: ir.Module, role: str, compiled: CompileResult, expected: ResultForm) -> None:
         self._role, self._context, self.result_size = role, compiled.target_context, size_of(expected)
         context, signature = self._context, compiled.signature
         passed_types = [each for each in signature.args if not isinstance(each, types.Omitted)]
@@ -66,28 +66,28 @@ class FunctionCaller:
         status, _ = context.call_conv.call_function(builder, self._wrapper, types.none, self._argument_types, values)
         return out, cause_of_status(builder, status, self._role)
 
-    def _flatten(self, expected: Form, value_type: types.Type, value: ir.Value, out: ir.Value) -> None:
+    def _flatten(self, expected: ResultForm, value_type: types.Type, value: ir.Value, out: ir.Value) -> None:
         """Emit the stores that write a result, or a part of one, to `out`."""
         context, builder = self._context, self._emitter.builder
-        if isinstance(expected, Nothing) and value_type == types.none:
+        if isinstance(expected, NoneForm) and value_type == types.none:
             return
-        if isinstance(expected, Number) and isinstance(value_type, REAL_TYPES):
+        if isinstance(expected, NumberForm) and isinstance(value_type, REAL_TYPES):
             if expected.is_flag:
                 value_type, value = types.boolean, context.is_true(builder, value_type, value)
             builder.store(context.cast(builder, value, value_type, types.float32), out)
-        elif isinstance(expected, Row) and isinstance(value_type, types.BaseTuple):
+        elif isinstance(expected, SequenceForm) and isinstance(value_type, types.BaseTuple):
             if len(value_type) != len(expected):
                 raise WrongResult(wrong_length(expected, len(value_type)))
             for index, item_type in enumerate(value_type):
                 self._flatten(expected[index], item_type, builder.extract_value(value, index), out)
                 out = address_at(builder, out, size_of(expected[index]))
-        elif isinstance(expected, Row) and _is_list_or_array(value_type) and len(set(map(type, expected.items))) <= 1:
+        elif isinstance(expected, SequenceForm) and _is_list_or_array(value_type) and len(set(map(type, expected.items))) <= 1:
             self._flatten_sequence(expected, value_type, value, out)
         else:
             found = "None on some paths" if isinstance(value_type, types.Optional) else describe_type(value_type)
             raise WrongResult(wrong_kind(expected, found))
 
-    def _flatten_sequence(self, expected: Row, value_type: types.Type, value: ir.Value, out: ir.Value) -> None:
+    def _flatten_sequence(self, expected: SequenceForm, value_type: types.Type, value: ir.Value, out: ir.Value) -> None:
         """Emit a loop that flattens a list or an array, whose length is known only at run time."""
         emitter, builder, count = self._emitter, self._emitter.builder, INT64(len(expected))
         _, length = emitter.call(len, [value_type], [value])

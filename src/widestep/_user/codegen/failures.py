@@ -19,7 +19,7 @@ from numba.core.typing import Context as TypingContext
 from numba.core.typing.templates import Signature
 from numba.extending import intrinsic
 
-from widestep._user.api.task import ROLES, Task, title
+from widestep._user.api.task import ROLES, Task, function_label
 from widestep._user.dialect.emit import INT64, is_nonzero
 
 _ROLES = (None, *ROLES)  # Roles are numbered from 1, so that the cause of a failure is never 0.
@@ -74,7 +74,7 @@ def exception_for(task: Task, env: int, cause: int) -> Exception:
     Call this only once for each failure, because it may free Numba's record of the exception.
     """
     fault_number, role_number = divmod(cause, _ALIGNMENT)
-    prefix = f"{title(task, str(_ROLES[role_number]))} failed in env {env}"
+    prefix = f"{function_label(task, str(_ROLES[role_number]))} failed in env {env}"
     if 0 < fault_number < len(_FAULTS):
         fault = list(Fault)[fault_number - 1]
         return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{prefix}: {fault.value}")

@@ -1,6 +1,6 @@
 """Generates the functions of the task table, each of which loops over a block of envs.
 
-These are to a user's task what `task_footer.pxi` is to a built-in one. They go through the block one group at a time.
+These are to a user's task what `block_functions.h` is to a built-in one. They take the block one group at a time.
 
 If the task is *vectorisable*, the loops over a group in `step` and `observe` are shaped for LLVM's vectoriser. They
 have no early exit: each env's cause is only stored, and failures are looked for afterwards. For any other task the same
@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from widestep._native.task_table import GROUP_SIZE
-from widestep._user.api.layout import fields_of
+from widestep._user.api.engine_fields import fields_of
 from widestep._user.api.task import Task
-from widestep._user.api.trial import Trial
+from widestep._user.api.dry_run import DryRun
 from widestep._user.codegen.adapter import TaskAdapter
 from widestep._user.codegen.block import BlockReader, Lane, Rows
 from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
@@ -37,9 +37,8 @@ from widestep._user.dialect.emit import (
     stack_buffer,
 )
 
-# These are the arguments that each function takes after the block. A last one follows them, which `table.py` supplies:
-# a pointer to the address and the length of each of the user's tables.
-ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
+# These are the arguments that each function takes after the block.
+_ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
 
 _ENVS_BETWEEN_POLLS = 4
 _INTERLEAVED_VECTORS = 4
@@ -58,7 +57,7 @@ class BlockLoops:
         self,
         task: Task,
         adapter: TaskAdapter,
-        dry_run: Trial,
+        dry_run: DryRun,
         is_vectorisable: bool,
         nan_warning: NanWarning | None,
         module: ir.Module,
@@ -79,19 +78,19 @@ class BlockLoops:
 
     @contextlib.contextmanager
     def _table_function(self, role: str) -> Iterator[tuple[ir.IRBuilder, BlockReader, list[ir.Value]]]:
-        """Begin one of the table's functions, and yield its builder, its block and its `ARGUMENTS`.
+        """Begin one of the table's functions, and yield its builder, its block and its `_ARGUMENTS`.
 
         The function returns 1, for success, if it reaches the end of the code that the `with` emits.
         """
-        function_type = ir.FunctionType(INT32, [BYTE.as_pointer(), *ARGUMENTS[role], INT64.as_pointer()])
+        function_type = ir.FunctionType(INT32, [BYTE.as_pointer(), *_ARGUMENTS[role]])
         function = ir.Function(self._module, function_type, self._prefix + role)
         builder = ir.IRBuilder(function.append_basic_block())
-        block, *arguments, tables = function.args
+        block, *arguments = function.args
         if not self._is_vectorisable:  # Polls from within the user's functions must know which block they belong to.
             call_kernel(builder, "enter_block", VOID, [block])
-        self._tables = [load_at(builder, tables, k) for k in range(2 * len(self._task.tables))]
-        self._tables[::2] = [builder.inttoptr(address, BYTE.as_pointer()) for address in self._tables[::2]]
-        yield builder, BlockReader(self._fields, len(self._task.params), builder, block), arguments
+        reader = BlockReader(self._fields, len(self._task.params), builder, block)
+        self._tables = reader.data_tables(len(self._task.tables))
+        yield builder, reader, arguments
         builder.ret(INT32(1))
         self.roles.append(role)
 

@@ -10,7 +10,7 @@ import warnings
 from llvmlite import ir
 from numba.core import cgutils
 
-from widestep._user.api.task import Task, title
+from widestep._user.api.task import Task, function_label
 from widestep._user.codegen.block import BlockReader
 from widestep._user.codegen.failures import Fault, cause_of_fault
 from widestep._user.dialect.emit import BYTE, FLOAT, INT64, call_kernel, is_nonzero
@@ -51,7 +51,7 @@ class NanWarning:
         role = list(_FAULT_BY_ROLE)[role_index]
         try:
             problem = _FAULT_BY_ROLE[role].value
-            message = f"{title(self._task, role)} in env {env}: {problem}; check_task can show the cause"
+            message = f"{function_label(self._task, role)} in env {env}: {problem}; check_task can show the cause"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         except Warning:
             return 1

@@ -1,23 +1,21 @@
 """Compiles a whole task. This is the entry point of the package."""
 
+import itertools
 import re
-from collections.abc import Sequence
 
-import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from widestep._native.task_table import SHAPE_FLOATS
-from widestep._user.api.layout import fields_of
-from widestep._user.api.results import WrongResult, result_form
-from widestep._user.api.task import Task, is_typed, title
-from widestep._user.api.trial import try_out
+from widestep._native.task_table import SHAPE_FLOATS, TaskTable
+from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.result_forms import WrongResult, result_form
+from widestep._user.api.task import Task, is_typed, function_label
+from widestep._user.api.dry_run import do_dry_run
 from widestep._user.codegen.calls import FunctionCaller
 from widestep._user.codegen.failures import exception_for
 from widestep._user.codegen.loops import BlockLoops
 from widestep._user.codegen.nan_warning import NanWarning
-from widestep._user.codegen.table import Closures, Table, new_library
 from widestep._user.codegen.tuple_adapter import TupleAdapter
 from widestep._user.codegen.typed_adapter import TypedAdapter
 from widestep._user.dialect.compilation import compile_functions, fixed_numba_settings
@@ -31,6 +29,9 @@ _MAX_VECTORISED_STATE_SIZE = 64
 # In LLVM IR, these symbols show a loop that polls, an allocation by Numba's runtime, or a global array.
 _SIGNS_OF_SLOW_CODE = re.compile(r"@widestep_poll_block|@NRT_|@numba\.dynamic|@\.const\.array")
 
+# All compiled code shares one namespace, so each task's functions get a prefix with a number of its own.
+_serial_numbers = itertools.count()
+
 
 class Program:
     """A task's machine code, together with everything that the code points to. Creating it compiles the task."""
@@ -42,27 +43,18 @@ class Program:
         with global_compiler_lock, fixed_numba_settings():
             self._compiled = compile_functions(task, self._adapter.argument_types)
         self._context = self._compiled["step"].target_context
-        self._dry_run, self._is_vectorisable = try_out(task), self._can_vectorise()
+        self._dry_run, self._is_vectorisable = do_dry_run(task), self._can_vectorise()
         self._shape_count = self._count_shapes()
         with global_compiler_lock, fixed_numba_settings():
-            self._addresses = self._link()
-        self._unused_closures: list[Closures] = []
-
-    def table(self, data: Sequence[np.ndarray]) -> Table:
-        """Return a task table for the engine, whose functions see the arrays in `data` as the user's `tables`."""
-        try:
-            closures = self._unused_closures.pop()
-        except IndexError:
-            closures = Closures(self._context, self._addresses, len(data))
+            addresses = self._link()
         size = self._fields.state.nbytes + self._fields.observations.nbytes
-        return Table(
-            closures,
-            self._unused_closures,
-            data,
-            fields=self._fields,
+        self.table = TaskTable(
+            self._fields,
             param_count=len(self._task.params),
             shape_count=self._shape_count,
             step_cost=_VECTORISED_STEP_COST if self._is_vectorisable else _MIN_SCALAR_STEP_COST + size // 8,
+            after_physics=addresses.pop("step"),  # The task has no physics on lanes, so this is its only phase.
+            **addresses,
         )
 
     def failure(self, env: int, cause: int) -> Exception:
@@ -83,11 +75,12 @@ class Program:
             return self._dry_run.picture_size // SHAPE_FLOATS
         if isinstance(return_type := self._compiled["draw"].signature.return_type, types.BaseTuple):
             return len(return_type)
-        raise ValueError(f"{title(self._task, 'draw')} raises for a first state, so its shapes cannot be counted")
+        raise ValueError(f"{function_label(self._task, 'draw')} raises for a first state, so its shapes cannot be counted")
 
     def _link(self) -> dict[str, int]:
         """Generate the table's functions, link the user's functions into them, and return their addresses by role."""
-        self.library, module, prefix = new_library(self._context)
+        prefix = f"widestep_task_{next(_serial_numbers)}_"
+        self.library, module = self._context.codegen().create_library(prefix), self._context.create_module(prefix)
         self.library.add_linking_library(rtsys.library)
         callers = {}
         with self._context.push_code_library(self.library):
@@ -99,7 +92,7 @@ class Program:
                 try:
                     callers[role] = FunctionCaller(module, role, compiled, expected)
                 except WrongResult as error:
-                    raise WrongResult(f"in what {title(self._task, role)} returns, {error}") from None
+                    raise WrongResult(f"in what {function_label(self._task, role)} returns, {error}") from None
             self._adapter.bind(self._context, callers)
             loops = BlockLoops(
                 self._task, self._adapter, self._dry_run, self._is_vectorisable, self.nan_warning, module, prefix

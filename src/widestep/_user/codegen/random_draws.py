@@ -6,14 +6,14 @@ precomputed for a whole group. The expectation comes from a dry run in Python, a
 
 from llvmlite import ir
 
-from widestep._native.engine import GROUP_SIZE
-from widestep._user.api.trial import Draws
+from widestep._native.task_table import GROUP_SIZE
+from widestep._user.api.dry_run import DrawPattern
 from widestep._user.dialect.emit import BYTE, FLOAT, INT32, INT64, VOID, call_kernel, stack_buffer
 from widestep._user.dialect.rng import RNG_FIELDS, RNG_STRUCT, RUN_LENGTH, rng_field
 
 
 def precompute_draws(
-    builder: ir.IRBuilder, expected: Draws, streams: ir.Value, steps: ir.Value, envs: ir.Value | None, count: ir.Value
+    builder: ir.IRBuilder, expected: DrawPattern, streams: ir.Value, steps: ir.Value, envs: ir.Value | None, count: ir.Value
 ) -> ir.Value:
     """Return a pointer to the expected draws of `count` envs, as float32 of shape (draws, 2, GROUP_SIZE).
 
@@ -22,20 +22,20 @@ def precompute_draws(
     draws = stack_buffer(builder, FLOAT, 2 * expected.count * GROUP_SIZE)
     if expected.count:
         indices = INT32.as_pointer()(None) if envs is None else envs
-        arguments = [streams, steps, indices, count, INT64(expected.count), INT64(expected.normals), draws]
+        arguments = [streams, steps, indices, count, INT64(expected.count), INT64(expected.normal_mask), draws]
         call_kernel(builder, "draw_rows", VOID, arguments)
     return draws
 
 
 def new_rng(
-    builder: ir.IRBuilder, column: ir.Value, expected: Draws, stream: ir.Value, step: ir.Value | None
+    builder: ir.IRBuilder, column: ir.Value, expected: DrawPattern, stream: ir.Value, step: ir.Value | None
 ) -> ir.Value:
     """Return the `rng` for one call, given the env's column of the precomputed draws. `step` is None for a reset."""
     rng, runs = stack_buffer(builder, RNG_STRUCT), stack_buffer(builder, FLOAT, 2 * RUN_LENGTH)
     values = {
         "precomputed": column,
         "precomputed_count": expected.count,
-        "precomputed_normals": expected.normals,
+        "precomputed_normals": expected.normal_mask,
         "stream": stream,
         "step": 0 if step is None else step,
         "is_reset": int(step is None),

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from widestep._native.engine import STATUS_CUT_SHORT
+from widestep._native.task_table import STATUS_CUT_SHORT
 from widestep._user.api.task import Task
 from widestep._user.codegen.adapter import TaskAdapter, clip, is_true
 from widestep._user.codegen.block import Lane

@@ -40,7 +40,3 @@ Python function that Numba should compile for them, or None if it has none.
 
 Throughout, `ir` is LLVM's IR, `numba_ir` is Numba's, and `types` holds Numba's types.
 """
-
-from widestep._user.dialect.numba_version import require_known_numba
-
-__all__ = ["require_known_numba"]

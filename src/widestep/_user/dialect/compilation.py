@@ -8,7 +8,7 @@ import numba
 from numba import types
 from numba.core.compiler import CompileResult
 
-from widestep._user.api.task import Task, functions_of, is_typed, title
+from widestep._user.api.task import Task, functions_of, is_typed, function_label
 from widestep._user.dialect import rng_methods  # noqa: F401  # Importing it registers the methods with Numba.
 from widestep._user.dialect.compile_errors import explain
 from widestep._user.dialect.dispatchers import DispatcherFactory
@@ -38,7 +38,7 @@ def compile_functions(task: Task, argument_types: Mapping[str, Sequence[types.Ty
             if is_numba_mismatch(error):
                 raise UnknownNumba(error) from error
             cause = explain(task, error, factory.source_files)
-            raise TypeError(f"{title(task, role)} cannot be compiled: {cause}") from None
+            raise TypeError(f"{function_label(task, role)} cannot be compiled: {cause}") from None
         compiled[role] = dispatcher.overloads[tuple(with_defaults)]
     return compiled
 

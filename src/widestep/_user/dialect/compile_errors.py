@@ -15,9 +15,9 @@ from pathlib import Path
 from numba.core import ir as numba_ir
 
 from widestep._base.errors import suggestion
-from widestep._user.api.layout import fields_of
-from widestep._user.api.plain import out_dtype
-from widestep._user.api.references import place
+from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.plain_task import out_dtype
+from widestep._user.api.references import source_line
 from widestep._user.api.rng import METHODS
 from widestep._user.api.task import Task
 from widestep._user.dialect.type_names import describe_type, split_type_names
@@ -65,7 +65,7 @@ def explain(task: Task, error: Exception, user_files: Collection[str]) -> str:
     file_by_name = {Path(file).name: file for file in user_files}
     for found in re.finditer(r'File "(.+?)", line (\d+)|(?:at|Raised from) (\S+?)(?: \(|:)(\d+)', text):
         if (name := Path(found[1] or found[3]).name) in file_by_name:
-            location, before = place(file_by_name[name], int(found[2] or found[4])), text[: found.start()]
+            location, before = source_line(file_by_name[name], int(found[2] or found[4])), text[: found.start()]
             return _cause(task, before if _has_content(before) else text, location) + location
     location = _location_in_traceback(error, user_files)
     return _cause(task, text, location) + location
@@ -77,7 +77,7 @@ def _location_in_traceback(error: Exception, user_files: Collection[str]) -> str
     locs: list[numba_ir.Loc] = [getattr(error, "loc", None)]
     locs += [frame.f_locals.get("loc") or getattr(frame.f_locals.get("self"), "loc", None) for frame in frames]
     known = [loc for loc in locs if getattr(loc, "filename", None) in user_files]
-    return place(known[-1].filename, known[-1].line) if known else ""
+    return source_line(known[-1].filename, known[-1].line) if known else ""
 
 
 def _has_content(text: str) -> bool:

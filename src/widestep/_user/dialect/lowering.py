@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core import ir as numba_ir
 
-from widestep._user.api.references import place
+from widestep._user.api.references import source_line
 from widestep._user.dialect.arithmetic import IN_PLACE_OPERATORS, as_signed, check_operation
 from widestep._user.dialect.arrays import ArrayValue, is_real_array
 from widestep._user.dialect.assignment import LazyArray, assign, checked_cast, is_assignable, require_broadcastable
@@ -77,7 +77,7 @@ class CheckedLower(PollingLower):
     @property
     def _emitter(self) -> Emitter:
         """An emitter whose errors name the user's current line."""
-        return Emitter(self.context, self.builder, place(self.loc.filename, self.loc.line))
+        return Emitter(self.context, self.builder, source_line(self.loc.filename, self.loc.line))
 
     def _load(self, variable: numba_ir.Var) -> TypedValue:
         return self.typeof(variable.name), self.loadvar(variable.name)

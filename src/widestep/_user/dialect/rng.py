@@ -20,7 +20,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api import distributions
-from widestep._user.api.rng import MAX_AHEAD, kernels
+from widestep._user.api.rng import MAX_PREDRAWN, kernels
 from widestep._user.dialect.emit import (
     DOUBLE,
     FLOAT,
@@ -81,7 +81,7 @@ def _lower_draw(
     builder.store(builder.add(number, INT32(1)), rng_field(builder, rng, "drawn"))
     is_precomputed = builder.icmp_unsigned("<", number, load("precomputed_count"))
     if is_normal:
-        shifted = builder.lshr(load("precomputed_normals"), builder.urem(number64, INT64(MAX_AHEAD)))
+        shifted = builder.lshr(load("precomputed_normals"), builder.urem(number64, INT64(MAX_PREDRAWN)))
         is_precomputed = builder.and_(is_precomputed, is_nonzero(builder, builder.and_(shifted, INT64(1))))
     with builder.if_else(is_precomputed) as (precomputed, from_run):
         with precomputed:

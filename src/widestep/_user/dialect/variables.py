@@ -12,7 +12,7 @@ from numba.core import ir as numba_ir
 from numba.core.analysis import compute_use_defs
 from numba.extending import type_callable
 
-from widestep._user.api.references import place
+from widestep._user.api.references import source_line
 from widestep._user.dialect.compile_errors import UnsupportedCode
 from widestep._user.dialect.rewrites import StatementInserter
 
@@ -69,7 +69,7 @@ def refuse_rebound_output(function: numba_ir.FunctionIR) -> None:
     ]
     mentions = sum(variable.unversioned_name == "out" for each in statements for variable in each.list_vars())
     if "out" in function.arg_names and mentions == len(stores) > 1:  # Receiving the argument counts as one store.
-        location = place(stores[-1].loc.filename, stores[-1].loc.line)
+        location = source_line(stores[-1].loc.filename, stores[-1].loc.line)
         raise UnsupportedCode(
             f"this gives the name out to something else, and fills nothing in; write out[:] = ...{location}"
         )

@@ -9,11 +9,11 @@ import numpy as np
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import Arrays, require_layout
 from widestep._base.memory import require_memory
-from widestep._learn.actions import ActionCoding
+from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.normalizer import InputScaling
-from widestep._learn.settings import Settings
+from widestep._learn.algorithms.ppo.settings import Settings
 from widestep._native.learner import DISTRIBUTIONS, Learner, most_gradient_groups
-from widestep._policy.network import ACTIVATIONS
+from widestep._policy.frozen_mlp import ACTIVATIONS
 
 # The compiled learner returns its metrics in this order, and has these three rows in its `state`.
 LOSS_METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
@@ -43,13 +43,13 @@ class ActorCritic:
         log_std: A view of the Gaussian policy's log standard deviations. It is empty for other distributions.
     """
 
-    def __init__(self, inputs: int, coding: ActionCoding, settings: Settings, threads: int) -> None:
-        sizes, outputs = [inputs, *settings.hidden], int(coding.choices.sum())
+    def __init__(self, inputs: int, encoder: ActionEncoder, settings: Settings, threads: int) -> None:
+        sizes, outputs = [inputs, *settings.hidden], int(encoder.outputs_per_component.sum())
         self._settings = settings
         self._shapes = [
             (fan_out, fan_in) for last in (outputs, 1) for fan_in, fan_out in itertools.pairwise([*sizes, last])
         ]
-        self._num_log_stds = outputs if coding.distribution == "gaussian" else 0
+        self._num_log_stds = outputs if encoder.distribution == "gaussian" else 0
         # Training needs several float32 vectors as long as the parameters, and a gradient for each group of samples.
         vectors = 5 + most_gradient_groups(settings.batch_size)
         require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
@@ -57,8 +57,8 @@ class ActorCritic:
             load_native("learner_kernels", choose_backend()).TABLE_ADDRESS,
             sizes,
             ACTIVATIONS[settings.activation],
-            DISTRIBUTIONS[coding.distribution],
-            coding.choices,
+            DISTRIBUTIONS[encoder.distribution],
+            encoder.outputs_per_component,
             settings.batch_size,
             threads,
         )

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from widestep._base.files import Arrays
 from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
-from widestep._env.any_env import layers_of
+from widestep._env.inspection import layers_of
 from widestep._env.seeding import checked_seed, fresh_seed
 from widestep._learn.agent import Agent, Iteration, RandomStream, envs_and_settings
 from widestep._learn.algorithms.ppo.model import METRICS, PPOModel
-from widestep._learn.settings import Settings, checked_settings, settings_for
+from widestep._learn.algorithms.ppo.settings import Settings, checked_settings, settings_for
 from widestep._learn.training_envs import TrainingEnvs
 from widestep._rollouts.rollout import Rollout
 from widestep.wrappers import NormalizeObservation

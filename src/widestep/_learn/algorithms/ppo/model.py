@@ -14,10 +14,10 @@ from widestep._base.memory import require_memory
 from widestep._base.stored_spaces import store_space, stored_space
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._base.trees import map_tree
-from widestep._learn.actions import ActionCoding
+from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
 from widestep._learn.normalizer import Normalizer
-from widestep._learn.settings import MAX_SAMPLES, Settings
+from widestep._learn.algorithms.ppo.settings import MAX_SAMPLES, Settings
 from widestep._native.advantages import estimate_advantages
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
@@ -33,8 +33,8 @@ class PPOModel:
     def __init__(self, observation_space: Space, action_space: Space, settings: Settings, threads: int) -> None:
         self.observation_space, self.action_space, self._settings = observation_space, action_space, settings
         self._num_inputs = whole_number(spaces.flatdim(observation_space), "the size of an observation", 1)
-        self._coding = ActionCoding(action_space)
-        self.networks = ActorCritic(self._num_inputs, self._coding, settings, threads)
+        self._encoder = ActionEncoder(action_space)
+        self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
 
     def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
@@ -42,7 +42,7 @@ class PPOModel:
         return MLPPolicy(
             self.networks.actor,
             self._settings.activation,
-            self.networks.log_std if self._coding.distribution == "gaussian" else None,
+            self.networks.log_std if self._encoder.distribution == "gaussian" else None,
             deterministic,
             seed,
             action_space=self.action_space,
@@ -64,8 +64,8 @@ class PPOModel:
             _checked_field(rollout, name, np.bool_) for name in ("terminated", "truncated", "valid")
         )
         observations = self._flat_observations(rollout.observations, "observations", shape)
-        actions, valid_indices = self._coding.rows(rollout.actions, shape), np.flatnonzero(valid).astype(np.int32)
-        masks = self._coding.mask_rows(rollout.action_masks, shape, actions, valid_indices)
+        actions, valid_indices = self._encoder.action_rows(rollout.actions, shape), np.flatnonzero(valid).astype(np.int32)
+        masks = self._encoder.mask_rows(rollout.action_masks, shape, actions, valid_indices)
         if not len(valid_indices):  # The rollout was a single step that only reset every env.
             return dict.fromkeys(METRICS, math.nan) | {"learning_rate": learning_rate}
 

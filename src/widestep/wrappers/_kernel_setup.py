@@ -49,7 +49,7 @@ class ObservationTransform:
 
 
 @dataclass
-class Plan:
+class KernelSetup:
     """The setup of one rollout in the kernel. Each wrapper adds its part, starting with the innermost.
 
     Attributes:
@@ -66,7 +66,7 @@ class Plan:
     observation_field: Field
     updates_wrappers: bool
     action_maps: list[np.ndarray] = field(default_factory=list)
-    stages: dict[object, ObservationTransform] = field(default_factory=dict)
+    transforms: dict[object, ObservationTransform] = field(default_factory=dict)
     repeats: int = 1
     start_time: float = field(default_factory=time.perf_counter)
 
@@ -76,12 +76,12 @@ class Plan:
 
     def add(self, wrapper: object, transform: ObservationTransform) -> None:
         """Apply the wrapper's transform after those that were added before."""
-        self.stages[wrapper] = transform
+        self.transforms[wrapper] = transform
         self.observation_field = transform.field
 
 
 @dataclass
-class Outcome:
+class RolloutSteps:
     """The (T, N) arrays of a finished rollout, as one wrapper receives them from the wrapper inside it.
 
     Attributes:

@@ -19,7 +19,7 @@ LogStd = np.ndarray | Literal["outputs"] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Network:
+class FrozenMLP:
     """A frozen MLP: the checked arguments of an `MLPPolicy`, which never change.
 
     Build one with `checked_mlp`. All arrays are float32. In a population, an array has a leading axis of members,

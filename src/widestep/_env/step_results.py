@@ -20,7 +20,7 @@ Info = dict[str, Any]
 StepResult = tuple[Observations, np.ndarray, np.ndarray, np.ndarray, Info]
 
 
-class Reporter:
+class StepResultBuilder:
     """An object that builds the results of `reset` and `step` for tasks with dict observations, info or action masks.
 
     For any other task `is_needed` is False, and the engine returns a step's arrays without calling Python.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from widestep._base.inputs import boolean, finite_number, whole_number
-from widestep._policy.network import ACTIVATIONS
+from widestep._policy.frozen_mlp import ACTIVATIONS
 from widestep._tasks.registry import find_task, is_built_in
 
 MAX_SAMPLES = 2**31 - 1  # The kernels index the samples of a rollout with int32.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from widestep._tasks.fields import action_bounds
-from widestep._user.api.plain import PlainTask
-from widestep._user.api.results import WrongResult
-from widestep._user.api.rng import MAX_AHEAD, Rng
-from widestep._user.api.spaces import choice_counts
+from widestep._user.api.plain_task import PlainTask
+from widestep._user.api.result_forms import WrongResult
+from widestep._user.api.rng import MAX_PREDRAWN, Rng
+from widestep._user.api.task_spaces import choice_counts
 from widestep._user.api.task import Task, is_typed
 
 _EPISODES = 4  # Each has one reset and one step.
@@ -20,28 +20,28 @@ _MAX_LINES = 50_000  # A call is abandoned after this many lines, since plain Py
 
 
 @dataclass
-class Draws:
+class DrawPattern:
     """The random draws that a function was seen to start with, which the kernels then make in advance.
 
-    `count` is their number, and bit k of `normals` is set if draw k is a normal. A wrong guess costs speed, but never
+    `count` is their number, and bit k of `normal_mask` is set if draw k is a normal. A wrong guess costs speed, but never
     changes a result.
     """
 
     count: int = 0
-    normals: int = 0
+    normal_mask: int = 0
 
     def include(self, rng: Rng) -> None:
         """Take account of the draws that one call made."""
-        self.count = min(max(self.count, rng.draw_count), MAX_AHEAD)
-        self.normals |= rng.normal_mask
+        self.count = min(max(self.count, rng.draw_count), MAX_PREDRAWN)
+        self.normal_mask |= rng.normal_mask
 
 
 @dataclass
-class Trial:
+class DryRun:
     """The findings of a dry run. `picture_size` is how many numbers `draw` returned, or None if it never did."""
 
-    reset_draws: Draws = field(default_factory=Draws)
-    step_draws: Draws = field(default_factory=Draws)
+    reset_draws: DrawPattern = field(default_factory=DrawPattern)
+    step_draws: DrawPattern = field(default_factory=DrawPattern)
     picture_size: int | None = None
 
 
@@ -49,13 +49,13 @@ class _TooManyLines(BaseException):
     """The signal that ends a slow call. It is not an `Exception`, so a user's `except Exception` cannot catch it."""
 
 
-def try_out(task: Task) -> Trial:
+def do_dry_run(task: Task) -> DryRun:
     """Make a dry run of the task, and return what it found.
 
     Raises:
         WrongResult: If a function returns the wrong thing, such as a list or an array of the wrong length.
     """
-    plain, findings = PlainTask(task), Trial()
+    plain, findings = PlainTask(task), DryRun()
     for episode in range(_EPISODES):
         stream, state = (0, 0, episode, 1), None
         reset_rng, step_rng = Rng(stream, None), Rng(stream, 0)

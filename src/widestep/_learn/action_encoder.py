@@ -12,7 +12,7 @@ from widestep._policy.action_space import ACTION_SPACE_TYPES, ActionSpec
 from widestep._tasks.fields import mask_size
 
 
-class ActionCoding:
+class ActionEncoder:
     """An encoder that turns the actions and masks of one action space into rows, with one row for each sample.
 
     Attributes:
@@ -27,11 +27,11 @@ class ActionCoding:
             raise ValueError(f"PPO needs at least one action, but the action space is {space}")
         self._space, self._spec = space, ActionSpec.from_space(space)
         self.distribution = self._spec.distribution
-        self.choices = np.array(self._spec.outputs_per_component, np.int64)
+        self.outputs_per_component = np.array(self._spec.outputs_per_component, np.int64)
         if self.distribution == "categorical" and self._spec.mask_size != mask_size(space):
             raise ValueError(f"the actions of {space} are too large for a float64 to tell them apart")
 
-    def rows(self, actions: ArrayLike, batch_shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def action_rows(self, actions: ArrayLike, batch_shape: tuple[int, ...]) -> NDArray[np.float32]:
         """Return the actions with shape (samples, components). A discrete choice becomes its index, counted from 0."""
         shape, components = (*batch_shape, *self._spec.shape), self._spec.size
         if isinstance(self._space, spaces.Box):

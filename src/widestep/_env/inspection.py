@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from widestep._base.space_trees import leaf_spaces
 from widestep._base.trees import map_tree
-from widestep._env.reporting import Info, Observations
+from widestep._env.step_results import Info, Observations
 
 
 def autoreset_mode_of(envs: gymnasium.vector.VectorEnv) -> AutoresetMode:
@@ -21,7 +21,7 @@ def autoreset_mode_of(envs: gymnasium.vector.VectorEnv) -> AutoresetMode:
     return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
 
 
-def require_arrays(space: gymnasium.Space, what: str) -> None:
+def require_array_space(space: gymnasium.Space, what: str) -> None:
     """Raise TypeError unless every leaf of the space holds arrays of a fixed shape. `what` names it in the message."""
     for leaf in leaf_spaces(space).values():
         if not isinstance(leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
@@ -55,7 +55,7 @@ def put_final_observations(observations: Observations, info: Info | list[Info], 
         map_tree(lambda batch, final, env=env: batch.__setitem__(env, final), observations, final_obs[env])
 
 
-def change_final_observations(
+def map_final_observations(
     info: Info, observations: Observations, change: Callable[[Observations], Observations]
 ) -> None:
     """Transform `info["final_obs"]`, if this same-step result has it, and keep its layout.

@@ -15,7 +15,7 @@ _ACTION_ARRAYS = 16
 _ORDER_LENGTH = 2**14
 
 
-def race(functions: Mapping[K, Callable[[], object]], seconds: float, rounds: int) -> dict[K, list[float]]:
+def time_interleaved(functions: Mapping[K, Callable[[], object]], seconds: float, rounds: int) -> dict[K, list[float]]:
     """Return each function's seconds per call, for each round.
 
     The functions take turns, and share about `seconds` between them. Each is called at least twice to warm up, and then
@@ -32,7 +32,7 @@ def race(functions: Mapping[K, Callable[[], object]], seconds: float, rounds: in
     return times
 
 
-def stepper(envs: gymnasium.vector.VectorEnv) -> Callable[[], object]:
+def make_step_function(envs: gymnasium.vector.VectorEnv) -> Callable[[], object]:
     """Reset the envs, and return a function that steps them once, with random actions that were made beforehand."""
     envs.reset(seed=0)
     envs.action_space.seed(0)

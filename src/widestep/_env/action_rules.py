@@ -59,7 +59,7 @@ class ActionRules:
         self._task = task  # This reference also keeps the task's compiled functions alive for the engine.
         self._shape, self._bounds = tuple(space.shape or ()), action_bounds(space)
         self._size = math.prod(self._shape)
-        self.whole = np.dtype(space.dtype).kind != "f"  # If True, actions must be whole numbers.
+        self.integer_actions = np.dtype(space.dtype).kind != "f"  # If True, actions must be whole numbers.
         self.failure, self.env_ids = task.failure, checked_env_ids
 
     def _is_batch_shape(self, shape: tuple[int, ...], num_envs: int) -> bool:
@@ -79,7 +79,7 @@ class ActionRules:
             raise ValueError(f"actions has shape {array.shape}, but there are {num_envs} {counted}{detail}")
         return _as_kernel_array(array).reshape(num_envs, self._size)
 
-    def sequences(self, actions: ArrayLike, num_envs: int) -> np.ndarray:
+    def action_sequences(self, actions: ArrayLike, num_envs: int) -> np.ndarray:
         """Return the (T, num_envs, ...) action sequences of `simulate` as an array for the kernels."""
         array = real_array(actions, "actions")
         if not self._is_batch_shape(array.shape[1:], num_envs):
@@ -90,7 +90,7 @@ class ActionRules:
     def bad_action(self, actions: np.ndarray, env: int) -> Exception:
         """Return the error for `actions[env]`, which the kernels have found to be invalid."""
         action, place = actions[env].reshape(self._shape).squeeze(), f"actions[{env}]"
-        if not self.whole:
+        if not self.integer_actions:
             return ValueError(f"{place} is {action!s}, but {self._task.id} takes finite numbers")
         values = action.reshape(-1).astype(np.float64)
         component = int(np.argmax(values != np.clip(values.round(), *self._bounds)))

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.space_trees import map_space
 from widestep._user.api.checked_arrays import Record, arrays_of, narrowed, widened
-from widestep._user.api.layout import fields_of
-from widestep._user.api.results import Form, Nothing, Number, WrongResult, result_form, wrong_kind, wrong_length
+from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.result_forms import ResultForm, NoneForm, NumberForm, WrongResult, result_form, wrong_kind, wrong_length
 from widestep._user.api.rng import Rng
 from widestep._user.api.state import record_dtype
-from widestep._user.api.task import Task, functions_of, is_typed, title
+from widestep._user.api.task import Task, functions_of, is_typed, function_label
 
 
 def params_class(task: Task) -> Any:
@@ -136,7 +136,7 @@ class PlainTask:
         try:
             return _flat_numbers(result_form(self._task, role, len(result) if _is_sequence(result) else 1), result)
         except WrongResult as error:
-            raise WrongResult(f"in what {title(self._task, role)} returns, {error}") from None
+            raise WrongResult(f"in what {function_label(self._task, role)} returns, {error}") from None
 
 
 def _as_float32(values: ArrayLike) -> NDArray[np.float32]:
@@ -153,18 +153,18 @@ def _is_sequence(value: object) -> bool:
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _flat_numbers(form: Form, value: Any) -> NDArray[np.float64]:
+def _flat_numbers(form: ResultForm, value: Any) -> NDArray[np.float64]:
     """Return the numbers in a function's result as one flat array, or raise `WrongResult` if it lacks the form."""
-    if isinstance(form, Nothing) and value is None:
+    if isinstance(form, NoneForm) and value is None:
         return np.zeros(0)
-    if isinstance(form, Number) and isinstance(value, numbers.Real | np.bool_):
+    if isinstance(form, NumberForm) and isinstance(value, numbers.Real | np.bool_):
         if form.is_flag and isinstance(value, float) and value not in (0, 1):
             raise WrongResult(f"{form.name} is {value}, but must be True or False, and come after the reward")
         return np.array([float(bool(value) if form.is_flag else value)])
-    if isinstance(form, Number | Nothing) or not _is_sequence(value):
+    if isinstance(form, NumberForm | NoneForm) or not _is_sequence(value):
         raise WrongResult(wrong_kind(form, f"of type {type(value).__name__}"))
     if len(value) != len(form):
         raise WrongResult(wrong_length(form, len(value)))
-    if isinstance(value, np.ndarray) and value.ndim == 1 and form.times > 1 and isinstance(form[0], Number):
+    if isinstance(value, np.ndarray) and value.ndim == 1 and form.times > 1 and isinstance(form[0], NumberForm):
         return value.astype(np.float64)  # An observation may have millions of numbers, too many to check one by one.
     return np.concatenate([np.zeros(0), *(_flat_numbers(form[k], item) for k, item in enumerate(value))])

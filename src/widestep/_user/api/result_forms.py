@@ -11,7 +11,7 @@ from widestep._user.api.task import Task, is_typed
 
 
 @dataclass(frozen=True)
-class Number:
+class NumberForm:
     """A single number, which messages call `name`. With `is_flag`, it must be True or False."""
 
     name: str
@@ -19,7 +19,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Row:
+class SequenceForm:
     """A tuple, list or array that holds `items`, repeated `times` times.
 
     Only a tuple can hold items of different forms. `meaning` tells the user what the values are, in error messages.
@@ -43,60 +43,60 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Nothing:
+class NoneForm:
     """The result of a function that must return None. `instead` tells the user where its output belongs."""
 
     instead: str
     name: str = "the result"
 
 
-Form = Number | Row | Nothing
+ResultForm = NumberForm | SequenceForm | NoneForm
 
 
 class WrongResult(ValueError):
     """The error for a function that returns the wrong kind or number of values."""
 
 
-def size_of(form: Form) -> int:
+def size_of(form: ResultForm) -> int:
     """Return how many numbers a result of this form holds in all."""
-    return form.times * sum(map(size_of, form.items)) if isinstance(form, Row) else int(isinstance(form, Number))
+    return form.times * sum(map(size_of, form.items)) if isinstance(form, SequenceForm) else int(isinstance(form, NumberForm))
 
 
-def wrong_kind(form: Form, kind: str) -> str:
+def wrong_kind(form: ResultForm, kind: str) -> str:
     """Return the message for a value of the wrong type. `kind` describes that value, as in "of type str"."""
-    if isinstance(form, Nothing):
+    if isinstance(form, NoneForm):
         return f"{form.name} is {kind}, but must be None: {form.instead}"
-    expected = "a number" if isinstance(form, Number) else f"a tuple of {form.expected}"
+    expected = "a number" if isinstance(form, NumberForm) else f"a tuple of {form.expected}"
     return f"{form.name} is {kind}, but must be {expected}"
 
 
-def wrong_length(form: Row, length: int | None) -> str:
+def wrong_length(form: SequenceForm, length: int | None) -> str:
     """Return the message for a sequence of the wrong length, which is None if it is not known."""
     found = "the wrong number of values" if length is None else f"{length} value{'s' * (length != 1)}"
     return f"{form.name} has {found}, but must have {form.expected}"
 
 
-def result_form(task: Task, role: str, length: int = 0) -> Form:
+def result_form(task: Task, role: str, length: int = 0) -> ResultForm:
     """Return the form of what the function with this role must return.
 
     `length` is the number of items that the function was seen to return. It matters for `draw`, which chooses its
     number of shapes, and for a typed `step`, which may add `truncated`.
     """
-    reward_and_terminated = Number("the reward"), Number("terminated", True)
+    reward_and_terminated = NumberForm("the reward"), NumberForm("terminated", True)
     if role == "draw":
         meaning = "kind, x, y, angle, width, height, r, g, b"
-        shape = Row("a shape", (Number("a value of a shape"),), meaning, SHAPE_FLOATS)
-        return Row("the picture", (shape,), "the same number of shapes every time", length)
+        shape = SequenceForm("a shape", (NumberForm("a value of a shape"),), meaning, SHAPE_FLOATS)
+        return SequenceForm("the picture", (shape,), "the same number of shapes every time", length)
     if is_typed(task) and role == "step":
-        truncated = (Number("truncated", True),) * (length == 3)
-        return Row(
+        truncated = (NumberForm("truncated", True),) * (length == 3)
+        return SequenceForm(
             "the result", reward_and_terminated + truncated, "reward, terminated, and if you wish a third, truncated"
         )
     if is_typed(task):
-        return Nothing("set the fields of s in place" if role == "reset" else "write into out, as in out[:] = ...")
+        return NoneForm("set the fields of s in place" if role == "reset" else "write into out, as in out[:] = ...")
     if role == "observe":
         field = field_of(task.observation_space)
         meaning = f"observation_space has shape {field.shape}"
-        return Row("the observation", (Number("a value of the observation"),), meaning, field.size)
-    state = Row("the state", tuple(Number(f"the state's {name}") for name in task.state), ", ".join(task.state))
-    return state if role == "reset" else Row("the result", (state, *reward_and_terminated), "state, reward, terminated")
+        return SequenceForm("the observation", (NumberForm("a value of the observation"),), meaning, field.size)
+    state = SequenceForm("the state", tuple(NumberForm(f"the state's {name}") for name in task.state), ", ".join(task.state))
+    return state if role == "reset" else SequenceForm("the result", (state, *reward_and_terminated), "state, reward, terminated")

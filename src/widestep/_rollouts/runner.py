@@ -18,13 +18,13 @@ from widestep._rollouts.python_steps import PythonStepper
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.timers import Timers
 from widestep._tasks.registered_task import MAX_STEPS
-from widestep.wrappers._base import Stack, stack_of
+from widestep.wrappers._base import WrapperStack, stack_of
 
 _WARM_UP_STEPS = 64
 
 
 @dataclass
-class Episodes:
+class EndedEpisodes:
     """The episodes that ended during a rollout, ordered by the step on which they ended and then by env."""
 
     returns: np.ndarray
@@ -33,7 +33,7 @@ class Episodes:
     valid_steps: int  # This counts the valid steps of the whole rollout, whether or not their episodes ended.
 
 
-class Gatherer:
+class RolloutRunner:
     """A runner that produces consecutive rollouts from one vector env, for `Collector`, the learners and Ray's shards.
 
     It starts by resetting the envs. If `running_returns` is given, it continues their current episodes instead, which
@@ -53,11 +53,11 @@ class Gatherer:
         if running_returns is None:
             self._start_episodes(seeds)
         else:
-            self.go_on_from(running_returns)
+            self.set_running_returns(running_returns)
 
     def _start_episodes(self, seeds: Seeds) -> None:
         self._stepper.reset(seeds)
-        self.go_on_from(np.zeros(self._envs.num_envs))
+        self.set_running_returns(np.zeros(self._envs.num_envs))
         self._cut_off = False
 
     def warm_up(self, seeds: Seeds) -> None:
@@ -65,11 +65,11 @@ class Gatherer:
 
         After only a reset, its estimate of the variance is tiny, so it would greatly magnify what follows.
         """
-        if self._stack and self._stack.fits_kernel and self._stack.is_untaught():
-            self.gather(None, _WARM_UP_STEPS, None, Timers())
+        if self._stack and self._stack.fits_kernel and self._stack.needs_warm_up():
+            self.run(None, _WARM_UP_STEPS, None, Timers())
             self._start_episodes(seeds)
 
-    def go_on_from(self, running_returns: ArrayLike | None) -> None:
+    def set_running_returns(self, running_returns: ArrayLike | None) -> None:
         """Set the returns so far of the episodes that the envs are in now."""
         self._returns = np.array(running_returns, np.float64)
         # The engine counts the calls that step the envs, which shows later whether anyone else has stepped them.
@@ -86,14 +86,14 @@ class Gatherer:
         if batch.episode_stats:
             return batch.arrays["returns"]
         if batch.engine.moves != self._moves:
-            self.go_on_from(np.full(batch.count, np.nan))
+            self.set_running_returns(np.full(batch.count, np.nan))
         self._returns[batch.arrays["steps"] == 0] = 0
         return self._returns
 
     def runs_in_kernel(self, policy: Policy) -> bool:
         return self._stack is not None and self._stack.fits_kernel and runs_in_kernel(policy)
 
-    def gather(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, Episodes]:
+    def run(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, EndedEpisodes]:
         """Run the next rollout, and return it with the episodes that ended in it.
 
         If an exception interrupts a call, the next one starts new episodes.
@@ -110,7 +110,7 @@ class Gatherer:
         return rollout, _ended_episodes(rollout, episode_returns, nan_is_unknown=self._batch is not None)
 
     def _fill_in_kernel(
-        self, stack: Stack, policy: MLPPolicy | None, steps: int, out: Rollout | None, timers: Timers
+        self, stack: WrapperStack, policy: MLPPolicy | None, steps: int, out: Rollout | None, timers: Timers
     ) -> tuple[dict[str, Any], np.ndarray]:
         """Return the rollout's arrays, and a (T, N) array that holds an episode's return at the step where it ended."""
         assert self._kernel is not None
@@ -149,7 +149,7 @@ class Gatherer:
             self._returns = np.where(step["terminated"] | step["truncated"], 0, episode_returns[index])
         return arrays, episode_returns
 
-    def _catch_up_stepper(self, stack: Stack) -> None:
+    def _catch_up_stepper(self, stack: WrapperStack) -> None:
         """Give the Python stepper the envs' current state, since the kernel or the user may have stepped them."""
         with (batch := stack.batch).lock:
             batch.require_started()
@@ -161,12 +161,12 @@ class Gatherer:
         self._stepper.lengths, self._returns[ended] = np.where(ended, 0, lengths), 0
 
 
-def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray, nan_is_unknown: bool) -> Episodes:
+def _ended_episodes(rollout: Rollout, episode_returns: np.ndarray, nan_is_unknown: bool) -> EndedEpisodes:
     """Return the episodes that ended in the rollout. With `nan_is_unknown`, leave out those whose return is NaN."""
     ends = np.flatnonzero(rollout.terminated | rollout.truncated)
     if nan_is_unknown:
         ends = ends[~np.isnan(episode_returns.reshape(-1)[ends])]
-    return Episodes(
+    return EndedEpisodes(
         episode_returns.reshape(-1)[ends],
         rollout.episode_steps.reshape(-1)[ends].astype(np.int64) + 1,
         ends // episode_returns.shape[1],
