@@ -1,4 +1,4 @@
-"""Batches of observations as networks see them, and spaces in files."""
+"""Tests the flattening of batches of observations, and the storage of spaces in files."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from widestep._base.flattening import flattened
+from widestep._base.flattening import flatten_alike, flattened
 from widestep._base.stored_spaces import store_space, stored_space
 
 SIMPLE = [
@@ -41,11 +41,28 @@ def test_a_batch_is_flattened_as_gymnasium_flattens_each_member(space):
         (SIMPLE[3], [0.5], "is 0.5"),
         (SPACES[-1], {"z": 0}, "keys"),
         (spaces.Tuple([SIMPLE[3]] * 2), ([0], [0, 0]), "batch shapes"),
+        (spaces.Dict(a=spaces.Tuple([SIMPLE[3]] * 2)), {"a": ([0], [0, 0])}, r"parts of observations\['a'\] have"),
+        (spaces.Dict(a=spaces.Tuple([SIMPLE[3]])), {"a": ([7],)}, r"observations\['a'\]\[0\]\[0\] is 7"),
     ],
 )
 def test_a_bad_observation_is_named(space, observations, message):
     with pytest.raises(ValueError, match=message):
         flattened(space, observations)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "alike"),
+    [
+        (spaces.Dict(a=SIMPLE[0]), spaces.Dict(a=spaces.Box(0, 9, (3,), np.uint8)), True),
+        (spaces.Dict(a=SIMPLE[0]), spaces.Dict(a=spaces.MultiBinary(3)), False),
+        (spaces.Dict([("a", SIMPLE[0]), ("b", SIMPLE[0])]), spaces.Dict([("b", SIMPLE[0]), ("a", SIMPLE[0])]), False),
+        (spaces.Dict({0: SIMPLE[0]}), spaces.Tuple([SIMPLE[0]]), False),
+        (spaces.Tuple([SIMPLE[0]]), SIMPLE[0], False),
+        (SIMPLE[3], spaces.Discrete(4), False),
+    ],
+)
+def test_which_spaces_flatten_alike(one, other, alike):
+    assert flatten_alike(one, other) == flatten_alike(other, one) == alike
 
 
 @pytest.mark.parametrize("space", SPACES, ids=str)

@@ -1,24 +1,38 @@
-"""Observations as networks see them: what `gymnasium.spaces.flatten` gives, for a whole batch at once."""
+"""Turns observations into network inputs, as `gymnasium.spaces.flatten` does, but for a whole batch at once."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import finite_array, first_entry, real_array
+from widestep._base.space_trees import KeyPath, is_nested, leaf_values, map_space, name_at
 
 
-def flattened(space: Space, observations: Any, name: str = "observations") -> np.ndarray:
-    """C-contiguous float32 of (..., flatdim), from members of `space` with any leading shape. It may be a view."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = [
-            flattened(space[key], observations[key], f"{name}[{key!r}]") for key in _keys(space, observations, name)
-        ]
-        if len({part.shape[:-1] for part in parts}) != 1:
-            raise ValueError(f"the parts of {name} have the batch shapes {[part.shape[:-1] for part in parts]}")
-        return np.concatenate(parts, axis=-1)
+def flattened(space: Space, observations: Any, name: str = "observations") -> NDArray[np.float32]:
+    """Return members of `space`, with any batch shape, as a C-contiguous float32 array of (*batch_shape, flatdim).
+
+    Discrete values become one-hot vectors. The result may be a view of `observations`, which errors call `name`.
+    """
+    if not is_nested(space):
+        return _flatten_leaf(space, observations, name)
+    values = leaf_values(space, observations, name)
+    return map_space(
+        lambda leaf, path: _flatten_leaf(leaf, values[path], name_at(name, path)),
+        space,
+        lambda _, parts, path: _concatenate(list(parts.values()), name_at(name, path)),
+    )
+
+
+def _concatenate(parts: list[NDArray[np.float32]], name: str) -> NDArray[np.float32]:
+    if len({part.shape[:-1] for part in parts}) != 1:
+        raise ValueError(f"the parts of {name} have the batch shapes {[part.shape[:-1] for part in parts]}")
+    return np.concatenate(parts, axis=-1)
+
+
+def _flatten_leaf(space: Space, observations: ArrayLike, name: str) -> NDArray[np.float32]:
     if not isinstance(space, spaces.Box | spaces.MultiBinary | spaces.Discrete | spaces.MultiDiscrete):
         raise TypeError(f"{name} must be arrays of a fixed shape, or dicts and tuples of them, not {space}")
     given, shape = real_array(observations, name), space.shape or ()
@@ -34,19 +48,34 @@ def flattened(space: Space, observations: Any, name: str = "observations") -> np
     return rows
 
 
-def flatten_alike(one: Any, other: Any) -> bool:
-    """Whether `flattened` takes the members of both spaces in the same way. A Box's bounds and dtype may differ."""
-    if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
-        return list(one) == list(other) and all(flatten_alike(one[key], other[key]) for key in one)
-    if isinstance(one, spaces.Tuple) and isinstance(other, spaces.Tuple):
-        return len(one) == len(other) and all(map(flatten_alike, one, other))
-    return one.shape == other.shape if isinstance(one, spaces.Box) and isinstance(other, spaces.Box) else one == other
+def flatten_alike(one: Space, other: Space) -> bool:
+    """Return True if `flattened` treats the members of both spaces in the same way.
+
+    The spaces must be equal and have their keys in the same order, except that a Box's bounds and dtype may differ.
+    """
+    return _structure(one) == _structure(other)
+
+
+def _structure(space: Space) -> object:
+    """Return a value that describes everything about the space that `flattened` depends on."""
+
+    def of_leaf(leaf: Space, _: KeyPath) -> object:
+        return ("Box", leaf.shape) if isinstance(leaf, spaces.Box) else leaf
+
+    def of_nested(nested: Space, parts: dict[Any, object], _: KeyPath) -> object:
+        return "Dict" if isinstance(nested, spaces.Dict) else "Tuple", list(parts.items())
+
+    return map_space(of_leaf, space, of_nested)
 
 
 def choice_indices(
     space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary, given: np.ndarray, name: str
-) -> Any:
-    """Members of the space, with any leading shape, as int64 counted from each component's first choice."""
+) -> NDArray[np.int64]:
+    """Return members of a discrete space, with any batch shape, as zero-based indices of each component's choices.
+
+    Raises:
+        ValueError: If a value is not a member of the space.
+    """
     if isinstance(space, spaces.MultiBinary):
         start, counts = np.int64(0), np.int64(2)
     else:
@@ -57,13 +86,3 @@ def choice_indices(
     if (wrong := (indices < 0) | (indices >= counts) | (whole != given)).any():
         raise ValueError(f"{first_entry(name, given, wrong)}, which is not in {space}")
     return indices
-
-
-def _keys(space: spaces.Dict | spaces.Tuple, observations: Any, name: str) -> list[Any]:
-    if isinstance(space, spaces.Dict):
-        if not isinstance(observations, Mapping) or observations.keys() != space.keys():
-            raise ValueError(f"{name} must be a dict with the keys {list(space)}")
-        return list(space)
-    if not isinstance(observations, tuple | list) or len(observations) != len(space):
-        raise ValueError(f"{name} must be a tuple of {len(space)} parts")
-    return list(range(len(space)))

@@ -71,13 +71,18 @@ def leaf_values(space: Space, value: Any, name: str) -> dict[KeyPath, Any]:
             raise ValueError(f"{name} must be a dict with the keys {list(parts)}")
     elif not isinstance(value, tuple | list) or len(value) != len(parts):
         raise ValueError(f"{name} must be a tuple of {len(parts)} parts")
-    return {
-        (key, *path): leaf
-        for key, child in parts.items()
-        for path, leaf in leaf_values(child, value[key], name_at(name, (key,))).items()
-    }
+    found: dict[KeyPath, Any] = {}
+    for key, child in parts.items():
+        if is_nested(child):
+            for path, leaf in leaf_values(child, value[key], name_at(name, (key,))).items():
+                found[(key, *path)] = leaf
+        else:
+            found[(key,)] = value[key]
+    return found
 
 
 def name_at(name: str, path: KeyPath) -> str:
     """Return the expression for a part, for use in messages: for example `observations['arm'][0]`."""
-    return name + "".join(f"[{key!r}]" for key in path)
+    for key in path:
+        name += f"[{key!r}]"
+    return name
