@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from widestep import spaces, wrappers
 from widestep._base.backends import available_backends
 from widestep._base.files import load
+from widestep._base.public import publish as _publish
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.simulate import Status
 from widestep._env.vector import VectorEnv, make_vec
@@ -53,12 +54,14 @@ __all__ = [
     "wrappers",
 ]
 
+_publish(__name__)
 _keep_old_paths()
 
-if not _TYPE_CHECKING:  # a type checker would take it to mean that every name exists
+# Hide this from type checkers, which would take a module-level __getattr__ to mean that every name exists.
+if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> _ModuleType:
-        """Import the modules that need an extra only when they are first used."""
+        """Import a submodule that needs an optional package when it is first used."""
         if name in ("distributed", "sb3", "tianshou"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
