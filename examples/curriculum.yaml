@@ -1,4 +1,4 @@
-# A curriculum for CartPole-v1: the pole gets shorter, and so quicker, while the motor gets less predictable.
+# A curriculum for CartPole-v1: the pole gets shorter, so it falls faster, and the motor gets less predictable.
 environment_parameters:
   kinematics_integrator: semi-implicit
   tau: 0.02

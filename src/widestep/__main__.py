@@ -1,4 +1,4 @@
-"""`python -m widestep` is the `widestep` command."""
+"""Runs the `widestep` command when the package is started with `python -m widestep`."""
 
 from widestep._cli import main
 

@@ -36,7 +36,7 @@ def make_snapshot():
 
 @pytest.fixture(scope="module", params=[make_policy, make_rollout, make_snapshot])
 def saved(request, tmp_path_factory):
-    """An object, the bytes of its file, and a path to put changed bytes at."""
+    """Return an object, the bytes of its file, and a path to write changed bytes to."""
     thing, path = request.param(), tmp_path_factory.mktemp("files") / "thing.npz"
     thing.save(path)
     return thing, path.read_bytes(), path
@@ -77,7 +77,7 @@ def rewritten(data, save=np.savez, **changes):
 def test_files_and_pickles_come_back_whole(saved):
     thing, data, path = saved
     assert_whole(load_bytes(path, data), thing)
-    assert_whole(load_bytes(path, rewritten(data)), thing)  # so NumPy reads it without pickle
+    assert_whole(load_bytes(path, rewritten(data)), thing)  # This shows that NumPy reads it without pickle.
     assert_whole(pickle.loads(pickle.dumps(thing)), thing)
 
 
@@ -313,7 +313,7 @@ def test_permissions_are_those_of_a_renaming():
     with tempfile.TemporaryDirectory() as folder:
         policy.save(f"{folder}/warm")  # while every module can still be imported
         widestep.load(f"{folder}/warm")
-    if os.geteuid() == 0:  # whom no permission stops
+    if os.geteuid() == 0:  # Permissions do not stop root.
         os.seteuid(65534)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

@@ -41,7 +41,7 @@ def network(**keywords):
 
 
 def works_like(envs, twin):
-    """A check that the envs, once reset, step as a twin does that nothing has disturbed."""
+    """Return a check that the envs, once reset, step exactly as an undisturbed copy does."""
     expected = twin.reset(seed=1)[0], twin.step(PUSH)[:4]
     return lambda: np.testing.assert_equal((envs.reset(seed=1)[0], envs.step(PUSH)[:4]), expected)
 

@@ -1,4 +1,4 @@
-"""The memory check behind `sample_batch` and other large requests."""
+"""Tests the memory check behind `sample_batch` and other large requests."""
 
 import os
 import sys

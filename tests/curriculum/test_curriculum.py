@@ -1,4 +1,4 @@
-"""Curricula: reading them, judging lessons, and resuming."""
+"""Tests reading a curriculum, completing its lessons, and resuming it."""
 
 import copy
 import pickle
@@ -33,7 +33,7 @@ def read(tmp_path_factory):
 
 @pytest.fixture
 def planned(read):
-    """Makes a curriculum from (values, criteria) by parameter."""
+    """Return a function that makes a curriculum from the (values, criteria) of each parameter."""
 
     def lessons(values, criteria):
         return {"curriculum": [{"value": value, "completion_criteria": criteria} for value in values]}
@@ -238,7 +238,7 @@ def test_a_new_collector_sets_its_first_episodes_aside_also_when_resuming(planne
 
 
 def test_a_pickle_of_format_1_resumes():
-    # The sample with 4 envs at progress 0.25, in its second lesson: a verdict of 100, and then 150 returns of 170.
+    # The sample with 4 envs at progress 0.25, in its second lesson: a first mean of 100, and then 150 returns of 170.
     curriculum = pickle.loads((FIXTURES / "curriculum-1.pickle").read_bytes())
     assert curriculum.params["length"] == Uniform(0.4, 0.8)
     envs, weaker = started(curriculum), copy.copy(curriculum)
@@ -370,7 +370,7 @@ def test_the_size_limit_is_256_kib(read):
 
 
 def multiplied(first, each):
-    """Anchors a0 to a25, each of which holds the one before it nine times."""
+    """Return YAML with the anchors a0 to a25, each of which holds the one before it nine times."""
     return f"a0: &a0 {first}\n" + "".join(f"a{n + 1}: &a{n + 1} {each % (f'*a{n}, ' * 9)}\n" for n in range(25))
 
 

@@ -1,4 +1,4 @@
-"""Box as a drop-in: Gymnasium's own Box is the oracle."""
+"""Tests that our Box can replace Gymnasium's, by comparing the two."""
 
 import copy
 import os
@@ -39,7 +39,7 @@ def backend(request, monkeypatch):
 
 
 def outcome(function, *args, **keywords):
-    """The result or the kind of error, and the warnings."""
+    """Return the result or the type of error, and the warnings."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -70,7 +70,7 @@ layouts = st.sampled_from(["plain", "plain", "plain", "strided", "columns", "swa
 
 
 def values(dtype, shape, nan=True):
-    if dtype.char == "g":  # on Windows it equals float64
+    if dtype.char == "g":  # On Windows a long double equals float64.
         return values(np.dtype("f8"), shape, nan).map(lambda array: array.astype(dtype))
     return hnp.arrays(dtype, shape, elements={"allow_nan": nan} if dtype.kind == "f" else None)
 

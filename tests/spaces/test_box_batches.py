@@ -1,4 +1,4 @@
-"""Box's batch methods, against exact arithmetic and plain NumPy."""
+"""Tests Box's batch methods against exact arithmetic and plain NumPy."""
 
 import itertools
 import signal
@@ -21,7 +21,7 @@ FLOATS = [dtype for dtype in DTYPES if dtype.kind == "f"]
 
 
 def exact(array):
-    """Python numbers, which compare without rounding."""
+    """Return Python numbers, which compare without rounding."""
 
     def number(value):
         if array.dtype.kind != "f":
@@ -38,7 +38,7 @@ def exactly_inside(box, x):
 
 
 def edges(dtype):
-    """The values of `dtype` at and next to the ends of every dtype's range and precision, in order."""
+    """Return the values of `dtype` at and next to the ends of every dtype's range and precision, in order."""
     if dtype.kind == "b":
         return np.array([False, True])
     whole = [

@@ -44,7 +44,7 @@ def through_shared_memory(space, members):
 
 
 def results(recipe, classes, count):
-    """By function: its result, or the type of its error. The boxes are of each class in turn."""
+    """Return each function's result, or the type of its error. The boxes take each of the classes in turn."""
     turns = itertools.cycle(classes)
     copies = [recipe(lambda *arguments: next(turns)(*arguments)) for _ in range(count)]
     space = copies[0]

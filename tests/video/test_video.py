@@ -1,4 +1,4 @@
-"""VideoRecorder. Every file that is written is decoded."""
+"""Tests VideoRecorder, by decoding every file that it writes."""
 
 import gc
 import json
@@ -26,7 +26,7 @@ every_format = pytest.mark.parametrize("suffix", [".mp4", ".gif", ".cast"])
 
 
 def pendulums(num_envs=3, **keywords):
-    """Their long time step makes each frame plainly differ from the last."""
+    """Return envs whose long time step makes each frame clearly different from the previous one."""
     return widestep.make_vec("Pendulum-v1", num_envs, dt=0.3, **keywords)
 
 

@@ -1,1 +1,1 @@
-"""What every layer needs: input checks, errors, the machine's limits, backends and the file format."""
+"""Holds the helpers that know nothing of envs: input checks, errors, machine limits, backends and the file format."""

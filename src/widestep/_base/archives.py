@@ -1,4 +1,7 @@
-"""Named arrays in an uncompressed .npz. What can be written can be read, and reading trusts nothing."""
+"""Writes and reads named arrays as an uncompressed .npz file.
+
+The writer refuses any array that the reader could not read back. The reader treats the file as untrusted.
+"""
 
 import math
 import os
@@ -12,11 +15,14 @@ from numpy.lib import format as npy
 
 from widestep._base.paths import FilePath
 
-_LONGEST_HEADER = 2**18  # bytes that describe an array: enough for a record of some thousands of fields
-_SHAPE_ROOM = 2**11  # of those, what is not the dtype
+# The limit on an array's .npy header. It is enough for a structured dtype with a few thousand fields.
+_MAX_HEADER_BYTES = 2**18
+# The part of that limit that is reserved for everything but the dtype, such as the shape.
+_HEADER_OVERHEAD_BYTES = 2**11
 
 
 def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write the arrays to an open file, or raise TypeError before writing if one of them cannot be saved."""
     versions = {name: _npy_version(name, array.dtype) for name, array in arrays.items()}
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -25,28 +31,29 @@ def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def _npy_version(name: str, dtype: np.dtype) -> tuple[int, int]:
-    """The oldest that can describe the dtype."""
+    """Return the oldest .npy format version that can describe the dtype, or raise TypeError if none can."""
     if dtype.hasobject:
         raise TypeError(f"{name} holds Python objects, which cannot be saved without pickle")
     try:
         description = repr(dtype.descr)
         same = npy.descr_to_dtype(npy.dtype_to_descr(dtype)) == dtype
-    except (TypeError, ValueError):  # its fields overlap, or are out of order
+    except (TypeError, ValueError):  # The fields overlap, or are out of order.
         same = False
     if not same or not dtype.itemsize:
         raise TypeError(f"{name} has the dtype {dtype}, which cannot be saved")
-    length = len(description.encode()) + _SHAPE_ROOM
-    if length > _LONGEST_HEADER:
+    length = len(description.encode()) + _HEADER_OVERHEAD_BYTES
+    if length > _MAX_HEADER_BYTES:
         raise TypeError(f"{name} has a dtype with too many fields to be saved")
     return (3, 0) if not description.isascii() else (2, 0) if length >= 2**16 else (1, 0)
 
 
 def read_arrays(path: FilePath) -> dict[str, np.ndarray]:
+    """Return the arrays of a file by name, or raise ValueError if the file is damaged or of another format."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = archive.infolist()
-                if _promised_members(file) != min(len(members), 0xFFFF):
+                if _declared_member_count(file) != min(len(members), 0xFFFF):
                     raise ValueError("some of its arrays are missing")
                 if any(member.compress_type != zipfile.ZIP_STORED for member in members):
                     raise ValueError("it is compressed")
@@ -55,39 +62,49 @@ def read_arrays(path: FilePath) -> dict[str, np.ndarray]:
                 return {member.filename.removesuffix(".npy"): _read_array(archive, member) for member in members}
         except MemoryError:
             raise
-        except Exception as error:  # zipfile and NumPy's header parser raise a dozen types between them
+        except Exception as error:  # zipfile and NumPy's header parser raise a dozen different types.
             raise ValueError(f"it is cut off, damaged or not a widestep file ({error})") from None
 
 
-def _promised_members(file: BinaryIO) -> int:
-    """The count in the archive's last record. No checksum covers the directory, and zipfile does not count it."""
+def _declared_member_count(file: BinaryIO) -> int:
+    """Return the number of members that the zip file's end record declares.
+
+    No checksum covers the zip directory, and zipfile does not compare it with this count. Without that comparison,
+    damage to the directory could drop arrays unnoticed.
+    """
     file.seek(-12, os.SEEK_END)
     return int.from_bytes(file.read(2), "little")
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """Read one array, after checking that its header does not ask for more memory than the member's size."""
     with archive.open(member) as stream:
         version = npy.read_magic(stream)
         if version not in ((1, 0), (2, 0), (3, 0)):
             raise ValueError(f"{member.filename} has an unknown layout")
-        # Version 3 is version 2 in UTF-8. Read as that, its fields have the wrong names but the right sizes.
+        # Version 3 is version 2 encoded in UTF-8, and NumPy has no public reader for its header. Reading it as
+        # version 2 garbles the field names, but only the sizes matter here.
         read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
         try:
-            shape, _, dtype = read_header(stream, max_header_size=_LONGEST_HEADER)
-        except MemoryError:  # how Python's parser refuses deep nesting
+            shape, _, dtype = read_header(stream, max_header_size=_MAX_HEADER_BYTES)
+        except MemoryError:  # Python's parser raises this for deeply nested input.
             raise ValueError(f"{member.filename} has an unreadable header") from None
         claimed = math.prod(shape) * dtype.itemsize
         if claimed != member.file_size - stream.tell() or not dtype.itemsize:
             raise ValueError(f"{member.filename} claims {claimed} bytes of data, but holds a different amount")
-    with archive.open(member) as stream:  # anew, because seeking can switch the checksum off
-        array = npy.read_array(stream, allow_pickle=False, max_header_size=_LONGEST_HEADER)
+    # Open the member again, because seeking back to its start can disable zipfile's checksum.
+    with archive.open(member) as stream:
+        array = npy.read_array(stream, allow_pickle=False, max_header_size=_MAX_HEADER_BYTES)
     if not _is_unicode(array):
         raise ValueError(f"{member.filename} has text that is not Unicode")
     return array
 
 
 def _is_unicode(array: np.ndarray) -> bool:
-    """Of any text in it. NumPy makes strings of higher code points too, and Python cannot handle those."""
+    """Return True if all text in the array consists of valid code points.
+
+    NumPy also builds strings from code points beyond the Unicode range, which Python cannot handle.
+    """
     if array.dtype.names:
         return all(_is_unicode(array[name]) for name in array.dtype.names)
     if array.dtype.kind != "U":

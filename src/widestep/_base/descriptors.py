@@ -1,4 +1,4 @@
-"""Lets a class gain a computed attribute without taking its name from programs that already use it."""
+"""Lets a class gain a computed attribute without breaking programs that already assign to that name."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class overridable(Generic[T]):
-    """As `property`, except that an instance may be given its own value under the name."""
+    """A decorator like `property`, except that assigning to the attribute overrides it on that instance."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__

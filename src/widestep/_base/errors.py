@@ -1,4 +1,4 @@
-"""Errors that several modules word the same way."""
+"""Builds the error messages that several modules share."""
 
 import difflib
 import importlib
@@ -7,7 +7,7 @@ from types import ModuleType
 
 
 def suggestion(name: object, valid: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest valid one, or else all of them."""
+    """Return the end of a message about an unknown name: the closest valid name, or else a list of all of them."""
     by_lower_case = {choice.lower(): choice for choice in valid}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     if nearest:
@@ -16,7 +16,7 @@ def suggestion(name: object, valid: Iterable[str]) -> str:
 
 
 def import_extra(module: str, extra: str, feature: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or raise an ImportError that names the extra which installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

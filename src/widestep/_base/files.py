@@ -1,4 +1,7 @@
-"""The one file format: an uncompressed .npz with a kind, a format version and a JSON header, and no pickle."""
+"""Defines the file format of everything that widestep saves.
+
+A file is an uncompressed .npz that holds a kind, a format version, a JSON header and named arrays. It holds no pickle.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from widestep._base.archives import read_arrays, write_arrays
 from widestep._base.paths import FilePath, replace_file
@@ -15,7 +19,11 @@ Arrays = dict[str, np.ndarray]
 
 
 class Stored:
-    """Something that is saved, loaded and pickled as a header and named arrays."""
+    """A base class for objects that are saved, loaded and pickled as a JSON header and named arrays.
+
+    A subclass sets `_KIND`, the name by which `load` finds it, and `_FORMAT_VERSION`, the version that it writes. It
+    implements `_parts` and `_from_parts`.
+    """
 
     _KIND: ClassVar[str]
     _FORMAT_VERSION: ClassVar[int]
@@ -25,18 +33,29 @@ class Stored:
         Stored._kinds.setdefault(cls._KIND, cls)
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the header, which must be JSON-serializable, and the arrays."""
         raise NotImplementedError
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        """Trusts nothing: the parts may come from a damaged file."""
+        """Rebuild an object from its header and arrays. They may come from a damaged file, so check all of them."""
         raise NotImplementedError
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (self._KIND, self._FORMAT_VERSION, *self._parts())
 
     def save(self, path: FilePath) -> None:
-        """Write a file for `widestep.load`. Any old file is replaced whole or not at all."""
+        """Write this object to a file that `widestep.load` can read.
+
+        Saving is atomic: an existing file is either replaced completely or left as it was.
+
+        Args:
+            path: The file to write, in a folder that exists. No suffix is added.
+
+        Raises:
+            OSError: If the file cannot be written.
+            TypeError: If the object holds something that cannot be stored without pickle.
+        """
         header, arrays = self._parts()
         labels = {"kind": self._KIND, "format_version": self._FORMAT_VERSION, "header": json.dumps(header)}
         entries = {name: np.array(label) for name, label in labels.items()} | arrays
@@ -44,15 +63,17 @@ class Stored:
 
 
 def parts_of(stored: Stored) -> tuple[dict[str, Any], Arrays]:
-    """Its header and its arrays, which are not copies."""
+    """Return the object's header and arrays. The arrays are not copies."""
     return stored._parts()
 
 
 def kind_of(stored: Stored) -> str:
+    """Return the kind that the object is saved as, such as "policy"."""
     return stored._KIND
 
 
-def require_readable_version(what: str, version: Any, newest: int) -> None:
+def require_readable_version(what: str, version: object, newest: int) -> None:
+    """Raise ValueError unless `version` is an int from 1 to `newest`."""
     if type(version) is not int or version < 1:
         raise ValueError(f"the {what} has no valid format version")
     if version > newest:
@@ -60,7 +81,10 @@ def require_readable_version(what: str, version: Any, newest: int) -> None:
 
 
 def rebuild(kind: str, version: int, header: dict[str, Any], arrays: Arrays) -> Any:
-    """Pickles name this function."""
+    """Rebuild a stored object from its parts, or raise ValueError if they are damaged or of a newer format.
+
+    Pickles refer to this function by name, so its name and arguments must stay compatible.
+    """
     if kind not in Stored._kinds:
         raise ValueError(f"its kind is {kind!r}, which is none of {', '.join(Stored._kinds)}")
     cls = Stored._kinds[kind]
@@ -74,7 +98,30 @@ def rebuild(kind: str, version: int, header: dict[str, Any], arrays: Arrays) -> 
 
 
 def load(path: FilePath) -> Any:
-    """Read a snapshot, a rollout, a policy, an agent or a study that `save` wrote."""
+    """Read a snapshot, rollout, policy, agent or study from a file that its `save` method wrote.
+
+    Loading runs no code from the file.
+
+    Args:
+        path: The file to read.
+
+    Returns:
+        An object of the kind that was saved.
+
+    Raises:
+        OSError: If the file does not exist or cannot be opened.
+        ValueError: If the file is damaged, is not a widestep file, or has a newer format than this widestep reads.
+
+    Example:
+        >>> import tempfile
+        >>> import numpy as np
+        >>> import widestep
+        >>> policy = widestep.MLPPolicy([(np.ones((2, 4)), np.zeros(2))])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     policy.save(f"{folder}/policy.npz")
+        ...     widestep.load(f"{folder}/policy.npz")
+        MLPPolicy(4-2, tanh)
+    """
     try:
         if Path(path).exists() and not Path(path).is_file():
             raise ValueError("it is not a regular file")
@@ -87,7 +134,8 @@ def load(path: FilePath) -> Any:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
 
 
-def require_layout(arrays: Mapping[str, Any], name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def require_layout(arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return `arrays[name]`, or raise ValueError if it has another shape or dtype."""
     array = arrays[name]
     if array.shape != shape or array.dtype != dtype:
         raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, not {np.dtype(dtype)} of shape {shape}")

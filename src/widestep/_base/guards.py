@@ -1,4 +1,4 @@
-"""Keeps an object to one call at a time, in a way that neither Ctrl-C nor a fork can leave taken."""
+"""Provides a lock that limits an object to one call at a time, and that Ctrl-C or a fork cannot leave held."""
 
 import os
 import threading
@@ -6,25 +6,31 @@ from contextlib import AbstractContextManager
 
 
 class Guard:
-    """`with guard():` refuses to start while another such block is running, and `with guard.in_turn():` waits.
+    """A lock for an object that must not be used by two calls at once. `what` names the object in errors.
 
-    A signal's handler may raise after any call and at the start of any Python function. So `acquire` before a `try`
-    can leak a lock, and so can any context manager written in Python. Only `with` on the lock itself cannot.
+    `with guard():` raises RuntimeError if the lock is held, whereas `with guard.in_turn():` waits for it.
+
+    Both return the lock itself. A signal handler can raise after any call and at the start of any Python function, so
+    `acquire` followed by `try` can leak a lock, and so can any context manager that is written in Python. Only a
+    `with` statement on the lock itself is safe.
     """
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self._locks: dict[int, threading.Lock] = {}  # by process, since a fork copies a lock but not its holder
+        # Each process id has its own lock, because a fork copies a held lock but not the thread that would release it.
+        self._locks: dict[int, threading.Lock] = {}
 
     def __call__(self) -> AbstractContextManager[bool]:
         lock = self.in_turn()
-        if lock.locked():  # of two threads that pass this together, one waits its turn
+        if lock.locked():  # If two threads pass this check together, one of them simply waits.
             raise RuntimeError(f"this {self._what} is in use by another thread, or by the call that led to this one")
         return lock
 
     def in_turn(self) -> "threading.Lock":
+        """Return this process's lock, for a `with` statement that should wait for it."""
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(process, threading.Lock())
 
     def __reduce__(self) -> tuple[type["Guard"], tuple[str]]:
+        """Pickle or copy the guard as a new, unlocked one."""
         return Guard, (self._what,)

@@ -1,4 +1,4 @@
-"""Turns what users pass into numbers and arrays, or says what is wrong with it."""
+"""Converts and checks the arguments that users pass. In each function, `name` is what errors call the argument."""
 
 import itertools
 import math
@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves
 
-Layout = tuple[tuple[int, ...], Any]  # a shape and a dtype
+# The shape and dtype of an array.
+Layout = tuple[tuple[int, ...], DTypeLike]
 
 
 def whole_number(value: Any, name: str, low: int, high: int | None = None) -> int:
-    """`value` as an int from `low` to `high`."""
+    """Return `value` as an int, or raise unless it is an integer from `low` to `high` inclusive. Bools are refused."""
     try:
         if isinstance(value, bool):
             raise TypeError
@@ -29,7 +31,8 @@ def whole_number(value: Any, name: str, low: int, high: int | None = None) -> in
     return number
 
 
-def finite_number(value: Any, name: str) -> float:
+def finite_number(value: object, name: str) -> float:
+    """Return `value` as a float, or raise unless it is a finite real number."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if not isinstance(value, numbers.Real):
@@ -43,14 +46,15 @@ def finite_number(value: Any, name: str) -> float:
     return number
 
 
-def boolean(value: Any, name: str) -> bool:
+def boolean(value: object, name: str) -> bool:
+    """Return `value` as a bool, or raise TypeError unless it is True, False, 0 or 1."""
     if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def seconds(timeout: Any, name: str = "timeout") -> float:
-    """A timeout as a float, infinite for None."""
+def seconds(timeout: object, name: str = "timeout") -> float:
+    """Return a timeout as a non-negative float. None means no timeout, and becomes infinity."""
     if timeout is None or (isinstance(timeout, float) and timeout == math.inf):
         return math.inf
     number = finite_number(timeout, name)
@@ -60,8 +64,9 @@ def seconds(timeout: Any, name: str = "timeout") -> float:
 
 
 def real_array(values: Any, name: str) -> np.ndarray:
-    """`values` as a plain array of bools, integers or floats, without a copy where there need be none."""
-    if hasattr(values, "detach"):  # a PyTorch tensor, which may carry a gradient or a dtype that NumPy lacks
+    """Return `values` as a plain NumPy array of bools, integers or floats. It is copied only if necessary."""
+    # A PyTorch tensor may require a gradient, or have a dtype that NumPy lacks, such as bfloat16.
+    if hasattr(values, "detach"):
         values = values.detach()
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()
@@ -77,9 +82,12 @@ def real_array(values: Any, name: str) -> np.ndarray:
 
 
 def finite_array(
-    values: Any, name: str, dtype: Any, *, shapes: Sequence[tuple[int, ...]] = (), copy: bool = True
+    values: object, name: str, dtype: DTypeLike, *, shapes: Sequence[tuple[int, ...]] = (), copy: bool = True
 ) -> np.ndarray:
-    """`values` as a C-contiguous array of `dtype`, all of it finite, in one of `shapes` if any are given."""
+    """Return `values` as a C-contiguous array of `dtype`, or raise ValueError unless every entry is then finite.
+
+    If `shapes` is not empty, the array must have one of them. With `copy=False` the result may be `values` itself.
+    """
     given = real_array(values, name)
     if shapes and given.shape not in shapes:
         raise ValueError(f"{name} has shape {given.shape}, but must have {' or '.join(map(str, shapes))}")
@@ -91,8 +99,28 @@ def finite_array(
     return array
 
 
-def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An `out` array is refused if it is unsuitable, because a copy would leave the caller's unfilled."""
+def first_entry(name: str, array: np.ndarray, chosen: np.ndarray) -> str:
+    """Describe the first entry where the mask `chosen` is True, in words such as "state[3, 1] is nan"."""
+    index = np.unravel_index(np.argmax(chosen), chosen.shape)
+    place = f"[{', '.join(map(str, index))}]" if index else ""
+    return f"{name}{place} is {array[index]!s}"
+
+
+def env_mask(mask: object, name: str, num_envs: int) -> NDArray[np.bool_]:
+    """Return a copy of `mask`, or raise unless it is a bool array of shape (num_envs,)."""
+    array = real_array(mask, name)
+    if array.dtype != np.bool_:
+        raise TypeError(f"{name} must hold bools, but has dtype {array.dtype}")
+    if array.shape != (num_envs,):
+        raise ValueError(f"{name} has shape {array.shape}, but there are {num_envs} envs")
+    return array != 0
+
+
+def require_fillable(array: object, name: str, shape: tuple[int, ...], dtype: DTypeLike | None) -> np.ndarray:
+    """Return an `out` array, or raise unless a kernel can write a result of this shape and dtype directly into it.
+
+    An unsuitable array is not converted, because filling a copy would leave the caller's array unchanged.
+    """
     if not isinstance(array, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if array.shape != shape or array.dtype != dtype:
@@ -106,11 +134,15 @@ def require_fillable(array: Any, name: str, shape: tuple[int, ...], dtype: Any) 
 
 def output_arrays(
     layouts: Mapping[str, Layout | None],
-    out: Any,
+    out: object,
     what: str,
     new: Callable[[str, Layout], np.ndarray] = lambda _, layout: np.empty(*layout),
 ) -> dict[str, Any]:
-    """An array for each layout, or None for none: the fields of `out`, or else new ones if memory allows."""
+    """Return the arrays that a call will fill, by name: one for each layout, and None where the layout is None.
+
+    If `out` is given, they are its attributes of those names, after checking. Otherwise `new(name, layout)` allocates
+    them, provided that they fit in memory. `what` describes the call's result in errors.
+    """
     if out is None:
         size = 0
         for layout in layouts.values():
@@ -129,13 +161,17 @@ def output_arrays(
 
 
 def require_separate(out: Mapping[str, Any]) -> None:
-    """Refuse an `out` in which filling one array would change another. Its fields are trees of contiguous arrays."""
+    """Raise ValueError if any two arrays in `out` share memory, since filling one would overwrite the other.
+
+    Each value of `out` is None, a contiguous array, or nested dicts and tuples of contiguous arrays.
+    """
     named = [
         (name, array)
         for name, tree in out.items()
         if tree is not None
         for array in ((tree,) if isinstance(tree, np.ndarray) else leaves(tree))
     ]
+    # Arrays from different NumPy allocations cannot overlap, which spares the usual case the slower check below.
     if len({id(_owner(array)) for _, array in named} - {id(None)}) == len(named):
         return
     spans = sorted((*np.lib.array_utils.byte_bounds(array), name) for name, array in named if array.size)
@@ -146,7 +182,7 @@ def require_separate(out: Mapping[str, Any]) -> None:
 
 
 def apart_from(given: np.ndarray, outputs: Iterable[np.ndarray | None]) -> np.ndarray:
-    """An input, or a copy of it if filling the outputs might change it."""
+    """Return the input array, or a copy of it if it may share memory with one of the outputs."""
     for output in outputs:
         if output is not None and np.may_share_memory(given, output):
             return given.copy()
@@ -154,23 +190,6 @@ def apart_from(given: np.ndarray, outputs: Iterable[np.ndarray | None]) -> np.nd
 
 
 def _owner(array: np.ndarray) -> np.ndarray | None:
-    """The array that NumPy allocated this one's memory for, or None for memory from elsewhere."""
+    """Return the array that owns this array's memory, or None if NumPy did not allocate that memory."""
     owner = array if array.base is None else array.base
     return owner if isinstance(owner, np.ndarray) and owner.flags.owndata else None
-
-
-def first_entry(name: str, array: np.ndarray, chosen: np.ndarray) -> str:
-    """Words such as "state[3, 1] is nan" for the first chosen entry."""
-    index = np.unravel_index(np.argmax(chosen), chosen.shape)
-    place = f"[{', '.join(map(str, index))}]" if index else ""
-    return f"{name}{place} is {array[index]!s}"
-
-
-def env_mask(mask: Any, name: str, num_envs: int) -> np.ndarray:
-    """A private (num_envs,) bool array."""
-    array = real_array(mask, name)
-    if array.dtype != np.bool_:
-        raise TypeError(f"{name} must hold bools, but has dtype {array.dtype}")
-    if array.shape != (num_envs,):
-        raise ValueError(f"{name} has shape {array.shape}, but there are {num_envs} envs")
-    return array != 0

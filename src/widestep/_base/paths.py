@@ -1,4 +1,7 @@
-"""The files that users ask us to write. An old one is replaced whole or not at all."""
+"""Writes users' files atomically, so that an existing file is either replaced completely or left as it was.
+
+The data goes to a draft, which is a temporary file in the same folder, and the draft is then renamed to the target.
+"""
 
 import contextlib
 import os
@@ -11,16 +14,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 FilePath = str | os.PathLike[str]
+
+# Windows cannot rename a file that is still open.
 RENAMES_OPEN_FILES = os.name != "nt"
 
 
 def replace_file(path: FilePath, write: Callable[[BinaryIO], object], verb: str = "write") -> None:
-    """Let `write` fill a draft, which then takes the place and the permissions of any old file.
+    """Call `write` on a draft, and then move the draft to `path`. It keeps the permissions of any old file.
 
-    The old file may be read-only, except on Windows. An OSError has the form "cannot <verb> <path>".
+    The old file may be read-only, except on Windows. The message of an OSError starts with "cannot <verb> <path>".
     """
-    target = _target(path, verb)
-    draft, earlier = draft_beside(target), sys.exception()
+    target = _checked_target(path, verb)
+    draft, already_handling = draft_beside(target), sys.exception()
     try:
         with open_draft(draft, target) as file:
             write(file)
@@ -29,46 +34,56 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], verb: str 
         with contextlib.suppress(OSError):
             draft.unlink()
         cause = error.__context__
-        while cause is not None and cause is not earlier:  # a library that Ctrl-C stops may then fail to tidy up
+        # After Ctrl-C, a library may raise a second error while it cleans up. Report the interrupt in that case.
+        while cause is not None and cause is not already_handling:
             if isinstance(cause, KeyboardInterrupt):
                 raise cause from None
             cause = cause.__context__
         if isinstance(error, OSError) and error.strerror:
-            raise _refusal(error, path, verb) from None
+            raise _error_about(error, path, verb) from None
         raise
 
 
 def replace_text(path: FilePath, text: str, verb: str = "write") -> None:
+    """Write `text` to `path` in UTF-8, atomically."""
     replace_file(path, lambda file: file.write(text.encode()), verb)
 
 
 def writable_target(path: FilePath, verb: str = "write") -> Path:
-    """The file that `path` leads to, checked ahead of long work. It refuses a read-only file, and leaves nothing."""
-    target = _target(path, verb)
+    """Return `path` with its links resolved, or raise OSError unless a file can be written there.
+
+    Call this before long work, so that a bad path fails early. It refuses a read-only file, and leaves no file behind.
+    """
+    target = _checked_target(path, verb)
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"cannot {verb} {os.fspath(path)}: it is read-only")
     try:
         tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
-        raise _refusal(error, path, verb) from None
+        raise _error_about(error, path, verb) from None
     return target
 
 
 def draft_beside(target: Path) -> Path:
-    """A hidden name in the same folder, from which a renaming is atomic."""
+    """Return a random hidden path in the target's folder. A rename within one folder is atomic."""
     return target.with_name(f".{secrets.token_hex(8)}.tmp")
 
 
 def open_draft(draft: Path, target: Path) -> BinaryIO:
+    """Create the draft and open it for writing, with the permissions of the target if that exists."""
     file = draft.open("xb")
-    if os.name != "nt":  # where the only mode is read-only, and would stop us from removing the draft
-        with contextlib.suppress(OSError):  # there is no old file, or the file system has no modes
+    # On Windows the only permission is the read-only flag, and copying it would prevent removing the draft.
+    if os.name != "nt":
+        with contextlib.suppress(OSError):  # There may be no old file, or no permissions on this file system.
             shutil.copymode(target, draft)
     return file
 
 
 def put_in_place(draft: BinaryIO, target: Path) -> None:
-    """Where RENAMES_OPEN_FILES, whoever has the draft open may go on writing to it. Elsewhere this closes it."""
+    """Sync the draft to disk and rename it to the target.
+
+    If `RENAMES_OPEN_FILES` is true, the file stays open and can still be written. Otherwise it is closed first.
+    """
     draft.flush()
     os.fsync(draft.fileno())
     if not RENAMES_OPEN_FILES:
@@ -76,23 +91,25 @@ def put_in_place(draft: BinaryIO, target: Path) -> None:
     os.replace(draft.name, target)
 
 
-def _target(path: FilePath, verb: str) -> Path:
-    target, refusal = Path(os.path.realpath(path)), f"cannot {verb} {os.fspath(path)}"
+def _checked_target(path: FilePath, verb: str) -> Path:
+    """Return `path` with its links resolved, or raise OSError unless it can name a regular file."""
+    target, prefix = Path(os.path.realpath(path)), f"cannot {verb} {os.fspath(path)}"
     try:
-        in_folder, taken = target.parent.is_dir(), target.exists() and not target.is_file()
+        in_folder, is_special = target.parent.is_dir(), target.exists() and not target.is_file()
     except OSError as error:
-        raise _refusal(error, path, verb) from None
+        raise _error_about(error, path, verb) from None
     if not in_folder:
-        raise FileNotFoundError(f"{refusal}: its folder does not exist")
-    if taken:
-        raise FileExistsError(f"{refusal}: it exists, and is not a regular file")
-    if os.path.basename(path) in ("", os.curdir, os.pardir):  # which Path and realpath drop
-        raise IsADirectoryError(f"{refusal}: it names a folder, not a file")
+        raise FileNotFoundError(f"{prefix}: its folder does not exist")
+    if is_special:
+        raise FileExistsError(f"{prefix}: it exists, and is not a regular file")
+    # Check the original path, because Path and realpath drop a trailing "/", "." or "..".
+    if os.path.basename(path) in ("", os.curdir, os.pardir):
+        raise IsADirectoryError(f"{prefix}: it names a folder, not a file")
     return target
 
 
-def _refusal(error: OSError, path: FilePath, verb: str) -> OSError:
-    """The same error, about the user's path and not about a draft's."""
-    refusal = type(error)(f"cannot {verb} {os.fspath(path)}: {error.strerror}")
-    refusal.errno = error.errno
-    return refusal
+def _error_about(error: OSError, path: FilePath, verb: str) -> OSError:
+    """Return an error of the same type and errno whose message names the user's path instead of the draft's."""
+    reworded = type(error)(f"cannot {verb} {os.fspath(path)}: {error.strerror}")
+    reworded.errno = error.errno
+    return reworded

@@ -1,11 +1,14 @@
-"""Observations and actions may be dicts and tuples of arrays, nested to any depth."""
+"""Walks trees of values: dicts and tuples, nested to any depth, whose leaves are usually arrays."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 
 def map_tree(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Apply `function` to the leaves that stand in the same place. None in `first` stays None."""
+    """Return a tree of the results of calling `function` on the corresponding leaves of all the trees.
+
+    The trees must have the same structure. Where `first` has None, the result has None and `function` is not called.
+    """
     if isinstance(first, Mapping):
         if any(not isinstance(other, Mapping) or other.keys() != first.keys() for other in others):
             raise ValueError(f"expected the keys {list(first)} throughout")
@@ -16,6 +19,7 @@ def map_tree(function: Callable[..., Any], first: Any, *others: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
+    """Return the leaves of the tree in order, without those that are None."""
     found: list[Any] = []
     map_tree(found.append, tree)
     return found

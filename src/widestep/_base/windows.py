@@ -1,4 +1,4 @@
-"""What Python's standard library does not tell of Windows, or do there."""
+"""Calls the Windows APIs that Python's standard library lacks. On other systems these functions do nothing."""
 
 import ctypes
 import sys
@@ -12,6 +12,8 @@ if sys.platform == "win32":
     _VIRTUAL_TERMINAL_PROCESSING = 4
 
     class _MemoryStatus(ctypes.Structure):
+        """The MEMORYSTATUSEX structure, with only the fields that we use spelled out."""
+
         _fields_ = (
             ("length", wintypes.DWORD),
             ("load", wintypes.DWORD),
@@ -20,17 +22,21 @@ if sys.platform == "win32":
         )
 
     def physical_memory() -> int | None:
+        """Return the size of physical memory in bytes, or None if the call fails."""
         status = _MemoryStatus(ctypes.sizeof(_MemoryStatus))
         return status.physical if _kernel.GlobalMemoryStatusEx(ctypes.byref(status)) else None
 
     def allowed_cpus() -> int | None:
-        """None if no mask holds the process back. A mask covers only 64 CPUs, and a machine may have more."""
+        """Return the number of CPUs in the process's affinity mask, or None if the mask does not restrict it.
+
+        A mask covers only 64 CPUs, so counting an unrestricted one would undercount a larger machine.
+        """
         own, system = ctypes.c_size_t(), ctypes.c_size_t()
         _kernel.GetProcessAffinityMask(_THIS_PROCESS, ctypes.byref(own), ctypes.byref(system))
         return own.value.bit_count() if own.value != system.value else None
 
     def allow_escape_codes(descriptor: int) -> None:
-        """The classic console shows them as text until it is asked."""
+        """Make the console interpret ANSI escape codes, which the classic console otherwise prints as text."""
         console, mode = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor)), wintypes.DWORD()
         if _kernel.GetConsoleMode(console, ctypes.byref(mode)):
             _kernel.SetConsoleMode(console, mode.value | _VIRTUAL_TERMINAL_PROCESSING)

@@ -1,1 +1,1 @@
-"""Lessons that move physics parameters as an agent learns."""
+"""Implements curricula, which change physics parameters from lesson to lesson as an agent learns."""

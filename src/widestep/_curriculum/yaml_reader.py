@@ -1,6 +1,7 @@
-"""Reads a YAML file as text, lists and mappings that know their place, so that errors can name it.
+"""Reads a YAML file as scalars, lists and mappings that remember their line and keys, so that errors can name them.
 
-No object is ever constructed from the file, and a scalar means what its reader asks for, whatever its quotes.
+No Python object is ever constructed from the file. The caller decides whether a scalar is a number, a bool or text,
+and it makes no difference whether the scalar is quoted.
 """
 
 import codecs
@@ -14,15 +15,18 @@ from dataclasses import dataclass, field
 import yaml
 
 from widestep._base.errors import suggestion
+from widestep._base.paths import FilePath
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
-MAX_ENTRIES = 50_000  # counted each time they are read, because aliases multiply them
+# An entry is counted every time it is read, because aliases can expand a small file into a huge one.
+MAX_ENTRIES = 50_000
 
-_STANDARD = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {_STANDARD + kind for kind in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp")}
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_TAG_PREFIX + kind for kind in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp")}
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_BYTE_ORDER_MARKS = {  # UTF-32's come first, because one of them starts with UTF-16's
+# The UTF-32 marks come first, because the little-endian one starts with the UTF-16 mark.
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -30,7 +34,9 @@ _BYTE_ORDER_MARKS = {  # UTF-32's come first, because one of them starts with UT
 }
 
 
-class _ShallowLoader(yaml.SafeLoader):
+class _DepthLimitedLoader(yaml.SafeLoader):
+    """A loader that refuses deep nesting before it can overflow Python's stack."""
+
     depth = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
@@ -43,24 +49,31 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 @dataclass
-class _File:
+class _Source:
+    """The name of the file, and a count of the entries read from it, which all of its entries share."""
+
     name: str
     entries_read: int = 0
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A value in a file, and the keys that lead to it."""
+class YamlEntry:
+    """A value in a YAML file. `keys` is the path that leads to it, such as "length.curriculum[0]".
 
-    node: yaml.Node = field(repr=False)  # the repr of a node expands its aliases
-    file: _File
+    Each method that reads the value raises ValueError if the value is not of the requested kind.
+    """
+
+    node: yaml.Node = field(repr=False)  # A node's repr expands its aliases, and so can be huge.
+    file: _Source
     keys: str = ""
 
     def error(self, problem: str) -> ValueError:
+        """Return an error that gives the file, the line and the keys of this entry, followed by `problem`."""
         line = self.node.start_mark.line + 1
         return ValueError(f"{self.file.name}, line {line}: {self.keys or 'the file'} {problem}")
 
     def mismatch(self, expected: str) -> ValueError:
+        """Return an error that says what this entry is, and that it must be `expected`."""
         if isinstance(self.node, yaml.ScalarNode):
             found = reprlib.repr(self.node.value) if self.node.value else "empty"
         else:
@@ -73,21 +86,21 @@ class Entry:
 
     @property
     def is_null(self) -> bool:
-        return self.node.tag == _STANDARD + "null"
+        return self.node.tag == _TAG_PREFIX + "null"
 
-    def mapping(self) -> dict[str, "Entry"]:
-        """The values by key, with those that `<<` merges in."""
+    def mapping(self) -> dict[str, "YamlEntry"]:
+        """Return the entries of a mapping by key, including those that YAML's merge key `<<` brings in."""
         return self._merged(MAX_DEPTH)
 
-    def _merged(self, depth_left: int) -> dict[str, "Entry"]:
-        if not isinstance(self._plain(), yaml.MappingNode):
+    def _merged(self, depth_left: int) -> dict[str, "YamlEntry"]:
+        if not isinstance(self._plain_node(), yaml.MappingNode):
             raise self.mismatch("a mapping of keys to values")
         if not depth_left:
             raise self.error(f"merges mappings more than {MAX_DEPTH} deep")
-        own: dict[str, Entry] = {}
-        merged: dict[str, Entry] = {}
+        own: dict[str, YamlEntry] = {}
+        merged: dict[str, YamlEntry] = {}
         for key, value in self.node.value:
-            if key.tag == _STANDARD + "merge":
+            if key.tag == _TAG_PREFIX + "merge":
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     for name, entry in self._child(source, self.keys)._merged(depth_left - 1).items():
                         merged.setdefault(name, entry)
@@ -101,8 +114,11 @@ class Entry:
 
     def fields(
         self, required: Collection[str], optional: Collection[str] = (), nullable: Collection[str] = ()
-    ) -> dict[str, "Entry"]:
-        """A mapping that has these keys and no others. One of `nullable` counts as absent where it is null."""
+    ) -> dict[str, "YamlEntry"]:
+        """Return the entries of a mapping that must have the `required` keys, and may have only `optional` others.
+
+        A key in `nullable` counts as absent if its value is null.
+        """
         found, known = self.mapping(), [*required, *optional]
         for key, entry in found.items():
             if key not in known:
@@ -113,24 +129,27 @@ class Entry:
                 raise self.error(f"lacks the key {key!r}")
         return found
 
-    def items(self) -> list["Entry"]:
-        if not isinstance(self._plain(), yaml.SequenceNode):
+    def items(self) -> list["YamlEntry"]:
+        """Return the entries of a list."""
+        if not isinstance(self._plain_node(), yaml.SequenceNode):
             raise self.mismatch("a list")
         return [self._child(node, f"{self.keys}[{index}]") for index, node in enumerate(self.node.value)]
 
     def text(self, expected: str = "text") -> str:
-        if not isinstance(self._plain(), yaml.ScalarNode):
+        """Return a scalar as stripped text. `expected` is what the error asks for if this is not a scalar."""
+        if not isinstance(self._plain_node(), yaml.ScalarNode):
             raise self.mismatch(expected)
         return self.node.value.strip()
 
     def number(self) -> float:
-        """Always decimal: YAML 1.1 would take 010 for 8, and 1e-3 for text."""
+        """Return a scalar as a finite decimal number. YAML 1.1 itself would read 010 as 8, and 1e-3 as text."""
         text = self.text("a number")
         if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
             raise self.mismatch("a finite number")
         return float(text)
 
     def boolean(self) -> bool:
+        """Return a scalar as a bool. It may be one of YAML's words for true and false, or 0 or 1."""
         words = yaml.SafeLoader.bool_values | {"0": False, "1": True, "0.0": False, "1.0": True}
         word = self.text("true or false").lower()
         if word not in words:
@@ -138,27 +157,30 @@ class Entry:
         return words[word]
 
     def one_of(self, words: Collection[str]) -> str:
+        """Return a scalar in lower case, which must then be one of `words`."""
         expected = " or ".join(map(repr, words))
         word = self.text(expected).lower()
         if word not in words:
             raise self.mismatch(expected)
         return word
 
-    def _plain(self) -> yaml.Node:
+    def _plain_node(self) -> yaml.Node:
+        """Return the node, or raise ValueError if it has a tag such as `!!python/object`."""
         if self.node.tag not in _PLAIN_TAGS:
             raise self.error(f"has the tag {self.node.tag!r}, but only plain values are read")
         return self.node
 
-    def _child(self, node: yaml.Node, keys: str) -> "Entry":
-        # Long text counts for more, so that aliases of it cannot make the reading slow either.
+    def _child(self, node: yaml.Node, keys: str) -> "YamlEntry":
+        """Return the entry for a node inside this one, and count it towards the file's limit."""
+        # Long text counts as several entries, so that many aliases of one long string cannot make reading slow.
         self.file.entries_read += 1 + (len(keys) + len(node.value) * isinstance(node, yaml.ScalarNode)) // 256
         if self.file.entries_read > MAX_ENTRIES:
             raise self.error(f"takes the file past {MAX_ENTRIES} entries, with its aliases expanded")
-        return Entry(node, self.file, keys)
+        return YamlEntry(node, self.file, keys)
 
 
-def read_yaml(path: str | os.PathLike[str]) -> Entry:
-    """The root of the file's one document."""
+def read_yaml(path: FilePath) -> YamlEntry:
+    """Return the root entry of the file, which must hold exactly one YAML document."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a string or a Path, not {type(path).__name__}")
     name = os.fspath(path)
@@ -167,12 +189,14 @@ def read_yaml(path: str | os.PathLike[str]) -> Entry:
     if len(data) > MAX_BYTES:
         raise ValueError(f"{name} is larger than the limit of {MAX_BYTES // 1024} KiB")
     encoding = next((each for mark, each in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    # A legacy code page can show only in comments and lessons' names, so it need not be guessed.
+    # A legacy code page can affect only comments and lesson names, so there is no need to guess which one it is.
     text = data.decode(encoding, errors="replace")
     try:
-        root = yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "), _ShallowLoader)  # as pasted from a web page
-    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two come from escapes such as \UFFFFFFFF
+        # Text that is pasted from a web page is often indented with no-break spaces.
+        root = yaml.compose(text.replace("\N{NO-BREAK SPACE}", " "), _DepthLimitedLoader)
+    # PyYAML raises ValueError or OverflowError for an escape such as \UFFFFFFFF.
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} cannot be read as YAML: {str(error).replace('<unicode string>', name)}") from None
     if root is None:
         raise ValueError(f"{name} is empty")
-    return Entry(root, _File(name))
+    return YamlEntry(root, _Source(name))

@@ -1,1 +1,1 @@
-"""Records envs to video files."""
+"""Records vector envs to video files."""

@@ -1,4 +1,4 @@
-"""Streams pictures to .mp4, .gif and .cast files. Each file plays as it stands, even if it is never closed."""
+"""Streams pictures to .mp4, .gif and .cast files. Each file is playable even if it is never closed."""
 
 import importlib
 import json
@@ -12,16 +12,19 @@ import numpy as np
 from widestep._base.errors import import_extra
 from widestep._env.text_frames import as_text
 
-Picture = np.ndarray | str  # (height, width, 3) uint8, or lines of text
+# A picture is a uint8 array of shape (height, width, 3), or lines of text. Only `CastEncoder` accepts text.
+Picture = np.ndarray | str
 
 
 class Encoder(ABC):
-    """Takes pictures of one size, which it learns from the first."""
+    """A writer of one video file. All of its pictures must have the size of `first`, which it does not write itself."""
 
-    ROOM: ClassVar[tuple[int, int]] = (720, 1280)  # the pixels that a picture should fit, unless a size is asked for
-    LONGEST_SIDE: ClassVar[int] = 8192
-    HIGHEST_FPS: ClassVar[int] = 1000
-    HELD_BACK: ClassVar[int] = 0  # the frames that reach the file only with the next one, or at its close
+    # The screen size, as (height, width) in pixels, that a picture is shrunk to fit unless the user gives a size.
+    ROOM: ClassVar[tuple[int, int]] = (720, 1280)
+    MAX_SIDE: ClassVar[int] = 8192
+    MAX_FPS: ClassVar[int] = 1000
+    # The number of frames that reach the file only when a later frame is written, or when the file is closed.
+    BUFFERED_FRAMES: ClassVar[int] = 0
 
     @abstractmethod
     def __init__(self, path: Path, fps: float, first: Any) -> None: ...
@@ -29,7 +32,7 @@ class Encoder(ABC):
     @classmethod
     @abstractmethod
     def version(cls) -> str:
-        """What does the encoding. Raises ImportError if that is not installed."""
+        """Return the encoder's name and version, or raise ImportError if it is not installed."""
 
     @abstractmethod
     def write(self, picture: Any) -> None: ...
@@ -39,10 +42,12 @@ class Encoder(ABC):
 
 
 class _PyAVEncoder(Encoder):
-    HELD_BACK = 1
+    """A base class for the formats that FFmpeg encodes, through PyAV."""
+
+    BUFFERED_FRAMES = 1
     FORMAT: ClassVar[str]
     CODEC: ClassVar[str]
-    PIXELS: ClassVar[str]
+    PIXEL_FORMAT: ClassVar[str]
     CODEC_OPTIONS: ClassVar[dict[str, str]] = {}
     FILE_OPTIONS: ClassVar[dict[str, str]] = {}
 
@@ -54,8 +59,8 @@ class _PyAVEncoder(Encoder):
         self._stream = self._file.add_stream(self.CODEC, rate=rate, options=dict(self.CODEC_OPTIONS))
         codec = self._stream.codec_context
         codec.height, codec.width = first.shape[:2]
-        codec.pix_fmt = self.PIXELS
-        codec.thread_count = 1  # the cores are the trainer's
+        codec.pix_fmt = self.PIXEL_FORMAT
+        codec.thread_count = 1  # Leave the other cores to training.
         self._count = 0
 
     @classmethod
@@ -66,8 +71,8 @@ class _PyAVEncoder(Encoder):
         libavcodec = ".".join(map(str, av.library_versions["libavcodec"]))
         return f"{cls.CODEC}, libavcodec {libavcodec}, PyAV {av.__version__}"
 
-    def _encode(self, pixels: Any, layout: str) -> None:
-        frame = self._av.VideoFrame.from_ndarray(pixels, format=layout)
+    def _encode(self, pixels: np.ndarray | tuple[np.ndarray, np.ndarray], pixel_format: str) -> None:
+        frame = self._av.VideoFrame.from_ndarray(pixels, format=pixel_format)
         frame.pts, self._count = self._count, self._count + 1
         self._file.mux(self._stream.encode(frame))
 
@@ -79,45 +84,51 @@ class _PyAVEncoder(Encoder):
 
 
 class Mp4Encoder(_PyAVEncoder):
-    """H.264 with no look-ahead, and a fragment for each frame. Closing turns the fragments into an ordinary MP4."""
+    """An encoder of H.264 video.
 
-    FORMAT, CODEC, PIXELS = "mp4", "libx264", "yuv420p"
+    It uses no look-ahead and writes each frame as its own fragment, so that an unclosed file is playable. Closing it
+    turns the fragments into an ordinary MP4.
+    """
+
+    FORMAT, CODEC, PIXEL_FORMAT = "mp4", "libx264", "yuv420p"
     CODEC_OPTIONS: ClassVar = {"preset": "veryfast", "tune": "zerolatency", "crf": "20", "colorspace": "smpte170m"}
     FILE_OPTIONS: ClassVar = {"movflags": "hybrid_fragmented+frag_every_frame+empty_moov+default_base_moof"}
 
     def __init__(self, path: Path, fps: float, first: np.ndarray) -> None:
-        super().__init__(path, fps, _padded(first))
+        super().__init__(path, fps, _pad_to_even(first))
 
     def write(self, picture: np.ndarray) -> None:
-        self._encode(_padded(picture), "rgb24")
+        self._encode(_pad_to_even(picture), "rgb24")
 
 
 class GifEncoder(_PyAVEncoder):
-    """One palette serves the whole file, so that a frame need hold only the pixels that changed."""
+    """An encoder of GIFs. The whole file has one palette, so a frame stores only the pixels that changed."""
 
-    FORMAT, CODEC, PIXELS = "gif", "gif", "pal8"
-    HIGHEST_FPS = 50  # viewers slow a faster GIF down
-    _UNSEEN = 255  # the palette's last entry, which is transparent
+    FORMAT, CODEC, PIXEL_FORMAT = "gif", "gif", "pal8"
+    MAX_FPS = 50  # Viewers play a faster GIF slowly.
+    # The palette's last entry is transparent. No colour maps to it, so it also marks colours that are not yet mapped.
+    _TRANSPARENT = 255
 
     def __init__(self, path: Path, fps: float, first: np.ndarray) -> None:
         super().__init__(path, fps, first)
-        self._colours = _choose_colours(first, self._UNSEEN)
-        self._palette = np.zeros((256, 4), np.uint8)  # alpha, r, g, b
-        self._palette[: self._UNSEEN] = np.insert(self._colours, 0, 255, axis=1)
-        self._entries = np.full(1 << 24, self._UNSEEN, np.uint8)  # for every colour, filled in as it is met
+        self._colours = _choose_palette(first, self._TRANSPARENT)
+        self._palette = np.zeros((256, 4), np.uint8)  # The columns are alpha, red, green and blue.
+        self._palette[: self._TRANSPARENT] = np.insert(self._colours, 0, 255, axis=1)
+        # This maps each 24-bit colour to its nearest palette entry, and is filled in as new colours appear.
+        self._palette_indices = np.full(1 << 24, self._TRANSPARENT, np.uint8)
 
     def write(self, picture: np.ndarray) -> None:
-        codes = _packed(picture)
-        unseen = np.unique(codes[self._entries[codes] == self._UNSEEN])
-        for some in np.array_split(unseen, len(unseen) // 1024 + 1):
-            self._entries[some] = _distances(_unpacked(some), self._colours).argmin(axis=1)
-        self._encode((self._entries[codes], self._palette), "pal8")
+        codes = _pack_colours(picture)
+        unseen = np.unique(codes[self._palette_indices[codes] == self._TRANSPARENT])
+        for chunk in np.array_split(unseen, len(unseen) // 1024 + 1):
+            self._palette_indices[chunk] = _distances(_unpack_colours(chunk), self._colours).argmin(axis=1)
+        self._encode((self._palette_indices[codes], self._palette), "pal8")
 
 
 class CastEncoder(Encoder):
-    """asciicast version 2: a line of JSON for the header, and one for each frame."""
+    """An encoder of terminal recordings in asciicast version 2: a JSON line for the header, and one for each frame."""
 
-    ROOM = (80, 160)  # 40 lines
+    ROOM = (80, 160)  # A line of text shows two rows of pixels, so this is 40 lines.
 
     def __init__(self, path: Path, fps: float, first: Picture) -> None:
         if isinstance(first, str):
@@ -127,19 +138,19 @@ class CastEncoder(Encoder):
             height, width = (first.shape[0] + 1) // 2, first.shape[1]
         self._file = path.open("w", encoding="utf-8", buffering=1)
         self._fps, self._count = fps, 0
-        self._add({"version": 2, "width": width, "height": height})
+        self._write_line({"version": 2, "width": width, "height": height})
 
     @classmethod
     def version(cls) -> str:
         return f"asciicast 2, widestep {importlib.import_module('widestep').__version__}"
 
-    def _add(self, line: Any) -> None:
+    def _write_line(self, line: object) -> None:
         self._file.write(json.dumps(line, ensure_ascii=False) + "\n")
 
     def write(self, picture: Picture) -> None:
-        # Pixels cover the last frame, but other text may not, and needs the screen cleared.
+        # A frame of pixels overwrites the previous one completely. An env's own text may not, so clear the screen.
         text = "\x1b[2J" + picture if isinstance(picture, str) else as_text(picture)
-        self._add([round(self._count / self._fps, 6), "o", "\x1b[H" + text.replace("\n", "\r\n")])
+        self._write_line([round(self._count / self._fps, 6), "o", "\x1b[H" + text.replace("\n", "\r\n")])
         self._count += 1
 
     def close(self) -> None:
@@ -149,30 +160,35 @@ class CastEncoder(Encoder):
 ENCODERS: dict[str, type[Encoder]] = {".mp4": Mp4Encoder, ".gif": GifEncoder, ".cast": CastEncoder}
 
 
-def _padded(picture: np.ndarray) -> np.ndarray:
-    """With its last row and its last column repeated where that makes their number even."""
+def _pad_to_even(picture: np.ndarray) -> np.ndarray:
+    """Repeat the last row and column where needed to make both sides even, as yuv420p requires."""
     below, beside = picture.shape[0] % 2, picture.shape[1] % 2
     return np.pad(picture, ((0, below), (0, beside), (0, 0)), mode="edge") if below or beside else picture
 
 
-def _packed(picture: np.ndarray) -> np.ndarray:
+def _pack_colours(picture: np.ndarray) -> np.ndarray:
+    """Return the colour of each pixel as one integer, 0xRRGGBB."""
     return picture[..., 0].astype(np.int32) << 16 | picture[..., 1].astype(np.int32) << 8 | picture[..., 2]
 
 
-def _unpacked(codes: np.ndarray) -> np.ndarray:
+def _unpack_colours(codes: np.ndarray) -> np.ndarray:
     return codes[:, None] >> np.array([16, 8, 0], np.int32) & 255
 
 
 def _distances(colours: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Between each pair, in the channel where they differ most."""
+    """Return the distance from each of `colours` to each of `others`, as the largest difference in any channel."""
     return np.abs(colours[:, None] - others).max(axis=2)
 
 
-def _choose_colours(picture: np.ndarray, count: int) -> np.ndarray:
-    """A coarse cube, for colours that show up later, and then one by one those that `picture` lacks most."""
-    codes, uses = np.unique(_packed(picture), return_counts=True)
+def _choose_palette(picture: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` colours for a video that starts with `picture`.
+
+    The first 125 are a coarse RGB grid, for colours that appear only later. The others are added greedily: each is the
+    colour of the picture that has the largest total squared error so far.
+    """
+    codes, uses = np.unique(_pack_colours(picture), return_counts=True)
     commonest = np.argsort(-uses, kind="stable")[:4096]
-    wanted, weights = _unpacked(codes[commonest]), uses[commonest]
+    wanted, weights = _unpack_colours(codes[commonest]), uses[commonest]
     levels = np.array([0, 64, 128, 192, 255], np.int32)
     chosen = list(np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3))
     errors = _distances(wanted, np.array(chosen)).min(axis=1)

@@ -1,40 +1,65 @@
-"""A vector wrapper that records video: it decides when clips start and end, and which moments they show."""
+"""Defines `VideoRecorder`, the wrapper that decides when clips start and end, and which states they show."""
 
 import contextlib
 import os
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
+from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_number, whole_number
 from widestep._base.paths import FilePath, writable_target
 from widestep._env.batch import batch_of
 from widestep._video.camera import Camera
-from widestep._video.clip import Clip, description_path
+from widestep._video.clip import Clip, metadata_path
 from widestep._video.encoders import ENCODERS
 
-_LOWEST_FPS = 0.01
+_MIN_FPS = 0.01
+
+_Seed = int | list[int | None] | None
+_StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
 class VideoRecorder(VectorWrapper):
-    """Streams some of the envs, tiled, to a video: the state that it starts from, and each one after a step or reset.
+    """A vector env wrapper that records some of the envs, side by side in a grid, to a video file.
 
-    The end of a `with` block finishes the video and leaves the envs open; `close` closes them too. A failure in
-    mid-run gives a RuntimeWarning and ends the clip, not the run. run.mp4 is described in run.mp4.json.
+    A video shows the state that it starts from, and the state after each step or reset. Leaving a `with` block
+    finishes the video and keeps the envs open, whereas `close` closes them too. If drawing or writing fails during
+    the run, the clip ends with a RuntimeWarning and the run continues. The metadata of run.mp4 goes to run.mp4.json.
 
     Args:
-        envs: A widestep env in any render mode, wrapped or not, or another vector env that renders "rgb_array".
-        path: A .mp4, .gif or .cast file in a folder that exists. The first two need the `video` extra.
-        env_ids: The envs to show. The default is the first 16, or all if there are fewer.
-        size: The (height, width) of each env's frame. None fits the grid to a screen.
-        fps: Frames a second. None takes the envs' `render_fps`.
-        step_trigger: Is given the number of steps so far, before each step. True starts a clip, in a file such as
-            run-step-1000.mp4. None records one clip, from the start, to `path` itself.
-        clip_length: The steps in a clip, during which the trigger is not asked. None runs until the next clip.
+        envs: A widestep env, wrapped or not, in any render mode. Another vector env must render "rgb_array" frames,
+            or for a .cast file it may render "ansi".
+        path: A .mp4, .gif or .cast file in a folder that exists. The first two formats need the `video` extra.
+        env_ids: The indices of the envs to show. The default is the first 16, or all if there are fewer.
+        size: The (height, width) of each env's frame. None shrinks the frames, if necessary, to fit a screen.
+        fps: The number of frames per second. None uses the envs' `render_fps`.
+        step_trigger: A function that is called before each step with the number of steps so far. If it returns True,
+            a new clip starts, in a file such as run-step-1000.mp4. None records one clip, from the start, to `path`.
+        clip_length: The number of steps in a clip. The trigger is not called during them. With None, a clip runs
+            until the next one starts.
+
+    Raises:
+        ImportError: If the format needs the `video` extra, and that is not installed.
+        MemoryError: If one picture of the grid would not fit in memory.
+        OSError: If `path` cannot be written.
+        TypeError: If an argument has the wrong type.
+        ValueError: If the suffix is unknown, an argument is out of range, or the envs cannot be drawn.
+
+    Example:
+        >>> import os, tempfile
+        >>> import widestep
+        >>> envs = widestep.make_vec("CartPole-v1", 4)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with widestep.VideoRecorder(envs, f"{folder}/run.cast") as recorder:
+        ...         _ = recorder.reset(seed=0)
+        ...         _ = recorder.step([0, 1, 0, 1])
+        ...     sorted(os.listdir(folder))
+        ['run.cast', 'run.cast.json']
     """
 
     env: Any
@@ -43,7 +68,7 @@ class VideoRecorder(VectorWrapper):
         self,
         envs: VectorEnv,
         path: FilePath,
-        env_ids: Any = range(16),
+        env_ids: ArrayLike | None = range(16),
         *,
         size: tuple[int, int] | None = None,
         fps: float | None = None,
@@ -54,9 +79,9 @@ class VideoRecorder(VectorWrapper):
             raise TypeError(f"envs must be a Gymnasium vector env, not {type(envs).__name__}")
         super().__init__(envs)
         self._path = checked_video_path(path)
-        self._encoding = ENCODERS[self._path.suffix.lower()]
-        self._encoding.version()  # a missing extra shows now, not at the first trigger
-        self._camera = Camera(envs, env_ids, size, self._encoding)
+        self._encoder_class = ENCODERS[self._path.suffix.lower()]
+        self._encoder_class.version()  # Report a missing extra now, and not when the first clip starts.
+        self._camera = Camera(envs, env_ids, size, self._encoder_class)
         self._fps = self._checked_fps(fps)
         if step_trigger is not None and not callable(step_trigger):
             raise TypeError(f"step_trigger must be a function of the step count, not {step_trigger!r}")
@@ -65,62 +90,94 @@ class VideoRecorder(VectorWrapper):
         self._task_id = _task_id(envs.unwrapped)
 
         self._steps = 0
-        self._seed: Any = None
+        self._seed: _Seed = None
         self._clip: Clip | None = None
         self._clip_start = 0
         if step_trigger is None:
             self._new_clip(self._path).begin()
 
-    def _checked_fps(self, fps: Any) -> float:
-        highest = self._encoding.HIGHEST_FPS
-        rate = finite_number(min(self.metadata.get("render_fps") or 30, highest) if fps is None else fps, "fps")
-        if not _LOWEST_FPS <= rate <= highest:
-            raise ValueError(f"fps is {fps}, but for {self._path.suffix} must be from {_LOWEST_FPS} to {highest}")
+    def _checked_fps(self, fps: float | None) -> float:
+        max_fps = self._encoder_class.MAX_FPS
+        rate = finite_number(min(self.metadata.get("render_fps") or 30, max_fps) if fps is None else fps, "fps")
+        if not _MIN_FPS <= rate <= max_fps:
+            raise ValueError(f"fps is {fps}, but for {self._path.suffix} must be from {_MIN_FPS} to {max_fps}")
         return int(rate) if rate.is_integer() else rate
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Reset the envs. This adds a frame, unless a `reset_mask` leaves out all that are shown."""
-        mask = options.get("reset_mask") if isinstance(options, dict) else None  # Gymnasium's envs remove it
+    def reset(self, *, seed: _Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset the envs and record a frame, unless `options["reset_mask"]` excludes every env that is shown.
+
+        Args:
+            seed: Passed to the wrapped envs, and noted in the clip's metadata.
+            options: Passed to the wrapped envs.
+
+        Returns:
+            The wrapped envs' `(observations, info)`.
+        """
+        # Read the mask first, because Gymnasium's envs remove it from the dict.
+        mask = options.get("reset_mask") if isinstance(options, dict) else None
         result = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._seed = seed
         if self._clip and (mask is None or np.asarray(mask)[self._camera.env_ids].any()):
-            self._clip.facts["seed"] = self._last_seeded_reset()
+            self._clip.metadata["seed"] = self._last_seed()
             self._clip.add(self._camera.picture)
         return result
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Step the envs, and add a frame."""
+    def step(self, actions: Any) -> _StepResult:
+        """Step the envs and record a frame.
+
+        Args:
+            actions: One action for each env, in any form that the wrapped envs accept.
+
+        Returns:
+            The wrapped envs' `(observations, rewards, terminated, truncated, info)`.
+        """
         self._before_step()
         result = self.env.step(actions)
         self._after_step()
         return result
 
     def step_async(self, actions: Any) -> None:
-        """Start a step, if the wrapped env can."""
+        """Start a step in the background. `step_wait` finishes it.
+
+        Args:
+            actions: One action for each env, in any form that the wrapped envs accept.
+
+        Raises:
+            AttributeError: If the wrapped envs have no `step_async`.
+        """
         start = self.env.step_async
         self._before_step()
         start(actions)
 
-    def step_wait(self, timeout: float | None = None) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """The result of `step_async`. This adds the frame."""
+    def step_wait(self, timeout: float | None = None) -> _StepResult:
+        """Wait for the step that `step_async` started, and record a frame.
+
+        Args:
+            timeout: The maximum number of seconds to wait, or None for no limit. It is passed to the wrapped envs.
+
+        Returns:
+            The wrapped envs' `(observations, rewards, terminated, truncated, info)`.
+        """
         result = self.env.step_wait(timeout)
         self._after_step()
         return result
 
     def _before_step(self) -> None:
-        # A step that was refused comes here twice, and must not start its clip again.
+        """Start a clip if the trigger asks for one, and record the starting state of a clip that has no frame yet."""
+        # If the envs refuse a step, the retry has the same step count, and must not start the same clip again.
         in_clip = self._clip is not None and (self._clip_length is not None or self._clip_start == self._steps)
         if self._trigger and not in_clip and self._trigger(self._steps):
             clip = self._new_clip(self._path.with_stem(f"{self._path.stem}-step-{self._steps}"))
-            with clip.guarded():
+            with clip.catching_errors():
                 clip.begin()
         if self._clip and not self._clip.frames and not self._clip.finished:
             picture = None
-            with contextlib.suppress(Exception):  # as before a reset; the step or its frame will give the reason
+            # Drawing fails if the envs have not been reset, for example. The step or its frame will report the cause.
+            with contextlib.suppress(Exception):
                 picture = self._camera.picture()
             if picture is not None:
-                self._clip.facts["seed"] = self._last_seeded_reset()
+                self._clip.metadata["seed"] = self._last_seed()
                 self._clip.add(lambda: picture)
 
     def _after_step(self) -> None:
@@ -132,14 +189,15 @@ class VideoRecorder(VectorWrapper):
 
     def _new_clip(self, path: Path) -> Clip:
         self._end_clip()
-        facts = {
+        metadata = {
             "task": self._task_id,
-            "seed": self._last_seeded_reset(),
+            "seed": self._last_seed(),
             "env_ids": self._camera.env_ids.tolist(),
             "first_step": self._steps,
         }
-        self._clip, self._clip_start = Clip(path, self._encoding, self._fps, facts), self._steps
-        self._finish_clip = weakref.finalize(self, self._clip.finish)  # also when dropped unclosed, or at exit
+        self._clip, self._clip_start = Clip(path, self._encoder_class, self._fps, metadata), self._steps
+        # The finalizer also finishes the clip if the recorder is garbage-collected unclosed, or the program exits.
+        self._finish_clip = weakref.finalize(self, self._clip.finish)
         return self._clip
 
     def _end_clip(self) -> None:
@@ -147,12 +205,13 @@ class VideoRecorder(VectorWrapper):
             self._clip = None
             self._finish_clip()
 
-    def _last_seeded_reset(self) -> Any:
+    def _last_seed(self) -> _Seed:
+        """Return the seed of the last reset that was given one, in a form that JSON can hold."""
         batch = batch_of(self.unwrapped)
         return np.array(batch.last_seed if batch else self._seed, object).tolist()
 
     def close(self, *args: Any, **kwargs: Any) -> None:
-        """Finish the video, and close the envs."""
+        """Finish the video and close the envs. Any arguments are passed to the wrapped envs' `close`."""
         try:
             self.__exit__()
         finally:
@@ -166,30 +225,33 @@ class VideoRecorder(VectorWrapper):
         self._end_clip()
 
     def __del__(self) -> None:
-        """Older Gymnasiums would close the envs, which their owner may still be using."""
+        """Do nothing. In older versions of Gymnasium the base class closes the envs, which may still be in use."""
 
     def __getattr__(self, name: str) -> Any:
-        """The wrapped env's other public attributes, such as `get_state` and `set_params`."""
+        """Forward the wrapped envs' other public attributes, such as `get_state` and `set_params`."""
         if name.startswith("_") or name == "env":
             raise AttributeError(f"VideoRecorder has no attribute {name!r}")
         return getattr(self.env, name)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError("a VideoRecorder cannot be pickled or copied, because it writes to a file; its `env` can")
 
 
-def checked_video_path(path: Any) -> Path:
+def checked_video_path(path: FilePath) -> Path:
+    """Return `path` as an absolute path, or raise unless a video and its metadata can be written there."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a file's path, not {path!r}")
-    video = Path(path).absolute()  # so that FFmpeg never takes it for a URL, and a change of folder does not move it
+    # FFmpeg never mistakes an absolute path for a URL, and a later change of working directory does not affect it.
+    video = Path(path).absolute()
     if video.suffix.lower() not in ENCODERS:
         raise ValueError(f"path is {os.fspath(path)!r}, but must end in one of {', '.join(ENCODERS)}")
-    for file in (path, description_path(video)):
+    for file in (path, metadata_path(video)):
         writable_target(file, "record to")
     return video
 
 
 def _task_id(envs: Any) -> str | None:
+    """Return the id of the task that unwrapped envs run, or None if it is unknown."""
     if batch := batch_of(envs):
         return batch.task.id
     spec = envs.spec or (envs.get_attr("spec")[0] if hasattr(envs, "get_attr") else None)
