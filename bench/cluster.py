@@ -39,7 +39,10 @@ def cluster(results: Results) -> None:
     for size in (2, 65_536, 1_048_576):
         envs = distributed.make_vec(TASK, size, num_workers=2)
         race = results.race(
-            f"Ray step/{size}", {"two workers": make_step_function(envs), "local": our_stepper(TASK, size)}, size, rounds=7
+            f"Ray step/{size}",
+            {"two workers": make_step_function(envs), "local": our_stepper(TASK, size)},
+            size,
+            rounds=7,
         )
         round_trip = round_trip or size / race.rate("two workers")
         envs.close()

@@ -31,7 +31,9 @@ def wrappers(results: Results) -> None:
             f"our {name}": wrapped(widestep.wrappers, [name]),
             f"Gymnasium's {name}": wrapped(theirs, [name]),
         }
-    race = results.race("Wrappers, Pendulum", {who: make_step_function(envs) for who, envs in contenders.items()}, ENVS, 0.3)
+    race = results.race(
+        "Wrappers, Pendulum", {who: make_step_function(envs) for who, envs in contenders.items()}, ENVS, 0.3
+    )
     results.target("Time of a step under our four wrappers, over bare", race.ratio("bare", "our four"), at_most=6)
     results.target("Our four wrappers over Gymnasium's", race.ratio("our four", "Gymnasium's four"), at_least=200)
 

@@ -1,6 +1,10 @@
-"""No module touches another's private names. import-linter, in `make lint`, holds the order of imports."""
+"""No module touches another's private names, and each .pxi file names what it uses.
+
+import-linter, in `make lint`, checks the order of imports.
+"""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +12,8 @@ import pytest
 import widestep
 
 PACKAGE = Path(widestep.__file__).parent
-# Those of Gymnasium's classes, of Ray, of Numba and of named tuples.
+CEXT = Path(__file__).parents[1] / "cext"
+# These private names belong to Gymnasium's classes, to Ray, to Numba and to named tuples.
 FOREIGN = {"_definitions", "_getvalue", "_np_random", "_np_random_seed", "_shape", "_private", "_fields", "_replace"}
 
 
@@ -39,3 +44,30 @@ def test_privates_stay_in_their_module(path):
 def test_a_trespass_is_found():
     source = "from widestep._env.batch import _MODES\ndef count(envs): return envs._batch.count"
     assert trespasses(source) == ["_batch", "_MODES"]
+
+
+def without_prose(path):
+    return re.sub(r'""".*?"""|#[^\n]*|"[^"\n]*"', "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def functions_and_types(path):
+    """Return the names of the functions, structs and fused types that a Cython file defines."""
+    pattern = r"^(?:cdef struct|ctypedef fused) (\w+)|^cdef (?!extern)[^\n(=]*?(\w+)\("
+    return {first or second for first, second in re.findall(pattern, without_prose(path), re.MULTILINE)}
+
+
+def includes():
+    """Yield each included file, with the other files that make up its module."""
+    for module in sorted(CEXT.glob("*/*.pyx")):
+        parts = [CEXT / name for name in re.findall(r'^include "(.+)"', module.read_text(), re.MULTILINE)]
+        for part in parts:
+            yield pytest.param(part, {module, *parts} - {part}, id=part.name)
+
+
+@pytest.mark.parametrize(("path", "others"), list(includes()))
+def test_an_included_file_names_what_it_takes_from_the_others(path, others):
+    header = path.read_text(encoding="utf-8").partition("\n\n")[0].replace("\n#     ", " ")
+    listed = {file: set(names.split(", ")) for file, names in re.findall(r"^# Uses (\S+): (.+)", header, re.MULTILINE)}
+    used = set(re.findall(r"(?<![\w.])\w+", without_prose(path)))
+    for other in others:
+        assert used & functions_and_types(other) <= listed.get(other.name, set()) <= used, other.name

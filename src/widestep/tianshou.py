@@ -10,8 +10,8 @@ from widestep._base.errors import import_extra
 from widestep._base.trees import leaves
 from widestep._env import attributes
 from widestep._env.action_rules import checked_env_ids
-from widestep._env.step_results import info_of_env, observation_of_env
 from widestep._env.seeding import checked_seed
+from widestep._env.step_results import info_of_env, observation_of_env
 from widestep._env.vector import VectorEnv, batch_behind
 
 import_extra("tianshou", "tianshou", "widestep.tianshou")

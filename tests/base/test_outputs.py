@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import widestep
-from widestep._base.inputs import require_separate
+from widestep._base.outputs import require_separate
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 12), st.integers(0, 4)), min_size=2, max_size=5))

@@ -153,7 +153,9 @@ def test_bench_as_json(run):
 def test_a_race_takes_turns_and_gives_seconds_a_call(monkeypatch):
     costs, calls = {"quick": 1, "slow": 500}, []
     monkeypatch.setattr(timing.time, "perf_counter", lambda: sum(costs[name] for name in calls))
-    times = timing.time_interleaved({name: lambda name=name: calls.append(name) for name in costs}, seconds=80, rounds=3)
+    times = timing.time_interleaved(
+        {name: lambda name=name: calls.append(name) for name in costs}, seconds=80, rounds=3
+    )
     assert times == {"quick": [1, 1, 1], "slow": [500, 500, 500]}
     assert calls[-33:] == (["quick"] * 10 + ["slow"]) * 3
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
-from widestep._learn.normalizer import InputScaling
 from widestep._learn.algorithms.ppo.settings import Settings
+from widestep._learn.normalizer import InputScaling
 from widestep._policy.frozen_mlp import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
@@ -53,7 +53,9 @@ class Case:
             actions = rng.integers(2 if kind == "multi-binary" else encoder.outputs_per_component, size=shape)
         if "masked" in kind:
             masks = rng.random((count, encoder.outputs_per_component.sum())) < 0.5
-            np.put_along_axis(masks, actions + np.cumsum(encoder.outputs_per_component) - encoder.outputs_per_component, True, 1)
+            np.put_along_axis(
+                masks, actions + np.cumsum(encoder.outputs_per_component) - encoder.outputs_per_component, True, 1
+            )
         log_probs, _ = self.theirs.likelihood(
             self.theirs.tensor(seen), self.theirs.tensor(actions), None if masks is None else torch.as_tensor(masks)
         )

@@ -18,7 +18,7 @@ from widestep._base.inputs import finite_number
 from widestep._base.tables import text_table
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, at_least, task_id
-from widestep._cli.timing import time_interleaved, make_step_function
+from widestep._cli.timing import make_step_function, time_interleaved
 from widestep._tasks.built_in import BUILT_IN
 
 _ROUNDS = 9

@@ -15,7 +15,7 @@ from widestep._learn.targets import make_vec_with_step_limit, step_limit
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.python_policies import require_policy
-from widestep._video.camera import require_room
+from widestep._video.camera import require_grid_fits
 from widestep._video.recorder import VideoRecorder, checked_video_path
 
 DEFAULT_ENVS = 16
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     count = arguments.envs or (DEFAULT_ENVS if arguments.video or arguments.window else _TERMINAL_ENVS)
     # The picture's size is checked first, because making very many envs takes time and memory.
-    require_room(count, arguments.size and tuple(arguments.size))
+    require_grid_fits(count, arguments.size and tuple(arguments.size))
     if arguments.video:
         checked_video_path(arguments.video)
     params = None if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))

@@ -61,9 +61,9 @@ def train_evolution(run: Run, target: float | None, arguments: argparse.Namespac
             curriculum=curriculum,
             on_generation=on_generation,
             target=math.inf if target is None else target,
-            keywords=run.chosen,
+            keywords=run.keywords,
         )
-    keywords = {**run.chosen, "params": curriculum.params if curriculum else None}
+    keywords = {**run.keywords, "params": curriculum.params if curriculum else None}
     return TrainingResult(
         best.policy,
         f"generations: {len(scores)}",

@@ -27,7 +27,7 @@ def _camera(envs: VectorEnv, size: Size | None, max_size: Size) -> Camera:
     """Return a camera that tiles all the envs. Unless `size` is given, it shrinks the tiles to fit into `max_size`."""
 
     class Screen(CastEncoder):  # A camera reads its maximum picture size from an encoder class.
-        ROOM = max_size
+        SCREEN_SIZE = max_size
 
     return Camera(envs, np.arange(envs.num_envs), size, Screen)
 
@@ -71,7 +71,7 @@ def show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Size
     """Run the collector's policy, and draw the envs in a pygame window until the steps end or it is closed."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = import_extra("pygame", "video", "--window")
-    camera = _camera(envs, size, Encoder.ROOM)
+    camera = _camera(envs, size, Encoder.SCREEN_SIZE)
     if sys.platform == "linux":  # Without a display, SDL would silently fall back to a driver that shows nothing.
         drivers = [name for name, variable in _LINUX_DISPLAYS.items() if os.environ.get(variable)]
         if not os.environ.setdefault("SDL_VIDEODRIVER", ",".join(drivers)):

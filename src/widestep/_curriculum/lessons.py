@@ -4,9 +4,9 @@ import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from widestep._tasks.built_in import BUILT_IN
 from widestep._base.paths import FilePath
 from widestep._curriculum.yaml_reader import YamlEntry, read_yaml
+from widestep._tasks.built_in import BUILT_IN
 from widestep._tasks.definition import Choice
 from widestep._tasks.samplers import MultiUniform, Normal, Sampler, Uniform
 

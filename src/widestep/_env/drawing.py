@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from widestep._base.inputs import require_fillable, whole_number
+from widestep._base.inputs import whole_number
 from widestep._base.memory import require_memory
+from widestep._base.outputs import require_fillable
 from widestep._env.action_rules import checked_env_ids
 from widestep._env.batch import Batch
 from widestep._env.text_frames import as_text

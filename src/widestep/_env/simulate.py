@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._base.errors import suggestion
-from widestep._base.inputs import Layout, apart_from, output_arrays, whole_number
+from widestep._base.inputs import whole_number
+from widestep._base.outputs import Layout, copy_if_overlapping, output_arrays
 from widestep._env import drawing
 from widestep._env.batch import Batch
 from widestep._native import rollouts
@@ -102,7 +103,10 @@ def simulate(
     arrays = output_arrays(layouts, out, "what this call of simulate records").values()
     if out is not None:
         # The inputs may be views of `out`, as in `state=out.final_state`, and must not be overwritten while in use.
-        actions, state = apart_from(actions, arrays), None if state is None else apart_from(state, arrays)
+        actions, state = (
+            copy_if_overlapping(actions, arrays),
+            None if state is None else copy_if_overlapping(state, arrays),
+        )
     drawing.require_drawable_size(*size)
     batch.ensure_seeded()
     rollouts.simulate(batch.engine, actions, state, stride, *arrays)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
 from widestep._env import drawing
-from widestep._env.step_results import Info, Observations, info_of_env, observation_of_env
 from widestep._env.seeding import checked_seed
+from widestep._env.step_results import Info, Observations, info_of_env, observation_of_env
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._native.task_table import STATUS_ENDED
 

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.inputs import seconds
 from widestep._env import attributes, drawing, pickling
 from widestep._env.batch import Batch, batch_of, shared_space
-from widestep._env.step_results import Info, Observations, StepResult
 from widestep._env.seeding import SeedLike, checked_seeds
 from widestep._env.simulate import Simulation, simulate
 from widestep._env.snapshot import Snapshot, restore_snapshot, take_snapshot
+from widestep._env.step_results import Info, Observations, StepResult
 from widestep._tasks.params import values_in_force
 from widestep._tasks.registry import NAMESPACE
 

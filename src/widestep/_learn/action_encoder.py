@@ -17,7 +17,7 @@ class ActionEncoder:
 
     Attributes:
         distribution: "categorical", "bernoulli" or "gaussian".
-        choices: The number of actor outputs for each component of an action, as an int64 array.
+        outputs_per_component: The number of actor outputs for each component of an action, as an int64 array.
     """
 
     def __init__(self, space: Space) -> None:
@@ -46,7 +46,7 @@ class ActionEncoder:
     ) -> NDArray[np.bool_] | None:
         """Return the masks with shape (samples, outputs), or None if there are none.
 
-        `rows` is the result of the method `rows`, and `used` holds the indices of the samples to learn from. The mask
+        `rows` is the result of `action_rows`, and `used` holds the indices of the samples to learn from. The mask
         of each such sample must allow the action that was taken.
         """
         if masks is None:

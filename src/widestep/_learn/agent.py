@@ -25,9 +25,9 @@ from widestep._learn.saved_envs import SavedEnvs, store_envs
 from widestep._learn.targets import in_last_lessons, surely_reaches
 from widestep._learn.training_envs import TrainingEnvs, task_id_of
 from widestep._policy.mlp import MLPPolicy, with_observation_space
-from widestep._rollouts.runner import EndedEpisodes
 from widestep._rollouts.python_policies import require_policy
 from widestep._rollouts.python_steps import require_vector_env
+from widestep._rollouts.runner import EndedEpisodes
 from widestep._tasks.registry import find_task
 
 # A short evaluation shows whether the target is near. Only if it is does a longer one confirm it.

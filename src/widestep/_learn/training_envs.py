@@ -9,8 +9,8 @@ from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.batch import batch_of
 from widestep._learn.evaluation import can_be_copied, evaluation_returns
 from widestep._policy.mlp import MLPPolicy
-from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.rollout import Rollout
+from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.timers import Timers
 
 
@@ -32,7 +32,9 @@ class TrainingEnvs:
         name: The task's id, or else the name of the envs' class.
     """
 
-    def __init__(self, envs: gymnasium.vector.VectorEnv, gatherer: RolloutRunner, curriculum: Curriculum | None) -> None:
+    def __init__(
+        self, envs: gymnasium.vector.VectorEnv, gatherer: RolloutRunner, curriculum: Curriculum | None
+    ) -> None:
         self.envs, self.curriculum = envs, curriculum
         self.name = task_id_of(envs) or type(envs).__name__
         self._gatherer, self._timers = gatherer, Timers()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from widestep._base.errors import suggestion
 from widestep._base.inputs import boolean, finite_array, finite_number, first_entry
 from widestep._policy.action_space import ActionSpec
-from widestep._policy.frozen_mlp import ACTIVATIONS, ArrayPair, LogStd, FrozenMLP
+from widestep._policy.frozen_mlp import ACTIVATIONS, ArrayPair, FrozenMLP, LogStd
 
 _MAX_LOG_STD = 80.0  # The exponential of a value not much larger overflows a float32.
 

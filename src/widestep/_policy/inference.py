@@ -16,8 +16,8 @@ from widestep._base.threads import choose_threads
 from widestep._native.policies import BoundPolicy
 from widestep._native.task_table import GROUP_SIZE
 from widestep._policy.action_space import ActionSpec
-from widestep._policy.kernel_tables import component_table, flat_input_table, input_table
 from widestep._policy.frozen_mlp import FrozenMLP
+from widestep._policy.kernel_tables import component_table, flat_input_table, input_table
 from widestep._tasks.fields import Field, field_of
 
 _FLOAT32 = np.dtype(np.float32)

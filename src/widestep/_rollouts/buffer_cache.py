@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from widestep._base.inputs import Layout
+from widestep._base.outputs import Layout
 from widestep._native.outputs import Output
 
 _MIN_BYTES = 1 << 16  # The allocator reuses the memory of smaller arrays by itself.

@@ -10,10 +10,10 @@ from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import checked_seeds
-from widestep._rollouts.runner import RolloutRunner
 from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.python_steps import require_vector_env
 from widestep._rollouts.rollout import Rollout
+from widestep._rollouts.runner import RolloutRunner
 from widestep._rollouts.stats import Stats
 from widestep._rollouts.timers import Timers
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from widestep._base.inputs import output_arrays
+from widestep._base.outputs import output_arrays
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch
 from widestep._native import rollouts
@@ -21,7 +21,7 @@ from widestep._rollouts.buffer_cache import BufferCache
 from widestep._rollouts.rollout import Rollout, arrays_of
 from widestep._tasks.fields import Field, field_of, parts_by_name
 from widestep.wrappers._base import WrapperStack
-from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
+from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 _EXTRAS_FIELDS = ("action_mask", "info")  # The kernel fills these like any field, but a rollout keeps them in `extras`.
 
@@ -131,9 +131,13 @@ class KernelStepper:
 
     def play_episodes(self, policy: MLPPolicy | None, steps: int) -> NDArray[np.float64]:
         """Play the current episodes on a copy of the envs, for at most `steps` steps, and return their (N,) returns."""
-        return rollouts.play_episodes(*self._kernel_arguments(self._stack.kernel_setup(updates_wrappers=False), policy), steps)
+        return rollouts.play_episodes(
+            *self._kernel_arguments(self._stack.kernel_setup(updates_wrappers=False), policy), steps
+        )
 
-    def _kernel_arguments(self, setup: KernelSetup, policy: MLPPolicy | None) -> tuple[Engine, BoundPolicy, PackedWrappers]:
+    def _kernel_arguments(
+        self, setup: KernelSetup, policy: MLPPolicy | None
+    ) -> tuple[Engine, BoundPolicy, PackedWrappers]:
         """Return the envs, the policy and the wrappers as the compiled objects that the kernel takes."""
         envs = self._stack.batch.engine
         if self._bound is None or self._bound[0] is not policy:

@@ -8,8 +8,9 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from widestep._base.trees import map_tree
-from widestep._env.inspection import autoreset_mode_of, put_final_observations, require_array_space
 from widestep._env.batch import batch_of
+from widestep._env.final_observations import put_final_observations
+from widestep._env.inspection import autoreset_mode_of, require_array_space
 from widestep._env.seeding import Seeds
 from widestep._rollouts.python_policies import Policy, PolicyCaller
 from widestep._rollouts.timers import Timers

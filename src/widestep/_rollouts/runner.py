@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from widestep._base.inputs import require_fillable, require_separate
 from widestep._base.memory import require_memory
+from widestep._base.outputs import require_fillable, require_separate
 from widestep._base.trees import leaves, map_tree
 from widestep._env.seeding import Seeds
 from widestep._policy.mlp import MLPPolicy

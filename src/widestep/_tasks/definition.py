@@ -32,7 +32,7 @@ class Choice:
     """A parameter that takes one of a few values, of which the first is the default. The physics sees its index."""
 
     name: str
-    values: tuple[str | bool | int, ...]
+    values: tuple[Any, ...]
     meaning: str = ""
     symbol: str = ""
 

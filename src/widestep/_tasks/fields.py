@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from widestep._base.inputs import Layout
+from widestep._base.outputs import Layout
 from widestep._base.space_trees import KeyPath, map_space
 
 

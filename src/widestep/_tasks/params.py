@@ -80,7 +80,9 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
         if isinstance(entry, Parameter) and callable(entry.default) and setting.follows:
             setting = replace(setting, value=entry.default(values))
         if isinstance(entry, Parameter) and setting.sampler is not None:
-            lowest, highest = sampler_bounds(setting.sampler, entry.low, entry.high)  # Its present values are counted already.
+            lowest, highest = sampler_bounds(
+                setting.sampler, entry.low, entry.high
+            )  # Its present values are counted already.
         elif isinstance(setting.value, np.ndarray):
             lowest, highest = float(setting.value.min()), float(setting.value.max())
         else:

@@ -60,7 +60,7 @@ class _Defaults:
 
     def __call__(self, compiled: Description, **chosen: Any) -> Definition:
         keywords, world, sizes = self._keywords(), compiled["world"], compiled["sizes"]
-        values = {entry.name: entry.default for entry in keywords} | chosen
+        values: dict[str, Any] = {entry.name: entry.default for entry in keywords} | chosen
         settings = {"frame_skip": values["frame_skip"], "unobserved": self.unobserved if values.get(_EXCLUDE) else 0}
         for name in self.ranges:
             settings[name.replace("_range", "_low")], settings[name.replace("_range", "_high")] = values[name]

@@ -125,7 +125,9 @@ _MAX_DEVIATIONS = 6.0
 
 def check_sampler(sampler: Sampler, name: str, low: float, high: float) -> None:
     """Raise ValueError unless the sampler suits the parameter `name`, whose valid range is from `low` to `high`."""
-    minimum, maximum = (sampler.mean, sampler.mean) if isinstance(sampler, Normal) else sampler_bounds(sampler, low, high)
+    minimum, maximum = (
+        (sampler.mean, sampler.mean) if isinstance(sampler, Normal) else sampler_bounds(sampler, low, high)
+    )
     if minimum < low or maximum > high:
         raise ValueError(f"{name} is {sampler}, but must be from {low:g} to {high:g}")
 

@@ -18,10 +18,9 @@ from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import add_task, find_task, is_free, remove_task
 from widestep._user.api.data_tables import TableDigest, checked_table
-from widestep._user.api.fingerprint import fingerprint
 from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.fingerprint import fingerprint
 from widestep._user.api.pickling import TaskRecord
-from widestep._user.api.task_spaces import copy_space
 from widestep._user.api.state_values import checked_records
 from widestep._user.api.task import (
     MAX_PARAMETER,
@@ -32,6 +31,7 @@ from widestep._user.api.task import (
     task_description,
     task_record,
 )
+from widestep._user.api.task_spaces import copy_space
 from widestep._user.api.unseeded_draws import warn_of_unseeded_draws
 
 if TYPE_CHECKING:

@@ -48,7 +48,7 @@ class Camera:
                 "it must be 'rgb_array', or for a .cast file 'ansi'"
             )
         if self._size:
-            require_room(len(self.env_ids), self._size)
+            require_grid_fits(len(self.env_ids), self._size)
 
     def _shrink_to_fit(self, size: tuple[int, ...]) -> tuple[int, int]:
         """Return `size`, scaled down if necessary so that the grid fits the encoder's screen size.
@@ -56,7 +56,8 @@ class Camera:
         Scaled sides are even, which keeps the edges of tiles sharp in formats that store colour for pairs of pixels.
         """
         tile_limits = (
-            screen_side / count - GAP for screen_side, count in zip(self._encoder_class.ROOM, self._grid, strict=True)
+            screen_side / count - GAP
+            for screen_side, count in zip(self._encoder_class.SCREEN_SIZE, self._grid, strict=True)
         )
         scale = min(limit / side for limit, side in zip(tile_limits, size, strict=True))
         height, width = size if scale >= 1 else (max(_MIN_SIDE, int(side * scale) // 2 * 2) for side in size)
@@ -74,7 +75,7 @@ class Camera:
         return tile(np.stack([_resized(np.asarray(frame), self._size) for frame in frames]))
 
 
-def require_room(count: int, size: tuple[int, int] | None) -> None:
+def require_grid_fits(count: int, size: tuple[int, int] | None) -> None:
     """Raise ValueError or MemoryError unless `count` frames of this size fit in one picture.
 
     If `size` is None, check the smallest size that a camera ever shrinks frames to.

@@ -20,7 +20,7 @@ class Encoder(ABC):
     """A writer of one video file. All of its pictures must have the size of `first`, which it does not write itself."""
 
     # The screen size, as (height, width) in pixels, that a picture is shrunk to fit unless the user gives a size.
-    ROOM: ClassVar[tuple[int, int]] = (720, 1280)
+    SCREEN_SIZE: ClassVar[tuple[int, int]] = (720, 1280)
     MAX_SIDE: ClassVar[int] = 8192
     MAX_FPS: ClassVar[int] = 1000
     # The number of frames that reach the file only when a later frame is written, or when the file is closed.
@@ -128,7 +128,7 @@ class GifEncoder(_PyAVEncoder):
 class CastEncoder(Encoder):
     """An encoder of terminal recordings in asciicast version 2: a JSON line for the header, and one for each frame."""
 
-    ROOM = (80, 160)  # A line of text shows two rows of pixels, so this is 40 lines.
+    SCREEN_SIZE = (80, 160)  # A line of text shows two rows of pixels, so this is 40 lines.
 
     def __init__(self, path: Path, fps: float, first: Picture) -> None:
         if isinstance(first, str):

@@ -9,16 +9,17 @@ from gymnasium.error import ClosedEnvironmentError
 from numpy.typing import NDArray
 
 from widestep._base.guards import Guard
-from widestep._base.inputs import require_fillable, require_separate, whole_number
+from widestep._base.inputs import whole_number
 from widestep._base.memory import require_memory
+from widestep._base.outputs import require_fillable, require_separate
 from widestep._base.trees import leaves, map_tree
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.seeding import Seeds, checked_seeds
 from widestep._policy.mlp import MLPPolicy
-from widestep._rollouts.runner import EndedEpisodes
 from widestep._rollouts.kernel_steps import RolloutLayout, runs_in_kernel
 from widestep._rollouts.python_policies import Policy, require_policy
 from widestep._rollouts.rollout import Rollout, arrays_of
+from widestep._rollouts.runner import EndedEpisodes
 from widestep._rollouts.stats import Stats
 from widestep._rollouts.timers import Timers
 from widestep.distributed._env import SeedLike, make_vec, sharded_batch_of

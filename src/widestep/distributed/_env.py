@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from widestep._base.inputs import seconds
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch, batch_of, cut_episodes_short, shared_space
-from widestep._env.step_results import StepResult
 from widestep._env.seeding import checked_seeds
+from widestep._env.step_results import StepResult
 from widestep._env.vector import StepTimeout, VectorEnv, batch_behind
 from widestep._tasks.reset_options import read_options
 from widestep.distributed._shard import Shard

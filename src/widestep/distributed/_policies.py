@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import ray
 
-from widestep._policy.mlp import MLPPolicy, mlp_of, policy_from_mlp
 from widestep._policy.frozen_mlp import FrozenMLP
+from widestep._policy.mlp import MLPPolicy, mlp_of, policy_from_mlp
 from widestep._rollouts.python_policies import Policy
 from widestep.distributed._cluster import pickled
 

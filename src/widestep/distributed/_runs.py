@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ray.exceptions import RayError, RayTaskError
 
-from widestep._learn.sweeps.runs import RunResult, Run, train_run
+from widestep._learn.sweeps.runs import Run, RunResult, train_run
 from widestep.distributed import _cluster
 from widestep.distributed._supervisor import Supervisor, Worker
 
@@ -17,7 +17,9 @@ START_SECONDS = 120.0
 _POLL_SECONDS = 0.2
 
 
-def train_on_ray(runs: Sequence[Run], total_timesteps: int, workers: int) -> Generator[tuple[int, RunResult], None, None]:
+def train_on_ray(
+    runs: Sequence[Run], total_timesteps: int, workers: int
+) -> Generator[tuple[int, RunResult], None, None]:
     """Yield each run's index and result as the run ends. Closing the generator stops the workers."""
     supervisor = _SweepSupervisor(runs, total_timesteps, workers)
     try:

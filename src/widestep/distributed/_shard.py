@@ -12,15 +12,15 @@ import widestep
 from widestep._base.backends import available_backends
 from widestep._base.trees import map_tree
 from widestep._env.batch import Batch, cut_episodes_short
-from widestep._env.step_results import StepResult
 from widestep._env.seeding import Seeds
 from widestep._env.snapshot import restore_snapshot
+from widestep._env.step_results import StepResult
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._rollouts.evaluate import evaluate
-from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.kernel_steps import runs_in_kernel
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.rollout import Rollout
+from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.timers import Timers
 from widestep._tasks.built_in import BuiltInTask
 from widestep._tasks.registry import add_task, is_free

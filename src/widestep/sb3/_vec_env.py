@@ -93,7 +93,7 @@ class VecEnv(vec_env.VecEnv):
             groups.setdefault(tuple(self._checked_options(one).items()), []).append(env)
         self._next_resets = [dict(values, reset_mask=self._mask(group)) for values, group in groups.items()]
 
-    def _checked_options(self, options: object) -> dict[str, Any]:
+    def _checked_options(self, options: Mapping[str, Any] | None) -> dict[str, Any]:
         """Return a checked value for every reset option of the task, with the defaults filled in."""
         if isinstance(options, Mapping) and "reset_mask" in options:
             raise ValueError("a VecEnv takes no 'reset_mask': reset some envs with env_method('reset', indices=...)")

@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import require_readable_version
 from widestep._base.inputs import env_mask, finite_number
-from widestep._env.inspection import autoreset_mode_of, layers_of
 from widestep._env.batch import Batch, batch_of
 from widestep._env.batched_spaces import batched
+from widestep._env.inspection import autoreset_mode_of, layers_of
 from widestep._env.seeding import Seeds
 from widestep._env.vector import VectorEnv, batch_behind
+from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 from widestep.wrappers._old_pickles import upgraded_from_version_1
-from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
 
 _FORMAT_VERSION = 2  # This is the version of a pickled wrapper.
 _NOT_PICKLED = ("_kernels", "_raw_rewards", "_raw_reward_sums")
@@ -255,7 +255,7 @@ class WrapperStack:
         return self.batch.observation_space, self.batch.action_space
 
     def kernel_setup(self, updates_wrappers: bool) -> KernelSetup:
-        """Return the setup that the kernel needs for a rollout. With `updates_wrappers` False, the wrappers will not change."""
+        """Return the kernel's setup for a rollout, which changes the wrappers only if `updates_wrappers`."""
         setup = KernelSetup(self.batch.count, self.batch.fields.observations, updates_wrappers, repeats=self.repeats)
         for wrapper in self._wrappers:
             wrapper._before_rollout(setup)
@@ -283,7 +283,7 @@ def stack_of(envs: gymnasium.vector.VectorEnv) -> WrapperStack | None:
     A user's subclass does not count as widestep's, because it may override `step`, which the kernel would not call.
     """
     *wrappers, bare = layers_of(envs)
-    are_ours = all(type(wrapper).__module__ == __package__ for wrapper in wrappers)  # `publish` sets `__module__`.
+    are_ours = all(type(wrapper).__module__ == "widestep.wrappers" for wrapper in wrappers)  # `publish` sets this.
     return WrapperStack(envs) if are_ours and type(bare) is VectorEnv else None
 
 

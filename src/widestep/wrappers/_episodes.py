@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import whole_number
 from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_floats, as_ids
-from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
+from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 # The rows, returns, lengths and durations in seconds of the episodes that ended.
 _EndedEpisodes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

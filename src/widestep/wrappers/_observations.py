@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_array, first_entry
 from widestep._base.moments import RunningMeanStd
-from widestep._env.inspection import map_final_observations, layers_of
+from widestep._env.final_observations import map_final_observations
+from widestep._env.inspection import layers_of
 from widestep._env.seeding import last_episode_streams
 from widestep._native.task_table import GROUP_SIZE, STATUS_ENDED
 from widestep._native.wrapper_chain import NUMBERS
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
 from widestep.wrappers._base import EnvIndex, StepResult, Wrapper, as_floats, as_ids, positive_number
-from widestep.wrappers._kernel_setup import ObservationTransform, RolloutSteps, KernelSetup, padded_count
+from widestep.wrappers._kernel_setup import KernelSetup, ObservationTransform, RolloutSteps, padded_count
 
 # An env's random stream has 256 independent "purposes". Each noise wrapper in a stack takes one from the upper half.
 _FIRST_NOISE_PURPOSE = 128
@@ -186,9 +187,7 @@ class ObservationNoise(Wrapper):
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         ids = as_ids(env_ids)
         if self._resets_same_step:
-            map_final_observations(
-                info, observations, lambda finals: self._noisy(finals, ids, terminated | truncated)
-            )
+            map_final_observations(info, observations, lambda finals: self._noisy(finals, ids, terminated | truncated))
         return self._noisy(observations, ids), rewards, terminated, truncated, info
 
     def _after_reset(self, observations: np.ndarray, reset_envs: EnvIndex) -> np.ndarray:

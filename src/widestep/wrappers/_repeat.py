@@ -13,7 +13,7 @@ from widestep._env.inspection import layers_of
 from widestep._env.vector import VectorEnv
 from widestep._tasks.registered_task import MAX_STEPS
 from widestep.wrappers._base import Observations, StepResult, Wrapper, outermost_reward_wrapper, raw_rewards
-from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup
+from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 
 class RepeatAction(Wrapper):

@@ -23,7 +23,7 @@ from widestep.wrappers._base import (
     positive_number,
     raw_rewards,
 )
-from widestep.wrappers._kernel_setup import RolloutSteps, KernelSetup, affine_maps
+from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps, affine_maps
 
 
 class ClipReward(Wrapper):

@@ -16,8 +16,8 @@ from widestep._base.files import Arrays
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.evaluation import evaluation_returns
 from widestep._learn.algorithms.ppo.settings import NAMES, checked_setting, closest_setting, settings_for
+from widestep._learn.evaluation import evaluation_returns
 from widestep._learn.targets import TEST_EPISODES, make_vec_with_step_limit
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Sampler
@@ -32,13 +32,13 @@ class Run:
 
     Attributes:
         task: The task to train on.
-        chosen: PPO's settings and keywords for `make_vec`, such as physics parameters, together in one mapping.
+        keywords: PPO's settings and keywords for `make_vec`, such as physics parameters, together in one mapping.
         seed: The seed for training and for the final evaluation.
         curriculum: A curriculum, of which the agent gets its own copy.
     """
 
     task: RegisteredTask
-    chosen: Mapping[str, Any]
+    keywords: Mapping[str, Any]
     seed: int
     curriculum: Curriculum | None = None
 
@@ -76,7 +76,9 @@ class Run:
         return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
 
 
-def train_run(run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1) -> RunResult:
+def train_run(
+    run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1
+) -> RunResult:
     """Train the run's agent and score its final policy. If it diverges, the policy from before that is scored."""
     envs = run.make_envs(threads)
     agent, diverged, score = run.make_agent(envs, threads), False, math.nan

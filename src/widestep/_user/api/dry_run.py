@@ -12,8 +12,8 @@ from widestep._tasks.fields import action_bounds
 from widestep._user.api.plain_task import PlainTask
 from widestep._user.api.result_forms import WrongResult
 from widestep._user.api.rng import MAX_PREDRAWN, Rng
-from widestep._user.api.task_spaces import choice_counts
 from widestep._user.api.task import Task, is_typed
+from widestep._user.api.task_spaces import choice_counts
 
 _EPISODES = 4  # Each has one reset and one step.
 _MAX_LINES = 50_000  # A call is abandoned after this many lines, since plain Python may be a thousand times slower.
@@ -23,8 +23,8 @@ _MAX_LINES = 50_000  # A call is abandoned after this many lines, since plain Py
 class DrawPattern:
     """The random draws that a function was seen to start with, which the kernels then make in advance.
 
-    `count` is their number, and bit k of `normal_mask` is set if draw k is a normal. A wrong guess costs speed, but never
-    changes a result.
+    `count` is their number, and bit k of `normal_mask` is set if draw k is a normal. A wrong guess costs speed, but
+    never changes a result.
     """
 
     count: int = 0

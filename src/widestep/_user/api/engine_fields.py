@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from widestep._tasks.fields import Field, Fields, action_bounds, field_of, mask_size
-from widestep._user.api.task_spaces import MAX_DISCRETE_ACTION
 from widestep._user.api.state import record_dtype
 from widestep._user.api.task import Task
+from widestep._user.api.task_spaces import MAX_DISCRETE_ACTION
 
 _FLOAT32 = np.dtype(np.float32)
 

@@ -14,10 +14,18 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.space_trees import map_space
 from widestep._user.api.checked_arrays import Record, arrays_of, narrowed, widened
 from widestep._user.api.engine_fields import fields_of
-from widestep._user.api.result_forms import ResultForm, NoneForm, NumberForm, WrongResult, result_form, wrong_kind, wrong_length
+from widestep._user.api.result_forms import (
+    NoneForm,
+    NumberForm,
+    ResultForm,
+    WrongResult,
+    result_form,
+    wrong_kind,
+    wrong_length,
+)
 from widestep._user.api.rng import Rng
 from widestep._user.api.state import record_dtype
-from widestep._user.api.task import Task, functions_of, is_typed, function_label
+from widestep._user.api.task import Task, function_label, functions_of, is_typed
 
 
 def params_class(task: Task) -> Any:

@@ -26,14 +26,14 @@ class SequenceForm:
     """
 
     name: str
-    items: tuple["Number | Row", ...]
+    items: tuple["NumberForm | SequenceForm", ...]
     meaning: str
     times: int = 1
 
     def __len__(self) -> int:
         return len(self.items) * self.times
 
-    def __getitem__(self, index: int) -> "Number | Row":
+    def __getitem__(self, index: int) -> "NumberForm | SequenceForm":
         return self.items[index % len(self.items)]
 
     @property
@@ -59,7 +59,11 @@ class WrongResult(ValueError):
 
 def size_of(form: ResultForm) -> int:
     """Return how many numbers a result of this form holds in all."""
-    return form.times * sum(map(size_of, form.items)) if isinstance(form, SequenceForm) else int(isinstance(form, NumberForm))
+    return (
+        form.times * sum(map(size_of, form.items))
+        if isinstance(form, SequenceForm)
+        else int(isinstance(form, NumberForm))
+    )
 
 
 def wrong_kind(form: ResultForm, kind: str) -> str:
@@ -98,5 +102,11 @@ def result_form(task: Task, role: str, length: int = 0) -> ResultForm:
         field = field_of(task.observation_space)
         meaning = f"observation_space has shape {field.shape}"
         return SequenceForm("the observation", (NumberForm("a value of the observation"),), meaning, field.size)
-    state = SequenceForm("the state", tuple(NumberForm(f"the state's {name}") for name in task.state), ", ".join(task.state))
-    return state if role == "reset" else SequenceForm("the result", (state, *reward_and_terminated), "state, reward, terminated")
+    state = SequenceForm(
+        "the state", tuple(NumberForm(f"the state's {name}") for name in task.state), ", ".join(task.state)
+    )
+    return (
+        state
+        if role == "reset"
+        else SequenceForm("the result", (state, *reward_and_terminated), "state, reward, terminated")
+    )

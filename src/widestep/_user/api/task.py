@@ -239,7 +239,9 @@ def _checked_tables(tables: Mapping[str, Any] | None, params: Mapping[str, float
             raise ValueError(f"{name!r} is in both params and tables, but p.{name} can be only one of them")
         checked[name] = checked_table(given, f"tables[{name!r}]")
     if (count := len(params) + len(checked)) > task_spaces.MAX_TUPLE_LENGTH:
-        raise ValueError(f"there are {count} params and tables, but may be {task_spaces.MAX_TUPLE_LENGTH}; use one table")
+        raise ValueError(
+            f"there are {count} params and tables, but may be {task_spaces.MAX_TUPLE_LENGTH}; use one table"
+        )
     return checked
 
 

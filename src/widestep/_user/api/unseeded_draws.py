@@ -8,7 +8,7 @@ from types import FunctionType
 import numpy as np
 
 from widestep._user.api.references import is_users_function, values_used
-from widestep._user.api.task import Task, functions_of, function_label
+from widestep._user.api.task import Task, function_label, functions_of
 
 
 def warn_of_unseeded_draws(task: Task) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._tasks.fields import action_bounds
 from widestep._tasks.registered_task import RegisteredTask
-from widestep._user.api.task_spaces import choice_counts
 from widestep._user.api.task import function_label
+from widestep._user.api.task_spaces import choice_counts
 from widestep._user.registration import UserTask
 
 # The maximum is more than one group of SIMD lanes and not a multiple of it, so a partly filled group is tested too.

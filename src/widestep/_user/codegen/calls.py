@@ -12,7 +12,16 @@ from numba import types
 from numba.core import cgutils
 from numba.core.compiler import CompileResult
 
-from widestep._user.api.result_forms import ResultForm, NoneForm, NumberForm, SequenceForm, WrongResult, size_of, wrong_kind, wrong_length
+from widestep._user.api.result_forms import (
+    NoneForm,
+    NumberForm,
+    ResultForm,
+    SequenceForm,
+    WrongResult,
+    size_of,
+    wrong_kind,
+    wrong_length,
+)
 from widestep._user.codegen.failures import cause_of_status
 from widestep._user.dialect.emit import FLOAT, INT64, REAL_TYPES, Emitter, address_at, stack_buffer
 from widestep._user.dialect.type_names import describe_type
@@ -81,7 +90,11 @@ class FunctionCaller:
             for index, item_type in enumerate(value_type):
                 self._flatten(expected[index], item_type, builder.extract_value(value, index), out)
                 out = address_at(builder, out, size_of(expected[index]))
-        elif isinstance(expected, SequenceForm) and _is_list_or_array(value_type) and len(set(map(type, expected.items))) <= 1:
+        elif (
+            isinstance(expected, SequenceForm)
+            and _is_list_or_array(value_type)
+            and len(set(map(type, expected.items))) <= 1
+        ):
             self._flatten_sequence(expected, value_type, value, out)
         else:
             found = "None on some paths" if isinstance(value_type, types.Optional) else describe_type(value_type)

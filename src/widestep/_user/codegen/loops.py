@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from widestep._native.task_table import GROUP_SIZE
+from widestep._user.api.dry_run import DryRun
 from widestep._user.api.engine_fields import fields_of
 from widestep._user.api.task import Task
-from widestep._user.api.dry_run import DryRun
 from widestep._user.codegen.adapter import TaskAdapter
 from widestep._user.codegen.block import BlockReader, Lane, Rows
 from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed

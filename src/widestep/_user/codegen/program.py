@@ -8,10 +8,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from widestep._native.task_table import SHAPE_FLOATS, TaskTable
+from widestep._user.api.dry_run import do_dry_run
 from widestep._user.api.engine_fields import fields_of
 from widestep._user.api.result_forms import WrongResult, result_form
-from widestep._user.api.task import Task, is_typed, function_label
-from widestep._user.api.dry_run import do_dry_run
+from widestep._user.api.task import Task, function_label, is_typed
 from widestep._user.codegen.calls import FunctionCaller
 from widestep._user.codegen.failures import exception_for
 from widestep._user.codegen.loops import BlockLoops
@@ -75,7 +75,9 @@ class Program:
             return self._dry_run.picture_size // SHAPE_FLOATS
         if isinstance(return_type := self._compiled["draw"].signature.return_type, types.BaseTuple):
             return len(return_type)
-        raise ValueError(f"{function_label(self._task, 'draw')} raises for a first state, so its shapes cannot be counted")
+        raise ValueError(
+            f"{function_label(self._task, 'draw')} raises for a first state, so its shapes cannot be counted"
+        )
 
     def _link(self) -> dict[str, int]:
         """Generate the table's functions, link the user's functions into them, and return their addresses by role."""

@@ -13,7 +13,12 @@ from widestep._user.dialect.rng import RNG_FIELDS, RNG_STRUCT, RUN_LENGTH, rng_f
 
 
 def precompute_draws(
-    builder: ir.IRBuilder, expected: DrawPattern, streams: ir.Value, steps: ir.Value, envs: ir.Value | None, count: ir.Value
+    builder: ir.IRBuilder,
+    expected: DrawPattern,
+    streams: ir.Value,
+    steps: ir.Value,
+    envs: ir.Value | None,
+    count: ir.Value,
 ) -> ir.Value:
     """Return a pointer to the expected draws of `count` envs, as float32 of shape (draws, 2, GROUP_SIZE).
 

@@ -8,7 +8,7 @@ import numba
 from numba import types
 from numba.core.compiler import CompileResult
 
-from widestep._user.api.task import Task, functions_of, is_typed, function_label
+from widestep._user.api.task import Task, function_label, functions_of, is_typed
 from widestep._user.dialect import rng_methods  # noqa: F401  # Importing it registers the methods with Numba.
 from widestep._user.dialect.compile_errors import explain
 from widestep._user.dialect.dispatchers import DispatcherFactory

@@ -10,8 +10,8 @@ from widestep._base.backends import choose_backend, load_native
 from widestep._base.files import Arrays, require_layout
 from widestep._base.memory import require_memory
 from widestep._learn.action_encoder import ActionEncoder
-from widestep._learn.normalizer import InputScaling
 from widestep._learn.algorithms.ppo.settings import Settings
+from widestep._learn.normalizer import InputScaling
 from widestep._native.learner import DISTRIBUTIONS, Learner, most_gradient_groups
 from widestep._policy.frozen_mlp import ACTIVATIONS
 

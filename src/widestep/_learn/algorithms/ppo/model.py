@@ -16,8 +16,8 @@ from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._base.trees import map_tree
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
-from widestep._learn.normalizer import Normalizer
 from widestep._learn.algorithms.ppo.settings import MAX_SAMPLES, Settings
+from widestep._learn.normalizer import Normalizer
 from widestep._native.advantages import estimate_advantages
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
@@ -64,7 +64,10 @@ class PPOModel:
             _checked_field(rollout, name, np.bool_) for name in ("terminated", "truncated", "valid")
         )
         observations = self._flat_observations(rollout.observations, "observations", shape)
-        actions, valid_indices = self._encoder.action_rows(rollout.actions, shape), np.flatnonzero(valid).astype(np.int32)
+        actions, valid_indices = (
+            self._encoder.action_rows(rollout.actions, shape),
+            np.flatnonzero(valid).astype(np.int32),
+        )
         masks = self._encoder.mask_rows(rollout.action_masks, shape, actions, valid_indices)
         if not len(valid_indices):  # The rollout was a single step that only reset every env.
             return dict.fromkeys(METRICS, math.nan) | {"learning_rate": learning_rate}
