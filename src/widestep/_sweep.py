@@ -56,7 +56,7 @@ def sweep(
         ImportError: If `num_workers` is given and Ray is not installed.
         RuntimeError: If Ray's workers do not start, or are lost repeatedly.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> study = widestep.sweep("CartPole-v1", 4096, seeds=range(2), grid={"gamma": [0.9, 0.99]})
         >>> [(row["gamma"], row["runs"]) for row in study.summary()]

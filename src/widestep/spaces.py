@@ -33,7 +33,7 @@ class Box(gymnasium.spaces.Box):
         dtype: The dtype of the members: a float, integer or bool type.
         seed: A seed or a generator for `sample` and `sample_batch`.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from widestep.spaces import Box
         >>> box = Box(-1.0, 1.0, (2,), seed=0)

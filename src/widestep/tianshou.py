@@ -44,7 +44,7 @@ def make_vec_env(id: str, num_envs: int, seed: int | None = None, **keywords: An
         TypeError: If a keyword is unknown or not supported, or an argument has the wrong type.
         ValueError: If the task is unknown, or a value is invalid.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.tianshou.make_vec_env("CartPole-v1", 8, seed=0)
         >>> observations, infos = envs.reset()

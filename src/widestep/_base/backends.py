@@ -19,7 +19,7 @@ def available_backends() -> tuple[str, ...]:
     Returns:
         Those of "avx512", "avx2" and "baseline" that this CPU runs and this build has, best first.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> widestep.make_vec("CartPole-v1").backend in widestep.available_backends()
         True

@@ -112,7 +112,7 @@ def load(path: FilePath) -> Any:
         OSError: If the file does not exist or cannot be opened.
         ValueError: If the file is damaged, is not a widestep file, or has a newer format than this widestep reads.
 
-    Example:
+    Examples:
         >>> import tempfile
         >>> import numpy as np
         >>> import widestep

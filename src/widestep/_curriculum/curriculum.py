@@ -50,7 +50,7 @@ class Curriculum:
     A lesson gives its parameter a value or a sampler, until the agent meets the lesson's completion criteria. Each
     parameter advances on its own. Pass the curriculum to a `Collector` or to `PPO`, or call `update` in your own loop.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile
         >>> import widestep
         >>> text = '''

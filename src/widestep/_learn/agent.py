@@ -179,7 +179,7 @@ class Agent(Stored):
             ValueError: If `total_timesteps` is negative, if `target` is not finite, or if it needs a step limit that
                 the envs lack. Also if this is a loaded agent whose envs cannot be rebuilt: see `get_env`.
 
-        Example:
+        Examples:
             >>> import widestep
             >>> agent = widestep.PPO("CartPole-v1", seed=0, num_envs=8, n_steps=16)
             >>> agent.learn(200).history["timesteps"].tolist()

@@ -12,7 +12,7 @@ from widestep._native.policies import PackedNetwork
 from widestep._policy.action_space import ActionSpec
 
 ACTIVATIONS = {"tanh": 1, "relu": 2, "elu": 3, "silu": 4, "gelu": 5}  # The codes must match activations.h.
-LAYER_NORM_EPSILON = 1e-5  # This must match kernels/policy/forward.pxi.
+LAYER_NORM_EPSILON = 1e-5  # This must match cext/nn/inference/forward.pxi.
 
 ArrayPair = tuple[np.ndarray, np.ndarray]
 LogStd = np.ndarray | Literal["outputs"] | None
@@ -76,7 +76,7 @@ class FrozenMLP:
 
     @functools.cached_property
     def packed(self) -> PackedNetwork:
-        """Return the parameters in the layout that the kernels read, which cext/engine/networks.pxd describes."""
+        """Return the parameters in the layout that the kernels read, which cext/nn/actor.pxd describes."""
         parameters = [np.atleast_2d(array) for array in self.normalize or ()]
         norms = [*self.layer_norm, None]
         for (weight, bias), norm in zip(self.layers, norms, strict=True):

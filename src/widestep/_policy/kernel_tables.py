@@ -13,7 +13,7 @@ from widestep._policy.action_space import ActionSpec
 
 _MAX_FLOAT32_INTEGER = 2**24  # Up to here, a float32 holds every integer.
 
-# These are the members of the struct InputPart in cext/engine/networks.pxd: offset, dtype, count, one_hot and start.
+# These are the members of the struct InputPart in cext/nn/actor.pxd: offset, dtype, count, one_hot and start.
 _InputPart = tuple[int, int, int, int, int]
 
 
@@ -59,7 +59,7 @@ def _input_parts(leaf: Space, dtype: np.dtype, offset: int) -> Iterator[_InputPa
 def component_table(
     env_spec: ActionSpec, policy_spec: ActionSpec | None, *, squash: bool, random_policy: bool
 ) -> NDArray[np.float64]:
-    """Return a read-only table with a row for each action component: the struct Component in cext/engine/networks.pxd.
+    """Return a read-only table with a row for each action component: the struct Component in cext/nn/actor.pxd.
 
     `env_spec` describes the envs' action space, and `policy_spec` the policy's own, if it has one. A row holds the
     *limits*, to which an action is clipped before an env gets it, and the *span*, which uniform samples and squashed

@@ -73,7 +73,7 @@ class MLPPolicy(Stored):
         ValueError: If a shape is wrong, a number is not finite or out of range, or the outputs and options do not
             suit `action_space`.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import widestep
         >>> weight, bias = np.array([[1.0, 0.0], [0.0, 1.0]]), np.zeros(2)

@@ -41,7 +41,7 @@ class Collector:
             curriculum and the envs are not widestep's.
         ValueError: If an `MLPPolicy` does not suit the envs' spaces, or the seed is invalid.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> collector = widestep.Collector(widestep.make_vec("CartPole-v1", 8), seed=0)
         >>> rollout = collector.collect(32)

@@ -35,7 +35,7 @@ def evaluate(
         TypeError: If an argument has the wrong type, or a space is not made of fixed-shape arrays.
         ValueError: If the envs have no step limit, the policy does not suit them, or the seed is invalid.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.make_vec("CartPole-v1", 3, max_episode_steps=5)
         >>> widestep.evaluate(envs, None, seed=0).tolist()

@@ -42,7 +42,7 @@ def prefetch(
         TypeError: If `collectors` is not a dict of one or more collectors, or `steps` or `depth` is not an integer.
         ValueError: If a collector appears twice, or `steps` or `depth` is below 1.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> collector = widestep.Collector(widestep.make_vec("CartPole-v1", 8), seed=0)
         >>> with widestep.prefetch({"pole": collector}, steps=16) as stream:

@@ -38,7 +38,7 @@ class Rollout(Stored):
         extras: The policy's other outputs by name, and any "action_mask" and "info" of the envs.
         policy_version: How many times `set_policy` had been called. After stacking, it is an array.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import widestep
         >>> rollout = widestep.Collector(widestep.make_vec("CartPole-v1", 2), seed=0).collect(3)

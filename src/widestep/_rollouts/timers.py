@@ -21,7 +21,7 @@ class Timers:
         count: The number of this timer's blocks that have ended.
         children: The child timers by name.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> timers = widestep.Collector(widestep.make_vec("CartPole-v1", 2)).timers
         >>> with timers("learn"), timers("backward"):

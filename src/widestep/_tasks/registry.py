@@ -57,7 +57,7 @@ def task_ids() -> tuple[str, ...]:
     Returns:
         The ids of the built-in tasks, followed by those of the tasks that you have registered.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> "CartPole-v1" in widestep.task_ids()
         True

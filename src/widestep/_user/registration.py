@@ -192,7 +192,7 @@ def register(task: Task, replace: bool = False) -> None:
         ImportError: If Numba is not installed.
         RuntimeError: If widestep cannot work with the installed version of Numba.
 
-    Example:
+    Examples:
         With the `task` from the example of `Task`, which takes a few seconds to compile:
 
         >>> import widestep

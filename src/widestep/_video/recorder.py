@@ -50,7 +50,7 @@ class VideoRecorder(VectorWrapper):
         TypeError: If an argument has the wrong type.
         ValueError: If the suffix is unknown, an argument is out of range, or the envs cannot be drawn.
 
-    Example:
+    Examples:
         >>> import os, tempfile
         >>> import widestep
         >>> envs = widestep.make_vec("CartPole-v1", 4)

@@ -54,7 +54,7 @@ class Collector:
         TypeError, ValueError: If an argument is invalid, or the policy does not fit the task or cannot be pickled.
         RuntimeError: If the workers cannot be started, or have another version of widestep.
 
-    Example:
+    Examples:
         >>> from widestep import distributed
         >>> with distributed.Collector("CartPole-v1", 100, num_workers=2, seed=0) as collector:  # doctest: +SKIP
         ...     collector.collect(32).rewards.shape

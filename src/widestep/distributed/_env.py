@@ -265,7 +265,7 @@ def make_vec(
         TypeError, ValueError: If an argument is invalid, or a `render_mode` is given.
         RuntimeError: If the workers cannot be started, or have another version of widestep.
 
-    Example:
+    Examples:
         >>> from widestep import distributed
         >>> envs = distributed.make_vec("CartPole-v1", 100, num_workers=2)  # doctest: +SKIP
         >>> envs.reset(seed=0)[0].shape  # doctest: +SKIP

@@ -72,7 +72,7 @@ def make_vec_env(
         ValueError: If the task is unknown, or a value is invalid.
         OSError: If the logs cannot be written.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import widestep
         >>> envs = widestep.sb3.make_vec_env("CartPole-v1", 8, seed=0)

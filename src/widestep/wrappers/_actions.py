@@ -57,7 +57,7 @@ class ClipAction(_ActionMap):
     Raises:
         TypeError: If `env` is not a vector env, or its action space is not a `Box`.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.ClipAction(widestep.make_vec("Pendulum-v1", 2))
         >>> envs.single_action_space.high.tolist()
@@ -91,7 +91,7 @@ class RescaleAction(_ActionMap):
         ValueError: If a bound has the wrong shape or is infinite in the wrong places, or if `min_action` is not below
             `max_action`.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.RescaleAction(widestep.make_vec("Pendulum-v1", 2), 0, 1)
         >>> envs.single_action_space.low.tolist(), envs.single_action_space.high.tolist()

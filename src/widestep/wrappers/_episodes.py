@@ -41,7 +41,7 @@ class RecordEpisodeStatistics(EpisodeWrapper):
         TypeError: If `env` is not a vector env, `buffer_length` is not an integer, or `stats_key` is not a string.
         ValueError: If `buffer_length` is negative.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.RecordEpisodeStatistics(widestep.make_vec("CartPole-v1", 2, max_episode_steps=1))
         >>> observations, info = envs.reset(seed=0)

@@ -34,7 +34,7 @@ class FrameStackObservation(EpisodeWrapper):
         ValueError: If `stack_size` is below 1, or `padding_type` is none of the above.
         MemoryError: If the stacks would not fit in memory.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.FrameStackObservation(widestep.make_vec("CartPole-v1", 8), 3)
         >>> envs.reset(seed=0)[0].shape

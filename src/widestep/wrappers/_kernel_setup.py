@@ -57,7 +57,7 @@ class KernelSetup:
         observation_field: The dtype and shape of one observation after the transforms that were added so far.
         updates_wrappers: False for an evaluation, which must leave the wrappers unchanged.
         action_maps: The `affine_maps` that an action goes through, with the outermost wrapper's first.
-        stages: The observation transforms in the order in which they apply, keyed by wrapper.
+        transforms: The observation transforms in the order in which they apply, keyed by wrapper.
         repeats: The maximum number of steps that the envs take for each action.
         start_time: The value of `time.perf_counter()` when the rollout began.
     """

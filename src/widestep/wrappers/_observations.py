@@ -40,7 +40,7 @@ class NormalizeObservation(Wrapper):
         TypeError: If `env` is not a vector env, or its observations are not arrays.
         ValueError: If `epsilon` or `clip` is not above 0.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.NormalizeObservation(widestep.make_vec("CartPole-v1", 64), clip=10)
         >>> observations, info = envs.reset(seed=0)
@@ -140,7 +140,7 @@ class ObservationNoise(Wrapper):
         ValueError: If `std` is negative, is not finite or has the wrong shape, or if the envs already have 128 of
             these wrappers.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.ObservationNoise(widestep.make_vec("CartPole-v1", 2), 0.1)
         >>> envs.reset(seed=0)[0].tolist() == envs.reset(seed=0)[0].tolist()

@@ -30,7 +30,7 @@ class RepeatAction(Wrapper):
         TypeError: If the envs or any of their wrappers are not widestep's, or `num_repeats` is not an integer.
         ValueError: If `num_repeats` is below 1, or above the largest possible step limit.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.RepeatAction(widestep.make_vec("CartPole-v1", 2), 3)
         >>> observations, info = envs.reset(seed=0)

@@ -38,7 +38,7 @@ class ClipReward(Wrapper):
         TypeError: If `env` is not a vector env, or a bound is not numeric.
         ValueError: If neither bound is given, a bound is NaN or has several values, or the bounds are reversed.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.ClipReward(widestep.make_vec("CartPole-v1", 2), max_reward=0.5)
         >>> observations, info = envs.reset(seed=0)
@@ -90,7 +90,7 @@ class NormalizeReward(EpisodeWrapper):
         TypeError: If `env` is not a vector env, or `gamma` or `epsilon` is not a number.
         ValueError: If `gamma` is not from 0 to 1, or `epsilon` is not above 0.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> envs = widestep.wrappers.NormalizeReward(widestep.make_vec("CartPole-v1", 2))
         >>> observations, info = envs.reset(seed=0)

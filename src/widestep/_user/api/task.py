@@ -82,7 +82,7 @@ class Task:
             the arguments that it will be called with.
         ValueError: If a name or a number is not valid, or the state or a space is too large.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> from gymnasium.spaces import Discrete
         >>> def reset(s, p, rng):

@@ -38,7 +38,7 @@ def check_task(task: Task | str) -> None:
         ValueError: If a check fails, with the function, state and action in the message, or if the id is unknown.
         TypeError: If `task` is neither a `Task` nor a string, or if one of its functions cannot be compiled.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> widestep.check_task("CartPole-v1")  # A task that passes prints nothing.
     """

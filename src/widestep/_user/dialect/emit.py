@@ -61,7 +61,7 @@ def is_nonzero(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 
 def call_kernel(builder: ir.IRBuilder, name: str, result_type: ir.Type, arguments: Sequence[ir.Value]) -> ir.Value:
-    """Emit a call to one of the functions that the kernels export for users' tasks, in `draws.pxi`."""
+    """Emit a call to one of the functions that the kernels export for users' tasks, in `user_support.pxi`."""
     function_type = ir.FunctionType(result_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"widestep_{name}"), arguments)
 

@@ -40,7 +40,7 @@ class PPO(Agent):
         ValueError: If the task's id is unknown, a setting is out of range, or `num_envs` differs from that of `envs`.
         MemoryError: If the networks would not fit in memory.
 
-    Example:
+    Examples:
         >>> import widestep
         >>> agent = widestep.PPO("CartPole-v1", seed=0).learn(8192)
         >>> agent
@@ -117,7 +117,7 @@ class PPO(Agent):
             ValueError: If the rollout has no `log_probs`, does not fit the agent's spaces, or has non-finite numbers.
             FloatingPointError: If the update diverges. The agent stays as it was before the call.
 
-        Example:
+        Examples:
             >>> import widestep
             >>> agent = widestep.PPO("CartPole-v1", seed=0)
             >>> envs = widestep.make_vec("CartPole-v1", 8)
