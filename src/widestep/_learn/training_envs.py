@@ -33,11 +33,11 @@ class TrainingEnvs:
     """
 
     def __init__(
-        self, envs: gymnasium.vector.VectorEnv, gatherer: RolloutRunner, curriculum: Curriculum | None
+        self, envs: gymnasium.vector.VectorEnv, runner: RolloutRunner, curriculum: Curriculum | None
     ) -> None:
         self.envs, self.curriculum = envs, curriculum
         self.name = task_id_of(envs) or type(envs).__name__
-        self._gatherer, self._timers = gatherer, Timers()
+        self._runner, self._timers = runner, Timers()
         # This is set when an evaluation has run on these envs, so that the next rollout resets them first.
         self._restart_seed: int | None = None
 
@@ -48,19 +48,19 @@ class TrainingEnvs:
             raise TypeError(f"curriculum must be a widestep.Curriculum, not {type(curriculum).__name__}")
         if curriculum:
             begin_lessons(curriculum, envs)
-        gatherer = RolloutRunner(envs, seed)
-        gatherer.warm_up(seed)
-        return cls(envs, gatherer, curriculum)
+        runner = RolloutRunner(envs, seed)
+        runner.warm_up(seed)
+        return cls(envs, runner, curriculum)
 
     def collect(self, policy: MLPPolicy, num_steps: int) -> tuple[Rollout, EndedEpisodes]:
         """Step each env `num_steps` times, and return the rollout and the episodes that ended in it."""
         if self._restart_seed is not None:
-            self._gatherer, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
-        return self._gatherer.run(policy, num_steps, None, self._timers)
+            self._runner, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
+        return self._runner.run(policy, num_steps, None, self._timers)
 
     def running_returns(self) -> np.ndarray:
         """Return the (N,) returns of the running episodes so far."""
-        return self._gatherer.running_returns()
+        return self._runner.running_returns()
 
     def evaluate(self, policy: MLPPolicy, num_episodes: int, rng: np.random.Generator) -> np.ndarray:
         """Return the policy's returns in at least `num_episodes` new episodes."""

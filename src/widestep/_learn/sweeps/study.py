@@ -104,7 +104,7 @@ class Study(Stored):
         axes = new_axes("plot")
         for point, indices in self._runs_by_point():
             steps, middle, low, high = self._band([self.curves[index] for index in indices])
-            (line,) = axes.plot(steps, middle, point_label=point_label(point))
+            (line,) = axes.plot(steps, middle, label=point_label(point))
             axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set(title=self._task, xlabel="Env steps", ylabel="Return while training")
         if self._varied:
