@@ -1,4 +1,6 @@
-# The lane types, as the kernels use them. A `real` is one float32 for each of WIDTH envs, and a `flag` is one bool.
+# Declares the lane types to Cython. A `real` is one float32 for each of WIDTH envs, and a `flag` is one bool for each.
+# lanes.h, lanes_math.h and philox.h explain the functions.
+#
 # Where a function takes `...`, each argument is a `real` or a plain number.
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
@@ -70,7 +72,7 @@ cdef extern from "simd/real.h" namespace "widestep" nogil:
         Random(RandomStorage&, const Stream*, Pcg64*, const int32_t* steps, uint32_t purpose)
         void skip_to(uint32_t draw)
         real unit()
-        real uniform(...)  # low, high
+        real uniform(...)  # The arguments are `low` and `high`.
         real normal()
 
         @staticmethod
@@ -78,6 +80,7 @@ cdef extern from "simd/real.h" namespace "widestep" nogil:
 
 
 cdef inline double sum_of_lanes(real x) noexcept nogil:
+    """Return the sum of the lanes, which are added in order and in float64."""
     cdef float[WIDTH] lanes
     cdef double total = 0
     cdef Py_ssize_t lane

@@ -1,4 +1,5 @@
-// The vocabulary of lanes.h and lanes_math.h for one double, rounding where Gymnasium's NumPy code rounds.
+// Defines the names of lanes.h and lanes_math.h for exact mode, in which a `real` is a single double. Each function
+// rounds where Gymnasium's NumPy code does, so that a task can reproduce Gymnasium's bits.
 #pragma once
 
 #include <cmath>
@@ -45,20 +46,24 @@ INLINE real clip(real x, real low, real high) { return minimum(maximum(x, low), 
 INLINE real sqrt(real x) { return std::sqrt(x.value); }
 INLINE real absolute(real x) { return std::fabs(x.value); }
 
-// Python's x**2 is libm's pow, which is not always x*x. The volatile stops the compiler from folding one into
-// the other, and `const` still lets it reuse a result.
+// Returns Python's x**2. That calls libm's pow, whose result is not always x * x. The volatile stops the compiler from
+// replacing the call with a product, and the `const` attribute still lets it reuse a result.
 template <class Float>
 __attribute__((noinline, const)) Float libm_square(Float x) {
     volatile Float two = 2;
     return std::pow(x, Float(two));
 }
 
+// These stand for np.square(x), for x**2 on a float64, and for x**2 on a float32.
 INLINE real square(real x) { return x * x; }
 INLINE real pow2(real x) { return libm_square(x.value); }
 INLINE real pow2_32(real x) { return libm_square(float(x.value)); }
-INLINE real round32(real x) { return float(x.value); }
-INLINE real round32_unless(flag wide, real x) { return wide ? x : round32(x); }
 
+// These round to float32, for the places where Gymnasium computes in that type.
+INLINE real round32(real x) { return float(x.value); }
+INLINE real round32_unless(flag is_double, real x) { return is_double ? x : round32(x); }
+
+// In exact mode this really divides, since multiplying by the reciprocal would round differently.
 struct divisor {
     real value;
     divisor() = default;
@@ -73,19 +78,22 @@ INLINE real sin_by_cos(real x) { return cos(x - PI / 2); }
 INLINE void sincos(real x, real& sine, real& cosine) { sine = sin(x), cosine = cos(x); }
 INLINE void sincos_of_small(real x, real& sine, real& cosine) { sincos(x, sine, cosine); }
 
+// Wraps an angle into [-pi, pi] by adding or subtracting one turn at a time, as Gymnasium's Acrobot does.
 INLINE real wrap_by_turns(real x) {
     double angle = x.value;
-    if (std::fabs(angle) > 1e4) return std::remainder(angle, 2 * PI);  // the loops would take long, or never end
+    if (std::fabs(angle) > 1e4) return std::remainder(angle, 2 * PI);  // The loops would be slow, or never end.
     while (angle > PI) angle -= 2 * PI;
     while (angle < -PI) angle += 2 * PI;
     return angle;
 }
 
+// Wraps an angle as (x + pi) % (2 pi) - pi, as Gymnasium's Pendulum does.
 INLINE real wrap_by_modulo(real x) {
     double rest = std::fmod(x.value + PI, 2 * PI);
     return (rest < 0 ? rest + 2 * PI : rest) - PI;
 }
 
+// This marks an angle that Gymnasium lets grow. Only float32 has to wrap it, to keep its precision.
 INLINE real wrap_for_precision(real x) { return x; }
 
 template <class Float>

@@ -1,4 +1,4 @@
-# One byte for each env of a group, for the driver's flags. octets.h explains the operations.
+# Declares to Cython the type that holds one byte for each env of a group. octets.h explains the operations.
 
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
@@ -13,6 +13,6 @@ cdef extern from "simd/octets.h" namespace "widestep" nogil:
         uint64_t nonzero()
     octets load_octets(const uint8_t*)
     void store_octets(uint8_t*, octets)
-    octets count_up(int32_t* counts, int32_t most)
+    octets count_up(int32_t* counts, int32_t limit)
     int lowest_bit(uint64_t)
     int append_set_bits(int32_t* envs, int32_t first, uint64_t bits)

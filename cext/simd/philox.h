@@ -1,34 +1,43 @@
-// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", 2011) on lanes.
-// The key is the stream's; the counter is (index, episode, step, purpose << 24 | draw / 4), and gives four draws.
+// Draws random numbers on lanes, with Philox4x32-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy
+// as 1, 2, 3", 2011).
+//
+// Philox has no state to advance: it scrambles a counter under a key, and each counter gives four draws. The key is
+// that of the env's Stream. The counter is (index, episode, step, tag), where the tag is `purpose << 24 | draw / 4`.
 #pragma once
 
+#include "runtime/debug.h"
 #include "simd/lanes_math.h"
 #include "simd/streams.h"
 
 namespace widestep {
 inline namespace {
 
+// This scrambles one counter in each lane of a native vector. Call `round` ten times, and then read the draws.
 class Philox {
     using Words = simd::Words;
     Words key[2], counter[4];
 
+    // This shuffle puts the low (0) or high (1) half of each 64-bit product back in the lane that it came from.
     template <int HALF>
-    struct Halves {  // the low or high half of each product, back in the lane that it came from
+    struct ProductHalves {
         static constexpr int at(int i) { return i / 2 * 2 + HALF + i % 2 * simd::LANES; }
     };
 
-    static INLINE void multiply(Words x, uint32_t by, Words& high, Words& low) {
-        Words even = (Words)simd::multiply_even(x, Words{} + by);
-        Words odd = (Words)simd::multiply_even((Words)((simd::Longs)x >> 32), Words{} + by);
-        low = simd::shuffle<Halves<0>>(even, odd);
-        high = simd::shuffle<Halves<1>>(even, odd);
+    static INLINE void multiply(Words x, uint32_t multiplier, Words& high, Words& low) {
+        Words even = (Words)simd::multiply_even(x, Words{} + multiplier);
+        Words odd = (Words)simd::multiply_even((Words)((simd::Longs)x >> 32), Words{} + multiplier);
+        low = simd::shuffle<ProductHalves<0>>(even, odd);
+        high = simd::shuffle<ProductHalves<1>>(even, odd);
     }
 
 public:
     Philox() = default;
-    template <class Tag>  // one number, or Words with one for each lane
+
+    // Loads the keys and counters of LANES consecutive streams. `tag` is one number, or Words with one for each lane.
+    template <class Tag>
     INLINE Philox(const Stream* streams, Words steps, Tag tag) {
         using simd::shuffle, simd::Unzip;
+        // Transpose the streams, so that each of their four members fills a vector.
         Words rows[4];
         repeat<4>([&](auto k) INLINED { rows[k] = simd::load<Words>(streams + k * simd::LANES / 4); });
         Words even[2] = {shuffle<Unzip<0>>(rows[0], rows[1]), shuffle<Unzip<0>>(rows[2], rows[3])};
@@ -50,12 +59,14 @@ public:
         key[0] += 0x9e3779b9, key[1] += 0xbb67ae85;
     }
 
+    // Returns draw k of the four, as a multiple of 2^-24 in [0, 1).
     INLINE simd::Floats unit(int k) const {
         return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f;
     }
 };
 
-// COUNT vectors of streams, from vector `first` on, side by side: each round waits for the one before.
+// Fills in COUNT parts of each of the four `units`, from part `first` on. Each round must wait for the one before it,
+// so the parts take their rounds in turn, which hides that latency.
 template <int COUNT>
 INLINE void draw_parts(const Stream* streams, const int32_t* steps, int first, uint32_t tag, real* units) {
     using simd::Words, simd::LANES;
@@ -68,11 +79,14 @@ INLINE void draw_parts(const Stream* streams, const int32_t* steps, int first, u
     repeat<4 * COUNT>([&](auto k) INLINED { units[k % 4].part[first + k / 4] = parts[k / 4].unit(k % 4); });
 }
 
-// Draws 4 * group to 4 * group + 3, in [0, 1), for at least the first `lanes` streams. `steps` is null for step 0.
+// Writes draws number 4 * group to 4 * group + 3 to `units`, as uniforms in [0, 1). It draws for at least the first
+// `lanes` streams, and zeroes the parts that have none of them. If `steps` is null, every env is at step 0.
 __attribute__((noinline)) inline void draw_four(
     const Stream* streams, const int32_t* steps, int lanes, uint32_t purpose, uint32_t group, real* units
 ) {
     using simd::LANES;
+    DEBUG_ASSERT(0 < lanes && lanes <= WIDTH, "the streams fit in one `real`");
+    DEBUG_ASSERT(purpose < 1 << 8 && group < 1 << 24, "the purpose and the draw's number do not overlap in the tag");
     uint32_t tag = purpose << 24 | group;
     int part = 0;
     for (; (part + 1) * LANES < lanes; part += 2) draw_parts<2>(streams, steps, part, tag, units);
@@ -80,19 +94,20 @@ __attribute__((noinline)) inline void draw_four(
     for (; part < PARTS; part++) repeat<4>([&](auto k) INLINED { units[k].part[part] = simd::Floats{}; });
 }
 
-// The middle of each of the 2^24 cells, stretched over (-1, 1), is exactly a float.
+// Turns a uniform draw into a standard normal one, by inverting the distribution function. The draw is one of 2^24
+// equal cells, and this takes the cell's midpoint on (-1, 1). That is exactly a float, and is never -1 or 1.
 INLINE real normal_from(real unit) { return erfinv((unit * 2.0 - 1.0) + 0x1p-24) * 1.4142135623730951; }
 
-// Successive draws for WIDTH envs.
+// This makes successive draws for WIDTH envs, all for one purpose within one step. random_exact.h has exact mode's.
 class Random {
     const Stream* streams;
-    const int32_t* steps;
-    int lanes = WIDTH;
-    uint32_t purpose, drawn;
-    real* units;
+    const int32_t* steps;  // This is null at the start of an episode.
+    int lanes = WIDTH;     // The number of lanes that need draws.
+    uint32_t purpose, next_draw;
+    real* units;  // The latest group of four draws.
 
 public:
-    // Apart from the generator, so that a generator that is never used costs nothing.
+    // The caller provides this memory. Since it is not a member, a Random that never draws is optimised away.
     struct Storage {
         Stream streams[WIDTH];
         real units[4];
@@ -100,14 +115,15 @@ public:
 
     Random() = default;
 
-    // For consecutive envs, within a step.
+    // Draws for WIDTH consecutive envs, at their current steps.
     INLINE Random(Storage& storage, const Stream* streams, Pcg64*, const int32_t* steps, uint32_t purpose)
-        : streams(streams), steps(steps), purpose(purpose), drawn(0), units(storage.units) {}
+        : streams(streams), steps(steps), purpose(purpose), next_draw(0), units(storage.units) {}
 
-    // For the first `count` listed envs, at most WIDTH, at the start of their episodes.
+    // Draws for the first `count` listed envs, at the start of their episodes. The list is padded to whole vectors.
     static INLINE Random gathered(
         Storage& storage, const Stream* streams, Pcg64*, const int32_t* envs, int count, uint32_t purpose
     ) {
+        DEBUG_ASSERT(0 < count && count <= WIDTH, "the listed envs fit in one `real`");
         for (int i = 0; i < count; i += simd::LANES)
             repeat<simd::LANES>([&](auto k) INLINED { storage.streams[i + k] = streams[envs[i + k]]; });
         Random random(storage, storage.streams, nullptr, nullptr, purpose);
@@ -115,22 +131,26 @@ public:
         return random;
     }
 
-    // Moves forward to draw number `draw`.
+    // Moves forward, so that the next draw is number `draw`.
     INLINE void skip_to(uint32_t draw) {
-        if (draw % 4 && (drawn + 3) / 4 <= draw / 4) draw_four(streams, steps, lanes, purpose, draw / 4, units);
-        drawn = draw;
+        DEBUG_ASSERT(draw >= next_draw, "no draw is used twice");
+        // `unit` computes a group only at its first draw, so landing inside a new group must compute it here.
+        if (draw % 4 && (next_draw + 3) / 4 <= draw / 4) draw_four(streams, steps, lanes, purpose, draw / 4, units);
+        next_draw = draw;
     }
 
+    // Returns a uniform draw in [0, 1).
     INLINE real unit() {
-        if (drawn % 4 == 0) draw_four(streams, steps, lanes, purpose, drawn / 4, units);
-        return units[drawn++ % 4];
+        if (next_draw % 4 == 0) draw_four(streams, steps, lanes, purpose, next_draw / 4, units);
+        return units[next_draw++ % 4];
     }
 
     INLINE real uniform(real low, real high) { return low + (high - low) * unit(); }
 
     INLINE real normal() { return normal_from(unit()); }
 
-    // Always two draws: with rejection, one lane's later draws would depend on the others' luck.
+    // Draws a point uniformly from a disc around the origin. It always takes two draws: with rejection sampling, one
+    // lane's later draws would depend on how many retries the other lanes needed.
     INLINE void within_disc(double radius, real& x, real& y) {
         real distance = radius * sqrt(unit());
         sincos(uniform(-PI, PI), y, x);

@@ -1,3 +1,5 @@
+# Declares to Cython what each env stores in order to draw random numbers. streams.h explains it.
+
 from libc.stdint cimport uint32_t
 
 
