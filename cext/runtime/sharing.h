@@ -1,4 +1,5 @@
-// What the GIL guards in an ordinary Python, and atomic operations must in a free-threaded one.
+// Guards what Python's threads share. An ordinary Python has the GIL for that, and a free-threaded one needs atomic
+// operations, so each function here has a version for both.
 #pragma once
 
 #include <Python.h>
@@ -7,12 +8,13 @@
 
 namespace widestep {
 
-// The state of a lock that refuses instead of waiting. Call it only where Python code could run.
+// This is the state of a lock that refuses instead of waiting. driver/envs.pxd lists the phases. Call its methods only
+// where Python code could run, since in an ordinary Python they rely on the GIL.
 class Phase {
     std::atomic<int> value{0};
 
 public:
-    // Returns the phase that it found, so the move was made if that is `from`.
+    // Changes the phase to `to` if it is `from`. Returns the phase that it found, which is `from` on success.
     int move(int from, int to) {
 #if defined(Py_GIL_DISABLED)
         value.compare_exchange_strong(from, to, std::memory_order_acq_rel);
@@ -24,7 +26,7 @@ public:
 #endif
     }
 
-    // Only for the thread that holds the lock.
+    // Changes the phase without checking it. Only the thread that holds the lock may call this.
     void set(int to) {
 #if defined(Py_GIL_DISABLED)
         value.store(to, std::memory_order_release);
@@ -34,15 +36,18 @@ public:
     }
 };
 
-// Whether the caller's reference is the only one. Without the GIL a count is kept in two halves, whose sum can read as
-// 1 while other threads pass the object on. There the answer is also no for an object that another thread made.
+// Returns true only if the caller holds the sole reference to the object.
+//
+// A free-threaded Python keeps a reference count in two halves, whose sum can read as 1 while other threads pass the
+// object between them. So this asks Python's own test, which also says no for any object that another thread made.
+// Before 3.14 there is no such test, and the answer is always no.
 inline bool has_one_reference(PyObject* object) {
 #if !defined(Py_GIL_DISABLED)
     return Py_REFCNT(object) == 1;
 #elif PY_VERSION_HEX >= 0x030e0000
-    bool alone = PyUnstable_Object_IsUniquelyReferenced(object);
-    std::atomic_thread_fence(std::memory_order_acquire);  // its last user's reads come before our writes
-    return alone;
+    bool is_unique = PyUnstable_Object_IsUniquelyReferenced(object);
+    std::atomic_thread_fence(std::memory_order_acquire);  // The last user's reads must finish before we write.
+    return is_unique;
 #else
     return false;
 #endif

@@ -1,4 +1,4 @@
-// How the threads of one job hear of Ctrl-C, and report what went wrong.
+// Lets the threads of one job learn of Ctrl-C, and report what went wrong. It also has the clocks that jobs read.
 #pragma once
 
 #include <atomic>
@@ -6,13 +6,16 @@
 #include <cstdint>
 #include <ctime>
 
+#include "runtime/debug.h"
+
 namespace widestep {
 
+// Returns the time on a monotonic clock.
 inline int64_t nanoseconds() {
     return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
-// Good to some milliseconds, and cheap enough to read on every step.
+// Returns a monotonic time that may be some milliseconds old, but is cheap enough to read on every step.
 inline int64_t coarse_nanoseconds() {
 #if defined(CLOCK_MONOTONIC_COARSE)
     timespec now;
@@ -23,16 +26,21 @@ inline int64_t coarse_nanoseconds() {
 #endif
 }
 
+// All the threads of a job share one Watch. Kernels cannot raise, so the caller reads it once the job is over.
 class Watch {
-    static constexpr int64_t POLL_INTERVAL = 50'000'000;
-    std::atomic<bool> stopped{false}, marked{false}, reporting{false};
+    static constexpr int64_t POLL_INTERVAL = 50'000'000;  // The nanoseconds between two checks for Ctrl-C.
+
+    std::atomic<bool> stopped{false}, marked{false};
+    std::atomic<bool> report_lock{false};  // This spin lock guards `fault` and `cause`.
     int (*poll)() = nullptr;
-    int64_t next_poll = 0;
+    int64_t next_poll = 0;  // The time at which `poll` is next due.
 
 public:
-    int64_t fault = -1, cause = 0;  // the lowest index reported; read these only after the job
+    // These are the lowest index that was reported, or -1, and the cause given with it. Read them only after the job.
+    int64_t fault = -1, cause = 0;
 
-    // `interrupted`, if not null, is called now and then on the thread that started the job.
+    // Prepares for a new job. Unless `interrupted` is null, it is called now and then on the thread that started the
+    // job, and stops the job by returning anything but 0.
     void begin(int (*interrupted)()) {
         stopped.store(false, std::memory_order_relaxed);
         marked.store(false, std::memory_order_relaxed);
@@ -41,6 +49,7 @@ public:
         if (poll) next_poll = coarse_nanoseconds() + POLL_INTERVAL;
     }
 
+    // Returns true if the job is to end early. A long kernel calls this often, with its thread's slot.
     bool should_stop(int slot) {
         if (slot == 0 && poll && !was_stopped() && coarse_nanoseconds() >= next_poll) {
             if (poll()) stop();
@@ -52,17 +61,20 @@ public:
     void stop() { stopped.store(true, std::memory_order_relaxed); }
     bool was_stopped() const { return stopped.load(std::memory_order_relaxed); }
 
-    // One bit that any thread may set. Reading first leaves the cache line shared.
+    // Sets a flag whose meaning is up to the job. A step uses it to say that some episode has ended. Any thread may
+    // call this. It reads before it writes, so that later calls do not take the cache line from the other cores.
     void mark() {
         if (!is_marked()) marked.store(true, std::memory_order_relaxed);
     }
 
     bool is_marked() const { return marked.load(std::memory_order_relaxed); }
 
-    void report(int64_t index, int64_t why) {
-        while (reporting.exchange(true, std::memory_order_acquire)) {}
-        if (fault < 0 || index < fault) fault = index, cause = why;
-        reporting.store(false, std::memory_order_release);
+    // Records a failure. The lowest index is kept, so that the error does not depend on which thread came first.
+    void report(int64_t index, int64_t new_cause) {
+        DEBUG_ASSERT(index >= 0, "a failure has an index, since -1 means that there is none");
+        while (report_lock.exchange(true, std::memory_order_acquire)) {}
+        if (fault < 0 || index < fault) fault = index, cause = new_cause;
+        report_lock.store(false, std::memory_order_release);
     }
 };
 
