@@ -1,4 +1,8 @@
-"""Binds the Box kernels. A box's attributes are open to its user, so every call checks them afresh."""
+"""Checks a Box's arrays, and runs the kernels of box.h on them.
+
+A user may change a box's attributes at any time, so every call checks them afresh. If the kernels cannot read the
+arrays in place, most functions say so by their result, and spaces.py takes a slower path.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -33,49 +37,54 @@ cdef extern from "box/box.h" namespace "box" nogil:
     bint ranges_are_finite[T](Bounds)
 
 cdef enum:
-    CHUNK = 1 << 20  # values between two looks at Ctrl-C
+    CHUNK = 1 << 20  # A long call checks for Ctrl-C after about this many values.
 
 cdef object gymnasium_contains = GymnasiumBox.contains
 cdef object generator_type = Generator
 cdef cnp.dtype BOOL = cnp.PyArray_DescrFromType(cnp.NPY_BOOL)
 
 
-cdef inline bint is_array(object array) noexcept:
-    """Subclasses, such as masked arrays, compare in their own way."""
+cdef inline bint is_plain_array(object array) noexcept:
+    """Return True for an ndarray, but not for a subclass such as a masked array, which compares in its own way."""
     return cnp.PyArray_CheckExact(array)
 
 
 cdef inline bint is_native_number(cnp.dtype dtype) noexcept:
+    """Return True if the dtype is a bool, an integer or a float other than float16, in this machine's byte order."""
     return cnp.NPY_BOOL <= dtype.type_num <= cnp.NPY_LONGDOUBLE and cnp.PyArray_IsNativeByteOrder(dtype.byteorder)
 
 
-cdef inline bint holds(cnp.ndarray array, cnp.dtype dtype) noexcept:
-    """Whether the array's values can be read as the C type of `dtype`."""
-    cdef cnp.dtype own = array.descr
+cdef inline bint is_readable_as(cnp.ndarray array, cnp.dtype dtype) noexcept:
+    """Return True if the array's values can be read as the C type of `dtype`."""
+    cdef cnp.dtype actual = array.descr
     return (
-        cnp.PyArray_ISALIGNED(array) and is_native_number(own) and is_native_number(dtype)
-        and own.kind == dtype.kind and own.itemsize == dtype.itemsize
+        cnp.PyArray_ISALIGNED(array) and is_native_number(actual) and is_native_number(dtype)
+        and actual.kind == dtype.kind and actual.itemsize == dtype.itemsize
     )
 
 
-cdef inline long length_of(object length) noexcept:
-    """-1, which no axis has, for anything but a plain int of ordinary size."""
+cdef inline long axis_length(object length) noexcept:
+    """Return an entry of a shape as a C long. Anything but a plain int that fits gives -1, which matches no axis."""
     cdef int overflow
     return PyLong_AsLongAndOverflow(length, &overflow) if type(length) is int else -1
 
 
 cdef bint ends_with(cnp.ndarray array, tuple shape) noexcept:
+    """Return True if the array's last axes have this shape."""
     cdef Py_ssize_t axis, first = array.ndim - len(shape)
     if first < 0:
         return False
     for axis in range(len(shape)):
-        if length_of(shape[axis]) != array.shape[first + axis]:
+        if axis_length(shape[axis]) != array.shape[first + axis]:
             return False
     return True
 
 
 cdef size_t period_of(cnp.ndarray array) noexcept:
-    """The length of the contiguous block that the array repeats along its leading axes; 0 for any other layout."""
+    """Return the length of the contiguous block that the array repeats, by broadcasting, along its leading axes.
+
+    For a contiguous array that is its size. The result is 0 for an empty array, and for any other layout.
+    """
     cdef cnp.npy_intp period = 1
     cdef bint repeating = False
     cdef int axis
@@ -94,13 +103,14 @@ cdef size_t period_of(cnp.ndarray array) noexcept:
 
 
 cdef size_t usable_period(object array, cnp.dtype dtype, tuple shape) noexcept:
-    if not is_array(array) or (<cnp.ndarray>array).ndim != len(shape):
+    """Return the array's period, or 0 unless it is a plain array of this dtype and shape."""
+    if not is_plain_array(array) or (<cnp.ndarray>array).ndim != len(shape):
         return 0
     cdef cnp.ndarray checked = <cnp.ndarray>array
-    return period_of(checked) if holds(checked, dtype) and ends_with(checked, shape) else 0
+    return period_of(checked) if is_readable_as(checked, dtype) and ends_with(checked, shape) else 0
 
 
-cdef const Kernels* bind(Bounds* bounds, object low, object high, cnp.dtype dtype, object shape) noexcept:
+cdef const Kernels* bind_bounds(Bounds* bounds, object low, object high, cnp.dtype dtype, object shape) noexcept:
     """Fill in `bounds` and return the kernels for `dtype`, or NULL if they cannot read these bounds."""
     if type(shape) is not tuple:
         return NULL
@@ -113,26 +123,32 @@ cdef const Kernels* bind(Bounds* bounds, object low, object high, cnp.dtype dtyp
 
 
 cdef const Kernels* bind_batch(Bounds* bounds, object batch, object low, object high, object shape) noexcept:
-    """As `bind`, for the dtype of a batch, which must be a contiguous (..., *shape) array."""
-    if not is_array(batch):
+    """Fill in `bounds` and return the kernels for the batch's dtype, or NULL if they cannot read these arrays.
+
+    They can read a batch that is contiguous, has the dtype of the bounds, and has the shape (..., *shape).
+    """
+    if not is_plain_array(batch):
         return NULL
     cdef cnp.ndarray array = <cnp.ndarray>batch
-    cdef const Kernels* kernels = bind(bounds, low, high, array.descr, shape)
+    cdef const Kernels* kernels = bind_bounds(bounds, low, high, array.descr, shape)
     if kernels and cnp.PyArray_ISCARRAY_RO(array) and ends_with(array, <tuple>shape):
         return kernels
     return NULL
 
 
 cdef bint all_true(object flags, tuple shape) noexcept:
+    """Return True if `flags` is a bool array of this shape that can be read in place, and has no False in it."""
     cdef size_t period = usable_period(flags, BOOL, shape)
     return period != 0 and memchr(cnp.PyArray_DATA(<cnp.ndarray>flags), 0, period) == NULL
 
 
 cdef inline size_t units_in_chunk(size_t unit) noexcept:
+    """Return how many runs of `unit` values to process between two checks for Ctrl-C."""
     return max(<size_t>CHUNK // unit, <size_t>1)
 
 
-cdef int draw(const Kernels* kernels, Bounds bounds, object generator, cnp.ndarray out) except -1:
+cdef int fill_with_samples(const Kernels* kernels, Bounds bounds, object generator, cnp.ndarray out) except -1:
+    """Fill `out` with uniform draws from a NumPy generator, holding its lock as NumPy's own methods do."""
     bit_generator = generator.bit_generator
     cdef bitgen_t* rng = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
     cdef size_t at = 0, count = cnp.PyArray_SIZE(out), size = cnp.PyArray_ITEMSIZE(out)
@@ -146,41 +162,57 @@ cdef int draw(const Kernels* kernels, Bounds bounds, object generator, cnp.ndarr
     return 0
 
 
-@cython.binding(True)
+@cython.binding(True)  # This lets spaces.py install the function as the method `Box.contains`.
 def contains(self, x):
-    """Whether `x` is a member of the box: Gymnasium's answer, which takes the dtype and shape of `x` into account."""
+    """Return True if `x` is a member of the box.
+
+    The answer is always that of Gymnasium's Box, which takes the dtype and the shape of `x` into account.
+
+    Args:
+        x: The value to test, which is usually an array of the box's shape.
+
+    Returns:
+        Whether `x` has the box's shape, can be cast safely to its dtype, and lies within its bounds.
+    """
     cdef Bounds bounds
     cdef const Kernels* kernels
     low, high, dtype, shape = self.low, self.high, self.dtype, self._shape
     kernels = bind_batch(&bounds, x, low, high, shape)
     if kernels and (<cnp.ndarray>x).ndim == len(<tuple>shape) and isinstance(dtype, cnp.dtype):
-        if holds(<cnp.ndarray>x, <cnp.dtype>dtype):
+        if is_readable_as(<cnp.ndarray>x, <cnp.dtype>dtype):
             return kernels.contains(cnp.PyArray_DATA(<cnp.ndarray>x), cnp.PyArray_SIZE(<cnp.ndarray>x), bounds) != 0
     return gymnasium_contains(self, x)
 
 
 def sample(box):
-    """Gymnasium's sample of a bounded float32 or float64 box. For any other box, None, and nothing is drawn."""
+    """Return the sample that Gymnasium would draw from a bounded float32 or float64 box.
+
+    For any other box, or one whose arrays the kernels cannot read in place, draw nothing and return None.
+    """
     cdef Bounds bounds
     low, high, dtype, shape, generator = box.low, box.high, box.dtype, box._shape, box.np_random
     if type(generator) is not generator_type or not isinstance(dtype, cnp.dtype):
         return None
-    cdef const Kernels* kernels = bind(&bounds, low, high, <cnp.dtype>dtype, shape)
+    cdef const Kernels* kernels = bind_bounds(&bounds, low, high, <cnp.dtype>dtype, shape)
     if not (kernels and all_true(box.bounded_below, <tuple>shape) and all_true(box.bounded_above, <tuple>shape)):
         return None
-    cdef int number = (<cnp.dtype>dtype).type_num
+    cdef int type_number = (<cnp.dtype>dtype).type_num
     if not (
-        ranges_are_finite[float](bounds) if number == cnp.NPY_FLOAT
-        else number == cnp.NPY_DOUBLE and ranges_are_finite[double](bounds)
+        ranges_are_finite[float](bounds) if type_number == cnp.NPY_FLOAT
+        else type_number == cnp.NPY_DOUBLE and ranges_are_finite[double](bounds)
     ):
         return None
-    cdef cnp.ndarray out = cnp.PyArray_EMPTY((<cnp.ndarray>low).ndim, (<cnp.ndarray>low).shape, number, False)
-    draw(kernels, bounds, generator, out)
+    cdef cnp.ndarray out = cnp.PyArray_EMPTY((<cnp.ndarray>low).ndim, (<cnp.ndarray>low).shape, type_number, False)
+    fill_with_samples(kernels, bounds, generator, out)
     return out
 
 
 def contains_batch(x, low, high, shape):
-    """Which rows of `x` lie within bounds of the same dtype; None if the kernels cannot read the arrays as they are."""
+    """Return a bool array that says which members of the batch `x` lie within the bounds.
+
+    `x` has the shape (..., *shape), and the result has its leading axes. Return None if the kernels cannot read the
+    arrays in place, as when their dtypes differ.
+    """
     cdef Bounds bounds
     cdef const Kernels* kernels = bind_batch(&bounds, x, low, high, shape)
     if not kernels:
@@ -190,20 +222,23 @@ def contains_batch(x, low, high, shape):
     cdef size_t row = 0, rows = cnp.PyArray_SIZE(out), width = cnp.PyArray_SIZE(<cnp.ndarray>low)
     cdef size_t step = units_in_chunk(width), row_bytes = width * cnp.PyArray_ITEMSIZE(batch)
     cdef const char* values = cnp.PyArray_BYTES(batch)
-    cdef uint8_t* answers = <uint8_t*>cnp.PyArray_DATA(out)
+    cdef uint8_t* results = <uint8_t*>cnp.PyArray_DATA(out)
     while row < rows:
         with nogil:
-            kernels.contains_rows(values + row * row_bytes, min(step, rows - row), width, bounds, answers + row)
+            kernels.contains_rows(values + row * row_bytes, min(step, rows - row), width, bounds, results + row)
         row += step
         PyErr_CheckSignals()
     return out
 
 
 def clip_batch(x, low, high, shape, cnp.ndarray out not None):
-    """Clip `x` into `out`, which is `x` or apart from it. False if the kernels cannot take the arrays as they are."""
+    """Clip the batch `x` into `out`, which must either be `x` or not overlap it, and return True.
+
+    Write nothing and return False if the kernels cannot use the arrays in place.
+    """
     cdef Bounds bounds
     cdef const Kernels* kernels = bind_batch(&bounds, x, low, high, shape)
-    if not (kernels and cnp.PyArray_ISCARRAY(out) and holds(<cnp.ndarray>x, out.descr)):
+    if not (kernels and cnp.PyArray_ISCARRAY(out) and is_readable_as(<cnp.ndarray>x, out.descr)):
         return False
     if not cnp.PyArray_SAMESHAPE(<cnp.ndarray>x, out):
         return False
@@ -220,9 +255,9 @@ def clip_batch(x, low, high, shape, cnp.ndarray out not None):
 
 
 def sample_batch(generator, low, high, shape, cnp.ndarray out not None):
-    """Fill `out` with uniform draws between bounds of the same dtype."""
+    """Fill the batch `out` with uniform draws between the bounds, which must have its dtype."""
     cdef Bounds bounds
     cdef const Kernels* kernels = bind_batch(&bounds, out, low, high, shape)
     if not (kernels and cnp.PyArray_ISCARRAY(out)):
         raise TypeError("out must be a writable, contiguous batch with the dtype of the bounds")
-    draw(kernels, bounds, generator, out)
+    fill_with_samples(kernels, bounds, generator, out)
