@@ -2,7 +2,7 @@ cimport numpy as cnp
 from driver.jobs cimport Batch, Job, Kernels, Records
 from driver.table cimport Block
 from libc.stdint cimport uint64_t
-from nn.actor cimport FLOAT32, FLOAT64, INT32, INT64, UINT8
+from nn.inference.policy cimport FLOAT32, FLOAT64, INT32, INT64, UINT8
 from runtime.threads cimport Kernel, Watch
 
 

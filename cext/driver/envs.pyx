@@ -7,7 +7,7 @@ from driver.jobs cimport (
 )
 from driver.table cimport GROUP, Block, Field, Task, whole_groups
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from nn.actor cimport POLICY_OVERFLOWED
+from nn.inference.policy cimport POLICY_OVERFLOWED
 from render.shapes cimport SHAPE_SIZE, Canvas
 from runtime.threads cimport Kernel, nanoseconds
 from widestep._native.arrays cimport ALIGNMENT, aligned, aligned_zeros, divide_up, field_pointer, pointer

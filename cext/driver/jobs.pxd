@@ -2,7 +2,7 @@
 
 from driver.table cimport Block, Field, Task
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from nn.actor cimport Acting, Actor
+from nn.inference.policy cimport Policy, PolicyCall
 from render.shapes cimport Canvas
 from runtime.threads cimport Kernel, Watch
 from wrappers.layout cimport WrapperChain
@@ -120,8 +120,8 @@ cdef struct PlayJob:
     Py_ssize_t steps
     Py_ssize_t stride  # The number of steps from one recorded frame to the next.
     Py_ssize_t poll_mask  # Only a step whose number has none of these bits looks for Ctrl-C.
-    Actions actions  # (steps, N, ...). If its data is null, the actor chooses.
-    const Actor* actor
+    Actions actions  # (steps, N, ...). If its data is null, the policy chooses.
+    const Policy* policy
     const WrapperChain* wrappers
     const void* start  # (N, state size) start states, or null to start from the envs' own.
     Py_ssize_t start_step  # The items from one start state to the next, or 0 if all envs share one.
@@ -142,7 +142,7 @@ cdef struct CollectJob:
     Job job
     Py_ssize_t steps
     int mode
-    const Actor* actor
+    const Policy* policy
     const WrapperChain* wrappers
     Py_ssize_t observation_bytes  # The size of an observation that has passed through the wrappers.
     double* returns  # (N,), the returns so far of the running episodes.
@@ -161,7 +161,7 @@ cdef struct CollectJob:
 # Runs a policy on observations that the caller gives. Its job has no batch.
 cdef struct ActJob:
     Job job
-    Acting acting
+    PolicyCall call
 
 # Draws some envs. Each item of this job is one frame.
 cdef struct DrawJob:

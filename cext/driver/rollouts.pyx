@@ -54,7 +54,7 @@ def simulate(
         stride=stride,
         poll_mask=7 if envs.keeps_gil else 0,  # Reading the clock would be a large part of a quick step.
         actions=Actions(<char*>cnp.PyArray_DATA(actions), action_dtype(actions)),
-        actor=NULL,
+        policy=NULL,
         wrappers=&bare,
         start=state_pointer(envs, start, 1 if shared_start else n, False),
         start_step=0 if shared_start else t.state.rows,
@@ -79,7 +79,7 @@ def play_episodes(Envs envs not None, BoundPolicy policy not None, PackedWrapper
     memset(&p, 0, sizeof(p))
     # Blocks are small, because each runs until its last episode ends, and a population's weights must fit the cache.
     p.job, p.steps, p.stride, p.returns = envs.job(GROUP), steps, 1, <double*>cnp.PyArray_DATA(returns)
-    p.actor = policy.actor_for(wrappers.observations.nbytes, t.actions.rows, envs.threads)
+    p.policy = policy.checked(wrappers.observations.nbytes, t.actions.rows, envs.threads)
     p.wrappers = &wrappers.chain
     cdef double cost = policy.cost + t.step_cost * <double>p.wrappers.repeats
     envs.run_blocks(envs.kernels.play, &p.job, min(steps, 100) * cost)
@@ -98,7 +98,7 @@ def collect(
         job=envs.job(GROUP if policy.wants_small_blocks() else rollout_block(envs)),
         steps=steps,
         mode=NEXT_STEP if envs.stepping.job.mode == NEXT_STEP else SAME_STEP,
-        actor=policy.actor_for(wrappers.observations.nbytes, t.actions.rows, envs.threads),
+        policy=policy.checked(wrappers.observations.nbytes, t.actions.rows, envs.threads),
         wrappers=&wrappers.chain,
         observation_bytes=wrappers.observations.nbytes,
         returns=<double*>pointer(returns, cnp.NPY_FLOAT64, envs.count, True),

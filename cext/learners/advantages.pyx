@@ -9,16 +9,17 @@ from widestep._native.arrays cimport pointer
 cnp.import_array()
 
 cdef enum:
-    VALUES_BETWEEN_SIGNALS = 10_000_000  # These take some tens of milliseconds.
+    VALUES_BETWEEN_SIGNALS = 10_000_000  # Ctrl-C is checked after this many, which take some tens of milliseconds.
 
-cdef struct Flags:
+# The (T, N) flags of a rollout.
+cdef struct StepFlags:
     const uint8_t* terminated
     const uint8_t* truncated
     const uint8_t* valid
 
 
 cdef void estimate_step(
-    const floating* rewards, const floating* values, const floating* next_values, Flags flags, Py_ssize_t first,
+    const floating* rewards, const floating* values, const floating* next_values, StepFlags flags, Py_ssize_t first,
     Py_ssize_t count, floating gamma, floating lam, floating* out, floating* later,
 ) noexcept nogil:
     """Estimate one step of `count` envs, which begins at index `first`. `later` holds the next step's estimates."""
@@ -34,7 +35,10 @@ cdef void estimate_step(
 def estimate_advantages(
     rewards, values, next_values, terminated, truncated, valid, double gamma, double lam, cnp.ndarray out not None
 ):
-    """Fill `out`, which is (T, N). The first three arrays have its dtype, float32 or float64, and the rest are bools."""
+    """Fill `out`, which is (T, N), with the advantages. A step that is not valid gets 0.
+
+    The first three arrays have the dtype of `out`, which is float32 or float64. The three flags are bools.
+    """
     cdef int dtype = cnp.NPY_FLOAT64 if cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT64 else cnp.NPY_FLOAT32
     cdef Py_ssize_t t, start, stop = len(out), size = cnp.PyArray_SIZE(out)
     cdef cnp.npy_intp count = size // stop if stop else 0
@@ -42,7 +46,7 @@ def estimate_advantages(
     cdef void* v = pointer(values, dtype, size, False)
     cdef void* next_v = pointer(next_values, dtype, size, False)
     cdef void* result = pointer(out, dtype, size, True)
-    cdef Flags flags = Flags(
+    cdef StepFlags flags = StepFlags(
         <uint8_t*>pointer(terminated, cnp.NPY_BOOL, size, False),
         <uint8_t*>pointer(truncated, cnp.NPY_BOOL, size, False),
         <uint8_t*>pointer(valid, cnp.NPY_BOOL, size, False),

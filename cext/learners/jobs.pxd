@@ -1,98 +1,73 @@
-# What the binding hands to the learner's kernels. Each kernel does one item of one job, on any thread.
+# The jobs that learner.pyx hands to PPO's kernels. A kernel does one item of one job, on any thread.
 
 from libc.stdint cimport int32_t, uint8_t
+from nn.training cimport NetworkInputs, NetworkSet
 from runtime.threads cimport Kernel, Watch
 
 
+# A minibatch is cut into groups of samples, each of which gets a gradient of its own. The groups depend only on the
+# size of the minibatch, so the number of threads cannot change any sum.
 cdef enum:
-    TILE = 64  # samples that go through all the layers and back together, while they are in the cache
-    SAMPLES_A_GROUP = 256  # a minibatch is cut into groups by its size alone, so threads cannot change its sums
-    MAX_GROUPS = 32
+    SAMPLES_PER_GROUP = 256  # Groups are larger than this only when there would otherwise be too many.
+    MAX_GRADIENT_GROUPS = 32
 
-cdef enum:
+cdef enum:  # This is the order of the two networks.
     ACTOR, CRITIC
 
-cdef enum:
+cdef enum:  # These are the distributions that actions can have.
     CATEGORICAL, GAUSSIAN, BERNOULLI
 
-cdef enum:  # what an update reports
-    POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, FIGURES
+cdef enum:  # These are the metrics that an update reports, in the order of LOSS_METRICS in Python.
+    POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, METRIC_COUNT
 
-# A layer's parameters are an (inputs + 1, width) matrix whose last row is the biases. Widths are whole vectors: the
-# units that pad them have no weights in or out, so they get no gradient, and stay so.
-cdef struct Dense:
-    Py_ssize_t inputs, outputs, width
-    Py_ssize_t start, size  # in any vector of parameters
-    bint passes_back  # whether a layer before it needs gradients
-    # In a thread's room: TILE rows of inputs that end in a 1, and TILE rows of `width` sums.
-    Py_ssize_t inputs_at, input_stride, sums_at
+# PPO's two networks, and the distribution that the actor's outputs describe.
+cdef struct ActorCritic:
+    # The actor's layers come first, and then the critic's. A last layer, with no inputs, has a Gaussian's log standard
+    # deviations as its biases, so that Adam trains them like any other parameter.
+    NetworkSet networks
+    int distribution
+    Py_ssize_t components  # The number of components in an action.
+    const Py_ssize_t* choices  # The number of actor outputs for each component.
+    Py_ssize_t loss_rows_at  # Where the four (outputs, WIDTH) arrays of `LossRows` begin in a thread's buffer.
 
-cdef struct Model:
-    Py_ssize_t depth
-    const Dense* layers  # the actor's, the critic's, and then the log standard deviations as a layer with no inputs
-    int activation, distribution
-    Py_ssize_t components  # of an action
-    const Py_ssize_t* choices  # for each component, if it is categorical
-    Py_ssize_t size  # of each vector of parameters
-    float* weights
-    float* transposed  # (width, inputs), for the layers that pass gradients back
-    float* first_moments
-    float* second_moments
-    float* gradients  # a vector for each group
-    float* rooms  # by slot
-    Py_ssize_t room_size, columns_at  # the losses have four times (outputs, WIDTH) there
-
-# Networks see clip((row - mean) * scale, -limit, limit).
-cdef struct Observations:
-    const float* rows
-    const float* mean
-    const float* scale
-    float limit
-
-# An item is SAMPLES_A_GROUP rows.
+# Runs the critic on some observations. An item is SAMPLES_PER_GROUP of them.
 cdef struct ValueJob:
-    const Model* model
+    const ActorCritic* model
     Watch* watch
-    Observations observations
+    NetworkInputs observations
     Py_ssize_t count
     float* values
 
+# The training data. Each array has a row for each sample.
 cdef struct Samples:
-    Observations observations
-    const float* actions  # (count, components); a choice is its index
-    const uint8_t* masks  # (count, outputs), or null
-    const float* log_probs
+    NetworkInputs observations
+    const float* actions  # (samples, components). A discrete choice is stored as its index.
+    const uint8_t* masks  # (samples, outputs), or null.
+    const float* log_probs  # The log-probabilities under the policy that collected the samples.
     const float* advantages
     const float* returns
 
-cdef struct Objective:
+cdef struct LossSettings:
     float clip_range, ent_coef, vf_coef
 
-# An item is one network on one group: first the actor's, and then the critic's.
+# Computes the gradients for one minibatch. An item is one network on one group, and the actor's items come first.
 cdef struct GradientJob:
-    const Model* model
+    const ActorCritic* model
     Watch* watch
     Samples samples
-    Objective objective
-    const int32_t* minibatch  # rows of the samples
-    Py_ssize_t count, groups, group_size
-    float advantage_mean, advantage_scale
-    float* inverse_std
-    double* figures  # (items, FIGURES): each item's share of the minibatch's means
+    LossSettings settings
+    const int32_t* minibatch  # The indices of the minibatch's samples.
+    Py_ssize_t count, groups, group_size  # The last group may have fewer than `group_size` samples.
+    float advantage_mean, advantage_scale  # The loss sees (advantage - mean) * scale.
+    float* inverse_std  # For a Gaussian, this has exp(-log_std) for each component.
+    double* metrics  # (items, METRIC_COUNT). Each item writes its share of the minibatch's means.
 
-# An item is one layer.
-cdef struct AdamJob:
-    const Model* model
-    Py_ssize_t groups
-    double* squared_norms  # by layer
-    float gradient_scale
-    double learning_rate, steps  # this one included
-
+# One backend's kernels, and the sizes that its arrays must be padded to.
 cdef struct LearnerKernels:
-    Py_ssize_t lanes  # of one vector
-    Py_ssize_t width  # of a `real`
+    Py_ssize_t lanes  # The number of floats in one vector.
+    Py_ssize_t width  # The number of floats in a `real`.
     Kernel values
     Kernel gradients
-    Kernel sum_groups
+    Kernel sum_gradients
     Kernel adam
     Kernel transpose

@@ -1,4 +1,4 @@
-"""PPO's arithmetic: two networks, their losses and gradients, and Adam. It is built once a backend."""
+"""The kernels that train PPO's two networks. This module is built once for each backend."""
 
 from learners.jobs cimport LearnerKernels
 from nn.matrices cimport LANES
@@ -15,7 +15,7 @@ cdef LearnerKernels kernels = LearnerKernels(
     width=WIDTH,
     values=value_kernel,
     gradients=gradient_kernel,
-    sum_groups=sum_kernel,
+    sum_gradients=sum_gradients_kernel,
     adam=adam_kernel,
     transpose=transpose_kernel,
 )

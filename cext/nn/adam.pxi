@@ -1,18 +1,23 @@
-# From the groups' gradients to new weights, by Adam (Kingma and Ba, 2015) as PyTorch arranges it.
+# Turns gradients into new weights by Adam (Kingma and Ba, 2015), with the terms arranged as in PyTorch.
 
-from learners.jobs cimport AdamJob, Dense, Model
 from libc.math cimport pow
 from nn.matrices cimport Matrix, transpose
+from nn.training cimport AdamJob, NetworkSet, TrainingLayer
+from runtime.debug cimport debug_assert
 from simd.lanes cimport WIDTH, absolute, load, real, sqrt, square, store, sum_of_lanes, where
 
 
-cdef void sum_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
-    """Add the groups' gradients, in order, into the first's."""
+cdef void sum_gradients_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    """Add up the groups' gradients of one layer, leave the sum in the first group's, and write its squared norm.
+
+    The groups are added in a fixed order, so the result does not depend on the number of threads.
+    """
     cdef const AdamJob* job = <const AdamJob*>argument
-    cdef const Dense* layer = job.model.layers + item
-    cdef float* gradients = job.model.gradients + layer.start
-    cdef Py_ssize_t i, group, groups = job.groups, size = job.model.size
+    cdef const TrainingLayer* layer = job.networks.layers + item
+    cdef float* gradients = job.networks.gradients + layer.start
+    cdef Py_ssize_t i, group, groups = job.groups, size = job.networks.size
     cdef real total, squares = real(0.0)
+    debug_assert(layer.size % WIDTH == 0 and layer.start + layer.size <= size, "a layer is padded to whole `real`s")
     for i from 0 <= i < layer.size by WIDTH:
         total = load(gradients + i)
         for group in range(1, groups):
@@ -23,28 +28,31 @@ cdef void sum_kernel(const void* argument, Py_ssize_t item, int slot) noexcept n
 
 
 cdef void transpose_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
-    cdef const Model* model = (<const AdamJob*>argument).model
-    cdef const Dense* layer = model.layers + item
-    cdef Matrix weights = Matrix(model.weights + layer.start, layer.width)
-    if layer.passes_back:
-        transpose(weights, Matrix(model.transposed + layer.start, layer.inputs), layer.inputs, layer.width)
+    """Update the transposed copy of one layer's weights, if the backward pass needs it."""
+    cdef const NetworkSet* networks = (<const AdamJob*>argument).networks
+    cdef const TrainingLayer* layer = networks.layers + item
+    cdef Matrix weights = Matrix(networks.weights + layer.start, layer.width)
+    if layer.propagates:
+        transpose(weights, Matrix(networks.transposed + layer.start, layer.inputs), layer.inputs, layer.width)
 
 
 cdef void adam_kernel(const void* argument, Py_ssize_t item, int slot) noexcept nogil:
+    """Take one step of Adam for one layer, with the gradient that `sum_gradients_kernel` left."""
     cdef const AdamJob* job = <const AdamJob*>argument
-    cdef Model model = job.model[0]
-    cdef Py_ssize_t i, start = model.layers[item].start, end = start + model.layers[item].size
-    cdef double beta_1 = 0.9, beta_2 = 0.999, epsilon = 1e-5  # as Stable-Baselines3's PPO sets them
-    cdef double tiny = 1e-30  # the moments of a dead unit would decay to subnormal numbers, which are slow
+    cdef NetworkSet nets = job.networks[0]
+    cdef Py_ssize_t i, start = nets.layers[item].start, end = start + nets.layers[item].size
+    cdef double beta_1 = 0.9, beta_2 = 0.999, epsilon = 1e-5  # These are the values in Stable-Baselines3's PPO.
+    # Moments below this become 0. Otherwise those of a dead unit would decay to subnormal numbers, which are slow.
+    cdef double tiny = 1e-30
     cdef double step_size = job.learning_rate / (1 - pow(beta_1, job.steps))
     cdef double correction = pow(1 - pow(beta_2, job.steps), -0.5), scale = job.gradient_scale
     cdef real gradient, first, second
     for i from start <= i < end by WIDTH:
-        gradient = load(model.gradients + i) * scale
-        first = beta_1 * load(model.first_moments + i) + (1 - beta_1) * gradient
-        second = beta_2 * load(model.second_moments + i) + (1 - beta_2) * square(gradient)
+        gradient = load(nets.gradients + i) * scale
+        first = beta_1 * load(nets.first_moments + i) + (1 - beta_1) * gradient
+        second = beta_2 * load(nets.second_moments + i) + (1 - beta_2) * square(gradient)
         first, second = where(absolute(first) < tiny, 0.0, first), where(second < tiny, 0.0, second)
-        store(model.first_moments + i, first)
-        store(model.second_moments + i, second)
-        store(model.weights + i, load(model.weights + i) - step_size * first / (sqrt(second) * correction + epsilon))
+        store(nets.first_moments + i, first)
+        store(nets.second_moments + i, second)
+        store(nets.weights + i, load(nets.weights + i) - step_size * first / (sqrt(second) * correction + epsilon))
     transpose_kernel(argument, item, slot)

@@ -1,62 +1,70 @@
-// One layer of a network, with an env in each lane. Activations are one `real` a unit.
-// Weights are [input][output], with the biases as the last input. In a population each is a row of members.
+// Runs one fully connected layer of a policy's network, with an env in each lane. The layer's inputs and outputs are
+// rows of WIDTH floats, one row for each unit.
 #pragma once
 
 #include <cstddef>
 
 #include "nn/activations.h"
+#include "runtime/debug.h"
 #include "simd/lanes.h"
 
 namespace widestep {
 
-struct Layer {
+struct InferenceLayer {
+    // The weights are laid out as [input][output], and the biases follow as if they belonged to one more input.
     const float* weights;
     ptrdiff_t inputs, outputs;
-    ptrdiff_t members;  // the length of a weight's row, or 0 when all lanes share it
+    // In a large population, each weight is a row of this length, from which each lane reads its own member's value.
+    // This is 0 if all lanes share one value.
+    ptrdiff_t member_row;
     int activation;
 };
 
-// TILE outputs for the first USED vectors of each real, summed in registers.
-template <int TILE, int USED, bool SHARED>
-INLINE void dense_tile(const Layer& layer, ptrdiff_t first, const float* in, float* out) {
+// Computes UNITS outputs, from output `first` on, and keeps their sums in registers. It covers only the first VECTORS
+// vectors of each row. SHARED says that all lanes have the same weights.
+template <int UNITS, int VECTORS, bool SHARED>
+INLINE void dense_tile(const InferenceLayer& layer, ptrdiff_t first, const float* in, float* out) {
     using simd::Floats, simd::LANES;
-    const ptrdiff_t size = SHARED ? 1 : layer.members, row = layer.outputs * size;
+    const ptrdiff_t size = SHARED ? 1 : layer.member_row, row = layer.outputs * size;
     auto weight = [&](const float* at, int unit, int part) INLINED {
         return SHARED ? simd::broadcast(at[unit]) : simd::load<Floats>(at + unit * size + part * LANES);
     };
     const float* weights = layer.weights + first * size;
     const float* biases = weights + layer.inputs * row;
-    Floats sums[TILE * USED];
-    repeat<TILE * USED>([&](auto k) INLINED { sums[k] = weight(biases, k / USED, k % USED); });
+    Floats sums[UNITS * VECTORS];
+    repeat<UNITS * VECTORS>([&](auto k) INLINED { sums[k] = weight(biases, k / VECTORS, k % VECTORS); });
     for (; weights != biases; weights += row, in += WIDTH) {
-        Floats x[USED];
-        repeat<USED>([&](auto part) INLINED { x[part] = simd::load<Floats>(in + part * LANES); });
-        repeat<TILE * USED>([&](auto k) INLINED {
-            sums[k] = simd::multiply_add(weight(weights, k / USED, k % USED), x[k % USED], sums[k]);
+        Floats x[VECTORS];
+        repeat<VECTORS>([&](auto part) INLINED { x[part] = simd::load<Floats>(in + part * LANES); });
+        repeat<UNITS * VECTORS>([&](auto k) INLINED {
+            sums[k] = simd::multiply_add(weight(weights, k / VECTORS, k % VECTORS), x[k % VECTORS], sums[k]);
         });
     }
     with_activation(layer.activation, [&](auto kind) INLINED {
-        repeat<TILE * USED>([&](auto k) INLINED {
+        repeat<UNITS * VECTORS>([&](auto k) INLINED {
             Floats value = activate<decltype(kind)::value>(sums[k]).value;
-            simd::store(out + (first + k / USED) * WIDTH + k % USED * LANES, value);
+            simd::store(out + (first + k / VECTORS) * WIDTH + k % VECTORS * LANES, value);
         });
     });
 }
 
-template <int USED, bool SHARED>
-__attribute__((noinline)) void dense_tiles(Layer layer, const float* in, float* out) {
-    constexpr int TILE = (simd::LANES == 16 && SHARED ? 16 : 8) / USED;  // as many sums as leave registers to spare
+// Computes all the outputs, in the largest tiles that fit.
+template <int VECTORS, bool SHARED>
+__attribute__((noinline)) void dense_tiles(InferenceLayer layer, const float* in, float* out) {
+    constexpr int UNITS = (simd::LANES == 16 && SHARED ? 16 : 8) / VECTORS;  // More sums would spill from registers.
     ptrdiff_t first = 0;
-    if constexpr (SHARED && simd::LANES == 8 && USED == 2)  // eight sums only just keep two FMA pipes full
-        for (; first + 6 <= layer.outputs; first += 6) dense_tile<6, USED, SHARED>(layer, first, in, out);
-    for (; first + TILE <= layer.outputs; first += TILE) dense_tile<TILE, USED, SHARED>(layer, first, in, out);
-    for (; first + 2 <= layer.outputs; first += 2) dense_tile<2, USED, SHARED>(layer, first, in, out);
-    if (first < layer.outputs) dense_tile<1, USED, SHARED>(layer, first, in, out);
+    if constexpr (SHARED && simd::LANES == 8 && VECTORS == 2)  // Eight sums only just keep two FMA pipes full.
+        for (; first + 6 <= layer.outputs; first += 6) dense_tile<6, VECTORS, SHARED>(layer, first, in, out);
+    for (; first + UNITS <= layer.outputs; first += UNITS) dense_tile<UNITS, VECTORS, SHARED>(layer, first, in, out);
+    for (; first + 2 <= layer.outputs; first += 2) dense_tile<2, VECTORS, SHARED>(layer, first, in, out);
+    if (first < layer.outputs) dense_tile<1, VECTORS, SHARED>(layer, first, in, out);
 }
 
-// Computes at least the first `lanes` lanes.
-inline void dense(Layer layer, const float* in, float* out, ptrdiff_t lanes) {
-    if (layer.members)
+// Computes the layer's outputs for at least the first `lanes` lanes. The other lanes may keep their old contents.
+inline void dense(InferenceLayer layer, const float* in, float* out, ptrdiff_t lanes) {
+    DEBUG_ASSERT(0 < lanes && lanes <= WIDTH, "a row holds all the envs");
+    DEBUG_ASSERT(in != out, "a layer does not overwrite its inputs");
+    if (layer.member_row)
         dense_tiles<PARTS, false>(layer, in, out);
     else if (lanes > simd::LANES)
         dense_tiles<PARTS, true>(layer, in, out);

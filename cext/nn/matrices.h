@@ -1,27 +1,32 @@
-// The learner's arithmetic on row-major matrices, whose rows are whole vectors unless a comment says otherwise.
+// The matrix arithmetic that trains a network. Matrices are row-major, and the length of a row is a whole number of
+// vectors unless a comment says otherwise. matrices.pxd declares the same to Cython.
 #pragma once
 
 #include <cstddef>
 
 #include "nn/activations.h"
+#include "runtime/debug.h"
 
 namespace widestep {
 
-enum Combine { REPLACE, ADD, SCALE };  // what a product does to the matrix that receives it
+// A product can replace the matrix that receives it, be added to it, or multiply it element by element.
+enum Combine { REPLACE, ADD, SCALE };
 
 struct Matrix {
     float* data;
-    ptrdiff_t stride;  // from one row to the next
+    ptrdiff_t stride;  // The number of floats from one row to the next.
 };
 
-// out (rows, columns) from left (rows, depth) and right (depth, columns). The rows of `left` may have any length.
+// The product of `left` (rows, depth) and `right` (depth, columns), which goes into `out` (rows, columns). The rows of
+// `left` may have any length.
 struct Product {
     Matrix left, right, out;
     ptrdiff_t rows, depth, columns;
     int combine;
 };
 
-// ROWS by VECTORS of the product, summed in registers. TRANSPOSED says that `left` is stored as (depth, rows).
+// Computes a tile of the product that is ROWS high and VECTORS vectors wide, and keeps its sums in registers.
+// TRANSPOSED says that `left` is stored as (depth, rows).
 template <int ROWS, int VECTORS, bool TRANSPOSED>
 INLINE void multiply_tile(const Product& p, ptrdiff_t row, ptrdiff_t column) {
     using simd::Floats, simd::LANES;
@@ -56,67 +61,76 @@ INLINE void multiply_tile(const Product& p, ptrdiff_t row, ptrdiff_t column) {
         finish([](Floats old, Floats sum) INLINED { return old * sum; });
 }
 
-// One strip of columns, from `row` down. What is left below the tallest tiles goes to lower ones.
+// Computes one strip of columns, from `row` down. Rows that are too few for a full tile go to a shorter one.
 template <int ROWS, int VECTORS, bool TRANSPOSED>
 __attribute__((noinline)) void multiply_strip(const Product& product, ptrdiff_t row, ptrdiff_t column) {
-    const Product p = product;  // a copy, which no store can change
+    const Product p = product;  // The compiler knows that no store can change this copy, so it stays in registers.
     for (; row + ROWS <= p.rows; row += ROWS) multiply_tile<ROWS, VECTORS, TRANSPOSED>(p, row, column);
     if constexpr (ROWS > 1)
         if (row < p.rows) multiply_strip<ROWS - 1, VECTORS, TRANSPOSED>(product, row, column);
 }
 
-// Two multiply-add units with a latency of four cycles need eight sums under way, and twelve leave some slack.
+// Computes the whole product, in the widest strips that fit. A tile has at least eight sums, because two multiply-add
+// units with a latency of four cycles need that many under way. Twelve leave some slack.
 template <bool TRANSPOSED>
 inline void multiply_strips(const Product& p) {
     using simd::LANES;
+    DEBUG_ASSERT(p.depth > 0, "each sum has at least one term");
+    DEBUG_ASSERT(p.columns % LANES == 0, "a row of the product is a whole number of vectors");
+    DEBUG_ASSERT(p.columns <= p.right.stride && p.columns <= p.out.stride, "the rows of a matrix do not overlap");
     ptrdiff_t column = 0;
-    if constexpr (LANES == 16)  // there are 32 registers
+    if constexpr (LANES == 16)  // AVX-512 has 32 registers, which is enough for 24 sums.
         for (; column + 4 * LANES <= p.columns; column += 4 * LANES) multiply_strip<6, 4, TRANSPOSED>(p, 0, column);
     for (; column + 2 * LANES <= p.columns; column += 2 * LANES) multiply_strip<6, 2, TRANSPOSED>(p, 0, column);
     if (column < p.columns) multiply_strip<8, 1, TRANSPOSED>(p, 0, column);
 }
 
 inline void multiply(Product p) { multiply_strips<false>(p); }
+
+// Computes a product whose `left` is stored as (depth, rows).
 inline void multiply_transposed(Product p) { multiply_strips<true>(p); }
 
-// Both sides of `from` are whole vectors.
+// Writes the transpose of `from`, which is (rows, columns), to `to`.
 inline void transpose(Matrix from, Matrix to, ptrdiff_t rows, ptrdiff_t columns) {
     using simd::Floats, simd::LANES;
+    DEBUG_ASSERT(rows % LANES == 0 && columns % LANES == 0, "both sides of the matrix are whole vectors");
     for (ptrdiff_t row = 0; row < rows; row += LANES)
         for (ptrdiff_t column = 0; column < columns; column += LANES) {
-            Floats square[LANES], turned[LANES];
+            Floats square[LANES], flipped[LANES];
             repeat<LANES>([&](auto k) INLINED {
                 square[k] = simd::load<Floats>(from.data + (row + k) * from.stride + column);
             });
-            simd::interleave<LANES>(square, turned);
-            repeat<LANES>([&](auto k) INLINED { simd::store(to.data + (column + k) * to.stride + row, turned[k]); });
+            simd::interleave<LANES>(square, flipped);
+            repeat<LANES>([&](auto k) INLINED { simd::store(to.data + (column + k) * to.stride + row, flipped[k]); });
         }
 }
 
-// Writes the activations of `sums` to `values`, and leaves their slopes in place of the sums.
-inline void activate_rows(int activation, Matrix sums, Matrix values, ptrdiff_t rows, ptrdiff_t columns) {
+// Writes the activations of `sums` to `values`, and replaces each sum with the activation's derivative at that sum.
+inline void activate_with_derivatives(int activation, Matrix sums, Matrix values, ptrdiff_t rows, ptrdiff_t columns) {
+    DEBUG_ASSERT(columns % simd::LANES == 0 && columns <= values.stride, "a row is whole vectors that fit `values`");
     with_activation(activation, [&](auto kind) INLINED {
         for (ptrdiff_t row = 0; row < rows; row++)
             for (ptrdiff_t column = 0; column < columns; column += simd::LANES) {
                 float* sum = sums.data + row * sums.stride + column;
                 Activated result = activate<decltype(kind)::value>(simd::load<simd::Floats>(sum));
                 simd::store(values.data + row * values.stride + column, result.value);
-                simd::store(sum, result.slope);
+                simd::store(sum, result.derivative);
             }
     });
 }
 
-// to = clip((from - mean) * scale), for one row of any length. It touches nothing beyond the row.
+// Sets to = clip((from - mean) * scale, -limit, limit) for one row of any length, and touches nothing beyond the row.
 INLINE void standardize(
     const float* from, const float* mean, const float* scale, float limit, float* to, ptrdiff_t length
 ) {
     using simd::Floats, simd::LANES, simd::load;
     auto vector_at = [&](ptrdiff_t k) INLINED {
-        simd::store(to + k, within(limit, (load<Floats>(from + k) - load<Floats>(mean + k)) * load<Floats>(scale + k)));
+        Floats scaled = (load<Floats>(from + k) - load<Floats>(mean + k)) * load<Floats>(scale + k);
+        simd::store(to + k, clip_magnitude(limit, scaled));
     };
     if (length >= LANES) {
         for (ptrdiff_t k = 0; k < length - LANES; k += LANES) vector_at(k);
-        return vector_at(length - LANES);
+        return vector_at(length - LANES);  // The last vector may overlap the one before it.
     }
     for (ptrdiff_t k = 0; k < length; k++) {
         float x = (from[k] - mean[k]) * scale[k];

@@ -1,15 +1,19 @@
-// A network works on rows, each of one number for WIDTH envs. These make rows from envs' records, and activate them.
+// A policy's network works on rows, each of which holds one number for each of WIDTH envs. These functions transpose
+// the envs' records into such rows, and apply an activation function to rows.
 #pragma once
 
 #include <cstddef>
 
 #include "nn/activations.h"
+#include "runtime/debug.h"
 #include "simd/lanes.h"
 
 namespace widestep {
 
+// A quad is four floats side by side.
 typedef float Quad __attribute__((vector_size(16)));
 
+// Loads four numbers of type T from any address, and converts them to floats.
 template <class T>
 INLINE Quad load_quad(const char* from) {
     typedef T Four __attribute__((vector_size(4 * sizeof(T))));
@@ -18,7 +22,7 @@ INLINE Quad load_quad(const char* from) {
     return __builtin_convertvector(numbers, Quad);
 }
 
-// A vector of the quads that lie `step` bytes apart.
+// Fills a vector with quads that lie `step` bytes apart in memory.
 template <class T>
 INLINE simd::Floats load_quads(const char* from, ptrdiff_t step) {
     auto quad = [&](int k) INLINED { return load_quad<T>(from + k * step); };
@@ -32,7 +36,8 @@ INLINE simd::Floats load_quads(const char* from, ptrdiff_t step) {
 #endif
 }
 
-// Within each quad, takes runs of RUN lanes from two vectors in turn, out of the quad's first or second HALF.
+// A shuffle that interleaves two vectors within each quad. It takes RUN lanes from each vector in turn, out of the
+// quad's first half if HALF is 0, and out of its second half if HALF is 1.
 template <int RUN, int HALF>
 struct ZipQuads {
     static constexpr int at(int i) {
@@ -40,7 +45,7 @@ struct ZipQuads {
     }
 };
 
-// Four numbers from each of LANES records, as a vector in each of four rows.
+// Reads four numbers from each of LANES records, and writes them as one vector in each of four rows.
 template <class T>
 INLINE void transpose_quads(const char* from, ptrdiff_t step, float* rows) {
     using simd::Floats, simd::shuffle;
@@ -54,8 +59,9 @@ INLINE void transpose_quads(const char* from, ptrdiff_t step, float* rows) {
     });
 }
 
+// Does the work of `gather_rows` one number at a time, which reads and writes nothing extra.
 template <class T>
-__attribute__((noinline)) void gather_singly(
+__attribute__((noinline)) void gather_one_by_one(
     const char* from, ptrdiff_t step, ptrdiff_t lanes, ptrdiff_t count, float* rows
 ) {
     for (ptrdiff_t k = 0; k < count; k++, rows += WIDTH) {
@@ -64,23 +70,26 @@ __attribute__((noinline)) void gather_singly(
     }
 }
 
-// Makes `count` rows from the numbers of `lanes` records, `step` bytes apart, with zeros in the other lanes.
-// It reads nothing from `end` on, but may write three rows too many.
+// Makes `count` rows from `lanes` records that lie `step` bytes apart, and puts zeros in the other lanes. It reads
+// nothing at or beyond `end`. It works on four rows at a time, so it may write up to three rows more than `count`.
 template <class T>
 INLINE void gather_rows(
     const T* numbers, ptrdiff_t step, ptrdiff_t lanes, const void* end, ptrdiff_t count, float* rows
 ) {
-    constexpr ptrdiff_t QUAD = 4 * sizeof(T);
+    DEBUG_ASSERT(0 < lanes && lanes <= WIDTH, "a row holds all the envs");
+    constexpr ptrdiff_t QUAD = 4 * sizeof(T);  // The number of bytes in one quad.
     const char* from = reinterpret_cast<const char*>(numbers);
+    // This is how many bytes may be read from the last lane's record. Partly filled rows take the slow path.
     ptrdiff_t readable = lanes < WIDTH ? 0 : static_cast<const char*>(end) - from - (WIDTH - 1) * step;
     for (; count > 0 && readable >= QUAD; count -= 4, readable -= QUAD, from += QUAD, rows += 4 * WIDTH)
         repeat<PARTS>([&](auto part) INLINED {
             transpose_quads<T>(from + part * simd::LANES * step, step, rows + part * simd::LANES);
         });
-    if (count > 0) gather_singly<T>(from, step, lanes, count, rows);
+    if (count > 0) gather_one_by_one<T>(from, step, lanes, count, rows);
 }
 
-inline void activate_rows(int activation, float* rows, ptrdiff_t count) {
+// Applies an activation function to `count` rows.
+inline void activate_in_place(int activation, float* rows, ptrdiff_t count) {
     with_activation(activation, [&](auto kind) INLINED {
         for (float* at = rows; at != rows + count * WIDTH; at += simd::LANES)
             simd::store(at, activate<decltype(kind)::value>(simd::load<simd::Floats>(at)).value);

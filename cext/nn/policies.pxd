@@ -1,14 +1,14 @@
-from nn.actor cimport Actor
+from nn.inference.policy cimport Policy
 
 
 cdef class BoundPolicy:
-    cdef Actor actor
-    cdef list kept
-    cdef readonly object action_field  # what a rollout records
-    cdef readonly double cost  # a guess at the nanoseconds for one env
-    cdef int threads
+    cdef Policy policy
+    cdef list kept  # The objects that `policy` points into.
+    cdef readonly object action_field  # The dtype and shape in which one action is recorded.
+    cdef readonly double cost  # An estimate of the nanoseconds that one env's action takes.
+    cdef int threads  # The number of threads that it has buffers for.
 
-    cdef int require_fit(self) except -1
-    cdef int make_rooms(self) except -1
+    cdef int require_network_fits(self) except -1
+    cdef int allocate_buffers(self) except -1
     cdef bint wants_small_blocks(self) noexcept
-    cdef const Actor* actor_for(self, Py_ssize_t observation_bytes, Py_ssize_t action_size, int threads) except NULL
+    cdef const Policy* checked(self, Py_ssize_t observation_bytes, Py_ssize_t action_size, int threads) except NULL

@@ -6,14 +6,16 @@ from driver.table cimport GROUP, whole_groups
 from widestep._native.arrays cimport field_pointer, pointer
 from widestep._native.envs cimport Envs
 from wrappers.layout cimport (
-    ADD_NOISE, AS_FLOAT32, AS_FLOAT64, AS_INT32, AS_INT64, AS_UINT8, NORMALIZE, STACK_FRAMES, Map, Stage, WrapperChain,
+    ADD_NOISE, AS_FLOAT32, AS_FLOAT64, AS_INT32, AS_INT64, AS_UINT8, NORMALIZE, STACK_FRAMES, AffineMap,
+    ObservationTransform, WrapperChain,
 )
 
 import numpy as np
 
 cnp.import_array()
 
-STAGE_KINDS = {"normalize": NORMALIZE, "add noise": ADD_NOISE, "stack frames": STACK_FRAMES}
+TRANSFORM_KINDS = {"normalize": NORMALIZE, "add noise": ADD_NOISE, "stack frames": STACK_FRAMES}
+# This gives the kernels' code for each dtype that they can normalize.
 NUMBERS = {
     np.dtype(np.float32): AS_FLOAT32,
     np.dtype(np.float64): AS_FLOAT64,
@@ -25,33 +27,37 @@ NUMBERS = {
 
 @cython.final
 cdef class PackedWrappers:
+    """The wrappers of one rollout, in the form that the kernels read."""
+
     def __init__(self, Envs envs not None, action_maps=(), stages=(), Py_ssize_t repeats=1):
-        """The stages are those of wrappers/_kernel_setup.py."""
+        """Check and pack the wrappers. `stages` lists Python's `ObservationTransform`s, with the innermost first."""
         cdef Py_ssize_t k, size, count = whole_groups(envs.count)
         maps = np.array(action_maps, np.float64)
-        cdef cnp.ndarray structs = np.zeros(len(stages) * sizeof(Stage), np.uint8)
-        cdef Stage* packed = <Stage*>cnp.PyArray_DATA(structs)
+        cdef cnp.ndarray structs = np.zeros(len(stages) * sizeof(ObservationTransform), np.uint8)
+        cdef ObservationTransform* packed = <ObservationTransform*>cnp.PyArray_DATA(structs)
         if repeats > 1:
             envs.allocate_for_repeats()
-        taken = envs.fields.observations
-        for k, stage in enumerate(stages):
-            size = taken.size
-            packed[k] = Stage(
-                kind=STAGE_KINDS[stage.kind],
-                number=NUMBERS.get(taken.dtype, -1) if stage.kind == "stack frames" else NUMBERS[taken.dtype],
+        field = envs.fields.observations  # This describes the input of the next transform.
+        for k, transform in enumerate(stages):
+            size = field.size
+            packed[k] = ObservationTransform(
+                kind=TRANSFORM_KINDS[transform.kind],
+                value_type=NUMBERS.get(field.dtype, -1) if transform.kind == "stack frames" else NUMBERS[field.dtype],
                 size=size,
-                taken_bytes=taken.nbytes,
-                given_bytes=stage.field.nbytes,
-                given=<char*>field_pointer(stage.observations, stage.field, count),
-                maps=<Map*>pointer(stage.maps, cnp.NPY_FLOAT64, size * sizeof(Map) // sizeof(double), False),
-                sums=<double*>pointer(stage.sums, cnp.NPY_FLOAT64, count // GROUP * 2 * size, True),
-                std=<double*>pointer(stage.std, cnp.NPY_FLOAT64, size, False),
-                purpose=stage.purpose,
-                padding=<char*>field_pointer(stage.padding, taken, 1),
+                input_bytes=field.nbytes,
+                output_bytes=transform.field.nbytes,
+                outputs=<char*>field_pointer(transform.observations, transform.field, count),
+                maps=<AffineMap*>pointer(
+                    transform.maps, cnp.NPY_FLOAT64, size * sizeof(AffineMap) // sizeof(double), False
+                ),
+                sums=<double*>pointer(transform.sums, cnp.NPY_FLOAT64, count // GROUP * 2 * size, True),
+                std=<double*>pointer(transform.std, cnp.NPY_FLOAT64, size, False),
+                purpose=transform.purpose,
+                padding=<char*>field_pointer(transform.padding, field, 1),
             )
-            taken = stage.field
-        self.kept, self.observations = (maps, stages, structs), taken
-        size = len(maps) * envs.batch.task.actions.rows * sizeof(Map) // sizeof(double)
+            field = transform.field
+        self.kept, self.observations = (maps, stages, structs), field
+        size = len(maps) * envs.batch.task.actions.rows * sizeof(AffineMap) // sizeof(double)
         self.chain = WrapperChain(
-            <Map*>pointer(maps, cnp.NPY_FLOAT64, size, False), len(maps), packed, len(stages), repeats
+            <AffineMap*>pointer(maps, cnp.NPY_FLOAT64, size, False), len(maps), packed, len(stages), repeats
         )

@@ -5,7 +5,7 @@ from driver.convert cimport convert_continuous, convert_discrete, convert_whole
 from driver.jobs cimport Actions, Batch
 from driver.table cimport Block
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from nn.actor cimport FLOAT32, FLOAT64, INT32, INT64, UINT8
+from nn.inference.policy cimport FLOAT32, FLOAT64, INT32, INT64, UINT8
 from runtime.debug cimport debug_assert
 
 

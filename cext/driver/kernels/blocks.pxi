@@ -100,7 +100,7 @@ cdef inline void set_real(void* array, Py_ssize_t index, double value, Py_ssize_
 
 
 cdef inline Py_ssize_t list_envs(int32_t* envs, Py_ssize_t first, Py_ssize_t count, octets chosen) noexcept nogil:
-    """List the chosen envs of the group that begins at `first`, and return how many. Lanes past `count` are left out."""
+    """List the chosen envs of the group that begins at `first`, and return how many. Lanes past `count` are skipped."""
     cdef uint64_t bits = chosen.nonzero()
     if not bits:
         return 0

@@ -4,7 +4,7 @@
 # Uses episodes.pxi: Endings, advance, endings_in, restart
 # Uses exporting.pxi: export_actions
 # Uses choosing.pxi: choose_actions
-# Uses in_rollouts.pxi: hand_over_actions, run_stages, sum_for_normalizers, view_for_actor
+# Uses in_rollouts.pxi: pass_actions_to_task, sum_for_normalizers, transform_observations, view_for_policy
 
 from driver.jobs cimport NEXT_STEP, NO_AUTORESET, Batch, CollectJob, Records, Scratch
 from driver.table cimport ENDED, Block, Task
@@ -45,13 +45,13 @@ cdef bint collect_block(const CollectJob* c, Block* b, Py_ssize_t first, int slo
     use_scratch_outputs(b, scratch)
     b.returns = c.returns + first
     t.wants_ended = True
-    view = view_for_actor(&c.job, w, b, first)
+    view = view_for_policy(&c.job, w, b, first)
     if not task.functions.observe(b):
         return False
     # Outside next-step mode, an env awaits a reset only if the user has stepped it by hand.
     if c.mode != NEXT_STEP and not restart(&c.job, b, t.ended, list_ended(b, t.ended)):
         return False
-    run_stages(w, b, first, 0, b.count, False)
+    transform_observations(w, b, first, 0, b.count, False)
 
     for step in range(c.steps):
         if c.job.watch.should_stop(slot):
@@ -60,18 +60,18 @@ cdef bint collect_block(const CollectJob* c, Block* b, Py_ssize_t first, int slo
         record(c, c.before, row, &view)
         mark_running(b, c.valid + row)
         count_steps(b, w.repeats, c.episode_steps + row)
-        if not choose_actions(c.actor, &view, batch.first_index + first, scratch.log_probs, slot):
+        if not choose_actions(c.policy, &view, batch.first_index + first, scratch.log_probs, slot):
             b.failed_env, b.failure_cause = view.failed_env, view.failure_cause
             return False
-        export_actions(c.actor, &view, c.actions, row)
+        export_actions(c.policy, &view, c.actions, row)
         copy_rows(c.log_probs, row, scratch.log_probs, b.count, sizeof(float))
-        hand_over_actions(task, w, c.actor, &view, b)
+        pass_actions_to_task(task, w, c.policy, &view, b)
 
         # Same-step resets wait until the wrappers have seen the episodes' last observations.
         t.episode_returns = c.episode_returns + row
         if not advance(&c.job, b, &t, NEXT_STEP if c.mode == NEXT_STEP else NO_AUTORESET):
             return False
-        run_stages(w, b, first, 0, b.count, True)
+        transform_observations(w, b, first, 0, b.count, True)
         record(c, c.after, row, &view)
         copy_rows(c.rewards, row, b.rewards, b.count, task.rewards.item_size)
         copy_rows(c.terminated, row, b.terminated, b.count, 1)
@@ -80,8 +80,8 @@ cdef bint collect_block(const CollectJob* c, Block* b, Py_ssize_t first, int slo
         if c.mode != NEXT_STEP:
             if not restart(&c.job, b, t.ended, t.ended_count):
                 return False
-            for k in range(t.ended_count if w.stage_count else 0):
-                run_stages(w, b, first, t.ended[k], 1, True)
+            for k in range(t.ended_count if w.transform_count else 0):
+                transform_observations(w, b, first, t.ended[k], 1, True)
         sum_for_normalizers(w, b, first)
     return True
 

@@ -7,7 +7,7 @@
 # Uses actions.pxi: action_item_size, take_actions
 # Uses choosing.pxi: choose_actions
 # Uses raster.pxi: frame_of, rasterise
-# Uses in_rollouts.pxi: hand_over_actions, run_stages, view_for_actor
+# Uses in_rollouts.pxi: pass_actions_to_task, transform_observations, view_for_policy
 
 from driver.convert cimport prefetch_bytes
 from driver.jobs cimport NO_AUTORESET, Batch, EnvArray, PlayJob, Scratch
@@ -124,9 +124,9 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
     cdef Py_ssize_t frame_row = first, until_frame = p.stride
     cdef Py_ssize_t action_bytes = batch.task.actions.rows * action_item_size(p.actions)
     cdef Block b = copy_envs(p, slice_envs(&p.job, first, slot), first, scratch)
-    cdef Block view = view_for_actor(&p.job, p.wrappers, &b, first)
+    cdef Block view = view_for_policy(&p.job, p.wrappers, &b, first)
     cdef Endings t = endings_in(scratch, p.wrappers.repeats)
-    cdef bint records, any_running, observes = p.actor != NULL and (p.actor.network != NULL or b.action_masks != NULL)
+    cdef bint records, any_running, observes = p.policy != NULL and (p.policy.network != NULL or b.action_masks != NULL)
 
     if p.start and batch.task.functions.renew and not renew_all(batch.task, &b, t.ended):
         report_failure(&p.job, &b, first)
@@ -147,11 +147,11 @@ cdef void play_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
 
         if running and not p.actions.data:
             if observes:
-                run_stages(p.wrappers, &b, first, 0, b.count, step > 0)
-            if not choose_actions(p.actor, &view, batch.first_index + first, scratch.log_probs, slot):
+                transform_observations(p.wrappers, &b, first, 0, b.count, step > 0)
+            if not choose_actions(p.policy, &view, batch.first_index + first, scratch.log_probs, slot):
                 report_failure(&p.job, &view, first)
                 return
-            hand_over_actions(batch.task, p.wrappers, p.actor, &view, &b)
+            pass_actions_to_task(batch.task, p.wrappers, p.policy, &view, &b)
         elif running and not take_actions(batch, p.actions, step * total + first, &b, 0, b.count):
             for i in range(b.count):
                 if not (b.status[i] & ENDED or take_actions(batch, p.actions, step * total + first + i, &b, i, 1)):

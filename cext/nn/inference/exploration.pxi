@@ -1,12 +1,13 @@
-# Uniformly random actions: in place of a network's, with the chance epsilon, or with no network at all.
+# Draws random actions. The random policy takes nothing else, and an epsilon-greedy policy takes one in place of its
+# network's action with probability epsilon.
 #
-# Uses forward.pxi: Lanes, lanes_from
-# Uses choices.pxi: choices_of, log_prob_of_choice, uniform_choice
-# Uses gaussians.pxi: across_span, log_density_at
+# Uses forward.pxi: EnvLanes, env_lanes
+# Uses choices.pxi: count_choices, log_prob_of_choice, uniform_choice
+# Uses gaussians.pxi: log_density_at, scale_to_span
 
 from driver.table cimport Block
 from libc.math cimport INFINITY, log1p
-from nn.actor cimport Actor, Component, Network
+from nn.inference.policy cimport ActionComponent, Policy, PolicyNetwork
 from simd.lanes cimport (
     WIDTH, Random, RandomStorage, absolute, clip, exp, flag, load, log, maximum, real, round_down, store, where,
 )
@@ -14,72 +15,88 @@ from simd.streams cimport FOR_ACTIONS
 
 
 cdef extern from "<cmath>" nogil:
-    double log_of "std::log"(double)
+    double scalar_log "std::log"(double)
 
 cdef enum:
-    FIRST_EXPLORING_DRAW = 1 << 25  # far past the network's own, which epsilon therefore does not move
+    # Exploration's random numbers begin far past the network's own, so setting epsilon does not change those.
+    FIRST_EXPLORING_DRAW = 1 << 25
 
 
-cdef inline real mixed(double epsilon, real by_network, real by_chance) noexcept nogil:
-    """The log-probability of an action that has these two. At most one of them is -inf."""
-    cdef real first = by_network + log1p(-epsilon), second = by_chance + log_of(epsilon)
+cdef inline real mixture_log_prob(double epsilon, real network_log_p, real uniform_log_p) noexcept nogil:
+    """Return an action's log-probability under the epsilon-greedy policy.
+
+    The arguments are its log-probabilities under the network and under a uniform draw. At most one of them is -inf.
+    """
+    cdef real first = network_log_p + log1p(-epsilon), second = uniform_log_p + scalar_log(epsilon)
     return maximum(first, second) + log(1.0 + exp(-absolute(first - second)))
 
 
 cdef real explore_choices(
-    const Actor* actor, const Lanes* lanes, const float* logits, float* spare, Random& random
+    const Policy* policy, const EnvLanes* lanes, const float* logits, float* scratch, Random& random
 ) noexcept nogil:
-    """Replace some of the actions, and return the log-probabilities of all."""
-    cdef flag explores = random.unit() < actor.network.epsilon
-    cdef real choice, allowed, by_network = real(0.0), by_chance = real(0.0)
+    """Replace each lane's discrete action with probability epsilon, and return every lane's log-probability."""
+    cdef flag explores = random.unit() < policy.network.epsilon
+    cdef real choice, allowed, network_log_p = real(0.0), uniform_log_p = real(0.0)
     cdef Py_ssize_t k, count, first_choice = 0
     cdef float* row
-    for k in range(actor.action_size):
-        count, row = choices_of(actor.components + k), lanes.actions + k * lanes.stride
+    for k in range(policy.action_size):
+        count, row = count_choices(policy.components + k), lanes.actions + k * lanes.stride
         choice = uniform_choice(lanes, first_choice, count, random.unit(), allowed)
-        choice = where(explores, choice, load(row) - actor.components[k].low)
-        store(row, choice + actor.components[k].low)
-        by_network = by_network + log_prob_of_choice(actor.network, logits, count, choice, spare)
-        by_chance = by_chance - log(allowed)
+        choice = where(explores, choice, load(row) - policy.components[k].low)
+        store(row, choice + policy.components[k].low)
+        network_log_p = network_log_p + log_prob_of_choice(policy.network, logits, count, choice, scratch)
+        uniform_log_p = uniform_log_p - log(allowed)
         first_choice += count
         logits += count * WIDTH
-    return mixed(actor.network.epsilon, by_network, by_chance)
+    return mixture_log_prob(policy.network.epsilon, network_log_p, uniform_log_p)
 
 
 cdef real explore_box(
-    const Actor* actor, const Lanes* lanes, const float* outputs, Random& random, real log_prob
+    const Policy* policy, const EnvLanes* lanes, const float* outputs, Random& random, real log_prob
 ) noexcept nogil:
-    """The same. A deterministic network's own action has a probability, where any other has only a density."""
-    cdef const Network* net = actor.network
-    cdef const Component* component
+    """Replace each lane's continuous action with probability epsilon, and return every lane's log-probability.
+
+    `log_prob` belongs to the network's own action. If the network is deterministic, that action has a probability
+    while a random one has only a density, so the two are never added.
+    """
+    cdef const PolicyNetwork* net = policy.network
+    cdef const ActionComponent* component
     cdef flag explores = random.unit() < net.epsilon
-    cdef real position, action, by_network = real(-INFINITY if net.deterministic else 0.0), by_chance = real(0.0)
+    cdef real position, action, network_log_p = real(-INFINITY if net.deterministic else 0.0), uniform_log_p = real(0.0)
     cdef Py_ssize_t k
-    for k in range(actor.action_size):
-        component = actor.components + k
-        position = (2.0 * random.unit() - 1.0) + 5.9604644775390625e-08  # the middle of its cell, and so never -1
-        action = where(explores, across_span(component, position), load(lanes.actions + k * lanes.stride))
+    for k in range(policy.action_size):
+        component = policy.components + k
+        # Adding 2**-24 moves a draw to the middle of the interval that it stands for, so it is never -1.
+        position = (2.0 * random.unit() - 1.0) + 5.9604644775390625e-08
+        action = where(explores, scale_to_span(component, position), load(lanes.actions + k * lanes.stride))
         store(lanes.actions + k * lanes.stride, action)
-        by_chance = by_chance - component.log_span
-        by_chance = where((action < component.span_low) | (action > component.span_high), -INFINITY, by_chance)
+        uniform_log_p = uniform_log_p - component.log_span
+        uniform_log_p = where((action < component.span_low) | (action > component.span_high), -INFINITY, uniform_log_p)
         if not net.deterministic:
-            by_network = by_network + log_density_at(actor, lanes, outputs, k, position)
+            network_log_p = network_log_p + log_density_at(policy, lanes, outputs, k, position)
     if net.deterministic:
-        by_chance = where(explores, by_chance, -INFINITY)
-    return mixed(net.epsilon, where(explores, by_network, log_prob), by_chance)
+        uniform_log_p = where(explores, uniform_log_p, -INFINITY)
+    return mixture_log_prob(net.epsilon, where(explores, network_log_p, log_prob), uniform_log_p)
 
 
 cdef inline real nearest_whole(real value) noexcept nogil:
+    """Round to the nearest whole number, with ties to even."""
     cdef real size = absolute(value)
-    size = where(size < 8388608.0, size + 8388608.0 - 8388608.0, size)  # from 2**23 on, floats are whole
+    # Every float from 2**23 on is whole, so adding that much rounds away the fraction.
+    size = where(size < 8388608.0, size + 8388608.0 - 8388608.0, size)
     return where(value < 0.0, -size, size)
 
 
-cdef inline real draw_in_box(const Actor* actor, const Component* component, Random& random) noexcept nogil:
-    """Unbounded sides get Gymnasium's distributions."""
+cdef inline real draw_in_box(const Policy* policy, const ActionComponent* component, Random& random) noexcept nogil:
+    """Sample one component of a Box from the distribution that Gymnasium uses.
+
+    That is uniform between two bounds, exponential from a single bound, and normal if there is none.
+    """
     cdef double low = component.span_low, high = component.span_high
     if high - low < 3e38:
-        return low + round_down(random.unit() * (high - low + 1)) if actor.whole else random.uniform(low, high)
+        if policy.whole_actions:
+            return low + round_down(random.unit() * (high - low + 1))
+        return random.uniform(low, high)
     if low > -1e38:
         return low - log(1.0 - random.unit())
     if high < 1e38:
@@ -87,25 +104,26 @@ cdef inline real draw_in_box(const Actor* actor, const Component* component, Ran
     return random.normal()
 
 
-cdef void choose_at_random(const Actor* actor, Block* b) noexcept nogil:
+cdef void choose_at_random(const Policy* policy, Block* b) noexcept nogil:
+    """Write the random policy's actions for every env of the block."""
     cdef RandomStorage storage
     cdef Random random
-    cdef Lanes lanes
-    cdef const Component* component
+    cdef EnvLanes lanes
+    cdef const ActionComponent* component
     cdef real action, allowed
     cdef Py_ssize_t i, k, count, first_choice
     for i from 0 <= i < b.count by WIDTH:
-        lanes = lanes_from(actor, b, i, 1)
+        lanes = env_lanes(policy, b, i, 1)
         random = Random(storage, b.streams + i, NULL, b.steps + i, FOR_ACTIONS)
         first_choice = 0
-        for k in range(actor.action_size):
-            component = actor.components + k
-            if actor.choice_count:
-                count = choices_of(component)
+        for k in range(policy.action_size):
+            component = policy.components + k
+            if policy.choice_count:
+                count = count_choices(component)
                 action = component.low + uniform_choice(&lanes, first_choice, count, random.unit(), allowed)
                 first_choice += count
             else:
-                action = draw_in_box(actor, component, random)
-                if actor.whole:
+                action = draw_in_box(policy, component, random)
+                if policy.whole_actions:
                     action = nearest_whole(action)
             store(b.actions + k * b.stride + i, clip(action, component.low, component.high))

@@ -1,4 +1,5 @@
-# From envs' observations to a network's outputs.
+# Reads the observations of up to WIDTH envs, and takes them through a policy's network. Each env has a lane, so every
+# input, hidden unit and output is a row of WIDTH floats.
 #
 # Uses blocks.pxi: offset
 
@@ -6,24 +7,27 @@ from cython cimport floating
 from driver.table cimport Block
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memset
-from nn.actor cimport (
-    FLOAT32, FLOAT64, INT16, INT32, INT8, UINT16, UINT32, UINT64, UINT8, Actor, InputPart, Network, Room,
+from nn.inference.policy cimport (
+    FLOAT32, FLOAT64, INT16, INT32, INT8, UINT16, UINT32, UINT64, UINT8, InferenceBuffers, InputPart, Policy,
+    PolicyNetwork,
 )
+from runtime.debug cimport debug_assert
 from simd.lanes cimport WIDTH, absolute, flag, lane_bits, load, maximum, minimum, real, sqrt, square, store, where
 
 
 cdef extern from "nn/dense.h" namespace "widestep" nogil:
     enum: LINEAR
-    cdef struct Layer:
+    cdef struct InferenceLayer:
         const float* weights
-        Py_ssize_t inputs, outputs, members
+        Py_ssize_t inputs, outputs, member_row
         int activation
-    void dense(Layer layer, const float* inputs, float* outputs, Py_ssize_t lanes)
+    void dense(InferenceLayer layer, const float* inputs, float* outputs, Py_ssize_t lanes)
 
 cdef extern from "nn/network_rows.h" namespace "widestep" nogil:
-    void gather_rows(...)  # numbers, step, lanes, end, count, rows
-    void activate_rows(int activation, float* rows, Py_ssize_t count)
+    void gather_rows(...)  # This is a template, which takes (numbers, step, lanes, end, count, rows).
+    void activate_in_place(int activation, float* rows, Py_ssize_t count)
 
+# These are the types of the numbers in observations and in recorded actions.
 ctypedef fused number:
     uint8_t
     int8_t
@@ -37,60 +41,69 @@ ctypedef fused number:
     double
 
 # Up to WIDTH of a block's envs, which go through the network together.
-cdef struct Lanes:
-    Py_ssize_t first, step, count  # of the envs, in the block
-    const float* parameters  # the first env's
-    const uint8_t* masks  # the first env's, or null
-    Py_ssize_t mask_step
-    float* actions  # a row for each component
-    Py_ssize_t stride
+cdef struct EnvLanes:
+    Py_ssize_t first, spacing, count  # Each of the `count` lanes holds env first + lane * spacing of the block.
+    const float* parameters  # The parameters of the first env's member of the population.
+    const uint8_t* masks  # The first env's action mask, or null.
+    Py_ssize_t mask_spacing  # The number of bytes from one lane's mask to the next.
+    float* actions  # The chosen actions go here, in a row for each component.
+    Py_ssize_t stride  # The number of floats from one row of actions to the next.
 
 
-cdef inline Lanes lanes_from(const Actor* actor, const Block* b, Py_ssize_t first, Py_ssize_t step) noexcept nogil:
+cdef inline EnvLanes env_lanes(
+    const Policy* policy, const Block* b, Py_ssize_t first, Py_ssize_t spacing
+) noexcept nogil:
+    """Return the lanes for the envs that lie `spacing` apart, from `first` on. The caller sets their `parameters`."""
     cdef const uint8_t* masks = NULL
-    if b.action_masks and actor.choice_count:
-        masks = b.action_masks + first * actor.choice_count
-    return Lanes(
+    debug_assert(0 <= first < b.count and spacing > 0, "the first lane holds an env of the block")
+    if b.action_masks and policy.choice_count:
+        masks = b.action_masks + first * policy.choice_count
+    return EnvLanes(
         first=first,
-        step=step,
-        count=min(<Py_ssize_t>WIDTH, (b.count - first + step - 1) // step),
+        spacing=spacing,
+        count=min(<Py_ssize_t>WIDTH, (b.count - first + spacing - 1) // spacing),
         parameters=NULL,
         masks=masks,
-        mask_step=step * actor.choice_count,
+        mask_spacing=spacing * policy.choice_count,
         actions=b.actions + first,
         stride=b.stride,
     )
 
 
-cdef inline real parameter(const Network* net, const float* parameters, Py_ssize_t index) noexcept nogil:
+cdef inline real parameter(const PolicyNetwork* net, const float* parameters, Py_ssize_t index) noexcept nogil:
+    """Return each lane's value of one parameter."""
     return load(parameters + index * net.member_row) if net.member_row else real(parameters[index])
 
 
 cdef inline void read_part(
     const InputPart* part, const number* numbers, Py_ssize_t step, Py_ssize_t lanes, const void* end, float* rows
 ) noexcept nogil:
+    """Write the input rows for one part of `lanes` observations, whose records lie `step` bytes apart.
+
+    An integer that is outside its space sets none of its one-hot inputs.
+    """
     cdef Py_ssize_t lane
-    cdef uint64_t lit
+    cdef uint64_t index
     if not part.one_hot:
         gather_rows(numbers, step, lanes, end, part.count, rows)
         return
     memset(rows, 0, part.one_hot * WIDTH * sizeof(float))
     if number not in floating:
         for lane in range(lanes):
-            lit = <uint64_t>(<const number*>offset(numbers, lane, step))[0] - <uint64_t>part.start
-            if lit < <uint64_t>part.one_hot:
-                rows[lit * WIDTH + lane] = 1
+            index = <uint64_t>(<const number*>offset(numbers, lane, step))[0] - <uint64_t>part.start
+            if index < <uint64_t>part.one_hot:
+                rows[index * WIDTH + lane] = 1
 
 
-cdef void read_inputs(const Actor* actor, const Block* b, const Lanes* lanes, float* rows) noexcept nogil:
-    """The observations, as `gymnasium.spaces.flatten` gives them."""
-    cdef Py_ssize_t k, step = lanes.step * actor.observation_bytes
-    cdef const void* end = offset(b.observations, b.count, actor.observation_bytes)
+cdef void read_inputs(const Policy* policy, const Block* b, const EnvLanes* lanes, float* rows) noexcept nogil:
+    """Write the lanes' observations as input rows, in the order and encoding of `gymnasium.spaces.flatten`."""
+    cdef Py_ssize_t k, step = lanes.spacing * policy.observation_bytes
+    cdef const void* end = offset(b.observations, b.count, policy.observation_bytes)
     cdef const InputPart* part
     cdef const void* at
-    for k in range(actor.part_count):
-        part = actor.parts + k
-        at = <char*>offset(b.observations, lanes.first, actor.observation_bytes) + part.offset
+    for k in range(policy.part_count):
+        part = policy.parts + k
+        at = <char*>offset(b.observations, lanes.first, policy.observation_bytes) + part.offset
         if part.dtype == FLOAT32:
             read_part(part, <const float*>at, step, lanes.count, end, rows)
         elif part.dtype == FLOAT64:
@@ -114,59 +127,69 @@ cdef void read_inputs(const Actor* actor, const Block* b, const Lanes* lanes, fl
         rows += (part.one_hot or part.count) * WIDTH
 
 
-cdef void normalize_inputs(const Network* net, const float* parameters, float* rows) noexcept nogil:
+cdef void normalize_inputs(const PolicyNetwork* net, const float* parameters, float* rows) noexcept nogil:
+    """Standardize and clip the inputs. `parameters` begins with their means and standard deviations."""
     cdef Py_ssize_t k, size = net.sizes[0]
     cdef real value, limit = real(net.input_limit)
     for k in range(size):
         value = (load(rows + k * WIDTH) - parameter(net, parameters, k)) / parameter(net, parameters, size + k)
-        store(rows + k * WIDTH, minimum(limit, maximum(-limit, value)))  # in this order, a NaN stays one
+        store(rows + k * WIDTH, minimum(limit, maximum(-limit, value)))  # In this order, a NaN stays a NaN.
 
 
-cdef void normalize_layer(const Network* net, const float* parameters, float* rows, Py_ssize_t size) noexcept nogil:
-    """Layer normalization (Ba, Kiros and Hinton, 2016), with PyTorch's epsilon."""
+cdef void layer_norm(const PolicyNetwork* net, const float* parameters, float* rows, Py_ssize_t size) noexcept nogil:
+    """Apply layer normalization (Ba, Kiros and Hinton, 2016) to `size` rows, with PyTorch's epsilon."""
     cdef Py_ssize_t k
     cdef real value, scale, mean = real(0.0), variance = real(0.0), pivot = load(rows)
-    for k in range(size):  # about one of them, so that a large common part costs no precision
+    # The sums are taken relative to the first unit, so that a large offset that all units share costs no precision.
+    for k in range(size):
         mean = mean + (load(rows + k * WIDTH) - pivot)
     mean = mean / <double>size
     for k in range(size):
         variance = variance + square(load(rows + k * WIDTH) - pivot - mean)
-    scale = 1.0 / sqrt(variance / <double>size + 1e-5) + (variance - variance)  # an overflow gives NaN, and not 0
+    # The last term makes the scale NaN if the variance has overflowed. A scale of 0 would hide the overflow.
+    scale = 1.0 / sqrt(variance / <double>size + 1e-5) + (variance - variance)
     for k in range(size):
         value = (load(rows + k * WIDTH) - pivot - mean) * scale
         store(rows + k * WIDTH, value * parameter(net, parameters, k) + parameter(net, parameters, size + k))
 
 
-cdef inline float* forward(const Network* net, const Lanes* lanes, const Room* room) noexcept nogil:
-    """Take the room's inputs through the network. The outputs are in its first layer, and its second is free."""
-    cdef Py_ssize_t k, spacing = max(net.member_row, 1)
-    cdef Layer layer = Layer(lanes.parameters, 0, 0, net.member_row, LINEAR)
-    cdef float* inputs = room.inputs
+cdef inline float* run_network(
+    const PolicyNetwork* net, const EnvLanes* lanes, const InferenceBuffers* buffers
+) noexcept nogil:
+    """Take `buffers.inputs` through the network, and return the outputs.
+
+    They always end up in `buffers.layers[0]`, so the caller may use `buffers.layers[1]` as scratch memory.
+    """
+    cdef Py_ssize_t k, parameter_size = max(net.member_row, 1)
+    cdef InferenceLayer layer = InferenceLayer(lanes.parameters, 0, 0, net.member_row, LINEAR)
+    cdef float* inputs = buffers.inputs
     cdef float* outputs = NULL
 
+    debug_assert(net.depth > 0 and not net.layer_norms[net.depth - 1], "a network ends with a plain linear layer")
     if net.normalizes:
         normalize_inputs(net, layer.weights, inputs)
-        layer.weights += 2 * net.sizes[0] * spacing
+        layer.weights += 2 * net.sizes[0] * parameter_size
     for k in range(net.depth):
-        outputs = room.layers[(net.depth - 1 - k) & 1]
+        outputs = buffers.layers[(net.depth - 1 - k) & 1]
         layer.inputs, layer.outputs = net.sizes[k], net.sizes[k + 1]
         layer.activation = LINEAR if net.layer_norms[k] or k + 1 == net.depth else net.activation
         dense(layer, inputs, outputs, lanes.count)
-        layer.weights += (layer.inputs + 1) * layer.outputs * spacing
+        layer.weights += (layer.inputs + 1) * layer.outputs * parameter_size
         if net.layer_norms[k]:
-            normalize_layer(net, layer.weights, outputs, layer.outputs)
-            activate_rows(net.activation, outputs, layer.outputs)
-            layer.weights += 2 * layer.outputs * spacing
+            layer_norm(net, layer.weights, outputs, layer.outputs)
+            activate_in_place(net.activation, outputs, layer.outputs)
+            layer.weights += 2 * layer.outputs * parameter_size
         inputs = outputs
     return outputs
 
 
-cdef inline uint64_t clear_overflows(const Network* net, float* outputs) noexcept nogil:
-    """Zero the lanes that have an output from which no action can be drawn, and return a bit for each."""
+cdef inline uint64_t clear_overflows(const PolicyNetwork* net, float* outputs) noexcept nogil:
+    """Zero the outputs of each lane from which no action can be drawn, and return a bit for each such lane."""
     cdef Py_ssize_t k, count = net.sizes[net.depth]
-    cdef flag usable = absolute(load(outputs)) < 3.39e38  # leaves room for noise
+    cdef flag usable = absolute(load(outputs)) < 3.39e38  # This leaves a margin below the largest float for noise.
     for k in range(1, count):
         usable = usable & (absolute(load(outputs + k * WIDTH)) < 3.39e38)
+    # A larger log_std than this could overflow once it is exponentiated and multiplied by noise.
     for k in range(count // 2 if net.outputs_log_std and not net.deterministic else count, count):
         usable = usable & (load(outputs + k * WIDTH) <= 80.0)
     cdef uint64_t unusable = lane_bits(usable) ^ ((<uint64_t>1 << WIDTH) - 1)
