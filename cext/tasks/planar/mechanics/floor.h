@@ -1,8 +1,12 @@
-// Contacts with the floor, which a capsule meets at the spheres on its two ends. MuJoCo's friction pyramid has four
-// rows. With n the normal and t the tangent, in the plane they are n + mu t, n - mu t, and n twice.
+// Implements contacts with the floor, which a capsule touches with the spheres at its two ends. constraints.h explains
+// the terms and the methods.
+//
+// MuJoCo's pyramidal friction cone gives each contact four rows. Let n be the normal, t the tangent in the plane, and
+// mu the coefficient of friction. Two of the rows are n + mu t and n - mu t, which are called "plus" and "minus" here.
+// The other two have their tangent across the plane, where nothing moves, so both reduce to n.
 #pragma once
 
-#include "tasks/planar/mechanics/softness.h"
+#include "tasks/planar/mechanics/constraints.h"
 
 namespace widestep::planar {
 inline namespace {
@@ -12,7 +16,8 @@ class FloorContacts {
 
     struct Sphere {
         int body;
-        scalar x, y, radius, friction, mobility;
+        scalar x, y;  // The centre, in the body's frame.
+        scalar radius, friction, inverse_weight;
     };
 
     static constexpr auto SPHERES = [] {
@@ -22,25 +27,25 @@ class FloorContacts {
             Point end = k % 2 ? capsule.to : capsule.from;
             spheres[k] = {
                 capsule.body, scalar(end.x), scalar(end.y), scalar(capsule.radius),
-                scalar(std::max(capsule.friction, WORLD.floor_friction)), scalar(BODY_MOBILITY[capsule.body]),
+                scalar(std::max(capsule.friction, WORLD.floor_friction)), scalar(BODY_INVERSE_WEIGHTS[capsule.body]),
             };
         }
         return spheres;
     }();
 
     struct Contact {
-        Vector lever;  // from the body's origin
-        real mu, weight;
-        real normal_target, tangent_target;  // of n, and of mu t
-        flag violated, forward, backward, upright;  // the last three say which rows are slack
+        Vector lever;                    // The vector from the body's origin to the point of contact.
+        real mu, D;                      // All four rows have the same D.
+        real normal_aref, tangent_aref;  // These are for n and for mu t. A row's aref is their sum or difference.
+        flag in_margin, plus_satisfied, minus_satisfied, normal_satisfied;
     };
 
     Contact contacts[HAS_FLOOR ? COUNT : 1];
-    SetBits touching;  // the spheres that touch in some lane; only their contacts are filled in
+    SetBits touching;  // The spheres that touch the floor in some lane. Only their contacts are filled in.
 
 public:
     INLINE void find(const Frames& frames, real friction_scale) {
-        SetBits before = std::exchange(touching, {});
+        SetBits touched_before = std::exchange(touching, {});
         real depths[2 * CAPSULE_COUNT];
         repeat<COUNT>([&](auto k) INLINED {
             constexpr Sphere sphere = SPHERES[k];
@@ -48,52 +53,56 @@ public:
             touching.bits |= any_lane(depths[k] > 0.0) << k;
         });
         for (int k : touching) {
+            DEBUG_ASSERT(k < COUNT, "each contact belongs to a sphere");
             const Sphere& sphere = SPHERES[k];
             const Frame& frame = frames.of[sphere.body];
             Contact& contact = contacts[k];
-            real mu = sphere.friction * friction_scale, gap = WORLD.contact_margin - depths[k];
-            real mobility = 2.0 * square(mu) * (1.0 + square(mu)) * sphere.mobility;
-            Softness soft = soften(WORLD.contact_impedance, depths[k], mobility);
+            real mu = sphere.friction * friction_scale, distance = WORLD.contact_margin - depths[k];
+            // MuJoCo scales the inverse weight by 1 + mu^2 for a row of the pyramid, and then scales R by 2 mu^2.
+            real inverse_weight = 2.0 * square(mu) * (1.0 + square(mu)) * sphere.inverse_weight;
+            SoftConstraint soft = soft_constraint(WORLD.contact_impedance, depths[k], inverse_weight);
             // The point of contact is halfway between the two surfaces.
-            contact.lever = {frame.rotated(sphere.x, sphere.y).x, 0.5 * gap - frame.position.y};
+            contact.lever = {frame.rotated(sphere.x, sphere.y).x, 0.5 * distance - frame.position.y};
             Spatial velocity = motion_at(contact.lever, frame.velocity);
             contact.mu = mu;
-            contact.weight = soft.weight;
-            contact.normal_target = soft.restoring - soft.damping * velocity.y;
-            contact.tangent_target = -soft.damping * mu * velocity.x;
-            contact.violated = depths[k] > 0.0;
-            for (flag* slack : {&contact.forward, &contact.backward, &contact.upright})
-                *slack = before.has(k) ? *slack & contact.violated : never();
+            contact.D = soft.D;
+            contact.normal_aref = soft.spring - soft.damping * velocity.y;
+            contact.tangent_aref = -soft.damping * mu * velocity.x;
+            contact.in_margin = depths[k] > 0.0;
+            for (flag* satisfied : {&contact.plus_satisfied, &contact.minus_satisfied, &contact.normal_satisfied})
+                *satisfied = touched_before.has(k) ? *satisfied & contact.in_margin : never();
         }
     }
 
-    INLINE void review(const Accelerations& a, Review& judge) {
+    INLINE void update_active_set(const Accelerations& a, ActiveSetUpdate& update) {
         if constexpr (HAS_FLOOR)
             for (int k : touching) {
                 Contact& contact = contacts[k];
                 Spatial acceleration = motion_at(contact.lever, a.body[SPHERES[k].body]);
-                real normal = acceleration.y - contact.normal_target;
-                real tangent = contact.mu * acceleration.x - contact.tangent_target;
-                judge(contact.forward, contact.violated, normal + tangent);
-                judge(contact.backward, contact.violated, normal - tangent);
-                judge(contact.upright, contact.violated, normal);
+                real normal = acceleration.y - contact.normal_aref;
+                real tangent = contact.mu * acceleration.x - contact.tangent_aref;
+                update.check_row(contact.plus_satisfied, contact.in_margin, normal + tangent);
+                update.check_row(contact.minus_satisfied, contact.in_margin, normal - tangent);
+                update.check_row(contact.normal_satisfied, contact.in_margin, normal);
             }
     }
 
+    // The active rows of a contact add D J' J to its body's inertia, and D aref J' to its force. Both are summed at the
+    // point of contact, and then moved to the body's origin.
     INLINE void add_to(Equations& equations) const {
         if constexpr (HAS_FLOOR)
             for (int k : touching) {
                 const Contact& c = contacts[k];
-                real forward = zero_if(c.forward, c.weight), backward = zero_if(c.backward, c.weight);
-                real upright = zero_if(c.upright, c.weight + c.weight);
-                real sum = forward + backward, difference = forward - backward, all = sum + upright;
+                real plus_D = zero_if(c.plus_satisfied, c.D), minus_D = zero_if(c.minus_satisfied, c.D);
+                real normal_D = zero_if(c.normal_satisfied, c.D + c.D);
+                real sum = plus_D + minus_D, difference = plus_D - minus_D, total = sum + normal_D;
                 real xx = square(c.mu) * sum, xy = c.mu * difference;
-                real xt = cross(c.lever, {xx, xy}), yt = cross(c.lever, {xy, all});
+                real xa = cross(c.lever, {xx, xy}), ya = cross(c.lever, {xy, total});
                 Vector force = {
-                    c.mu * (difference * c.normal_target + sum * c.tangent_target),
-                    all * c.normal_target + difference * c.tangent_target,
+                    c.mu * (difference * c.normal_aref + sum * c.tangent_aref),
+                    total * c.normal_aref + difference * c.tangent_aref,
                 };
-                Inertia inertia = {xx, xy, all, xt, yt, cross(c.lever, {xt, yt})};
+                Inertia inertia = {xx, xy, total, xa, ya, cross(c.lever, {xa, ya})};
                 equations.bodies.add(SPHERES[k].body, {inertia, {force.x, force.y, cross(c.lever, force)}});
             }
     }

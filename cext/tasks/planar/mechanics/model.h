@@ -1,102 +1,112 @@
-// The words in which a planar task lists its parts. They follow MuJoCo's, in two dimensions: x is to the right, y is up
-// the page, and a body's origin is at its hinge.
+// Defines the tables in which a planar task lists its parts. They follow MuJoCo's model in two dimensions: x points to
+// the right, y points up the page, and a body's origin is at its hinge. All units are SI, with angles in radians.
 //
-// A task includes this file, defines BODIES, JOINTS, CAPSULES and WORLD, and then includes integrators.h. So the tree
-// is known at compile time, and every loop over it unrolls. The files build on one another in this order:
+// A task includes this file, defines BODIES, JOINTS, CAPSULES and WORLD, and then includes the other files through
+// planar/task.h. So the kinematic tree is known at compile time, and every loop over it unrolls.
 //
-//   constants.h    what follows from the tables: masses, inertias, and how easily each part is moved
-//   kinematics.h   where the bodies are, and how fast they move
-//   equations.h    the form of the equations of motion
-//   articulated.h  their solution
-//   forces.h       gravity, motors, springs and dampers, and the drag of fluid.h
-//   softness.h     what the constraints share: limits.h, floor.h and pairs.h
-//   solver.h       finds which constraints push
-//   integrators.h  moves the state through time
+// That is why all of this code is in `inline namespace { }`, an unnamed namespace. It is compiled anew for each task's
+// tables, and all of a family's tasks are linked into one module. If its names were visible to the linker, that would
+// keep one task's `solve`, say, and use it for them all.
+//
+// The files build on one another in this order, and use the terms of the "Computation" chapter of MuJoCo's manual:
+//
+//   constants.h    derives masses, inertias and inverse weights from the tables.
+//   kinematics.h   finds the bodies' positions and velocities.
+//   equations.h    defines the form in which the equations of motion are kept.
+//   articulated.h  solves them for the accelerations.
+//   forces.h       fills in the smooth dynamics, which are all but the constraints. fluid.h adds drag to them.
+//   constraints.h  defines the soft constraint model, which limits.h, floor.h and pairs.h use.
+//   solver.h       finds which constraints exert a force, and so completes the forward dynamics.
+//   integrators.h  advances the state through time.
 #pragma once
 
 #include "simd/real.h"
 
-// The large steps of the dynamics are compiled once each, however many callers they have.
+// This marks the large stages of the dynamics, so that each is compiled only once, however many callers it has.
 #define OUT_OF_LINE inline __attribute__((noinline))
 
 namespace widestep::planar {
 inline namespace {
 
-constexpr int GROUND = -1;  // the parent of a root
+constexpr int GROUND = -1;  // This is MuJoCo's world body. A body that has it as its parent is a root.
 constexpr double DEGREE = PI / 180;
 
 struct Point {
     double x, y;
 };
 
-// Parents come before their children.
+// In BODIES, parents come before their children.
 struct Body {
     const char* name;
     int parent;
-    Point origin;  // in the parent's frame
+    Point origin;  // The position of this body's origin in its parent's frame.
 };
 
-// Only a root may slide, and its hinge comes after its slides.
+// The first two are slide joints, and the last two are hinges. A body has at most one hinge. Only a root may slide, and
+// its hinge comes after its slides.
 enum Motion { ALONG_X, ALONG_Y, ANTICLOCKWISE, CLOCKWISE };
 
 struct Range {
-    double low = 0, high = 0;  // equal for a joint with no limits
-    double margin = 0;         // a limit acts from this far away
+    double low = 0, high = 0;  // These are equal if the joint has no limits.
+    double margin = 0;         // A limit begins to act at this distance.
 };
 
-// In the order of qpos. The joints that have a gear take the actions, in the same order.
+// JOINTS is in the order of qpos. Each joint that has a gear has a motor, and the actions are in the same order.
 struct Joint {
     const char* name;
     int body;
     Motion motion;
-    double armature = 0, damping = 0, stiffness = 0, gear = 0;
+    double armature = 0, damping = 0, stiffness = 0, gear = 0;  // These mean what they do in MuJoCo.
     Range range = {};
-    double start = 0;  // MuJoCo's qpos0
+    double start = 0;  // The initial position, which is MuJoCo's qpos0.
 };
 
+// Returns the joint with its initial position set.
 constexpr Joint starting_at(double start, Joint joint) {
     joint.start = start;
     return joint;
 }
 
-// A sphere if its ends are the same.
+// Capsules are the only geoms. They give a body both its shape and its mass.
 struct Capsule {
     int body;
-    Point from, to;
+    Point from, to;  // The ends of the axis, in the body's frame. If they are the same, the capsule is a sphere.
     double radius;
-    double friction = 0;
+    double friction = 0;  // A contact with the floor uses the larger of this and the floor's friction.
 };
 
-// A capsule that leans clockwise from upright by `angle`.
+// Returns a capsule that leans clockwise from upright by `angle`.
 constexpr Capsule leaning(int body, Point centre, double angle, double half_length, double radius) {
     Point half = {0, 0};
     double term = half_length;
-    for (int n = 0; n < 40; n += 2) {  // the series of the cosine and the sine, as std's are not constexpr
+    for (int n = 0; n < 40; n += 2) {  // This sums Taylor series, because std::cos and std::sin are not constexpr.
         half.y += term, term *= angle / (n + 1);
         half.x += term, term *= -angle / (n + 2);
     }
     return {body, {centre.x - half.x, centre.y - half.y}, {centre.x + half.x, centre.y + half.y}, radius};
 }
 
-// MuJoCo's solimp: a constraint's impedance rises from `least` to `most` as it is violated by `width`.
+// This is MuJoCo's solimp. A constraint's impedance rises from `min` to `max` as its violation grows from 0 to `width`.
+// The midpoint and the power always have their defaults, 0.5 and 2.
 struct Impedance {
-    double least = 0.9, most = 0.95, width = 0.001;
+    double min = 0.9, max = 0.95, width = 0.001;
 };
 
 enum Integrator { RUNGE_KUTTA, EULER };
 
+// These settings hold for the whole model.
 struct World {
     double timestep;
     Integrator integrator = RUNGE_KUTTA;
-    bool seen_from_above = false;  // gravity is then across the plane, and does nothing
-    double sideways_gravity = 0;
-    double largest_control = 1;
-    double total_mass = 0;      // if given, the bodies are scaled to it from the density of water
-    double floor_friction = 0;  // if given, there is a floor at y = 0
-    bool collides_with_itself = false;
-    double contact_margin = 0;  // the sum of two geoms' margins
+    bool seen_from_above = false;       // If so, gravity is perpendicular to the plane, and has no effect.
+    double sideways_gravity = 0;        // The component of gravity along x.
+    double largest_control = 1;         // Each motor clips its control to this size.
+    double total_mass = 0;              // If set, the masses are scaled to this sum, from the density of water.
+    double floor_friction = 0;          // If set, there is a floor at y = 0.
+    bool collides_with_itself = false;  // Whether the capsules collide with one another.
+    double contact_margin = 0;          // A contact begins to act at this distance, the sum of the two geoms' margins.
     Impedance contact_impedance = {}, limit_impedance = {};
-    double fluid_density = 0, fluid_viscosity = 0;
+    double fluid_density = 0, fluid_viscosity = 0;  // If either is set, the bodies move through a fluid.
 };
 
 }  // namespace

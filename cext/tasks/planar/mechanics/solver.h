@@ -1,8 +1,11 @@
-// The accelerations at one state. MuJoCo defines them as the minimum of a convex function, which is quadratic once it
-// is known which rows push. So guess that, solve, correct the guess, and repeat until it holds: Newton's method.
+// Computes the forward dynamics: the accelerations at one state, with the constraints.
 //
-// A lane's result does not depend on its neighbours. More rounds give a lane that has settled the same answer again,
-// and a constraint that only other lanes have adds zeros to it.
+// MuJoCo defines them as the minimum of a convex cost, in what it calls the reduced primal problem. That cost is
+// quadratic once the active set is known. So the solver guesses the active set, solves the equations, corrects the
+// guess, and repeats until nothing changes. This is Newton's method with full steps.
+//
+// All lanes iterate until the slowest has converged, yet no lane's result depends on its neighbours. Further iterations
+// give a converged lane the same answer again, and a constraint that only other lanes have adds zeros to it.
 #pragma once
 
 #include "tasks/planar/mechanics/floor.h"
@@ -13,42 +16,46 @@
 namespace widestep::planar {
 inline namespace {
 
-// Changing every wrong row at once is quick, but can go round in a cycle. Changing only the first cannot: that is
-// Murty's least-index rule for linear complementarity problems with a positive definite matrix.
-constexpr int BOLD_ROUNDS = 6;
+// For this many iterations the solver corrects every wrong row at once, which is quick but can cycle. After that it
+// corrects only the first wrong row, which cannot cycle. That is Murty's least-index rule for linear complementarity
+// problems with a positive definite matrix.
+constexpr int FULL_UPDATE_ITERATIONS = 6;
 
-// Rounding can still leave a row that exerts no force flickering on and off. Either way is then right.
-constexpr int MAX_ROUNDS = 100;
+// Rounding can still make a row whose force is almost 0 flip between its states for ever. Either state is then right,
+// so the solver just stops after this many iterations.
+constexpr int MAX_ITERATIONS = 100;
 
+// A Solver lasts for one step of the env. Each solution's active set is the first guess for the next.
 struct Solver {
     Equations equations;
-    Mechanism mechanism;
+    StepConstants constants;
     Frames frames;
     Limits limits;
     FloorContacts floor;
     PairContacts pairs;
     Accelerations accelerations;
 
-    INLINE Solver(const Physics& physics, const Controls& controls) : mechanism(physics, controls, equations) {}
+    INLINE Solver(const Physics& physics, const Controls& controls) : constants(physics, controls, equations) {}
 
-    OUT_OF_LINE void accelerate(const Joints& qpos, const Joints& qvel) {
+    // Fills in `frames` and `accelerations` for this state, as MuJoCo's mj_forward does.
+    OUT_OF_LINE void forward_dynamics(const Joints& qpos, const Joints& qvel) {
         place_bodies(qpos, qvel, frames);
-        write_free_motion(mechanism, frames, qpos, qvel, equations);
+        write_smooth_terms(constants, frames, qpos, qvel, equations);
         limits.find(qpos, qvel);
-        floor.find(frames, mechanism.friction_scale);
+        floor.find(frames, constants.friction_scale);
         pairs.find(frames, qvel);
-        for (int round = 1; round <= MAX_ROUNDS; round++) {
-            equations.take_back();
+        for (int iteration = 1; iteration <= MAX_ITERATIONS; iteration++) {
+            equations.clear_additions();
             limits.add_to(equations);
             floor.add_to(equations);
             solve(frames, equations, accelerations);
             if (pairs.any()) pairs.correct(frames, equations, accelerations);
 
-            Review review = {round > BOLD_ROUNDS};
-            limits.review(accelerations, review);
-            floor.review(accelerations, review);
-            pairs.review(accelerations, review);
-            if (!any_lane(review.changed)) return;
+            ActiveSetUpdate update = {iteration > FULL_UPDATE_ITERATIONS};
+            limits.update_active_set(accelerations, update);
+            floor.update_active_set(accelerations, update);
+            pairs.update_active_set(accelerations, update);
+            if (!any_lane(update.changed)) return;
         }
     }
 };
