@@ -75,7 +75,7 @@ def as_markdown(run: dict) -> str:
     ]
     parts.append(markdown_table(["Race", "Rates a second"], others))
     parts.append(
-        markdown_table(["Figure", "Value"], [[name, abbreviated(value)] for name, value in run["figures"].items()])
+        markdown_table(["Metric", "Value"], [[name, abbreviated(value)] for name, value in run["figures"].items()])
     )
     rows = [
         [

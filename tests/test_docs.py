@@ -19,6 +19,7 @@ def code_of(page):
     return "\n".join(code for marked, code in blocks if not marked)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
     (tmp_path / "sample.py").write_text(code_of(page))

@@ -8,8 +8,16 @@ import re
 import pytest
 
 import widestep
+from widestep.wrappers._base import Wrapper
 
 MODULES = ["widestep", "widestep.spaces", "widestep.wrappers", "widestep.sb3", "widestep.distributed"]
+# Users get instances of these classes from a function, or as the members of an enum, and do not call them.
+NOT_CALLED = {"Snapshot", "Study", "Stats", "widestep.Curriculum", "widestep.Status"}
+# These take the arguments of another callable, and their docstrings point to it.
+DOCUMENTED_AT = {
+    "Create one with `make_vec`. The constructor takes the same arguments": widestep.make_vec,
+    "See `Wrapper.step`": Wrapper.step,
+}
 
 
 def own_members(cls):
@@ -30,7 +38,7 @@ def public_objects():
         found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for name, value in found.items():
         if inspect.isclass(value) or inspect.isfunction(value):
-            yield pytest.param(value, name not in returned, id=name)
+            yield pytest.param(value, name not in NOT_CALLED, id=name)
         for member_name, member in own_members(value) if inspect.isclass(value) else ():
             yield pytest.param(member, True, id=f"{name}.{member_name}")
 
@@ -42,9 +50,10 @@ OBJECTS = list(public_objects())
 def test_arguments_and_results_are_documented(value, users_call_it):
     text = inspect.getdoc(value)
     assert text
-    if isinstance(value, property) or not users_call_it or value is widestep.Status:
+    if isinstance(value, property) or not users_call_it:
         return
-    signature = inspect.signature(value)
+    value = next((other for pointer, other in DOCUMENTED_AT.items() if pointer in text), value)
+    text, signature = inspect.getdoc(value), inspect.signature(value)
     arguments = [name for name in signature.parameters if name not in ("self", "cls") and not name.startswith("_")]
     assert [name for name in arguments if not re.search(rf"^ +\**{name}:", text, re.MULTILINE)] == []
     if inspect.isfunction(value) and signature.return_annotation not in (None, inspect.Signature.empty):

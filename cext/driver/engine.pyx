@@ -26,7 +26,7 @@ cdef void run_step(void* argument) noexcept nogil:
 cdef inline bint run_check(Stepping* s) noexcept nogil:
     """Copy the actions into the envs, and return False if any env cannot step."""
     run_on_pool(s.kernels.check_actions, &s.job, s.blocks, s.threads, s.job.job.watch)
-    return s.job.job.watch.fault < 0
+    return s.job.job.watch.failed_index < 0
 
 
 @cython.final
@@ -118,15 +118,15 @@ cdef class Engine(Envs):
     cdef int refuse(self, actions) except -1:
         """Raise the error for the env that the check of the actions reported."""
         if self.watch.cause == BAD_ACTION:
-            raise self.rules.bad_action(actions, self.watch.fault)
-        raise self.rules.episode_over(self.env_in_row(self.watch.fault))
+            raise self.rules.bad_action(actions, self.watch.failed_index)
+        raise self.rules.episode_over(self.env_in_row(self.watch.failed_index))
 
     cdef tuple take_result(self):
         """Return the finished step's results, or raise if the task failed."""
-        cdef tuple result = self.outputs.take_result(self.watch.is_marked())
-        if self.watch.fault >= 0:
+        cdef tuple result = self.outputs.take_result(self.watch.any_episode_ended())
+        if self.watch.failed_index >= 0:
             self.started = False
-            raise self.rules.failure(self.env_in_row(self.watch.fault), self.watch.cause)
+            raise self.rules.failure(self.env_in_row(self.watch.failed_index), self.watch.cause)
         if self.reporter is None:
             return result
         steps = self.arrays["steps"]

@@ -6,7 +6,7 @@ from nn.inference.policy cimport FLOAT32, FLOAT64, INT32, INT64, UINT8
 from runtime.threads cimport Kernel, Watch
 
 
-cdef extern from "runtime/sharing.h" namespace "widestep":
+cdef extern from "runtime/free_threading.h" namespace "widestep":
     cdef cppclass Phase:
         int move(int start, int end)
         void set(int phase)

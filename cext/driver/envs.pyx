@@ -212,10 +212,10 @@ cdef class Envs:
 
     cdef int raise_failure(self) except -1:
         """Raise the error of the first env that failed in the last job, if any did."""
-        if self.watch.fault >= 0:
+        if self.watch.failed_index >= 0:
             if self.watch.cause == POLICY_OVERFLOWED:
-                raise overflow_error(self.batch.first_index + self.watch.fault)
-            raise self.rules.failure(self.batch.first_index + self.watch.fault, self.watch.cause)
+                raise overflow_error(self.batch.first_index + self.watch.failed_index)
+            raise self.rules.failure(self.batch.first_index + self.watch.failed_index, self.watch.cause)
         return 0
 
     def new_param_rows(self, Py_ssize_t rows):

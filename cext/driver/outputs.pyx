@@ -13,7 +13,7 @@ import numpy as np
 
 cnp.import_array()
 
-cdef extern from "runtime/sharing.h":
+cdef extern from "runtime/free_threading.h":
     """
     // Returns true if the only reference to an array is ours, and no view shares its memory.
     static inline bool is_forgotten(PyObject* object) {

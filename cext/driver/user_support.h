@@ -18,12 +18,12 @@ static void draw_run(const Stream* stream, int32_t step, uint32_t purpose, uint3
 
     real units[4 / PARTS];
     repeat<2>([&](auto half) INLINED {
-        simd::Floats even = shuffle<Zip<half>>(philox.unit(0), philox.unit(2));
-        simd::Floats odd = shuffle<Zip<half>>(philox.unit(1), philox.unit(3));
+        simd::Floats even = shuffle<Zip<half>>(philox.uniform01(0), philox.uniform01(2));
+        simd::Floats odd = shuffle<Zip<half>>(philox.uniform01(1), philox.uniform01(3));
         units[2 * half / PARTS].part[2 * half % PARTS] = shuffle<Zip<0>>(even, odd);
         units[(2 * half + 1) / PARTS].part[(2 * half + 1) % PARTS] = shuffle<Zip<1>>(even, odd);
     });
-    for (int k = 0; k < 4 / PARTS; k++) store(to + k * WIDTH, normal ? normal_from(units[k]) : units[k]);
+    for (int k = 0; k < 4 / PARTS; k++) store(to + k * WIDTH, normal ? normal_from_uniform(units[k]) : units[k]);
 }
 
 // Returns the index of the first NaN, or `count` if there is none.

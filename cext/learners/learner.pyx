@@ -21,7 +21,7 @@ cnp.import_array()
 DISTRIBUTIONS = {"categorical": CATEGORICAL, "gaussian": GAUSSIAN, "bernoulli": BERNOULLI}
 
 
-cpdef inline Py_ssize_t most_gradient_groups(Py_ssize_t samples) noexcept nogil:
+cpdef inline Py_ssize_t max_gradient_groups(Py_ssize_t samples) noexcept nogil:
     """Return an upper bound on the number of groups that a minibatch of this many samples is cut into."""
     return min(divide_up(samples, SAMPLES_PER_GROUP), <Py_ssize_t>MAX_GRADIENT_GROUPS)
 
@@ -83,7 +83,7 @@ cdef class Learner:
 
         self.state = aligned_zeros((3, nets.size), np.float32)
         # The first row is for the transposed weights, and each of the others is for one group's gradient.
-        working = aligned_zeros((1 + most_gradient_groups(batch_size), nets.size), np.float32)
+        working = aligned_zeros((1 + max_gradient_groups(batch_size), nets.size), np.float32)
         buffers = aligned_zeros((threads, nets.buffer_size), np.float32)
         self.arrays = choices, layers, working, buffers
         nets.weights, nets.transposed = <float*>cnp.PyArray_DATA(self.state), <float*>cnp.PyArray_DATA(working)
@@ -195,9 +195,9 @@ cdef class Learner:
         for k in range(log_std.outputs):
             job.inverse_std[k] = math.exp(-nets.weights[log_std.start + k])
         measure_advantages(job)
-        job.group_size = round_up(divide_up(job.count, most_gradient_groups(job.count)), SAMPLES_PER_TILE)
+        job.group_size = round_up(divide_up(job.count, max_gradient_groups(job.count)), SAMPLES_PER_TILE)
         job.groups = adam.groups = divide_up(job.count, job.group_size)
-        debug_assert(0 < job.groups <= most_gradient_groups(self.batch_size), "each group has a vector of gradients")
+        debug_assert(0 < job.groups <= max_gradient_groups(self.batch_size), "each group has a vector of gradients")
 
         cdef int threads = self.pacer.begin(self.threads)
         run_on_pool(self.kernels.gradients, job, 2 * job.groups, threads, job.watch)

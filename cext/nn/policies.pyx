@@ -22,7 +22,7 @@ cdef enum:
     MIN_MEMBERS_FOR_ROWS = 16  # In a smaller population, rows of members would be mostly padding.
 
 # This gives the kernels' code for each dtype that an observation or a recorded action can have.
-NUMBER_DTYPES = {
+DTYPE_CODES = {
     np.dtype(np.bool_): UINT8, np.dtype(np.uint8): UINT8, np.dtype(np.int8): INT8,
     np.dtype(np.uint16): UINT16, np.dtype(np.int16): INT16, np.dtype(np.uint32): UINT32, np.dtype(np.int32): INT32,
     np.dtype(np.uint64): UINT64, np.dtype(np.int64): INT64,
@@ -100,7 +100,7 @@ cdef class BoundPolicy:
 
     def __init__(
         self, PackedNetwork packed, parts, Py_ssize_t observation_bytes, components, action_field, int threads, *,
-        Py_ssize_t choice_count, bint binary, bint whole,
+        Py_ssize_t choice_count, bint binary, bint whole_actions,
     ):
         """Bind a network, or for None the random policy. Each row of `parts` and `components` is one struct."""
         cdef Py_ssize_t size = action_field.size
@@ -117,8 +117,8 @@ cdef class BoundPolicy:
             ),
             choice_count=choice_count,
             binary=binary,
-            whole_actions=whole,
-            recorded_dtype=NUMBER_DTYPES[action_field.dtype],
+            whole_actions=whole_actions,
+            recorded_dtype=DTYPE_CODES[action_field.dtype],
             buffers=NULL,
         )
         if packed is not None:
@@ -196,6 +196,6 @@ cdef class BoundPolicy:
             ),
         )
         run_job((<const Kernels*>kernels).act, &job, divide_up(count, GROUP), self.threads, &watch, self.cost * count)
-        if watch.fault >= 0:
-            raise overflow_error(watch.fault)
+        if watch.failed_index >= 0:
+            raise overflow_error(watch.failed_index)
         return actions, log_probs

@@ -12,10 +12,10 @@ from libc.string cimport memcpy, memset
 from render.shapes cimport CAPSULE, ELLIPSE, RECTANGLE, SHAPE_SIZE, WAVE, Canvas
 from runtime.debug cimport debug_assert
 from runtime.threads cimport Watch
+from simd.bytes cimport lowest_bit
 from simd.lanes cimport (
     WIDTH, absolute, clip, first_lane, lane_bits, lane_numbers, maximum, real, sincos, sqrt, square, store_truncated,
 )
-from simd.octets cimport lowest_bit
 
 
 cdef enum:

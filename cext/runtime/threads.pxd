@@ -9,11 +9,11 @@ cdef extern from "runtime/watch.h" namespace "widestep" nogil:
     int64_t nanoseconds()
 
     cdef cppclass Watch:
-        int64_t fault, cause
+        int64_t failed_index, cause
         void begin(int (*interrupted)() noexcept nogil)
         bint should_stop(int slot)
         void stop()
         bint was_stopped()
-        void mark()
-        bint is_marked()
+        void note_episode_end()
+        bint any_episode_ended()
         void report(int64_t index, int64_t cause)

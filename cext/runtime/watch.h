@@ -30,21 +30,21 @@ inline int64_t coarse_nanoseconds() {
 class Watch {
     static constexpr int64_t POLL_INTERVAL = 50'000'000;  // The nanoseconds between two checks for Ctrl-C.
 
-    std::atomic<bool> stopped{false}, marked{false};
-    std::atomic<bool> report_lock{false};  // This spin lock guards `fault` and `cause`.
+    std::atomic<bool> stopped{false}, episode_ended{false};
+    std::atomic<bool> report_lock{false};  // This spin lock guards `failed_index` and `cause`.
     int (*poll)() = nullptr;
     int64_t next_poll = 0;  // The time at which `poll` is next due.
 
 public:
     // These are the lowest index that was reported, or -1, and the cause given with it. Read them only after the job.
-    int64_t fault = -1, cause = 0;
+    int64_t failed_index = -1, cause = 0;
 
     // Prepares for a new job. Unless `interrupted` is null, it is called now and then on the thread that started the
     // job, and stops the job by returning anything but 0.
     void begin(int (*interrupted)()) {
         stopped.store(false, std::memory_order_relaxed);
-        marked.store(false, std::memory_order_relaxed);
-        fault = -1;
+        episode_ended.store(false, std::memory_order_relaxed);
+        failed_index = -1;
         poll = interrupted;
         if (poll) next_poll = coarse_nanoseconds() + POLL_INTERVAL;
     }
@@ -61,19 +61,19 @@ public:
     void stop() { stopped.store(true, std::memory_order_relaxed); }
     bool was_stopped() const { return stopped.load(std::memory_order_relaxed); }
 
-    // Sets a flag whose meaning is up to the job. A step uses it to say that some episode has ended. Any thread may
-    // call this. It reads before it writes, so that later calls do not take the cache line from the other cores.
-    void mark() {
-        if (!is_marked()) marked.store(true, std::memory_order_relaxed);
+    // Records that some episode has ended in this step. Any thread may call this. It reads before it writes, so that
+    // later calls do not take the cache line from the other cores.
+    void note_episode_end() {
+        if (!any_episode_ended()) episode_ended.store(true, std::memory_order_relaxed);
     }
 
-    bool is_marked() const { return marked.load(std::memory_order_relaxed); }
+    bool any_episode_ended() const { return episode_ended.load(std::memory_order_relaxed); }
 
     // Records a failure. The lowest index is kept, so that the error does not depend on which thread came first.
     void report(int64_t index, int64_t new_cause) {
         DEBUG_ASSERT(index >= 0, "a failure has an index, since -1 means that there is none");
         while (report_lock.exchange(true, std::memory_order_acquire)) {}
-        if (fault < 0 || index < fault) fault = index, cause = new_cause;
+        if (failed_index < 0 || index < failed_index) failed_index = index, cause = new_cause;
         report_lock.store(false, std::memory_order_release);
     }
 };

@@ -61,7 +61,7 @@ cdef extern from "simd/real.h" namespace "widestep" nogil:
     real exp(real)
     real log(real)
     real erfinv(real)
-    real normal_from(real unit)
+    real normal_from_uniform(real unit)
     void sincos(real, real& sine, real& cosine)
 
     cdef cppclass RandomStorage "widestep::Random::Storage":
@@ -71,7 +71,7 @@ cdef extern from "simd/real.h" namespace "widestep" nogil:
         Random()
         Random(RandomStorage&, const Stream*, Pcg64*, const int32_t* steps, uint32_t purpose)
         void skip_to(uint32_t draw)
-        real unit()
+        real uniform01()
         real uniform(...)  # The arguments are `low` and `high`.
         real normal()
 

@@ -60,7 +60,7 @@ public:
     }
 
     // Returns draw k of the four, as a multiple of 2^-24 in [0, 1).
-    INLINE simd::Floats unit(int k) const {
+    INLINE simd::Floats uniform01(int k) const {
         return __builtin_convertvector((simd::Ints)(counter[k] >> 8), simd::Floats) * 0x1p-24f;
     }
 };
@@ -76,7 +76,7 @@ INLINE void draw_parts(const Stream* streams, const int32_t* steps, int first, u
         parts[k] = Philox(streams + lane, steps ? simd::load<Words>(steps + lane) : Words{}, tag);
     });
     repeat<10 * COUNT>([&](auto k) INLINED { parts[k % COUNT].round(); });
-    repeat<4 * COUNT>([&](auto k) INLINED { units[k % 4].part[first + k / 4] = parts[k / 4].unit(k % 4); });
+    repeat<4 * COUNT>([&](auto k) INLINED { units[k % 4].part[first + k / 4] = parts[k / 4].uniform01(k % 4); });
 }
 
 // Writes draws number 4 * group to 4 * group + 3 to `units`, as uniforms in [0, 1). It draws for at least the first
@@ -96,7 +96,7 @@ __attribute__((noinline)) inline void draw_four(
 
 // Turns a uniform draw into a standard normal one, by inverting the distribution function. The draw is one of 2^24
 // equal cells, and this takes the cell's midpoint on (-1, 1). That is exactly a float, and is never -1 or 1.
-INLINE real normal_from(real unit) { return erfinv((unit * 2.0 - 1.0) + 0x1p-24) * 1.4142135623730951; }
+INLINE real normal_from_uniform(real unit) { return erfinv((unit * 2.0 - 1.0) + 0x1p-24) * 1.4142135623730951; }
 
 // This makes successive draws for WIDTH envs, all for one purpose within one step. random_exact.h has exact mode's.
 class Random {
@@ -140,19 +140,19 @@ public:
     }
 
     // Returns a uniform draw in [0, 1).
-    INLINE real unit() {
+    INLINE real uniform01() {
         if (next_draw % 4 == 0) draw_four(streams, steps, lanes, purpose, next_draw / 4, units);
         return units[next_draw++ % 4];
     }
 
-    INLINE real uniform(real low, real high) { return low + (high - low) * unit(); }
+    INLINE real uniform(real low, real high) { return low + (high - low) * uniform01(); }
 
-    INLINE real normal() { return normal_from(unit()); }
+    INLINE real normal() { return normal_from_uniform(uniform01()); }
 
     // Draws a point uniformly from a disc around the origin. It always takes two draws: with rejection sampling, one
     // lane's later draws would depend on how many retries the other lanes needed.
     INLINE void within_disc(double radius, real& x, real& y) {
-        real distance = radius * sqrt(unit());
+        real distance = radius * sqrt(uniform01());
         sincos(uniform(-PI, PI), y, x);
         x = distance * x, y = distance * y;
     }

@@ -25,13 +25,13 @@ public:
         return Random(storage, nullptr, generators + *envs, nullptr, purpose);
     }
 
-    INLINE real uniform(real low, real high) { return low + (high - low) * generator->unit(); }
+    INLINE real uniform(real low, real high) { return low + (high - low) * generator->uniform01(); }
 
     // Returns a standard normal draw. NumPy's own function makes it, from this env's generator.
     INLINE real normal() {
         DEBUG_ASSERT(numpy_normal, "the module was given NumPy's function as it loaded");
         auto next = [](void* pcg) { return static_cast<Pcg64*>(pcg)->next(); };
-        auto unit = [](void* pcg) { return static_cast<Pcg64*>(pcg)->unit(); };
+        auto unit = [](void* pcg) { return static_cast<Pcg64*>(pcg)->uniform01(); };
         bitgen_t bits = {generator, next, nullptr, unit, next};
         return reinterpret_cast<double (*)(bitgen_t*)>(numpy_normal)(&bits);
     }

@@ -23,7 +23,7 @@ struct Pcg64 {
     uint64_t state_low, state_high, increment_low, increment_high;
 
     // Returns a uniform draw in [0, 1), as NumPy's `Generator.random` does.
-    double unit() { return double(next() >> 11) * 0x1p-53; }
+    double uniform01() { return double(next() >> 11) * 0x1p-53; }
 
     // Advances the state, and returns 64 random bits.
     uint64_t next() {

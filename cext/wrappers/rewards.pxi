@@ -1,7 +1,7 @@
 # Keeps running sums of each env's rewards: discounted returns for scaling rewards, and the returns of episodes. The
 # rewards are either those of a rollout, (T, N), or those of one step, (N,).
 #
-# Uses wrappers.pyx: count_rows, empty_like, standardising, value_type_of
+# Uses wrappers.pyx: count_rows, empty_like, standardizing_maps, value_type_of
 # Uses moments.pxi: merge_sums
 
 cimport numpy as cnp
@@ -57,7 +57,9 @@ cdef Py_ssize_t discount_rewards(
     return valid_count
 
 
-def discount(statistics, cnp.ndarray rewards not None, terminated, truncated, valid, double gamma, cnp.ndarray returns):
+def update_discounted_returns(
+    statistics, cnp.ndarray rewards not None, terminated, truncated, valid, double gamma, cnp.ndarray returns
+):
     """Advance each env's discounted return in `returns`, in place.
 
     The return after each valid step is added to `statistics`, which is a `RunningMeanStd` or None.
@@ -65,7 +67,7 @@ def discount(statistics, cnp.ndarray rewards not None, terminated, truncated, va
     cdef RewardSteps s = steps_in(rewards, terminated, truncated, cnp.PyArray_SIZE(returns))
     cdef const uint8_t* is_valid = <uint8_t*>pointer(valid, cnp.NPY_BOOL, s.count, False)
     cdef double* running = <double*>pointer(returns, cnp.NPY_FLOAT64, s.envs, True)
-    cdef cnp.ndarray centre = standardising(0.0 if statistics is None else statistics.mean, 1.0, 0, 0)
+    cdef cnp.ndarray centre = standardizing_maps(0.0 if statistics is None else statistics.mean, 1.0, 0, 0)
     cdef cnp.npy_intp two = 2
     cdef cnp.ndarray sums = cnp.PyArray_ZEROS(1, &two, cnp.NPY_FLOAT64, 0)
     cdef const AffineMap* table = <AffineMap*>cnp.PyArray_DATA(centre)
@@ -80,7 +82,7 @@ def discount(statistics, cnp.ndarray rewards not None, terminated, truncated, va
 
 
 def discounted_returns(cnp.ndarray rewards not None, terminated, truncated, valid, double gamma, cnp.ndarray returns):
-    """Advance each env's discounted return, as `discount` does, and return its float64 value after each step.
+    """Advance each env's discounted return through the steps, and return its float64 value after each of them.
 
     The rewards must be float32. The result is 0 for a step that is not valid.
     """
@@ -100,7 +102,7 @@ cdef tuple sum_episodes(
     RewardSteps s, const floating* rewards, const step_count* taken, double* returns, int64_t* lengths,
     double* start_times, double began, double until,
 ):
-    """Do the work of `follow_episodes` for one pair of dtypes."""
+    """Do the work of `track_episodes` for one pair of dtypes."""
     cdef Py_ssize_t row, i, found = 0
     cdef double now
     cdef cnp.npy_intp ends = count_ends(s.terminated, s.truncated, s.count)
@@ -124,7 +126,7 @@ cdef tuple sum_episodes(
     return envs, totals, counts, seconds
 
 
-def follow_episodes(
+def track_episodes(
     cnp.ndarray rewards not None, terminated, truncated, cnp.ndarray taken not None, cnp.ndarray returns not None,
     lengths, start_times, double began, double now,
 ):

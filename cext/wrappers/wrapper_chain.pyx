@@ -16,7 +16,7 @@ cnp.import_array()
 
 TRANSFORM_KINDS = {"normalize": NORMALIZE, "add noise": ADD_NOISE, "stack frames": STACK_FRAMES}
 # This gives the kernels' code for each dtype that they can normalize.
-NUMBERS = {
+READABLE_DTYPES = {
     np.dtype(np.float32): AS_FLOAT32,
     np.dtype(np.float64): AS_FLOAT64,
     np.dtype(np.uint8): AS_UINT8,
@@ -29,20 +29,21 @@ NUMBERS = {
 cdef class PackedWrappers:
     """The wrappers of one rollout, in the form that the kernels read."""
 
-    def __init__(self, Envs envs not None, action_maps=(), stages=(), Py_ssize_t repeats=1):
-        """Check and pack the wrappers. `stages` lists Python's `ObservationTransform`s, with the innermost first."""
+    def __init__(self, Envs envs not None, action_maps=(), transforms=(), Py_ssize_t repeats=1):
+        """Check and pack the wrappers. `transforms` lists Python's `ObservationTransform`s, innermost first."""
         cdef Py_ssize_t k, size, count = whole_groups(envs.count)
         maps = np.array(action_maps, np.float64)
-        cdef cnp.ndarray structs = np.zeros(len(stages) * sizeof(ObservationTransform), np.uint8)
+        cdef cnp.ndarray structs = np.zeros(len(transforms) * sizeof(ObservationTransform), np.uint8)
         cdef ObservationTransform* packed = <ObservationTransform*>cnp.PyArray_DATA(structs)
         if repeats > 1:
             envs.allocate_for_repeats()
         field = envs.fields.observations  # This describes the input of the next transform.
-        for k, transform in enumerate(stages):
+        for k, transform in enumerate(transforms):
             size = field.size
+            is_copy = transform.kind == "stack frames"  # A stack copies bytes, so it can take any dtype.
             packed[k] = ObservationTransform(
                 kind=TRANSFORM_KINDS[transform.kind],
-                value_type=NUMBERS.get(field.dtype, -1) if transform.kind == "stack frames" else NUMBERS[field.dtype],
+                value_type=READABLE_DTYPES.get(field.dtype, -1) if is_copy else READABLE_DTYPES[field.dtype],
                 size=size,
                 input_bytes=field.nbytes,
                 output_bytes=transform.field.nbytes,
@@ -56,8 +57,8 @@ cdef class PackedWrappers:
                 padding=<char*>field_pointer(transform.padding, field, 1),
             )
             field = transform.field
-        self.kept, self.observations = (maps, stages, structs), field
+        self.kept, self.observations = (maps, transforms, structs), field
         size = len(maps) * envs.batch.task.actions.rows * sizeof(AffineMap) // sizeof(double)
         self.chain = WrapperChain(
-            <AffineMap*>pointer(maps, cnp.NPY_FLOAT64, size, False), len(maps), packed, len(stages), repeats
+            <AffineMap*>pointer(maps, cnp.NPY_FLOAT64, size, False), len(maps), packed, len(transforms), repeats
         )

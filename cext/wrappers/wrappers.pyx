@@ -48,14 +48,14 @@ cdef inline cnp.ndarray as_doubles(values):
 
 
 def is_readable(values):
-    """Return True if `mapped` and `merge_rows` can read these values without a conversion."""
+    """Return True if `apply_maps` and `merge_rows` can read these values without a conversion."""
     try:
         return cnp.PyArray_CheckExact(values) and value_type_of(values) >= 0
     except TypeError:
         return False
 
 
-def mapped(cnp.ndarray rows not None, cnp.ndarray maps not None, bint keeps_float64=True):
+def apply_maps(cnp.ndarray rows not None, cnp.ndarray maps not None, bint keeps_float64=True):
     """Return a new array in which each component x has become clip((x - shift) / divisor, low, high).
 
     `maps` has a row of (shift, divisor, low, high) for each component. The result is float32, unless the rows are
@@ -73,7 +73,7 @@ def mapped(cnp.ndarray rows not None, cnp.ndarray maps not None, bint keeps_floa
     return out
 
 
-def standardising(mean, var, double epsilon, double clip):
+def standardizing_maps(mean, var, double epsilon, double clip):
     """Return the maps that standardise values of this mean and variance, and then clip them to [-clip, clip]."""
     cdef cnp.ndarray means = as_doubles(mean), variances = as_doubles(var)
     cdef cnp.npy_intp[2] shape = [cnp.PyArray_SIZE(means), DOUBLES_PER_MAP]
@@ -87,7 +87,7 @@ def standardising(mean, var, double epsilon, double clip):
     return maps
 
 
-def noisy(cnp.ndarray rows not None, cnp.ndarray std not None, uint32_t purpose, streams, steps, ended):
+def with_noise(cnp.ndarray rows not None, cnp.ndarray std not None, uint32_t purpose, streams, steps, ended):
     """Return float32 or float64 rows plus Gaussian noise, which has a standard deviation for each component.
 
     `streams`, `steps` and `ended` have an entry for each row's env. With `purpose`, they select the random numbers.

@@ -67,10 +67,13 @@ class Box(gymnasium.spaces.Box):
             self.bounded_above = given_high < np.inf
 
     def contains(self, x: Any) -> bool:
-        """Return True if `x` is a member of the box, exactly as Gymnasium decides it.
+        """Test whether `x` is a member of the box, exactly as Gymnasium decides it.
 
         Args:
             x: The candidate. Its dtype and shape count too: a float64 array is never in a float32 box.
+
+        Returns:
+            True if it is a member.
         """
         return _native().contains(self, x)
 

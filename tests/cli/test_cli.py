@@ -160,8 +160,8 @@ def test_a_race_takes_turns_and_gives_seconds_a_call(monkeypatch):
     assert calls[-33:] == (["quick"] * 10 + ["slow"]) * 3
 
 
-def test_a_stepper_takes_one_step_a_call():
-    step = timing.stepper(widestep.make_vec("Pendulum-v1", 4, max_episode_steps=3))
+def test_a_step_function_takes_one_step_a_call():
+    step = timing.make_step_function(widestep.make_vec("Pendulum-v1", 4, max_episode_steps=3))
     assert [step()[3].all() for _ in range(3)] == [False, False, True]
 
 

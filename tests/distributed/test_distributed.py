@@ -23,6 +23,7 @@ import widestep
 from widestep._env.batch import cut_episodes_short
 
 ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.long
 
 from ray.cluster_utils import Cluster  # noqa: E402
 

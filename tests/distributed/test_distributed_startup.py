@@ -12,6 +12,8 @@ import pytest
 
 import widestep
 
+pytestmark = pytest.mark.long
+
 PROGRAM = """
 import json, os, sys
 import ray  # This comes first, so that Ray has already read its settings.

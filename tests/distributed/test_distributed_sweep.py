@@ -11,6 +11,7 @@ import pytest
 import widestep
 
 ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.long
 
 from widestep._learn.sweeps.runs import train_run  # noqa: E402
 from widestep.distributed import _cluster, _runs  # noqa: E402

@@ -50,7 +50,7 @@ def contains(shape, x, y):
     return v < height / 2 * np.sin(2 * np.pi * u / width)
 
 
-def supersampled(shapes, size, samples=8):
+def supersampled(shapes, size, samples=16):
     """Return a reference image of the shapes, made by testing many points within each pixel."""
     height, width = size
     x = ((np.arange(width * samples) + 0.5) / samples - width / 2) * 2 / min(size)

@@ -26,7 +26,7 @@ static void kernel(const void* argument, ptrdiff_t item, int slot) {
     (*job.counts)[item]++;
     job.items_by_slot->at(slot)++;  // This throws if the slot is not less than the job's thread count.
     job.watch->should_stop(slot);
-    job.watch->mark();
+    job.watch->note_episode_end();
     if (item % 3 == 1) job.watch->report(item, slot);  // The watch must keep the lowest of these, which is 1.
     if (job.slow) std::this_thread::sleep_for(std::chrono::microseconds(slot ? 400 : 50));
 }
@@ -55,7 +55,7 @@ static void post_jobs(unsigned seed) {
             while (!background.wait(1)) {}
         }
         bool once_each = std::all_of(counts.begin(), counts.end(), [](int count) { return count == 1; });
-        if (!once_each || watch.fault != (counts.size() > 1 ? 1 : -1)) std::abort();
+        if (!once_each || watch.failed_index != (counts.size() > 1 ? 1 : -1)) std::abort();
         done_by_workers += long(counts.size()) - items_by_slot[0];
         // A pause lets the workers go to sleep, so that the next job has to wake them.
         if (iteration % 100 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 from runtime.debug cimport ASSERTIONS_ARE_ON, debug_assert
 from runtime.threads cimport Watch
-from simd.octets cimport append_set_bits, load_octets, octets
+from simd.bytes cimport GroupBytes, append_set_bits, load_bytes
 
 
 cdef inline void* offset(const void* array, Py_ssize_t index, Py_ssize_t item_size) noexcept nogil:
@@ -99,7 +99,7 @@ cdef inline void set_real(void* array, Py_ssize_t index, double value, Py_ssize_
         (<double*>array)[index] = value
 
 
-cdef inline Py_ssize_t list_envs(int32_t* envs, Py_ssize_t first, Py_ssize_t count, octets chosen) noexcept nogil:
+cdef inline Py_ssize_t list_envs(int32_t* envs, Py_ssize_t first, Py_ssize_t count, GroupBytes chosen) noexcept nogil:
     """List the chosen envs of the group that begins at `first`, and return how many. Lanes past `count` are skipped."""
     cdef uint64_t bits = chosen.nonzero()
     if not bits:
@@ -113,7 +113,7 @@ cdef inline Py_ssize_t list_ended(const Block* b, int32_t* envs) noexcept nogil:
     """List the envs whose episodes have ended, and return how many there are."""
     cdef Py_ssize_t i, found = 0
     for i from 0 <= i < b.count by GROUP:
-        found += list_envs(envs + found, i, b.count, load_octets(b.status + i) & ENDED)
+        found += list_envs(envs + found, i, b.count, load_bytes(b.status + i) & ENDED)
     return found
 
 

@@ -11,7 +11,7 @@ from driver.table cimport CUT_SHORT, ENDED, GROUP, TERMINATED, TRUNCATED, Block,
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint8_t
 from libc.string cimport memcpy, memset
 from runtime.debug cimport ASSERTIONS_ARE_ON, debug_assert
-from simd.octets cimport count_up, load_octets, octets, store_octets
+from simd.bytes cimport GroupBytes, increment_and_compare, load_bytes, store_bytes
 from simd.streams cimport Stream
 
 
@@ -72,21 +72,21 @@ cdef inline Py_ssize_t update_statuses(
 
     List the envs that had ended before this step if `list_idle`, and otherwise those that end on it. Return how many.
     """
-    cdef octets status, idle, running, terminated, truncated
+    cdef GroupBytes status, idle, running, terminated, truncated
     cdef Py_ssize_t i, listed = 0, count = b.count
     cdef int32_t* steps = b.steps
     cdef uint8_t* statuses = b.status
     cdef uint8_t* terminations = b.terminated
     cdef int32_t max_untruncated_steps = batch.max_untruncated_steps
     for i from 0 <= i < count by GROUP:
-        status = load_octets(statuses + i)
+        status = load_bytes(statuses + i)
         idle = status & ENDED
         running = idle.equals(0)
-        terminated = load_octets(terminations + i) & running
-        truncated = (count_up(steps + i, max_untruncated_steps) | status.equals(CUT_SHORT)) & running
-        store_octets(terminations + i, terminated)
-        store_octets(truncations + i, truncated)
-        store_octets(statuses + i, idle | terminated | (truncated + truncated))
+        terminated = load_bytes(terminations + i) & running
+        truncated = (increment_and_compare(steps + i, max_untruncated_steps) | status.equals(CUT_SHORT)) & running
+        store_bytes(terminations + i, terminated)
+        store_bytes(truncations + i, truncated)
+        store_bytes(statuses + i, idle | terminated | (truncated + truncated))
         listed += list_envs(envs + listed, i, count, idle if list_idle else terminated | truncated)
     return listed
 

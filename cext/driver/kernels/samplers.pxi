@@ -36,7 +36,7 @@ cdef void draw_params(const Batch* batch, Block* b, const int32_t* envs, Py_ssiz
             row = sampler.table
             values = offset(b.param_rows, b.param_offsets[sampler.param], size)
             random.skip_to(<uint32_t>sampler.draw)
-            unit = random.unit()
+            unit = random.uniform01()
             if sampler.normal:  # Inverting the distribution function truncates a normal without any retries.
                 unit = erfinv(clip(row[4] + (row[5] - row[4]) * (unit + 2.0 ** -25), -0.99999994, 0.99999994))
             store(drawn, unit)

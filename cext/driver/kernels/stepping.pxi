@@ -11,7 +11,7 @@ from driver.jobs cimport BAD_ACTION, EPISODE_OVER, NEXT_STEP, NO_AUTORESET, Batc
 from driver.table cimport ENDED, GROUP, UNCACHED, Block, Task
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
-from simd.octets cimport load_octets, store_octets
+from simd.bytes cimport load_bytes, store_bytes
 from simd.streams cimport Stream
 
 
@@ -126,6 +126,6 @@ cdef void step_kernel(const void* argument, Py_ssize_t item, int slot) noexcept 
         write_past_cache(batch.task, &b, records.observations, rewards)
     if s.ended:
         for k from 0 <= k < b.count by GROUP:
-            store_octets(s.ended + first + k, load_octets(b.terminated + k) | load_octets(t.truncated + k))
+            store_bytes(s.ended + first + k, load_bytes(b.terminated + k) | load_bytes(t.truncated + k))
         if t.ended_count:
-            s.job.watch.mark()
+            s.job.watch.note_episode_end()

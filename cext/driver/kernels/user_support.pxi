@@ -5,7 +5,7 @@
 from driver.table cimport GROUP, Block
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from runtime.debug cimport debug_assert
-from simd.lanes cimport WIDTH, Random, RandomStorage, normal_from, real, store
+from simd.lanes cimport WIDTH, Random, RandomStorage, normal_from_uniform, real, store
 from simd.streams cimport FOR_NOISE, FOR_START, Stream
 
 
@@ -36,10 +36,10 @@ cdef void draw_rows(
         else:
             random = Random(storage, streams + first, NULL, steps + first, FOR_NOISE)
         for k in range(draws):
-            unit = random.unit()
+            unit = random.uniform01()
             store(rows + 2 * k * GROUP + first, unit)
             if normals >> k & 1:
-                store(rows + (2 * k + 1) * GROUP + first, normal_from(unit))
+                store(rows + (2 * k + 1) * GROUP + first, normal_from_uniform(unit))
 
 
 cdef void draw_later(

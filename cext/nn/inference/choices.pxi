@@ -73,7 +73,7 @@ cdef inline real draw_choices(
     for k in range(policy.action_size):
         count = count_choices(policy.components + k)
         # The random number is drawn first, because that call spills every vector register.
-        unit = real(0.0) if policy.network.deterministic else random.unit()
+        unit = real(0.0) if policy.network.deterministic else random.uniform01()
         choice = argmax(logits, count, best)
         if not policy.network.deterministic:
             total = softmax_total(logits, count, best, scratch)

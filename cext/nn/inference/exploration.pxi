@@ -35,13 +35,13 @@ cdef real explore_choices(
     const Policy* policy, const EnvLanes* lanes, const float* logits, float* scratch, Random& random
 ) noexcept nogil:
     """Replace each lane's discrete action with probability epsilon, and return every lane's log-probability."""
-    cdef flag explores = random.unit() < policy.network.epsilon
+    cdef flag explores = random.uniform01() < policy.network.epsilon
     cdef real choice, allowed, network_log_p = real(0.0), uniform_log_p = real(0.0)
     cdef Py_ssize_t k, count, first_choice = 0
     cdef float* row
     for k in range(policy.action_size):
         count, row = count_choices(policy.components + k), lanes.actions + k * lanes.stride
-        choice = uniform_choice(lanes, first_choice, count, random.unit(), allowed)
+        choice = uniform_choice(lanes, first_choice, count, random.uniform01(), allowed)
         choice = where(explores, choice, load(row) - policy.components[k].low)
         store(row, choice + policy.components[k].low)
         network_log_p = network_log_p + log_prob_of_choice(policy.network, logits, count, choice, scratch)
@@ -61,13 +61,13 @@ cdef real explore_box(
     """
     cdef const PolicyNetwork* net = policy.network
     cdef const ActionComponent* component
-    cdef flag explores = random.unit() < net.epsilon
+    cdef flag explores = random.uniform01() < net.epsilon
     cdef real position, action, network_log_p = real(-INFINITY if net.deterministic else 0.0), uniform_log_p = real(0.0)
     cdef Py_ssize_t k
     for k in range(policy.action_size):
         component = policy.components + k
         # Adding 2**-24 moves a draw to the middle of the interval that it stands for, so it is never -1.
-        position = (2.0 * random.unit() - 1.0) + 5.9604644775390625e-08
+        position = (2.0 * random.uniform01() - 1.0) + 5.9604644775390625e-08
         action = where(explores, scale_to_span(component, position), load(lanes.actions + k * lanes.stride))
         store(lanes.actions + k * lanes.stride, action)
         uniform_log_p = uniform_log_p - component.log_span
@@ -95,12 +95,12 @@ cdef inline real draw_in_box(const Policy* policy, const ActionComponent* compon
     cdef double low = component.span_low, high = component.span_high
     if high - low < 3e38:
         if policy.whole_actions:
-            return low + round_down(random.unit() * (high - low + 1))
+            return low + round_down(random.uniform01() * (high - low + 1))
         return random.uniform(low, high)
     if low > -1e38:
-        return low - log(1.0 - random.unit())
+        return low - log(1.0 - random.uniform01())
     if high < 1e38:
-        return high + log(1.0 - random.unit())
+        return high + log(1.0 - random.uniform01())
     return random.normal()
 
 
@@ -120,7 +120,7 @@ cdef void choose_at_random(const Policy* policy, Block* b) noexcept nogil:
             component = policy.components + k
             if policy.choice_count:
                 count = count_choices(component)
-                action = component.low + uniform_choice(&lanes, first_choice, count, random.unit(), allowed)
+                action = component.low + uniform_choice(&lanes, first_choice, count, random.uniform01(), allowed)
                 first_choice += count
             else:
                 action = draw_in_box(policy, component, random)

@@ -39,7 +39,8 @@ struct MountainCarContinuous : Valley {
 
         s.position = round32(position);
         s.velocity = round32(velocity);
-        return StepResult(where(won, 100.0, 0.0) - square(a.throttle) * 0.1, won);  // The cost uses the unclipped action.
+        // The cost uses the unclipped action.
+        return StepResult(where(won, 100.0, 0.0) - square(a.throttle) * 0.1, won);
     }
 };
 

@@ -89,7 +89,8 @@ class BlockFunctions {
 
     static INLINE flag running_lanes(const Block& b, ptrdiff_t first) {
         int32_t idle[WIDTH];
-        for (int lane = 0; lane < WIDTH; lane++) idle[lane] = (b.status[first + lane] & ENDED) | (first + lane >= b.count);
+        for (int lane = 0; lane < WIDTH; lane++)
+            idle[lane] = (b.status[first + lane] & ENDED) | (first + lane >= b.count);
         return is_zero(idle);
     }
 

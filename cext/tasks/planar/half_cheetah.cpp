@@ -30,14 +30,14 @@ constexpr Joint JOINTS[] = {  // After the motion: armature, damping, stiffness,
 };
 
 constexpr Capsule CAPSULES[] = {  // After the body: centre, angle, half length, radius.
-    leaning(TORSO, {0, 0}, 90 * DEGREE, 0.5, 0.046),
-    leaning(TORSO, {0.6, 0.1}, 0.87, 0.15, 0.046),
-    leaning(BTHIGH, {0.1, -0.13}, -3.8, 0.145, 0.046),
-    leaning(BSHIN, {-0.14, -0.07}, -2.03, 0.15, 0.046),
-    leaning(BFOOT, {0.03, -0.097}, -0.27, 0.094, 0.046),
-    leaning(FTHIGH, {-0.07, -0.12}, 0.52, 0.133, 0.046),
-    leaning(FSHIN, {0.065, -0.09}, -0.6, 0.106, 0.046),
-    leaning(FFOOT, {0.045, -0.07}, -0.6, 0.07, 0.046),
+    tilted_capsule(TORSO, {0, 0}, 90 * DEGREE, 0.5, 0.046),
+    tilted_capsule(TORSO, {0.6, 0.1}, 0.87, 0.15, 0.046),
+    tilted_capsule(BTHIGH, {0.1, -0.13}, -3.8, 0.145, 0.046),
+    tilted_capsule(BSHIN, {-0.14, -0.07}, -2.03, 0.15, 0.046),
+    tilted_capsule(BFOOT, {0.03, -0.097}, -0.27, 0.094, 0.046),
+    tilted_capsule(FTHIGH, {-0.07, -0.12}, 0.52, 0.133, 0.046),
+    tilted_capsule(FSHIN, {0.065, -0.09}, -0.6, 0.106, 0.046),
+    tilted_capsule(FFOOT, {0.045, -0.07}, -0.6, 0.07, 0.046),
 };
 
 constexpr World WORLD = {

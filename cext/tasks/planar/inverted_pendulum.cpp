@@ -22,7 +22,7 @@ constexpr Capsule CAPSULES[] = {  // After the body: from, to, radius.
     {POLE, {0, 0}, {0.001, 0.6}, 0.049},
 };
 
-constexpr World WORLD = {.timestep = 0.02, .largest_control = 3};
+constexpr World WORLD = {.timestep = 0.02, .max_control = 3};
 
 }  // namespace
 }  // namespace widestep::planar

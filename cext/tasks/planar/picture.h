@@ -53,7 +53,7 @@ inline double mark(int k, double travelled) { return k - MARKS / 2 - std::fmod(t
 // The camera keeps the root in the middle, and rises if the root would leave the view.
 inline void draw_on_floor(Scene& scene, const Joints& qpos, const Joints& qvel, double reach) {
     Frames frames;
-    place_bodies(qpos, qvel, frames);
+    forward_kinematics(qpos, qvel, frames);
     Camera camera = {0, std::max(0.7 * reach, point_of(frames, 0, {0, 0}).y - 0.7 * reach), reach};
     scene.add(RECTANGLE, 0.0, -camera.y / reach - 2, 0.0, 100.0, 4.0, MEADOW);
     for (int k = 0; k < MARKS; k++) {
@@ -66,8 +66,8 @@ inline void draw_on_floor(Scene& scene, const Joints& qpos, const Joints& qvel, 
 // The camera follows the centre of the middle body, over a grid.
 inline void draw_in_water(Scene& scene, const Joints& qpos, const Joints& qvel, double reach) {
     Frames frames;
-    place_bodies(qpos, qvel, frames);
-    Point centre = point_of(frames, BODY_COUNT / 2, SOLIDS[BODY_COUNT / 2].centre);
+    forward_kinematics(qpos, qvel, frames);
+    Point centre = point_of(frames, BODY_COUNT / 2, MASS_PROPERTIES[BODY_COUNT / 2].centre);
     for (int k = 0; k < MARKS; k++) {
         scene.add(RECTANGLE, mark(k, first_lane(qpos[0]) + centre.x) / reach, 0.0, 0.0, 0.008, 100.0, GREY);
         scene.add(RECTANGLE, 0.0, mark(k, centre.y) / reach, 0.0, 100.0, 0.008, GREY);
@@ -77,7 +77,7 @@ inline void draw_in_water(Scene& scene, const Joints& qpos, const Joints& qvel, 
 
 inline void draw_on_rail(Scene& scene, const Joints& qpos, const Joints& qvel, Camera camera) {
     Frames frames;
-    place_bodies(qpos, qvel, frames);
+    forward_kinematics(qpos, qvel, frames);
     draw_bar(scene, camera, {-1, 0}, {1, 0}, 0.02, GREY);
     draw_bodies(scene, camera, frames);
 }

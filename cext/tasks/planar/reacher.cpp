@@ -78,7 +78,7 @@ struct Reacher : PlanarTask {
 
     static INLINE void renew(State& s, const Params&) {
         Frames frames;
-        place_bodies(s.qpos, s.qvel, frames);
+        forward_kinematics(s.qpos, s.qvel, frames);
         s.miss = miss_in(frames);
     }
 
@@ -99,7 +99,7 @@ struct Reacher : PlanarTask {
 
     static INLINE void draw(const State& s, const Params&, Scene& scene) {
         Frames frames;
-        place_bodies(s.qpos, s.qvel, frames);
+        forward_kinematics(s.qpos, s.qvel, frames);
         scene.add(RECTANGLE, 0.0, 0.0, 0.0, 1.9, 1.9, MEADOW);
         draw_bodies(scene, {0, 0, 0.3}, frames);
     }

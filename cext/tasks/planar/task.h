@@ -27,7 +27,7 @@ INLINE Joints normal_noise(Random& random, real scale) {
 // Returns the model's initial positions, with uniform noise added.
 INLINE Joints near_start(Random& random, real scale) {
     Joints qpos = uniform_noise(random, scale);
-    for (int j = 0; j < JOINT_COUNT; j++) qpos[j] = JOINTS[j].start + qpos[j];
+    for (int j = 0; j < JOINT_COUNT; j++) qpos[j] = JOINTS[j].qpos0 + qpos[j];
     return qpos;
 }
 
@@ -114,13 +114,13 @@ struct PlanarTask : Task {
         for (int b = 0; b < BODY_COUNT; b++) {
             std::snprintf(name, sizeof name, "%s_mass", BODIES[b].name);
             d.add("parameters", name);
-            d.add("masses", BODIES[b].name, SOLIDS[b].mass);
+            d.add("masses", BODIES[b].name, MASS_PROPERTIES[b].mass);
         }
         d.add("parameters", "friction_scale, damping_scale, gear_scale");
         d.add("parameters", T::Params::NAMES);
 
         d.add("world", "timestep", WORLD.timestep);
-        d.add("world", "largest_control", WORLD.largest_control);
+        d.add("world", "max_control", WORLD.max_control);
         d.add("world", "has_floor", HAS_FLOOR);
         d.add("world", "seen_from_above", WORLD.seen_from_above);
     }

@@ -40,7 +40,7 @@ struct UprightTask : PlanarTask {
 
     static INLINE void report(const State& s, Info& info) {
         info.x_position = s.qpos[ROOT_X];
-        info.z_distance_from_origin = s.qpos[ROOT_Z] - JOINTS[ROOT_Z].start;
+        info.z_distance_from_origin = s.qpos[ROOT_Z] - JOINTS[ROOT_Z].qpos0;
     }
 
     static INLINE Observation observe(const State& s, const Params&) {

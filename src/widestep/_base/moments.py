@@ -37,7 +37,7 @@ class RunningMeanStd:
         Args:
             samples: An array of shape (n, *shape).
         """
-        rows = np.asarray(samples)
+        rows = np.asanyarray(samples)
         if len(rows):
             self.update_from_moments(rows.mean(0, np.float64), rows.var(0, np.float64), len(rows))
 
@@ -53,5 +53,5 @@ class RunningMeanStd:
             ValueError: If the shapes do not broadcast.
         """
         old_mean, old_var, mean, var = np.broadcast_arrays(self.mean, self.var, mean, var)
-        merged = moment_kernels().merged_moments(self.count, old_mean, old_var, count, mean, var)
-        self.count, self.mean, self.var = merged
+        total, means, variances = moment_kernels().merged_moments(self.count, old_mean, old_var, count, mean, var)
+        self.count, self.mean, self.var = total, means[()], variances[()]  # Indexing turns 0-d arrays into scalars.

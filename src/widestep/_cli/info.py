@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     print(
         f"widestep {widestep.__version__}",
-        f"backend  {choose_backend()} (this CPU runs {', '.join(widestep.available_backends())})",
+        f"backend  {choose_backend()} (available: {', '.join(widestep.available_backends())})",
         f"threads  {choose_threads()}",
         "tasks    " + "\n         ".join(widestep.task_ids()),
         sep="\n",

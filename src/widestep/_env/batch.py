@@ -231,7 +231,11 @@ def shared_space(name: str) -> Any:
         batch = batch_of(envs)
         return batch and batch.spaces
 
-    return property(lambda envs: getattr(spaces(envs), name), lambda envs, space: setattr(spaces(envs), name, space))
+    return property(
+        lambda envs: getattr(spaces(envs), name),
+        lambda envs, space: setattr(spaces(envs), name, space),
+        doc=f"Gymnasium's `{name}`. Its bounds widen when a change of parameters needs it.",
+    )
 
 
 def _checked_mode(mode: AutoresetMode | str) -> AutoresetMode:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space
 from gymnasium.vector.utils import batch_space
 
 from widestep import spaces
-from widestep._base.space_trees import KeyPath, map_space
+from widestep._base.space_trees import children
 
 _SPACE_NAMES = ("observation_space", "action_space", "single_observation_space", "single_action_space")
 
@@ -18,15 +18,11 @@ def batched(space: Space, num_envs: int) -> Space:
 
     Where possible, its bounds are read-only broadcast views of a single row. Those within a `Tuple` are full arrays.
     """
-
-    def join(nested: Space, parts: Mapping[Any, Space], path: KeyPath) -> Space:
-        if not isinstance(nested, Dict):
-            return batch_space(nested, num_envs)
-        batch: Any = batch_space(nested, 1)  # Gymnasium decides the order of the keys and copies the generator.
-        batch.spaces.update(parts)
-        return batch
-
-    return map_space(lambda leaf, path: _batched_leaf(leaf, num_envs), space, join)
+    if not isinstance(space, Dict):
+        return _batched_leaf(space, num_envs)
+    batch: Any = batch_space(space, 1)  # Gymnasium decides the order of the keys and copies the generator.
+    batch.spaces.update({key: batched(child, num_envs) for key, child in children(space).items()})
+    return batch
 
 
 def _batched_leaf(space: Space, num_envs: int) -> Space:

@@ -299,7 +299,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Returns:
             An (N, state_dim) array. Its columns are those of Gymnasium's `state`, or for a MuJoCo task `qpos` followed
-            by `qvel`. A user's task with named state fields gives an (N,) structured array.
+            by `qvel`. A typed task, whose `state` is a dict, gives an (N,) structured array.
 
         Raises:
             ResetNeeded: If the envs have not been reset.
@@ -314,7 +314,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Args:
             state: The states, in the form that `get_state` returns, or one (state_dim,) state for all envs.
-            mask: An (N,) bool array of the envs to change, or None for all. The other rows of `state` are not used.
+            mask: An (N,) bool array of the envs to change, or None for all. The other rows of `state` are not
+                applied, but they must still be finite.
 
         Returns:
             The (N, obs_dim) observations of all envs.

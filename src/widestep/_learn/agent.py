@@ -81,7 +81,7 @@ class Agent(Stored):
     """The base class of all agents.
 
     An algorithm subclasses it, sets `_ALGORITHM` and `_METRICS`, and implements `_collect_and_update` and
-    `_load_model`. Its constructor calls `_initialize` and then `_start_envs`.
+    `_load_model`. Its constructor calls `_init_agent_state` and then `_start_envs`.
     """
 
     _KIND = "agent"
@@ -98,7 +98,7 @@ class Agent(Stored):
         Agent._algorithms.setdefault(cls._ALGORITHM, cls)  # A user's subclass must not take over the loading of files.
 
     def _collect_and_update(self, envs: TrainingEnvs, progress: float) -> Iteration:
-        """Step the envs, learn from those steps, and add 1 to `_num_updates`.
+        """Step the envs, learn from those steps, and add 1 to `_updates`.
 
         `progress` is the fraction of the steps of `learn` that were taken before this iteration.
         """
@@ -111,11 +111,11 @@ class Agent(Stored):
         """Check the settings from a file, and rebuild the model from what its `parts` method returned."""
         raise NotImplementedError
 
-    def _initialize(self, model: AgentModel, settings: AgentSettings, seed: int) -> None:
+    def _init_agent_state(self, model: AgentModel, settings: AgentSettings, seed: int) -> None:
         """Set up an agent that has not learned yet, except for its envs."""
         self._model, self._settings, self._seed = model, settings, seed
         self._history, self._lock = History(self._METRICS), threading.RLock()
-        self._num_updates = 0
+        self._updates = 0
         # These are values of `num_timesteps`: the span of the latest `learn`, and when it next checks its target.
         self._learn_start = self._learn_end = self._next_evaluation = 0
 
@@ -255,7 +255,10 @@ class Agent(Stored):
         return with_observation_space(policy, self._model.observation_space)
 
     def get_env(self) -> gymnasium.vector.VectorEnv:
-        """Return the envs that `learn` steps, with their wrappers.
+        """Return the envs that `learn` steps.
+
+        Returns:
+            The envs, with their wrappers. A loaded agent rebuilds them on the first call.
 
         Raises:
             ValueError: If this is a loaded agent whose envs cannot be rebuilt, because they were not widestep's, their
@@ -288,7 +291,7 @@ class Agent(Stored):
 
     def _rng(self, stream: RandomStream) -> np.random.Generator:
         """Return a generator that depends only on the seed, the stream and the update count, so none must be saved."""
-        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(stream.value, self._num_updates)))
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(stream.value, self._updates)))
 
     def _draw_seed(self, stream: RandomStream) -> int:
         return int(self._rng(stream).integers(2**62))
@@ -304,7 +307,7 @@ class Agent(Stored):
                 "settings": self.settings,
                 "model": model_header,
                 "envs": env_header,
-                "updates": self._num_updates,
+                "updates": self._updates,
                 "start": self._learn_start,
                 "end": self._learn_end,
                 "next_evaluation": self._next_evaluation,
@@ -318,9 +321,9 @@ class Agent(Stored):
             raise ValueError(f"its algorithm is {header['algorithm']!r}, which is none of {', '.join(cls._algorithms)}")
         model, settings = algorithm._load_model(header["settings"], header["model"], under_prefix(arrays, "model"))
         agent = algorithm.__new__(algorithm)
-        agent._initialize(model, settings, whole_number(header["seed"], "seed", 0))
+        agent._init_agent_state(model, settings, whole_number(header["seed"], "seed", 0))
         agent._history.restore(under_prefix(arrays, "history"))
-        agent._num_updates, agent._learn_start, agent._learn_end, agent._next_evaluation = (
+        agent._updates, agent._learn_start, agent._learn_end, agent._next_evaluation = (
             whole_number(header[name], name, 0) for name in ("updates", "start", "end", "next_evaluation")
         )
         agent._training_envs = SavedEnvs(header["envs"], under_prefix(arrays, "envs"))

@@ -32,9 +32,7 @@ class TrainingEnvs:
         name: The task's id, or else the name of the envs' class.
     """
 
-    def __init__(
-        self, envs: gymnasium.vector.VectorEnv, runner: RolloutRunner, curriculum: Curriculum | None
-    ) -> None:
+    def __init__(self, envs: gymnasium.vector.VectorEnv, runner: RolloutRunner, curriculum: Curriculum | None) -> None:
         self.envs, self.curriculum = envs, curriculum
         self.name = task_id_of(envs) or type(envs).__name__
         self._runner, self._timers = runner, Timers()

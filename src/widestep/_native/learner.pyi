@@ -4,7 +4,7 @@ import numpy as np
 
 DISTRIBUTIONS: dict[str, int]
 
-def most_gradient_groups(samples: int) -> int: ...
+def max_gradient_groups(samples: int) -> int: ...
 
 class Learner:
     state: np.ndarray

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-NUMBER_DTYPES: dict[np.dtype, int]
+DTYPE_CODES: dict[np.dtype, int]
 
 class PackedNetwork:
     def __init__(
@@ -33,7 +33,7 @@ class BoundPolicy:
         *,
         choice_count: int,
         binary: bool,
-        whole: bool,
+        whole_actions: bool,
     ) -> None: ...
     def act(
         self, kernels: int, observations: np.ndarray, action_masks: np.ndarray | None, key: int, call: int

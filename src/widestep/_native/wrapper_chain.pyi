@@ -5,9 +5,9 @@ import numpy as np
 
 from widestep._native.envs import Envs
 
-NUMBERS: dict[np.dtype, int]
+READABLE_DTYPES: dict[np.dtype, int]
 
 class PackedWrappers:
     def __init__(
-        self, envs: Envs, action_maps: Sequence[np.ndarray] = (), stages: Sequence[Any] = (), repeats: int = 1
+        self, envs: Envs, action_maps: Sequence[np.ndarray] = (), transforms: Sequence[Any] = (), repeats: int = 1
     ) -> None: ...

@@ -76,7 +76,7 @@ class FrozenMLP:
 
     @functools.cached_property
     def packed(self) -> PackedNetwork:
-        """Return the parameters in the layout that the kernels read, which cext/nn/actor.pxd describes."""
+        """Return the parameters in the layout that the kernels read, which cext/nn/inference/policy.pxd describes."""
         parameters = [np.atleast_2d(array) for array in self.normalize or ()]
         norms = [*self.layer_norm, None]
         for (weight, bias), norm in zip(self.layers, norms, strict=True):

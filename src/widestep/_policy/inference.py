@@ -61,7 +61,7 @@ def bind(mlp: FrozenMLP | None, observation_space: Space | None, spec: ActionSpe
         threads,
         choice_count=spec.mask_size,
         binary=spec.kind is spaces.MultiBinary,
-        whole=spec.is_integer,
+        whole_actions=spec.is_integer,
     )
 
 

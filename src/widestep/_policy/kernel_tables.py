@@ -8,12 +8,12 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from widestep._base.space_trees import KeyPath, leaf_spaces
-from widestep._native.policies import NUMBER_DTYPES
+from widestep._native.policies import DTYPE_CODES
 from widestep._policy.action_space import ActionSpec
 
 _MAX_FLOAT32_INTEGER = 2**24  # Up to here, a float32 holds every integer.
 
-# These are the members of the struct InputPart in cext/nn/actor.pxd: offset, dtype, count, one_hot and start.
+# These are the members of InputPart in cext/nn/inference/policy.pxd: offset, dtype, count, one_hot and start.
 _InputPart = tuple[int, int, int, int, int]
 
 
@@ -30,7 +30,7 @@ def input_table(space: Space, record: np.dtype) -> NDArray[np.int64]:
 @functools.lru_cache(maxsize=64)
 def flat_input_table(inputs: int) -> NDArray[np.int64]:
     """Return the input table for observations that are already flat rows of float32."""
-    return np.array([(0, NUMBER_DTYPES[np.dtype(np.float32)], inputs, 0, 0)], np.int64)
+    return np.array([(0, DTYPE_CODES[np.dtype(np.float32)], inputs, 0, 0)], np.int64)
 
 
 def _locate(record: np.dtype, path: KeyPath) -> tuple[np.dtype, int]:
@@ -45,21 +45,21 @@ def _locate(record: np.dtype, path: KeyPath) -> tuple[np.dtype, int]:
 
 def _input_parts(leaf: Space, dtype: np.dtype, offset: int) -> Iterator[_InputPart]:
     """Yield a one-hot part for each component of a discrete space, or else one part for all of the numbers."""
-    if dtype not in NUMBER_DTYPES:
+    if dtype not in DTYPE_CODES:
         raise TypeError(f"an MLPPolicy cannot read observations of {dtype} inside the kernel")
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
         counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
         for index, (count, start) in enumerate(zip(counts, np.ravel(leaf.start).astype(np.int64), strict=True)):
-            yield offset + index * dtype.itemsize, NUMBER_DTYPES[dtype], 1, count, int(start)
+            yield offset + index * dtype.itemsize, DTYPE_CODES[dtype], 1, count, int(start)
     else:
-        yield offset, NUMBER_DTYPES[dtype], spaces.flatdim(leaf), 0, 0
+        yield offset, DTYPE_CODES[dtype], spaces.flatdim(leaf), 0, 0
 
 
 @functools.lru_cache(maxsize=64)
 def component_table(
     env_spec: ActionSpec, policy_spec: ActionSpec | None, *, squash: bool, random_policy: bool
 ) -> NDArray[np.float64]:
-    """Return a read-only table with a row for each action component: the struct Component in cext/nn/actor.pxd.
+    """Return a read-only table whose rows are the ActionComponent structs of cext/nn/inference/policy.pxd.
 
     `env_spec` describes the envs' action space, and `policy_spec` the policy's own, if it has one. A row holds the
     *limits*, to which an action is clipped before an env gets it, and the *span*, which uniform samples and squashed

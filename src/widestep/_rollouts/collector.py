@@ -69,7 +69,7 @@ class Collector:
         self._envs, self._curriculum = envs, curriculum
         self._versioned_policy = policy, 0  # As one tuple, the two are always read and replaced together.
         self._guard = Guard("collector")
-        self._gatherer = RolloutRunner(envs, seeds)
+        self._gatherer = RolloutRunner(envs, seeds)  # Pickled collectors hold the runner under this name.
 
     @overridable
     def runs_in_kernel(self) -> bool:

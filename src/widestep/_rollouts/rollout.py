@@ -124,7 +124,11 @@ class Rollout(Stored):
         return result if isinstance(self.rewards, np.ndarray) else _as_tensor(result)
 
     def to_torch(self) -> Self:
-        """Return a rollout of PyTorch tensors that share their memory with this rollout's arrays."""
+        """View the rollout as PyTorch tensors, without a copy.
+
+        Returns:
+            A rollout of tensors that share their memory with this rollout's arrays.
+        """
         arrays = self._fields()
         version = arrays.pop("policy_version")
         return type(self)(**map_tree(_as_tensor, arrays), policy_version=version)

@@ -74,7 +74,13 @@ class Stats:
             return dict(zip(_BUILT_IN_KEYS, [count, self._steps, *metrics], strict=True)) | added
 
     def count_episodes(self, returns: np.ndarray, lengths: np.ndarray, steps: int) -> None:
-        """Add the episodes that ended in one rollout, and its number of valid steps. Collectors call this."""
+        """Add the episodes and steps of one rollout. Collectors call this.
+
+        Args:
+            returns: The return of each episode that ended.
+            lengths: The length of each of those episodes.
+            steps: The number of valid steps in the rollout.
+        """
         with self._guard.in_turn():
             if len(returns):
                 old = self._episodes, self._mean, self._squares / max(self._episodes, 1)

@@ -64,7 +64,7 @@ class _Defaults:
         settings = {"frame_skip": values["frame_skip"], "unobserved": self.unobserved if values.get(_EXCLUDE) else 0}
         for name in self.ranges:
             settings[name.replace("_range", "_low")], settings[name.replace("_range", "_high")] = values[name]
-        dt, control = world["timestep"] * values["frame_skip"], world["largest_control"]
+        dt, control = world["timestep"] * values["frame_skip"], world["max_control"]
         return Definition(
             state=tuple(compiled["state"]),
             parameters=self._parameters(compiled),

@@ -211,7 +211,12 @@ class VideoRecorder(VectorWrapper):
         return np.array(batch.last_seed if batch else self._seed, object).tolist()
 
     def close(self, *args: Any, **kwargs: Any) -> None:
-        """Finish the video and close the envs. Any arguments are passed to the wrapped envs' `close`."""
+        """Finish the video and close the envs.
+
+        Args:
+            *args: Positional arguments for the wrapped envs' `close`.
+            **kwargs: Keyword arguments for the same.
+        """
         try:
             self.__exit__()
         finally:

@@ -28,7 +28,7 @@ def train_on_ray(
         supervisor.close()
 
 
-def _play(host: object, run: bytes, total_timesteps: int) -> RunResult:
+def _train_pickled_run(host: object, run: bytes, total_timesteps: int) -> RunResult:
     """Train one pickled run. This is called in the worker."""
     return train_run(pickle.loads(run), total_timesteps)
 
@@ -88,7 +88,7 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
         worker.answered += 1
         worker.run_index = index = self._queue.popleft()
         self._attempts[index] += 1
-        worker.submit(_play, _cluster.pickled(self._runs[index]), self._total_timesteps)
+        worker.submit(_train_pickled_run, _cluster.pickled(self._runs[index]), self._total_timesteps)
 
     def _on_call_error(self, worker: _SweepWorker, error: RayError) -> None:
         assert isinstance(error, RayTaskError)

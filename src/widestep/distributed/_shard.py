@@ -39,7 +39,7 @@ class Shard:
     envs: VectorEnv
 
     def __init__(self) -> None:
-        self._gatherer: RolloutRunner | None = None
+        self._runner: RolloutRunner | None = None
         # Each of these caches the last policy that was fetched, under its `SentPolicy.name`.
         self._collect_policy: tuple[str, Policy] = "", None
         self._evaluate_policy: tuple[str, Policy] = "", None
@@ -84,7 +84,7 @@ class Shard:
 
     def start_collecting(self, seeds: Seeds) -> None:
         """Start new episodes for the rollouts that follow."""
-        self._gatherer = RolloutRunner(self.envs, seeds)
+        self._runner = RolloutRunner(self.envs, seeds)
 
     def collect(
         self, sent: SentPolicy, steps: int, out_like: dict[str, Any] | None
@@ -94,14 +94,14 @@ class Shard:
         Episodes are returned one by one, because sums over each shard would round differently from a local env's.
         If `out_like` is given, the rollout must match its layout. It has the arrays of the user's `out`, cut to 0 envs.
         """
-        assert self._gatherer is not None
+        assert self._runner is not None
         self._moves_before, count = self._batch.engine.moves, self._batch.count
         if sent.name != self._collect_policy[0]:
             self._collect_policy = sent.name, sent.fetch(self._batch.first_index)
         arrays = map_tree(lambda like: np.empty((steps, count, *like.shape[2:]), like.dtype), out_like)
         out, timers = arrays and Rollout(**arrays, policy_version=0), Timers()
         with timers("collect"):
-            rollout, episodes = self._gatherer.run(self._collect_policy[1], steps, out, timers)
+            rollout, episodes = self._runner.run(self._collect_policy[1], steps, out, timers)
         return rollout, episodes, timers
 
     def last_collect_moved(self) -> bool:
@@ -120,11 +120,11 @@ class Shard:
             return evaluate(self.envs, self._evaluate_policy[1], seeds)
         finally:
             self.envs.restore(snapshot)
-            if self._gatherer:
-                self._gatherer.set_running_returns(returns)
+            if self._runner:
+                self._runner.set_running_returns(returns)
 
     def _running_returns(self) -> np.ndarray | None:
-        return None if self._gatherer is None else self._gatherer.running_returns().copy()
+        return None if self._runner is None else self._runner.running_returns().copy()
 
     def checkpoint(self) -> bytes:
         """Return a pickle of everything that has changed since `make_envs`.
@@ -142,7 +142,7 @@ class Shard:
         # The restored random streams stay valid even if an error in the task has left the envs in need of a reset.
         self._batch.seeded = True
         if returns is not None:
-            self._gatherer = RolloutRunner(self.envs, None, returns)
+            self._runner = RolloutRunner(self.envs, None, returns)
         self._collect_policy = own_policy or self._collect_policy
 
 

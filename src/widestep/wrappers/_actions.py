@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
+from widestep._env.step_results import StepResult
 from widestep.spaces import Box
-from widestep.wrappers._base import BadBound, StepResult, Wrapper, as_floats
+from widestep.wrappers._base import BadBound, Wrapper, as_floats
 from widestep.wrappers._kernel_setup import KernelSetup, affine_maps
 
 
@@ -36,7 +37,7 @@ class _ActionMap(Wrapper):
             actions = actions.astype(np.float32 if actions.dtype == dtype == np.float32 else np.float64)
         if not actions.ndim or actions.size != len(actions) * len(maps):
             raise ValueError(f"actions has shape {actions.shape}, but each env takes {self._inner_action_space.shape}")
-        mapped = self._kernels.mapped(as_floats(actions), maps)
+        mapped = self._kernels.apply_maps(as_floats(actions), maps)
         # Fractions are not rounded for an integer space, so that the wrapped envs can refuse them.
         if dtype.kind != "f" and (mapped == mapped.round()).all():
             mapped = mapped.astype(dtype)

@@ -20,19 +20,16 @@ from widestep._env.batch import Batch, batch_of
 from widestep._env.batched_spaces import batched
 from widestep._env.inspection import autoreset_mode_of, layers_of
 from widestep._env.seeding import Seeds
+from widestep._env.step_results import Observations, StepResult
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 from widestep.wrappers._old_pickles import upgraded_from_version_1
 
 _FORMAT_VERSION = 2  # This is the version of a pickled wrapper.
-_NOT_PICKLED = ("_kernels", "_raw_rewards", "_raw_reward_sums")
+_NOT_PICKLED = ("_kernels", "_last_raw_rewards", "_raw_reward_sums")
 
-# An array with a row for each env, or nested dicts and tuples of such arrays. Only the space says which.
-Observations: TypeAlias = Any
 # Selects envs: a slice for all of them, or else a bool mask or an array of ids.
 EnvIndex: TypeAlias = slice | np.ndarray
-# The observations, rewards, terminated flags, truncated flags and info of a step.
-StepResult: TypeAlias = tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
 class Wrapper(gymnasium.vector.VectorWrapper):
@@ -61,7 +58,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
     _FITS_KERNEL_INSIDE_REPEAT: ClassVar[bool] = True
 
     env: Any  # Gymnasium's type would not allow the `env_ids` argument of `step`.
-    _raw_rewards: np.ndarray  # These are the last step's, and exist only if `_records_raw_rewards` is True.
+    _last_raw_rewards: np.ndarray  # These are the last step's, and exist only if `_records_raw_rewards` is True.
     _raw_reward_sums: np.ndarray | None = None
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
@@ -123,7 +120,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         return observations
 
     def _record_raw_rewards(self, rewards: np.ndarray, env_ids: ArrayLike | None) -> None:
-        self._raw_rewards = rewards
+        self._last_raw_rewards = rewards
         if self._raw_reward_sums is not None:
             self._raw_reward_sums[slice(None) if env_ids is None else as_ids(env_ids)] += rewards
 
@@ -294,7 +291,7 @@ def outermost_reward_wrapper(envs: gymnasium.vector.VectorEnv) -> Wrapper | None
 
 def raw_rewards(reward_wrapper: Wrapper | None, rewards: np.ndarray) -> np.ndarray:
     """Return the raw rewards of the step that has just returned `rewards`."""
-    return rewards if reward_wrapper is None else reward_wrapper._raw_rewards
+    return rewards if reward_wrapper is None else reward_wrapper._last_raw_rewards
 
 
 @contextlib.contextmanager

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._base.inputs import whole_number
-from widestep.wrappers._base import EnvIndex, EpisodeWrapper, Observations, StepResult, as_flags, as_floats, as_ids
+from widestep._env.step_results import Observations, StepResult
+from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_flags, as_floats, as_ids
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 # The rows, returns, lengths and durations in seconds of the episodes that ended.
@@ -88,7 +89,7 @@ class RecordEpisodeStatistics(EpisodeWrapper):
         running = self.episode_returns, self.episode_lengths, self.episode_start_times
         stepped = running if ids is None else [array[ids] for array in running]
         now = time.perf_counter()
-        ended = self._kernels.follow_episodes(
+        ended = self._kernels.track_episodes(
             rewards, terminated, truncated, steps_taken, *stepped, start_time or now, now
         )
         if ids is not None:

@@ -12,11 +12,12 @@ from widestep._base.moments import RunningMeanStd
 from widestep._env.final_observations import map_final_observations
 from widestep._env.inspection import layers_of
 from widestep._env.seeding import last_episode_streams
+from widestep._env.step_results import StepResult
 from widestep._native.task_table import GROUP_SIZE, STATUS_ENDED
-from widestep._native.wrapper_chain import NUMBERS
+from widestep._native.wrapper_chain import READABLE_DTYPES
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
-from widestep.wrappers._base import EnvIndex, StepResult, Wrapper, as_floats, as_ids, positive_number
+from widestep.wrappers._base import EnvIndex, Wrapper, as_floats, as_ids, positive_number
 from widestep.wrappers._kernel_setup import KernelSetup, ObservationTransform, RolloutSteps, padded_count
 
 # An env's random stream has 256 independent "purposes". Each noise wrapper in a stack takes one from the upper half.
@@ -79,14 +80,16 @@ class NormalizeObservation(Wrapper):
     def _current_maps(self) -> np.ndarray:
         """Return the affine maps that standardise an observation by the current statistics."""
         self._require_matching_statistics()
-        return self._kernels.standardising(self.obs_rms.mean, self.obs_rms.var, self.epsilon, self.clip or math.inf)
+        return self._kernels.standardizing_maps(
+            self.obs_rms.mean, self.obs_rms.var, self.epsilon, self.clip or math.inf
+        )
 
     def _readable(self, observations: np.ndarray) -> np.ndarray:
         """Return the observations, converted only if the kernels cannot read them as they are."""
         return observations if self._kernels.is_readable(observations) else as_floats(observations)
 
     def _normalized(self, observations: np.ndarray) -> np.ndarray:
-        return self._kernels.mapped(self._readable(observations), self._current_maps(), False)
+        return self._kernels.apply_maps(self._readable(observations), self._current_maps(), False)
 
     def _update_statistics(self, observations: np.ndarray) -> None:
         if self.update_running_mean and not self._frozen:
@@ -109,7 +112,7 @@ class NormalizeObservation(Wrapper):
         return self._normalized(observations)
 
     def _fits_kernel(self) -> bool:
-        return self.env.single_observation_space.dtype in NUMBERS
+        return self.env.single_observation_space.dtype in READABLE_DTYPES
 
     def _needs_warm_up(self) -> bool:
         return self.update_running_mean and self.obs_rms.count < 2 * self.num_envs
@@ -180,7 +183,7 @@ class ObservationNoise(Wrapper):
         ended = status & STATUS_ENDED != 0
         if restarted is not None:
             streams, ended = last_episode_streams(streams, restarted), restarted
-        return self._kernels.noisy(as_floats(observations), self._std, self._random_purpose, streams, steps, ended)
+        return self._kernels.with_noise(as_floats(observations), self._std, self._random_purpose, streams, steps, ended)
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs, and add noise to the observations and any `final_obs`. See `Wrapper.step`."""

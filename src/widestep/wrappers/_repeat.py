@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from widestep._base.inputs import real_array, whole_number
 from widestep._base.trees import map_tree
 from widestep._env.inspection import layers_of
+from widestep._env.step_results import Observations, StepResult
 from widestep._env.vector import VectorEnv
 from widestep._tasks.registered_task import MAX_STEPS
-from widestep.wrappers._base import Observations, StepResult, Wrapper, outermost_reward_wrapper, raw_rewards
+from widestep.wrappers._base import Wrapper, outermost_reward_wrapper, raw_rewards
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_number, real_array
 from widestep._base.moments import RunningMeanStd
+from widestep._env.step_results import Observations, StepResult
 from widestep.wrappers._base import (
     BadBound,
     EnvIndex,
     EpisodeWrapper,
-    Observations,
-    StepResult,
     Wrapper,
     as_flags,
     as_floats,
@@ -67,10 +66,10 @@ class ClipReward(Wrapper):
         """Step the wrapped envs, and clip the rewards. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
         self._record_raw_rewards(raw_rewards(self._inner_reward_wrapper, rewards), env_ids)
-        return observations, self._kernels.mapped(as_floats(rewards), self._maps), terminated, truncated, info
+        return observations, self._kernels.apply_maps(as_floats(rewards), self._maps), terminated, truncated, info
 
     def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
-        steps.rewards = self._kernels.mapped(steps.rewards, self._maps)
+        steps.rewards = self._kernels.apply_maps(steps.rewards, self._maps)
 
 
 class NormalizeReward(EpisodeWrapper):
@@ -121,15 +120,15 @@ class NormalizeReward(EpisodeWrapper):
         self._records_raw_rewards = True
 
     def _scaled(self, rewards: np.ndarray) -> np.ndarray:
-        maps = self._kernels.standardising(0.0, self.return_rms.var, self.epsilon, math.inf)
-        return self._kernels.mapped(rewards, maps)
+        maps = self._kernels.standardizing_maps(0.0, self.return_rms.var, self.epsilon, math.inf)
+        return self._kernels.apply_maps(rewards, maps)
 
     def _update_returns(
         self, rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, valid: np.ndarray, returns: np.ndarray
     ) -> None:
         """Add the rewards to the discounted `returns` in place, and update the statistics unless they are held."""
         statistics = self.return_rms if self.update_running_mean and not self._frozen else None
-        self._kernels.discount(statistics, rewards, terminated, truncated, valid, self.gamma, returns)
+        self._kernels.update_discounted_returns(statistics, rewards, terminated, truncated, valid, self.gamma, returns)
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs, update the statistics, and scale the rewards. See `Wrapper.step`."""

@@ -100,7 +100,7 @@ constexpr MassProperties combined(MassProperties a, MassProperties b) {
 }
 
 // These are the mass properties of each body.
-constexpr auto SOLIDS = [] {
+constexpr auto MASS_PROPERTIES = [] {
     double volume = 0;
     for (Capsule capsule : CAPSULES) volume += capsule_mass_properties(capsule, 1).mass;
     double density = WORLD.total_mass > 0 ? WORLD.total_mass / volume : 1000;
@@ -115,7 +115,7 @@ constexpr auto SOLIDS = [] {
 constexpr double jacobian_at_start(int body, int component, int j) {
     if (!moves(j, body)) return 0;
     if (component_of(JOINTS[j]) != ANGULAR) return component_of(JOINTS[j]) == component;
-    Point lever = SOLIDS[body].centre;
+    Point lever = MASS_PROPERTIES[body].centre;
     for (int b = body; b != JOINTS[j].body; b = BODIES[b].parent)
         lever.x += BODIES[b].origin.x, lever.y += BODIES[b].origin.y;
     return (JOINTS[j].motion == CLOCKWISE ? -1 : 1) * (component == X ? -lever.y : component == Y ? lever.x : 1);
@@ -130,8 +130,8 @@ constexpr auto INVERSE_MASS_MATRIX = [] {
         for (int j = 0; j < JOINT_COUNT; j++)
             for (int b = 0; b < BODY_COUNT; b++)
                 for (int k : {X, Y, ANGULAR})
-                    m[i][j] += (k == ANGULAR ? SOLIDS[b].moment : SOLIDS[b].mass) * jacobian_at_start(b, k, i)
-                               * jacobian_at_start(b, k, j);
+                    m[i][j] += (k == ANGULAR ? MASS_PROPERTIES[b].moment : MASS_PROPERTIES[b].mass)
+                               * jacobian_at_start(b, k, i) * jacobian_at_start(b, k, j);
     }
     for (int pivot = 0; pivot < JOINT_COUNT; pivot++) {  // Invert it in place, by Gauss-Jordan elimination.
         double scale = 1 / m[pivot][pivot];

@@ -40,7 +40,7 @@ struct StepConstants {
         gravity = {WORLD.sideways_gravity, WORLD.seen_from_above ? real(0.0) : -physics.gravity};
         friction_scale = physics.friction_scale;
         repeat<BODY_COUNT>([&](auto b) INLINED {
-            constexpr MassProperties solid = SOLIDS[b];
+            constexpr MassProperties solid = MASS_PROPERTIES[b];
             real mass = is_lone_slider(b) ? solid.mass : physics.mass[b];
             Inertia& inertia = equations.bodies.smooth[b].inertia;
             inertia.xx = inertia.yy = mass, inertia.xy = 0.0;
@@ -54,7 +54,7 @@ struct StepConstants {
             motor[j] = 0.0;
             equations.joints.smooth[j] = {JOINTS[j].armature, 0.0};
             if constexpr (JOINTS[j].gear != 0) {
-                real control = clip(controls.values[k], -WORLD.largest_control, WORLD.largest_control);
+                real control = clip(controls.values[k], -WORLD.max_control, WORLD.max_control);
                 motor[j] = JOINTS[j].gear * physics.gear_scale * control;
             }
         });
@@ -75,7 +75,7 @@ OUT_OF_LINE void write_smooth_terms(
 
         BodyTerms& terms = equations.bodies.smooth[b];
         real mass = terms.inertia.xx;
-        Vector centre = frame.rotated(SOLIDS[b].centre), first_moment = mass * centre;
+        Vector centre = frame.rotated(MASS_PROPERTIES[b].centre), first_moment = mass * centre;
         Vector linear = mass * apparent_gravity[b] + square(frame.velocity.angular) * first_moment;
         Spatial force = {linear.x, linear.y, cross(first_moment, apparent_gravity[b])};
         if constexpr (HAS_FLUID) force = force + fluid_force(constants.drag[b], frame, centre);

@@ -91,7 +91,7 @@ struct Frames {
 
 // Fills in every body's frame, from the roots outward. The positions leave out any slide along x that has no limits:
 // the dynamics do not depend on it, and it grows large enough to cost precision.
-OUT_OF_LINE void place_bodies(const Joints& qpos, const Joints& qvel, Frames& __restrict frames) {
+OUT_OF_LINE void forward_kinematics(const Joints& qpos, const Joints& qvel, Frames& __restrict frames) {
     real angles[BODY_COUNT];
     repeat<BODY_COUNT>([&](auto index) INLINED {
         constexpr int b = index;

@@ -58,12 +58,12 @@ struct Joint {
     Motion motion;
     double armature = 0, damping = 0, stiffness = 0, gear = 0;  // These mean what they do in MuJoCo.
     Range range = {};
-    double start = 0;  // The initial position, which is MuJoCo's qpos0.
+    double qpos0 = 0;  // The initial position.
 };
 
 // Returns the joint with its initial position set.
-constexpr Joint starting_at(double start, Joint joint) {
-    joint.start = start;
+constexpr Joint starting_at(double qpos0, Joint joint) {
+    joint.qpos0 = qpos0;
     return joint;
 }
 
@@ -76,7 +76,7 @@ struct Capsule {
 };
 
 // Returns a capsule that leans clockwise from upright by `angle`.
-constexpr Capsule leaning(int body, Point centre, double angle, double half_length, double radius) {
+constexpr Capsule tilted_capsule(int body, Point centre, double angle, double half_length, double radius) {
     Point half = {0, 0};
     double term = half_length;
     for (int n = 0; n < 40; n += 2) {  // This sums Taylor series, because std::cos and std::sin are not constexpr.
@@ -100,7 +100,7 @@ struct World {
     Integrator integrator = RUNGE_KUTTA;
     bool seen_from_above = false;       // If so, gravity is perpendicular to the plane, and has no effect.
     double sideways_gravity = 0;        // The component of gravity along x.
-    double largest_control = 1;         // Each motor clips its control to this size.
+    double max_control = 1;         // Each motor clips its control to this size.
     double total_mass = 0;              // If set, the masses are scaled to this sum, from the density of water.
     double floor_friction = 0;          // If set, there is a floor at y = 0.
     bool collides_with_itself = false;  // Whether the capsules collide with one another.

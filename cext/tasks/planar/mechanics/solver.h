@@ -39,7 +39,7 @@ struct Solver {
 
     // Fills in `frames` and `accelerations` for this state, as MuJoCo's mj_forward does.
     OUT_OF_LINE void forward_dynamics(const Joints& qpos, const Joints& qvel) {
-        place_bodies(qpos, qvel, frames);
+        forward_kinematics(qpos, qvel, frames);
         write_smooth_terms(constants, frames, qpos, qvel, equations);
         limits.find(qpos, qvel);
         floor.find(frames, constants.friction_scale);

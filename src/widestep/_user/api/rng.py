@@ -184,7 +184,7 @@ class Rng(GeneratorMethods):
         self._draw_later = _DRAW_LATER(kernels().USER_FUNCTIONS["draw_later"])
         self._buffer = (ctypes.c_float * kernels().DRAWS_IN_A_RUN)()
         self.draw_count = 0
-        self.normal_mask = 0  # Bit k is set if draw k was a normal, for the first MAX_AHEAD draws.
+        self.normal_mask = 0  # Bit k is set if draw k was a normal, for the first MAX_PREDRAWN draws.
 
     def draw(self, normal: bool) -> float:
         # The kernel fills the whole buffer with consecutive draws of one kind, of which this call needs only one.

@@ -129,7 +129,8 @@ def _require_supported(space: Space, name: str) -> None:
             if not (isinstance(key, str) and key):
                 raise TypeError(f"{name_at(name, path)} has the key {key!r}, but keys must be names")
 
-    map_space(check_leaf, space, check_nested)
+    map_space(lambda leaf, path: None, space, check_nested)  # A wrong container matters more than what is in it.
+    map_space(check_leaf, space)
 
 
 def _require_small_observations(space: Space) -> None:

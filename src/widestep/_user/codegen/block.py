@@ -1,4 +1,4 @@
-"""Emits the code that finds each env's data in the engine's `Block` struct, which `table.pxd` declares.
+"""Emits the code that finds each env's data in the engine's `Block` struct, which cext/driver/table.h declares.
 
 The block's arrays are stored in rows, and a row has one entry for each env. An entry is a single number for a tuple
 state or an action, which have a row for each component. It is a whole record for a typed state or an output.

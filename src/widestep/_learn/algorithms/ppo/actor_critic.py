@@ -12,7 +12,7 @@ from widestep._base.memory import require_memory
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.settings import Settings
 from widestep._learn.normalizer import InputScaling
-from widestep._native.learner import DISTRIBUTIONS, Learner, most_gradient_groups
+from widestep._native.learner import DISTRIBUTIONS, Learner, max_gradient_groups
 from widestep._policy.frozen_mlp import ACTIVATIONS
 
 # The compiled learner returns its metrics in this order, and has these three rows in its `state`.
@@ -51,7 +51,7 @@ class ActorCritic:
         ]
         self._num_log_stds = outputs if encoder.distribution == "gaussian" else 0
         # Training needs several float32 vectors as long as the parameters, and a gradient for each group of samples.
-        vectors = 5 + most_gradient_groups(settings.batch_size)
+        vectors = 5 + max_gradient_groups(settings.batch_size)
         require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
         self._learner = Learner(
             load_native("learner_kernels", choose_backend()).TABLE_ADDRESS,

@@ -74,7 +74,7 @@ class PPO(Agent):
                 stacklevel=2,
             )
         model = PPOModel(envs.single_observation_space, envs.single_action_space, all_settings, threads)
-        self._initialize(model, all_settings, fresh_seed() if seed is None else seed)
+        self._init_agent_state(model, all_settings, fresh_seed() if seed is None else seed)
         model.networks.initialize(self._rng(RandomStream.INITIAL_WEIGHTS))
         self._start_envs(envs, curriculum)
 
@@ -96,7 +96,7 @@ class PPO(Agent):
         except FloatingPointError as error:
             advice = "The agent is as it was before this update. Try a lower learning_rate, or normalize=True"
             raise FloatingPointError(f"PPO diverged after {self.num_timesteps} steps: {error}. {advice}") from None
-        self._num_updates += 1
+        self._updates += 1
         return metrics
 
     def update(self, rollout: Rollout) -> dict[str, float]:

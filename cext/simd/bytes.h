@@ -6,25 +6,25 @@
 namespace widestep {
 
 // This holds one byte for each of GROUP envs, in COUNT native vectors of SIZE bytes. Its operators work byte by byte.
-struct octets {
+struct GroupBytes {
     static constexpr int GROUP = 64, SIZE = sizeof(simd::Bytes), COUNT = GROUP / SIZE;
     simd::Bytes part[COUNT];
 
     // Returns the bytes whose vector number k is part_at(k).
     template <class Part>
-    static INLINE octets from(Part part_at) {
-        octets result;
+    static INLINE GroupBytes from(Part part_at) {
+        GroupBytes result;
         repeat<COUNT>([&](auto k) INLINED { result.part[k] = (simd::Bytes)part_at(k); });
         return result;
     }
 
-    INLINE octets operator&(octets y) const { return from([&](int k) INLINED { return part[k] & y.part[k]; }); }
-    INLINE octets operator|(octets y) const { return from([&](int k) INLINED { return part[k] | y.part[k]; }); }
-    INLINE octets operator+(octets y) const { return from([&](int k) INLINED { return part[k] + y.part[k]; }); }
-    INLINE octets operator&(int y) const { return from([&](int k) INLINED { return part[k] & uint8_t(y); }); }
+    INLINE GroupBytes operator&(GroupBytes y) const { return from([&](int k) INLINED { return part[k] & y.part[k]; }); }
+    INLINE GroupBytes operator|(GroupBytes y) const { return from([&](int k) INLINED { return part[k] | y.part[k]; }); }
+    INLINE GroupBytes operator+(GroupBytes y) const { return from([&](int k) INLINED { return part[k] + y.part[k]; }); }
+    INLINE GroupBytes operator&(int y) const { return from([&](int k) INLINED { return part[k] & uint8_t(y); }); }
 
     // Returns 1 for each byte that equals y, and 0 for the others.
-    INLINE octets equals(int y) const {
+    INLINE GroupBytes equals(int y) const {
         return from([&](int k) INLINED { return (simd::Bytes)(part[k] == uint8_t(y)) & 1; });
     }
 
@@ -36,17 +36,17 @@ struct octets {
     }
 };
 
-INLINE octets load_octets(const uint8_t* from) {
-    return octets::from([&](int k) INLINED { return simd::load<simd::Bytes>(from + k * octets::SIZE); });
+INLINE GroupBytes load_bytes(const uint8_t* from) {
+    return GroupBytes::from([&](int k) INLINED { return simd::load<simd::Bytes>(from + k * GroupBytes::SIZE); });
 }
 
-INLINE void store_octets(uint8_t* to, octets x) {
-    repeat<octets::COUNT>([&](auto k) INLINED { simd::store(to + k * octets::SIZE, x.part[k]); });
+INLINE void store_bytes(uint8_t* to, GroupBytes x) {
+    repeat<GroupBytes::COUNT>([&](auto k) INLINED { simd::store(to + k * GroupBytes::SIZE, x.part[k]); });
 }
 
 // Adds one to each of GROUP counts in place. Returns 1 for each count that then exceeds `limit`, and 0 for the others.
-INLINE octets count_up(int32_t* counts, int32_t limit) {
-    return octets::from([&](int k) INLINED {
+INLINE GroupBytes increment_and_compare(int32_t* counts, int32_t limit) {
+    return GroupBytes::from([&](int k) INLINED {
         simd::Mask above[4];
         repeat<4>([&](auto j) INLINED {
             int32_t* at = counts + (4 * k + j) * simd::LANES;
