@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+# Modules are byte-compiled when they are first used, so Python must be free to keep the result.
+unexport PYTHONDONTWRITEBYTECODE
 # Each file's tests stay together in one process, and in their order.
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder
 

@@ -188,6 +188,7 @@ class BuildExtensions(build_ext):
         name, flags = extension.name.split(".")[-1], list(extension.extra_compile_args)
         if source.suffix == ".pyx":
             self.translations[source].result()
+            flags.append("-Wno-unused-function")  # Cython writes converters for structs that nothing calls.
             if name != source.stem:  # One translation serves all of a module's variants.
                 flags.append(f"-DPyInit_{source.stem}=PyInit_{name}")
             if source.stem == "family":
