@@ -1,6 +1,6 @@
-# Updates a running mean and variance. The wrappers, the learners and a collector's statistics all do that here.
+# Updates a running mean and variance. The wrappers and the learners both do that here.
 #
-# Uses wrappers.pyx: DOUBLES_PER_MAP, as_doubles, count_rows, value_type_of
+# Uses wrappers.pyx: DOUBLES_PER_MAP, count_rows, value_type_of
 
 cimport numpy as cnp
 from widestep._native.arrays cimport pointer
@@ -23,20 +23,6 @@ cdef inline void merge_into(
 
 cdef inline cnp.ndarray copy_as_doubles(values):
     return cnp.PyArray_FROM_OTF(values, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY)
-
-
-def merged_moments(double count, mean, var, double added, added_mean, added_var):
-    """Return the count, mean and variance of two sets of samples together. The four arrays have one shape."""
-    cdef cnp.ndarray means = copy_as_doubles(mean), variances = copy_as_doubles(var)
-    cdef cnp.ndarray new_means = as_doubles(added_mean), new_variances = as_doubles(added_var)
-    cdef Py_ssize_t k, size = cnp.PyArray_SIZE(means)
-    cdef double* m = <double*>cnp.PyArray_DATA(means)
-    cdef double* v = <double*>pointer(variances, cnp.NPY_FLOAT64, size, True)
-    cdef const double* new_m = <double*>pointer(new_means, cnp.NPY_FLOAT64, size, False)
-    cdef const double* new_v = <double*>pointer(new_variances, cnp.NPY_FLOAT64, size, False)
-    for k in range(size):
-        merge_into(count, m + k, v + k, added, new_m[k] - m[k], new_v[k] * added)
-    return count + added, means, variances
 
 
 def merge_sums(statistics, cnp.ndarray maps not None, sums, double count):

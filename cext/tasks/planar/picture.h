@@ -47,8 +47,8 @@ inline void draw_bodies(Scene& scene, Camera camera, const Frames& frames) {
     }
 }
 
-// Returns where mark k lies, as seen from a point that has travelled this far.
-inline double mark(int k, double travelled) { return k - MARKS / 2 - std::fmod(travelled, 1); }
+// Returns where mark k lies, as seen from a point that is this many metres past the middle mark.
+inline double mark(int k, double offset) { return k - MARKS / 2 - offset; }
 
 // The camera keeps the root in the middle, and rises if the root would leave the view.
 inline void draw_on_floor(Scene& scene, const Joints& qpos, const Joints& qvel, double reach) {
@@ -56,8 +56,9 @@ inline void draw_on_floor(Scene& scene, const Joints& qpos, const Joints& qvel, 
     forward_kinematics(qpos, qvel, frames);
     Camera camera = {0, std::max(0.7 * reach, point_of(frames, 0, {0, 0}).y - 0.7 * reach), reach};
     scene.add(RECTANGLE, 0.0, -camera.y / reach - 2, 0.0, 100.0, 4.0, MEADOW);
+    double offset = std::fmod(first_lane(qpos[0]), 1);
     for (int k = 0; k < MARKS; k++) {
-        double x = mark(k, first_lane(qpos[0]));
+        double x = mark(k, offset);
         scene.add(RECTANGLE, (x + 0.25) / reach, (-0.05 - camera.y) / reach, 0.0, 0.5 / reach, 0.1 / reach, GREEN);
     }
     draw_bodies(scene, camera, frames);
@@ -68,9 +69,10 @@ inline void draw_in_water(Scene& scene, const Joints& qpos, const Joints& qvel, 
     Frames frames;
     forward_kinematics(qpos, qvel, frames);
     Point centre = point_of(frames, BODY_COUNT / 2, MASS_PROPERTIES[BODY_COUNT / 2].centre);
+    Point offset = {std::fmod(first_lane(qpos[0]) + centre.x, 1), std::fmod(centre.y, 1)};
     for (int k = 0; k < MARKS; k++) {
-        scene.add(RECTANGLE, mark(k, first_lane(qpos[0]) + centre.x) / reach, 0.0, 0.0, 0.008, 100.0, GREY);
-        scene.add(RECTANGLE, 0.0, mark(k, centre.y) / reach, 0.0, 100.0, 0.008, GREY);
+        scene.add(RECTANGLE, mark(k, offset.x) / reach, 0.0, 0.0, 0.008, 100.0, GREY);
+        scene.add(RECTANGLE, 0.0, mark(k, offset.y) / reach, 0.0, 100.0, 0.008, GREY);
     }
     draw_bodies(scene, {centre.x, centre.y, reach}, frames);
 }

@@ -1,15 +1,26 @@
-"""A running mean and variance. The arithmetic is in cext/wrappers/moments.pxi, where the wrappers' steps need it."""
+"""A running mean and variance. Batches of rows are added to one by the kernels of cext/wrappers/moments.pxi."""
 
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._base.backends import choose_backend, load_native
 
+# A count, a mean, and the sum of the squared deviations from that mean. The last two are floats or arrays.
+Moments = tuple[Any, Any, Any]
+
+
+def pooled(first: Moments, second: Moments) -> Moments:
+    """Return the moments of two sets of samples together, by Chan, Golub and LeVeque's update."""
+    (count, mean, squares), (added, added_mean, added_squares) = first, second
+    total, shift = count + added, added_mean - mean
+    return total, mean + shift * (added / total), squares + added_squares + shift * shift * (count * added / total)
+
 
 def moment_kernels() -> ModuleType:
-    """Return the compiled module that merges moments and discounts rewards."""
+    """Return the compiled module that adds rows to a `RunningMeanStd` and discounts rewards."""
     return load_native("wrappers", choose_backend())
 
 
@@ -52,6 +63,6 @@ class RunningMeanStd:
         Raises:
             ValueError: If the shapes do not broadcast.
         """
-        old_mean, old_var, mean, var = np.broadcast_arrays(self.mean, self.var, mean, var)
-        total, means, variances = moment_kernels().merged_moments(self.count, old_mean, old_var, count, mean, var)
-        self.count, self.mean, self.var = total, means[()], variances[()]  # Indexing turns 0-d arrays into scalars.
+        old, new = (self.count, self.mean, self.var * self.count), (count, mean, np.multiply(var, count))
+        total, new_mean, squares = pooled(old, new)
+        self.mean, self.var, self.count = new_mean, squares / total, total

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from widestep._base.guards import Guard
 from widestep._base.inputs import real_array
-from widestep._base.moments import moment_kernels
+from widestep._base.moments import pooled
 
 _REDUCTIONS = ("mean", "sum", "last")
 _BUILT_IN_KEYS = ("episodes", "steps", "return_mean", "return_std", "return_min", "return_max", "length_mean")
@@ -83,11 +83,9 @@ class Stats:
         """
         with self._guard.in_turn():
             if len(returns):
-                old = self._episodes, self._mean, self._squares / max(self._episodes, 1)
-                count, mean, variance = moment_kernels().merged_moments(
-                    *old, len(returns), returns.mean(), returns.var()
-                )
-                moments = int(count), float(mean), float(variance) * count
+                mean = float(returns.mean())
+                added = len(returns), mean, float(np.square(returns - mean).sum())
+                moments = pooled((self._episodes, self._mean, self._squares), added)
                 min_return, max_return = float(returns.min(initial=self._min)), float(returns.max(initial=self._max))
                 length_sum = self._length_sum + int(lengths.sum())
                 # There is no call between these two assignments, so Ctrl-C cannot leave the update half done.
