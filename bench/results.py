@@ -24,7 +24,7 @@ class Results:
     metrics: dict[str, float] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
 
-    def time_interleaved(
+    def race(
         self,
         name: str,
         contenders: Mapping[str, Callable[[], object]],
