@@ -73,7 +73,7 @@ class ActorCritic:
                 q, r = np.linalg.qr(rng.standard_normal((max(weight.shape), min(weight.shape))))
                 q *= np.sign(np.diagonal(r)) * (last_gain if index == len(layers) else math.sqrt(2))
                 weight[...] = q if q.shape == weight.shape else q.T
-        self.log_std[...] = self._settings.log_std_init
+        self.log_std[...] = self._settings.log_std_init or 0
 
     def values(self, observations: np.ndarray, scaling: InputScaling) -> np.ndarray:
         """Return the critic's (samples,) outputs for float32 observations of shape (samples, inputs)."""

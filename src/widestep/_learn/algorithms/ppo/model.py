@@ -14,14 +14,15 @@ from widestep._base.memory import require_memory
 from widestep._base.stored_spaces import store_space, stored_space
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._base.trees import map_tree
+from widestep._env.step_results import Observations
 from widestep._learn.action_encoder import ActionEncoder
+from widestep._learn.action_scale import ActionScale
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
 from widestep._learn.algorithms.ppo.settings import MAX_SAMPLES, Settings
-from widestep._learn.normalizer import Normalizer
+from widestep._learn.normalizer import Normalizer, RewardSteps, UnitFreeNormalizer
 from widestep._native.advantages import estimate_advantages
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
-from widestep.wrappers._base import Observations
 
 METRICS = (*LOSS_METRICS, "explained_variance", "learning_rate")  # Each update returns these.
 _SPACES = ("observation_space", "action_space")
@@ -36,13 +37,22 @@ class PPOModel:
         self._encoder = ActionEncoder(action_space)
         self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
+        self._action_scale: ActionScale | None = None
+        if settings.log_std_init is None:  # Whoever gives it has chosen the units, and gets Stable-Baselines3's method.
+            if settings.normalize:
+                self._normalizer = UnitFreeNormalizer(self._num_inputs, settings.gamma)
+            if self._encoder.distribution == "gaussian":
+                self._action_scale = ActionScale.of_space(action_space)
 
     def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
-        """Return a copy of the actor that includes the current observation normalisation."""
+        """Return a copy of the actor that takes observations and gives actions in the envs' units."""
+        layers, log_std = self.networks.actor, self.networks.log_std
+        if scale := self._action_scale:
+            layers, log_std = [*layers[:-1], scale.output_layer(*layers[-1])], log_std + np.log(scale.half_width)
         return MLPPolicy(
-            self.networks.actor,
+            layers,
             self._settings.activation,
-            self.networks.log_std if self._encoder.distribution == "gaussian" else None,
+            log_std if self._encoder.distribution == "gaussian" else None,
             deterministic,
             seed,
             action_space=self.action_space,
@@ -53,13 +63,18 @@ class PPOModel:
         """Return the critic's values for observations of any batch shape, in the units of the rollouts' rewards."""
         rows = flattened(self.observation_space, observations, "observations")
         values = self.networks.values(rows.reshape(-1, self._num_inputs), self._normalizer.input_scaling())
-        return values.reshape(rows.shape[:-1]) * np.float32(self._normalizer.reward_unit)
+        unit, offset = np.float32([self._normalizer.reward_unit, self._normalizer.value_offset])
+        return values.reshape(rows.shape[:-1]) * unit + offset
 
     def update(self, rollout: Rollout, learning_rate: float, rng: np.random.Generator) -> dict[str, float]:
         """Train on the rollout for `n_epochs` epochs, and return the metrics. If this raises, nothing has changed."""
         shape, settings = rollout.batch_shape, self._settings
         whole_number(math.prod(shape), "the number of steps in the rollout", 1, MAX_SAMPLES)
-        rewards, log_probs = (_checked_field(rollout, name, np.float32) for name in ("rewards", "log_probs"))
+        _checked_field(rollout, "rewards", np.float32)  # They must fit in a float32, but keep all their digits for now.
+        rewards, log_probs = (
+            np.ascontiguousarray(rollout.rewards, float),
+            _checked_field(rollout, "log_probs", np.float32),
+        )
         terminated, truncated, valid = (
             _checked_field(rollout, name, np.bool_) for name in ("terminated", "truncated", "valid")
         )
@@ -71,20 +86,24 @@ class PPOModel:
         masks = self._encoder.mask_rows(rollout.action_masks, shape, actions, valid_indices)
         if not len(valid_indices):  # The rollout was a single step that only reset every env.
             return dict.fromkeys(METRICS, math.nan) | {"learning_rate": learning_rate}
+        if scale := self._action_scale:
+            actions, log_probs = scale.to_actor_units(actions), log_probs + np.float32(scale.log_volume)
 
         # The policy that acted used the old observation statistics, so this update must use them too. The rewards are
         # scaled by the new statistics, which replace the old ones only if training succeeds.
         scaling = self._normalizer.input_scaling()
-        normalizer = self._normalizer.after(observations, rewards, terminated | truncated, valid)
+        normalizer = self._normalizer.after(observations, RewardSteps(rewards, terminated, truncated, valid))
 
         values = self.networks.values(observations, scaling).reshape(shape)
         next_values = self._next_values(rollout.next_observations, values, terminated, truncated, valid)
         advantages, flags = np.empty_like(values), (terminated, truncated, valid)
-        scaled = normalizer.scaled_rewards(rewards)
+        scaled = normalizer.scaled_rewards(rewards, terminated)
         estimate_advantages(scaled, values, next_values, *flags, settings.gamma, settings.gae_lambda, advantages)
         with np.errstate(all="ignore"):  # If the critic has overflowed, training raises at its first gradient.
             advantages, returns = advantages.ravel(), (advantages + values).ravel()
             metrics = {"explained_variance": _explained_variance(returns[valid_indices], advantages[valid_indices])}
+            if (centred := normalizer.centred_rewards(rewards)) is not None:
+                advantages = self._least_noisy(advantages, centred, flags, valid_indices)
 
         require_memory(settings.n_epochs * valid_indices.nbytes, f"{settings.n_epochs} epochs")
         orders = np.tile(valid_indices, (settings.n_epochs, 1))
@@ -93,7 +112,21 @@ class PPOModel:
         samples = Samples(observations, actions, masks, log_probs, advantages, returns)
         losses = self.networks.train(samples, scaling, orders, learning_rate)
         self._normalizer = normalizer
+        if scale:
+            losses["entropy"] += scale.log_volume
         return losses | metrics | {"learning_rate": learning_rate}
+
+    def _least_noisy(
+        self, advantages: np.ndarray, centred_rewards: np.ndarray, flags: tuple[np.ndarray, ...], used: np.ndarray
+    ) -> np.ndarray:
+        """Return the advantages, or else the discounted sums of the centred rewards if those vary far less.
+
+        In episodes of a fixed length, a large offset in the rewards makes each value depend mostly on the time that is
+        left. The critic's errors about that would drown the effect of an action, so the actor does better without it.
+        """
+        sums, no_values = np.empty_like(centred_rewards), np.zeros_like(centred_rewards)
+        estimate_advantages(centred_rewards, no_values, no_values, *flags, self._settings.gamma, 1.0, sums)
+        return sums.ravel() if 0 < 2 * sums.ravel()[used].std() < advantages[used].std() else advantages
 
     def _next_values(
         self,
@@ -133,6 +166,8 @@ class PPOModel:
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         """Return the header and the arrays that store the model in a file."""
         arrays = with_prefixes(networks=self.networks.state(), normalizer=self._normalizer.state())
+        if self._action_scale:
+            arrays |= with_prefixes(action_scale=self._action_scale._asdict())
         return {name: store_space(getattr(self, name), name, arrays) for name in _SPACES}, arrays
 
     @classmethod
@@ -142,6 +177,10 @@ class PPOModel:
         model = cls(observation_space, action_space, settings, threads)
         model.networks.restore(under_prefix(arrays, "networks"))
         model._normalizer.restore(under_prefix(arrays, "normalizer"))
+        if model._action_scale:  # Parameters may have widened the action space since the scale was chosen.
+            model._action_scale = ActionScale.from_arrays(
+                under_prefix(arrays, "action_scale"), len(model.networks.log_std)
+            )
         return model
 
 

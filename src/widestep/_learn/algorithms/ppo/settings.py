@@ -48,7 +48,7 @@ class Settings:
     ent_coef: float = 0.0
     vf_coef: float = 0.5
     max_grad_norm: float = 0.5
-    log_std_init: float = 0.0
+    log_std_init: float | None = None  # None lets PPO choose the units of actions, observations and rewards.
     normalize: bool = True
 
 
@@ -61,7 +61,9 @@ def settings_for(task_id: str | None, given: Mapping[str, Any]) -> Settings:
     A setting that is None counts as not given.
     """
     given = {name: value for name, value in given.items() if value is not None or name not in NAMES}
-    usual = Settings(**find_task(task_id).training.settings) if task_id and is_built_in(task_id) else Settings()
+    usual = Settings()
+    if task_id and is_built_in(task_id):  # These settings were tuned in the task's own units.
+        usual = Settings(**{"log_std_init": 0.0, **find_task(task_id).training.settings})
     if "num_envs" in given and "n_steps" not in given:  # The other settings suit a rollout of the usual size.
         num_envs = whole_number(given["num_envs"], "num_envs", 1)
         given["n_steps"] = max(usual.n_steps, usual.num_envs * usual.n_steps // num_envs)
@@ -86,6 +88,8 @@ def checked_setting(name: str, value: object) -> Any:
         near = closest_setting(name)
         hint = f"did you mean {near!r}?" if near else f"the settings are {', '.join(NAMES)}"
         raise TypeError(f"PPO has no setting {name!r}; {hint}")
+    if name == "log_std_init" and value is None:
+        return None
     if name in _RANGES:
         return _number_in_range(name, value)
     if name in ("anneal", "normalize"):
