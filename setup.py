@@ -88,10 +88,12 @@ def modules():
 
 def inputs_of(source, found):
     """Add the file to the dict `found`, with its text, and likewise each file of ours that it includes or cimports."""
+    source = Path(os.path.normpath(source))
     if source in found or not source.is_file():
         return found
     found[source] = text = source.read_text(encoding="utf-8")
-    named = [CEXT / name for name in re.findall(r'^#?include "(.+)"', text, re.MULTILINE)]
+    included = re.findall(r'^[ #]*include *"(.+)"', text, re.MULTILINE)
+    named = [folder / name for name in included for folder in (CEXT, source.parent)]
     if source.suffix in (".pyx", ".pxd", ".pxi"):
         named.append(source.with_suffix(".pxd"))
         for name in re.findall(r"^from ([\w.]+) cimport", text, re.MULTILINE):
@@ -101,10 +103,10 @@ def inputs_of(source, found):
     return found
 
 
-def make(target, source, options, action):
-    """Call `action` to make `target`, unless it was made from the same inputs and options. Return whether it ran."""
-    inputs = [options, Cython.__version__, numpy.__version__, inputs_of(source, {})]
-    digest, stamp = hashlib.sha256(repr(inputs).encode()).hexdigest(), Path(f"{target}.sha256")
+def make(target, inputs, action):
+    """Call `action` to make `target`, unless it was made from the same inputs. Return whether it ran."""
+    digest = hashlib.sha256(repr([inputs, Cython.__version__, numpy.__version__]).encode()).hexdigest()
+    stamp = Path(f"{target}.sha256")
     if target.exists() and stamp.exists() and stamp.read_text() == digest:
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -121,28 +123,31 @@ class BuildExtensions(build_ext):
         # An editable install has a new `build_temp` each time, so the results are kept beside it.
         base = self.get_finalized_command("build").build_base
         self.cache = Path(base, f"objects-{sysconfig.get_platform()}-{sysconfig.get_config_var('SOABI')}")
+        if self.force:
+            shutil.rmtree(self.cache, ignore_errors=True)
         self.is_msvc = self.compiler.compiler_type == "msvc"
         if self.is_msvc:  # The lanes are GCC's and Clang's vector types, so Windows builds with clang-cl.
             self.compiler.initialize()
             self.compiler.cc = "clang-cl"
         self.command = [] if self.is_msvc else getattr(self.compiler, "compiler_so_cxx", self.compiler.compiler_so)
         self.version = b"" if self.is_msvc else subprocess.check_output([*self.command, "--version"])
-        if os.environ.get("WIDESTEP_BEST_BACKEND_ONLY"):
+        if os.environ.get("WIDESTEP_BEST_BACKEND_ONLY") and not self.is_msvc:
             unused = tuple(f"_{backend}" for backend in BACKENDS if backend != self.best_backend())
             self.extensions[:] = [each for each in self.extensions if not each.name.endswith(unused)]
 
         with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
             self.compile_all(pool)
+            # Linking is quick, so it is always done. File times cannot show that a source has been deleted.
+            self.force = self.compiler.force = True
+            self.remove_modules(Path(self.build_lib))
             list(pool.map(self.link, self.extensions))
 
     def best_backend(self):
-        """Return the best backend whose instruction sets the compiler finds on this CPU."""
-        if len(BACKENDS) == 1:
-            return "baseline"
-        macros = subprocess.check_output(
-            [*self.command, "-march=native", "-dM", "-E", "-x", "c++", os.devnull]
-        ).decode()
-        return [name for name, flags in BACKENDS.items() if all(f"__{f[2:].upper()}__" in macros for f in flags)][-1]
+        """Return the backend that widestep will choose on this machine, by running the same check."""
+        self.cache.mkdir(parents=True, exist_ok=True)
+        code, program = b'#include "runtime/cpu.h"\nint main() { return widestep::cpu_level(); }', self.cache / "cpu"
+        subprocess.run([*self.command, "-I", CEXT, "-x", "c++", "-", "-o", program], input=code, check=True)
+        return list(BACKENDS)[subprocess.run([program], check=False).returncode]
 
     def compile_all(self, pool):
         # Cython looks for a module's declarations under the module's full name.
@@ -177,7 +182,7 @@ class BuildExtensions(build_ext):
         command = [sys.executable, "-m", "cython", "--cplus", "--module-name", f"{PACKAGE}.{source.stem}"]
         command += map(str, ["-I", CEXT, "-I", self.cache / "declarations", "-o", target, source])
         command += [f"-X{name}={value}" for name, value in DIRECTIVES.items()]
-        return make(target, source, command, lambda: self.spawn(command))
+        return make(target, [inputs_of(source, {}), command], lambda: self.spawn(command))
 
     def object_of(self, extension, source):
         """Return the C++ file for one of a module's sources, the folder for its object file, and that file."""
@@ -201,24 +206,24 @@ class BuildExtensions(build_ext):
             flags = [f"/clang:{flag}" for flag in flags]
         code, folder, target = self.object_of(extension, source)
         options = {"output_dir": str(folder), "include_dirs": [str(CEXT), numpy.get_include()], "extra_postargs": flags}
-        return make(
-            target, code, [self.command, self.version, flags], lambda: self.compiler.compile([str(code)], **options)
-        )
+        inputs = [inputs_of(code, {}), self.command, self.version, flags]
+        return make(target, inputs, lambda: self.compiler.compile([str(code)], **options))
 
     def link(self, extension):
-        """Link a module, if any of its object files is newer than it."""
+        """Link a module from its object files."""
         linked = copy.copy(extension)
         objects = [str(self.object_of(extension, Path(source))[2]) for source in extension.sources]
-        linked.sources, linked.extra_objects, linked.depends = [], objects, objects
+        linked.sources, linked.extra_objects = [], objects
         self.build_extension(linked)
 
     def copy_extensions_to_source(self):
-        """Copy the modules into src/, and remove any others there, which may have been built from older sources."""
+        self.remove_modules(Path("src"))
         super().copy_extensions_to_source()
-        built = {Path(self.get_ext_filename(each.name)).name for each in self.extensions}
-        for path in Path("src", *PACKAGE.split(".")).glob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}"):
-            if path.name not in built:
-                path.unlink()
+
+    def remove_modules(self, root):
+        """Remove the modules of earlier builds. A backend that this build leaves out must not stay behind, stale."""
+        for path in root.joinpath(*PACKAGE.split(".")).glob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}"):
+            path.unlink()
 
 
 setup(

@@ -1,11 +1,10 @@
 """Builds the package into FOLDER/lib, and leaves the checkout's own build alone. Usage: tools/build.py FOLDER
 
-For a quicker build, BEST_BACKEND=avx2 or baseline leaves out the better backends, ONLY is a regular expression for the
-modules to compile, LAST_FLAGS (such as -O1) follow the project's flags, and JOBS limits the compilers.
+For a quicker build, BEST_BACKEND=avx2 or baseline leaves out the better backends, LAST_FLAGS (such as -O1) follow the
+project's flags, and JOBS limits the compilers.
 """
 
 import os
-import re
 import shlex
 import sys
 
@@ -23,11 +22,7 @@ if best := os.environ.get("BEST_BACKEND"):
     left_out = tuple(BACKENDS[BACKENDS.index(best) + 1 :])
 if jobs := os.environ.get("JOBS"):
     package.get_option_dict("build_ext")["parallel"] = ("JOBS", int(jobs))
-package.ext_modules = [
-    module
-    for module in package.ext_modules
-    if not module.name.endswith(left_out) and re.search(os.environ.get("ONLY", ""), module.name)
-]
+package.ext_modules = [module for module in package.ext_modules if not module.name.endswith(left_out)]
 for module in package.ext_modules:
     module.extra_compile_args = [*module.extra_compile_args, *flags]
 package.run_commands()

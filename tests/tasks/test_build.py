@@ -1,6 +1,7 @@
-"""setup.py, on a tree with one empty task."""
+"""Runs setup.py on a small tree of empty tasks."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,18 +9,58 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[2]
+FILES = {
+    "glue/family.pyx": "",
+    "one/first.cpp": '#include "local.h"',
+    "one/local.h": "",
+    "one/second.cpp": 'extern const char MARK[]; const char MARK[] = "the second task";',
+    "two/third.cpp": "",
+}
 
-@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
-def test_cxx_alone_chooses_clang(tmp_path):
-    """Clang refuses the flags that setup.py gives a task under GCC, which is still what CC would name."""
+
+@pytest.fixture
+def tree(tmp_path):
     for module in ("Cython", "setuptools"):
         pytest.importorskip(module)
-    shutil.copy(Path(__file__).parents[2] / "setup.py", tmp_path)
-    for name in ("glue/family.pyx", "empty/task.cpp"):
-        (tmp_path / "cext" / "tasks" / name).parent.mkdir(parents=True)
-        (tmp_path / "cext" / "tasks" / name).write_text("")
-    environment = {name: value for name, value in os.environ.items() if name != "CC"} | {"CXX": "clang++"}
-    command = [sys.executable, "setup.py", "build_ext"]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+    shutil.copy(ROOT / "setup.py", tmp_path)
+    shutil.copytree(ROOT / "cext/runtime", tmp_path / "cext/runtime", ignore=shutil.ignore_patterns("*.pyx"))
+    for name, text in FILES.items():
+        (path := tmp_path / "cext/tasks" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return tmp_path
+
+
+def build(tree, **variables):
+    """Build the tree, and return the names of the files that were compiled."""
+    environment = {name: value for name, value in os.environ.items() if name != "CC"} | variables
+    command = [sys.executable, "setup.py", "--quiet", "build_ext"]
+    done = subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    assert list(tmp_path.glob("build/lib*/widestep/_native/empty_baseline.*"))
+    return set(re.findall(r"compiled (\S+) for", done.stdout))
+
+
+def modules(tree, pattern):
+    return list(tree.glob(f"build/lib*/widestep/_native/{pattern}"))
+
+
+@pytest.mark.long
+def test_a_build_compiles_only_what_changed_and_leaves_nothing_stale(tree):
+    assert build(tree) == {"family.pyx", "first.cpp", "second.cpp", "third.cpp"}
+    assert build(tree) == set()
+    (tree / "cext/tasks/one/local.h").write_text("// This is a change.")
+    assert build(tree) == {"first.cpp"}
+
+    assert b"the second task" in modules(tree, "one_exact.*")[0].read_bytes()
+    (tree / "cext/tasks/one/second.cpp").unlink()
+    assert build(tree, WIDESTEP_BEST_BACKEND_ONLY="1") == set()
+    assert b"the second task" not in modules(tree, "one_exact.*")[0].read_bytes()
+    assert len(modules(tree, "one_*")) == 2  # These are the exact module and one backend's.
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+def test_cxx_alone_chooses_clang(tree):
+    """Clang refuses the flags that setup.py gives a classic task under GCC, which is still what CC would name."""
+    (tree / "cext/tasks/one").rename(tree / "cext/tasks/classic")
+    build(tree, CXX="clang++")
+    assert modules(tree, "classic_baseline.*")

@@ -3,7 +3,7 @@
 #include "tasks/classic/task.h"
 
 namespace widestep {
-namespace {
+inline namespace {
 
 struct Acrobot : ClassicTask {
     // theta1 is 0 when the upper link hangs straight down, and theta2 is measured from that link.

@@ -8,7 +8,7 @@
 #include "tasks/classic/task.h"
 
 namespace widestep {
-namespace {
+inline namespace {
 
 struct CartPole : ClassicTask {
     struct State {

@@ -3,7 +3,7 @@
 #include "tasks/classic/valley.h"
 
 namespace widestep {
-namespace {
+inline namespace {
 
 struct MountainCarContinuous : Valley {
     struct Action {

@@ -3,7 +3,7 @@
 #include "tasks/classic/task.h"
 
 namespace widestep {
-namespace {
+inline namespace {
 
 struct Pendulum : ClassicTask {
     struct State {

@@ -308,6 +308,9 @@ public:
         d.add("sizes", "observation", FIELDS<Observation>);
         d.add("sizes", "action", FIELDS<Action>);
         d.add("sizes", "parameters", FIELDS<Params>);
+        d.add("sizes", "options", FIELDS<typename T::Options>);
+        d.add("sizes", "settings", sizeof(Settings) / sizeof(double));
+        d.add("sizes", "info", INFO_SIZE);
         d.add("sizes", "shapes", draw_shapes(zeros<State>(), zeros<Params>(), nullptr));
         d.add("sizes", "step_cost", T::STEP_COST);
     }

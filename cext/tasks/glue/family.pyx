@@ -45,7 +45,9 @@ def functions(bytes name):
     cdef TaskFunctions f = find(name).functions
     return {
         "reset": <size_t>f.reset,
+        "before_physics": <size_t>f.before_physics,
         "physics": <size_t>f.physics,
+        "after_physics": <size_t>f.after_physics,
         "observe": <size_t>f.observe,
         "renew": <size_t>f.renew,
         "park": <size_t>f.park,

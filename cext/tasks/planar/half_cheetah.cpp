@@ -55,7 +55,7 @@ constexpr World WORLD = {
 #include "tasks/planar/task.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct HalfCheetah : PlanarTask {
     struct Params {

@@ -44,7 +44,7 @@ constexpr World WORLD = {
 #include "tasks/planar/upright.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct Hopper : UprightTask<Hopper> {
     struct Settings {

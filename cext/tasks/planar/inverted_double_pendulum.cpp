@@ -33,7 +33,7 @@ constexpr World WORLD = {.timestep = 0.01, .sideways_gravity = 1e-5};
 #include "tasks/planar/task.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct InvertedDoublePendulum : PlanarTask {
     struct State {

@@ -30,7 +30,7 @@ constexpr World WORLD = {.timestep = 0.02, .max_control = 3};
 #include "tasks/planar/task.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct InvertedPendulum : PlanarTask {
     struct Params {

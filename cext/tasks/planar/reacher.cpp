@@ -36,7 +36,7 @@ constexpr World WORLD = {.timestep = 0.01, .seen_from_above = true};
 #include "tasks/planar/task.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 enum { SHOULDER, ELBOW, TARGET_X, TARGET_Y };
 

@@ -35,7 +35,7 @@ constexpr World WORLD = {.timestep = 0.01, .seen_from_above = true, .fluid_densi
 #include "tasks/planar/task.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct Swimmer : PlanarTask {
     struct Params {

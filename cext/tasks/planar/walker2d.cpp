@@ -47,7 +47,7 @@ constexpr World WORLD = {.timestep = 0.002, .floor_friction = 0.7};
 #include "tasks/planar/upright.h"
 
 namespace widestep::planar {
-namespace {
+inline namespace {
 
 struct Walker2d : UprightTask<Walker2d> {
     struct Settings {

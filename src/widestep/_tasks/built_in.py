@@ -124,6 +124,8 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
     require_same("the parameters", sorted(symbols), sorted(compiled["parameters"]))
     require_same("a parameter count of", len(symbols), sizes["parameters"])
     require_same("the options", [option.name for option in definition.options], list(compiled["options"]))
+    for struct in ("options", "settings", "info"):  # Python sizes these arrays by their names.
+        require_same(f"a count of {struct} of", len(compiled.get(struct, ())), sizes[struct])
     require_same("a state size of", len(definition.state), sizes["state"])
     require_same("an observation size of", observed, sizes["observation"])
     require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), sizes["action"])

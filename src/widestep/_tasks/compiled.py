@@ -5,7 +5,6 @@ import functools
 import importlib
 from collections import defaultdict
 from collections.abc import Mapping
-from types import ModuleType
 
 from widestep._base.backends import load_native
 
@@ -20,20 +19,21 @@ def description_of(family: str, name: str, variant: str = "exact") -> Descriptio
     The variant is a backend or "exact". Only the cost of a step depends on it, and every build has the exact one.
     """
     topics: dict[str, dict[str, float]] = defaultdict(dict)
-    for topic, names, value in _module(family, variant).describe(name.encode()):
+    for topic, names, value in load_native(family, variant).describe(name.encode()):
         topics[topic.decode()].update(dict.fromkeys(names.decode().replace(",", " ").split(), value))
     return dict(topics)
 
 
 def functions_of(family: str, name: str, variant: str) -> dict[str, int]:
     """Return the addresses of the task's functions, as keywords for `TaskTable`."""
-    return _module(family, variant).functions(name.encode())
+    module = load_native(family, variant)
+    if variant == "exact":
+        module.set_numpy_normal(_numpy_normal())
+    return module.functions(name.encode())
 
 
 @functools.cache
-def _module(family: str, variant: str) -> ModuleType:
-    module = load_native(family, variant)
-    if variant == "exact":  # To draw Gymnasium's normals, it calls the C function that NumPy exports for extensions.
-        numpy_random = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
-        module.set_numpy_normal(ctypes.cast(numpy_random.random_standard_normal, ctypes.c_void_p).value)
-    return module
+def _numpy_normal() -> int | None:
+    """Return the address of the C function that NumPy exports for normal draws, with which exact mode follows it."""
+    numpy_random = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+    return ctypes.cast(numpy_random.random_standard_normal, ctypes.c_void_p).value
