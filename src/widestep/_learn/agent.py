@@ -18,8 +18,8 @@ from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.vector import make_vec
-from widestep._learn.evaluation import can_be_copied
-from widestep._learn.history import History
+from widestep._learn.evaluation import can_be_copied, require_copyable
+from widestep._learn.history import Evaluations, History
 from widestep._learn.old_agents import upgraded_header
 from widestep._learn.saved_envs import SavedEnvs, store_envs
 from widestep._learn.targets import in_last_lessons, surely_reaches
@@ -30,8 +30,8 @@ from widestep._rollouts.python_steps import require_vector_env
 from widestep._rollouts.runner import EndedEpisodes
 from widestep._tasks.registry import find_task
 
-# A short evaluation shows whether the target is near. Only if it is does a longer one confirm it.
-_SCREENING_EPISODES = 32
+# An evaluation is short. Only if it shows that the target is reached does a longer one confirm that.
+_EVALUATION_EPISODES = 32
 _CONFIRMING_EPISODES = 128
 # This sets the time between evaluations. An evaluation step costs only a fraction of a training step.
 _TRAINING_STEPS_PER_EVALUATION_STEP = 3
@@ -54,6 +54,9 @@ class AgentSettings(Protocol):
 
     @property
     def num_envs(self) -> int: ...
+
+    @property
+    def evaluate_every(self) -> int | None: ...
 
 
 class AgentModel(Protocol):
@@ -115,12 +118,13 @@ class Agent(Stored):
         """Set up an agent that has not learned yet, except for its envs."""
         self._model, self._settings, self._seed = model, settings, seed
         self._history, self._lock = History(self._METRICS), threading.RLock()
-        self._updates = 0
+        self._evaluations, self._updates = Evaluations(), 0
         # These are values of `num_timesteps`: the span of the latest `learn`, and when it next checks its target.
         self._learn_start = self._learn_end = self._next_evaluation = 0
 
     def _start_envs(self, envs: gymnasium.vector.VectorEnv, curriculum: Curriculum | None) -> None:
         """Reset the envs, and train on them from now on."""
+        require_copyable(envs, self._settings.evaluate_every)
         self._training_envs = TrainingEnvs.start(envs, self._draw_seed(RandomStream.ENVS), curriculum)
         self._model.action_space = envs.single_action_space  # The curriculum's lessons may have widened its bounds.
 
@@ -137,6 +141,14 @@ class Agent(Stored):
         metrics, such as its losses, are float64.
         """
         return self._history.columns()
+
+    @property
+    def evaluations(self) -> dict[str, np.ndarray]:
+        """The deterministic policy's scores, as read-only 1-D arrays with one entry for each evaluation.
+
+        "timesteps" is int64, and "return_mean" and "return_std" are float64. They are empty without `evaluate_every`.
+        """
+        return self._evaluations.columns()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -201,7 +213,7 @@ class Agent(Stored):
                 with self._lock:
                     envs = self._live_envs()  # The callback may have called `set_env`.
                     self._run_iteration(envs)
-                    reached = target is not None and self._reaches_target(target, envs)
+                    reached = self._evaluate_if_due(envs, target)
                 if bar is not None:
                     bar.set_postfix_str(f"return {self.history['return_mean'][-1]:.1f}", refresh=False)
                     bar.update(total - max(end - self.num_timesteps, 0) - bar.n)
@@ -225,12 +237,21 @@ class Agent(Stored):
         self._history.add(num_steps, time.perf_counter() - start_time, ended.returns, ended.lengths, metrics)
         envs.advance_curriculum(ended.returns, (steps_done + num_steps) / steps_planned)
 
-    def _reaches_target(self, target: float, envs: TrainingEnvs) -> bool:
-        """Evaluate the policy if an evaluation is due, and return True if it shows that the target is reached."""
-        if self.num_timesteps < self._next_evaluation or not in_last_lessons(envs.curriculum):
+    def _evaluate_if_due(self, envs: TrainingEnvs, target: float | None) -> bool:
+        """Evaluate the policy if `evaluate_every` or the target calls for it, and return True if that is reached.
+
+        The two keep separate schedules, so that `evaluate_every` does not change when a run stops.
+        """
+        records = self._evaluations.is_due(self.num_timesteps, self._settings.evaluate_every)
+        checks = target is not None and self.num_timesteps >= self._next_evaluation and in_last_lessons(envs.curriculum)
+        if not (records or checks):
             return False
         policy, rng = self.policy(), self._rng(RandomStream.EVALUATION)
-        returns = envs.evaluate(policy, _SCREENING_EPISODES, rng)
+        returns = envs.evaluate(policy, _EVALUATION_EPISODES, rng)
+        if records:
+            self._evaluations.add(self.num_timesteps, returns)
+        if not checks:
+            return False
         episode_length = self._history.latest("length_mean", self.num_timesteps / self._settings.num_envs)
         interval = _TRAINING_STEPS_PER_EVALUATION_STEP * len(returns) * episode_length
         if can_be_copied(envs.envs):
@@ -275,7 +296,8 @@ class Agent(Stored):
 
         Raises:
             TypeError: If `envs` is not a vector env whose observations and actions are made of arrays.
-            ValueError: If the number of envs or their spaces do not match the agent's.
+            ValueError: If the number of envs or their spaces do not match the agent's, or if `evaluate_every` is set
+                and the envs or their wrappers are not widestep's.
         """
         with self._lock:
             require_vector_env(envs)
@@ -312,7 +334,8 @@ class Agent(Stored):
                 "end": self._learn_end,
                 "next_evaluation": self._next_evaluation,
             }
-            return header, with_prefixes(model=model_arrays, envs=env_arrays, history=self._history.state())
+            tables = {"history": self._history.state(), "evaluations": self._evaluations.state()}
+            return header, with_prefixes(model=model_arrays, envs=env_arrays, **tables)
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> "Agent":
@@ -323,6 +346,8 @@ class Agent(Stored):
         agent = algorithm.__new__(algorithm)
         agent._init_agent_state(model, settings, whole_number(header["seed"], "seed", 0))
         agent._history.restore(under_prefix(arrays, "history"))
+        if evaluations := under_prefix(arrays, "evaluations"):  # Older files have none.
+            agent._evaluations.restore(evaluations)
         agent._updates, agent._learn_start, agent._learn_end, agent._next_evaluation = (
             whole_number(header[name], name, 0) for name in ("updates", "start", "end", "next_evaluation")
         )
@@ -355,9 +380,9 @@ def envs_and_settings(
     return envs, settings_for(task_id_of(envs), {**given, "num_envs": envs.num_envs})
 
 
-def checked_step_count(value: object, name: str) -> int:
+def checked_step_count(value: object, name: str, minimum: int = 0) -> int:
     """Return a number of env steps as an int. A whole float is accepted too, since people often write 1e6."""
-    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, 0)
+    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, minimum)
 
 
 def wrappers_before_policy(agent: Agent) -> list[str]:

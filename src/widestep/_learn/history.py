@@ -1,4 +1,4 @@
-"""The table of training metrics that an agent keeps, with one row for each update."""
+"""The tables that an agent keeps: its training metrics, and the results of its evaluations."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,19 +16,49 @@ def history_dtypes(metrics: Sequence[str]) -> dict[str, type[np.generic]]:
     return counts | dict.fromkeys(("time", "return_mean", "length_mean", *metrics), np.float64)
 
 
-class History:
-    """A growing table of running totals, episode statistics and the algorithm's own metrics."""
+class _Table:
+    """A growing table with named columns, one of which is "timesteps"."""
 
-    def __init__(self, metrics: Sequence[str]) -> None:
-        self._dtypes = history_dtypes(metrics)
-        self._rows = np.zeros(64, list(self._dtypes.items()))  # This buffer doubles in length whenever it is full.
+    def __init__(self, dtypes: Mapping[str, type[np.generic]]) -> None:
+        self._dtypes = dtypes
+        self._rows = np.zeros(64, list(dtypes.items()))  # This buffer doubles in length whenever it is full.
         self._count = 0
-        self._recent = np.zeros((2, 0))  # The two rows hold the returns and the lengths of the latest episodes.
 
     def latest(self, name: str, default: float = 0) -> float:
         """Return the last entry of a column, or `default` if the table is empty or that entry is NaN."""
         value = self._rows[name][self._count - 1].item() if self._count else default
         return default if math.isnan(value) else value
+
+    def _append(self, row: Mapping[str, float]) -> None:
+        if self._count == len(self._rows):
+            self._rows = np.concatenate([self._rows, self._rows])
+        self._rows[self._count] = tuple(row[name] for name in self._dtypes)
+        self._count += 1  # This comes last, so that Ctrl-C leaves either a whole row or none.
+
+    def columns(self) -> Arrays:
+        """Return the columns as read-only views. Nothing is copied, so a callback can ask after every update."""
+        rows = self._rows[: self._count]
+        rows.flags.writeable = False
+        return {name: rows[name] for name in self._dtypes}
+
+    def state(self) -> Arrays:
+        """Return the arrays that store the table in a file."""
+        return {name: column.copy() for name, column in self.columns().items()}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Load the arrays that `state` returned."""
+        self._count = len(arrays["timesteps"])
+        self._rows = np.zeros(self._count + 1, self._rows.dtype)  # An empty buffer could never grow by doubling.
+        for name in self._dtypes:
+            self._rows[name][:-1] = require_layout(arrays, name, (self._count,), self._rows.dtype[name])
+
+
+class History(_Table):
+    """The running totals, episode statistics and the algorithm's own metrics, with one row for each update."""
+
+    def __init__(self, metrics: Sequence[str]) -> None:
+        super().__init__(history_dtypes(metrics))
+        self._recent = np.zeros((2, 0))  # The two rows hold the returns and the lengths of the latest episodes.
 
     def add(
         self, steps: int, seconds: float, returns: np.ndarray, lengths: np.ndarray, metrics: Mapping[str, float]
@@ -42,26 +72,26 @@ class History:
         return_mean, length_mean = self._recent.mean(axis=1) if self._recent.size else (math.nan, math.nan)
         totals = {"timesteps": steps, "episodes": len(returns), "time": seconds}
         row = {name: self.latest(name) + more for name, more in totals.items()}
-        row |= {"return_mean": return_mean, "length_mean": length_mean, **metrics}
-        if self._count == len(self._rows):
-            self._rows = np.concatenate([self._rows, self._rows])
-        self._rows[self._count] = tuple(row[name] for name in self._dtypes)
-        self._count += 1  # This comes last, so that Ctrl-C leaves either a whole row or none.
-
-    def columns(self) -> Arrays:
-        """Return the columns as read-only views. Nothing is copied, so a callback can ask after every update."""
-        rows = self._rows[: self._count]
-        rows.flags.writeable = False
-        return {name: rows[name] for name in self._dtypes}
+        self._append(row | {"return_mean": return_mean, "length_mean": length_mean, **metrics})
 
     def state(self) -> Arrays:
-        """Return the arrays that store the history in a file."""
-        return {name: column.copy() for name, column in self.columns().items()} | {"recent": self._recent}
+        return super().state() | {"recent": self._recent}
 
     def restore(self, arrays: Arrays) -> None:
-        """Load the arrays that `state` returned."""
-        self._count = len(arrays["timesteps"])
-        self._rows = np.zeros(self._count + 1, self._rows.dtype)  # An empty buffer could never grow by doubling.
-        for name in self._dtypes:
-            self._rows[name][:-1] = require_layout(arrays, name, (self._count,), self._rows.dtype[name])
+        super().restore(arrays)
         self._recent = require_layout(arrays, "recent", (2, arrays["recent"].shape[-1]), np.float64)
+
+
+class Evaluations(_Table):
+    """The scores of the deterministic policy, with one row for each evaluation that `evaluate_every` asked for."""
+
+    def __init__(self) -> None:
+        super().__init__({"timesteps": np.int64, "return_mean": np.float64, "return_std": np.float64})
+
+    def is_due(self, timesteps: int, interval: int | None) -> bool:
+        """Return True if training has reached another multiple of `interval` since the last evaluation."""
+        return interval is not None and timesteps // interval > self.latest("timesteps") // interval
+
+    def add(self, timesteps: int, returns: np.ndarray) -> None:
+        """Add the row for an evaluation whose episodes had these returns."""
+        self._append({"timesteps": timesteps, "return_mean": returns.mean(), "return_std": returns.std()})

@@ -31,13 +31,14 @@ class PPO(Agent):
         curriculum: A curriculum, which is applied to the envs at once and advanced after each rollout.
         num_threads: The maximum number of threads for the updates, and for envs that are made from an id.
         **settings: Any of `num_envs`, `hidden`, `activation`, `n_steps`, `batch_size`, `n_epochs`, `learning_rate`,
-            `anneal`, `gamma`, `gae_lambda`, `clip_range`, `ent_coef`, `vf_coef`, `max_grad_norm`, `log_std_init` and
-            `normalize`. Those that Stable-Baselines3 also has mean the same here. A setting that is omitted or None
-            takes the value that was tuned for the task, or else a general default.
+            `anneal`, `gamma`, `gae_lambda`, `clip_range`, `ent_coef`, `vf_coef`, `max_grad_norm`, `log_std_init`,
+            `normalize` and `evaluate_every`. Those that Stable-Baselines3 also has mean the same here. A setting that
+            is omitted or None takes the value that was tuned for the task, or else a general default.
 
     Raises:
         TypeError: If a setting is unknown, an argument has the wrong type, or PPO does not support the envs' spaces.
         ValueError: If the task's id is unknown, a setting is out of range, or `num_envs` differs from that of `envs`.
+            Also if `evaluate_every` is given, and the envs or their wrappers are not widestep's.
         MemoryError: If the networks would not fit in memory.
 
     Examples:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widestep._base.inputs import boolean, finite_number, whole_number
+from widestep._learn.agent import checked_step_count
 from widestep._policy.frozen_mlp import ACTIVATIONS
 from widestep._tasks.registry import find_task, is_built_in
 
@@ -50,6 +51,7 @@ class Settings:
     max_grad_norm: float = 0.5
     log_std_init: float | None = None  # None lets PPO choose the units of actions, observations and rewards.
     normalize: bool = True
+    evaluate_every: int | None = None
 
 
 NAMES = tuple(field.name for field in fields(Settings))
@@ -94,6 +96,8 @@ def checked_setting(name: str, value: object) -> Any:
         return _number_in_range(name, value)
     if name in ("anneal", "normalize"):
         return boolean(value, name)
+    if name == "evaluate_every":
+        return None if value is None else checked_step_count(value, name, 1)
     if name == "hidden":
         return _checked_widths(value)
     if name == "activation":
