@@ -1,5 +1,7 @@
 """PPO, sweeps and `widestep train` on users' typed tasks."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -53,3 +55,14 @@ def test_train_takes_ppo_where_the_evolution_strategy_cannot_go(shop, capsys):
     assert "(steps: " in capsys.readouterr().out
     assert main(["train", shop, "--algo", "es"]) == 2
     assert "use PPO" in capsys.readouterr().err
+
+
+def test_evaluations_under_a_wrapper_share_the_table(shop):
+    prices = np.full((1_000_000, 2), 3.0)
+    envs = widestep.wrappers.ClipReward(widestep.make_vec(shop, 8, prices=prices, max_episode_steps=5), -9, 9)
+    agent = widestep.PPO(envs, seed=0, evaluate_every=1, **SETTINGS).learn(1)
+    tracemalloc.start()
+    agent.learn(1, target=1e6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < prices.nbytes / 4

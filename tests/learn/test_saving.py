@@ -142,7 +142,8 @@ def test_an_agent_moves_between_backends(tmp_path, monkeypatch, backend):
 def test_an_agent_of_other_envs_acts_at_once_and_learns_when_given_some(tmp_path, make):
     envs = make()
     agent = widestep.PPO(envs, seed=0, **SMALL).learn(128)
-    loaded, observations = reloaded(agent, tmp_path), envs.reset(seed=0)[0]
+    with pytest.warns(UserWarning, match="without its envs"):
+        loaded, observations = reloaded(agent, tmp_path), envs.reset(seed=0)[0]
     np.testing.assert_array_equal(loaded.value(observations), agent.value(observations))
     np.testing.assert_array_equal(loaded.policy()(observations), agent.policy()(observations))
     with pytest.raises(ValueError, match="set_env"):

@@ -1,4 +1,4 @@
-"""Provides a lock that limits an object to one call at a time, and that Ctrl-C or a fork cannot leave held."""
+"""Provides locks that limit an object to one call at a time, and that Ctrl-C or a fork cannot turn into a hang."""
 
 import os
 import threading
@@ -34,3 +34,25 @@ class Guard:
     def __reduce__(self) -> tuple[type["Guard"], tuple[str]]:
         """Pickle or copy the guard as a new, unlocked one."""
         return Guard, (self._what,)
+
+
+class ReentrantGuard:
+    """A lock that `with guard():` waits for, and that its holder may take again. `what` names the object in errors.
+
+    If another thread held it when the process forked, the child's copy of the object may be half changed, and nothing
+    will ever release the lock. The child then gets a RuntimeError.
+    """
+
+    def __init__(self, what: str) -> None:
+        self._what, self._lock, self._process = what, threading.RLock(), os.getpid()
+
+    def __call__(self) -> AbstractContextManager[bool]:
+        if self._process != os.getpid():
+            if not self._lock.acquire(blocking=False):
+                raise RuntimeError(
+                    f"another thread was using this {self._what} when the process forked, so the copy here may be "
+                    "half updated: fork while it is idle, or take what the child needs before the fork"
+                )
+            self._process = os.getpid()
+            self._lock.release()
+        return self._lock

@@ -42,8 +42,9 @@ def store_state(state: object, name: str, arrays: Arrays, references: Sequence[o
     """Return the outline of a tree whose leaves must keep their types, and add copies of its arrays to `arrays`.
 
     A leaf may be a Python number or string, which the outline holds as it is. It may also be a NumPy array or scalar,
-    a space, a deque or a `RunningMeanStd`, which becomes a list that starts with its kind. Finally, it may be one of
-    the `references`, which are objects that the caller stores elsewhere. The outline then holds only its index.
+    a space, a list, a deque or a `RunningMeanStd`, which becomes a list that starts with its kind. Another library's
+    `RunningMeanStd` comes back as ours. Finally, a leaf may be one of the `references`, which are objects that the
+    caller stores elsewhere. The outline then holds only its index.
 
     Raises:
         TypeError: If a leaf is anything else, or a dict has a key that is neither a string nor an int.
@@ -57,10 +58,10 @@ def store_state(state: object, name: str, arrays: Arrays, references: Sequence[o
             return leaf
         if isinstance(leaf, Space):
             return ["space", name, store_space(leaf, name, arrays)]
-        if isinstance(leaf, deque):
+        if isinstance(leaf, deque | list):
             items = [_outline_of(item, f"{name}.{index}", store_leaf) for index, item in enumerate(leaf)]
-            return ["deque", items, leaf.maxlen]
-        if type(leaf) is RunningMeanStd:
+            return ["deque", items, leaf.maxlen] if isinstance(leaf, deque) else ["list", items]
+        if type(leaf) is RunningMeanStd or getattr(leaf, "__dict__", {}).keys() == {"mean", "var", "count"}:
             return ["moments", _outline_of(vars(leaf), name, store_leaf)]
         for index, reference in enumerate(references):
             if leaf is reference:
@@ -83,6 +84,8 @@ def stored_state(outline: Outline, arrays: Arrays, references: Sequence[object] 
                 return arrays[name][()]
             case ["space", name, space]:
                 return stored_space(space, name, arrays)
+            case ["list", items]:
+                return [_tree_from(item, read_leaf) for item in items]
             case ["deque", items, maxlen]:
                 return deque((_tree_from(item, read_leaf) for item in items), maxlen)
             case ["moments", attributes]:

@@ -2,8 +2,8 @@
 
 import contextlib
 import enum
-import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
@@ -12,8 +12,10 @@ import numpy as np
 from gymnasium import Space
 from tqdm import tqdm
 
+from widestep._base.descriptors import overridable
 from widestep._base.files import Arrays, Stored
 from widestep._base.flattening import flatten_alike
+from widestep._base.guards import ReentrantGuard
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._curriculum.curriculum import Curriculum
@@ -21,9 +23,10 @@ from widestep._env.vector import make_vec
 from widestep._learn.evaluation import can_be_copied, require_copyable
 from widestep._learn.history import Evaluations, History
 from widestep._learn.old_agents import upgraded_header
-from widestep._learn.saved_envs import SavedEnvs, store_envs
+from widestep._learn.saved_envs import SavedEnvs, checked_thread_limit, store_envs
+from widestep._learn.setting_attributes import SettingAttributes
 from widestep._learn.targets import in_last_lessons, surely_reaches
-from widestep._learn.training_envs import TrainingEnvs, task_id_of
+from widestep._learn.training_envs import TrainingEnvs, requested_backend, task_id_of
 from widestep._policy.mlp import MLPPolicy, with_observation_space
 from widestep._rollouts.python_policies import require_policy
 from widestep._rollouts.python_steps import require_vector_env
@@ -72,6 +75,13 @@ class AgentModel(Protocol):
         """Return the header and the arrays that store the model in a file."""
 
 
+class Hardware(NamedTuple):
+    """The backend and the thread limit that an agent's updates were asked to use. None means the default."""
+
+    backend: str | None
+    num_threads: int | None
+
+
 class Iteration(NamedTuple):
     """The result of one round of collecting and updating, which becomes one row of the history."""
 
@@ -80,16 +90,15 @@ class Iteration(NamedTuple):
     metrics: Mapping[str, float]
 
 
-class Agent(Stored):
+class Agent(Stored, SettingAttributes):
     """The base class of all agents.
 
-    An algorithm subclasses it, sets `_ALGORITHM` and `_METRICS`, and implements `_collect_and_update` and
-    `_load_model`. Its constructor calls `_init_agent_state` and then `_start_envs`.
+    An algorithm subclasses it, sets `_METRICS` and the class variables of `SettingAttributes`, and implements
+    `_collect_and_update` and `_load_model`. Its constructor calls `_init_agent_state` and then `_start_envs`.
     """
 
     _KIND = "agent"
     _FORMAT_VERSION = 2
-    _ALGORITHM: ClassVar[str]  # This names the algorithm in messages and in files.
     _METRICS: ClassVar[tuple[str, ...]]  # The algorithm adds these columns to the history.
     _algorithms: ClassVar[dict[str, type["Agent"]]] = {}
 
@@ -109,18 +118,39 @@ class Agent(Stored):
 
     @classmethod
     def _load_model(
-        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays
+        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays, hardware: Hardware
     ) -> tuple[AgentModel, AgentSettings]:
-        """Check the settings from a file, and rebuild the model from what its `parts` method returned."""
+        """Check the settings, and rebuild the model from what its `parts` method returned."""
         raise NotImplementedError
 
-    def _init_agent_state(self, model: AgentModel, settings: AgentSettings, seed: int) -> None:
+    def _init_agent_state(self, model: AgentModel, settings: AgentSettings, seed: int, hardware: Hardware) -> None:
         """Set up an agent that has not learned yet, except for its envs."""
-        self._model, self._settings, self._seed = model, settings, seed
-        self._history, self._lock = History(self._METRICS), threading.RLock()
-        self._evaluations, self._updates = Evaluations(), 0
+        self._model, self._settings, self._seed, self._hardware = model, settings, seed, hardware
+        self._history, self._guard = History(self._METRICS), ReentrantGuard("agent")
+        self._evaluation_table, self._updates = Evaluations(), 0
         # These are values of `num_timesteps`: the span of the latest `learn`, and when it next checks its target.
         self._learn_start = self._learn_end = self._next_evaluation = 0
+        self._sampling_policies = 0, 0  # After this many updates, `policy` has returned this many that sample.
+        self._expose_settings(vars(settings))
+
+    def _rebuilt_model(self, settings: Mapping[str, Any], hardware: Hardware) -> tuple[AgentModel, AgentSettings]:
+        """Return a model that has learned the same as this one, and that goes on with other settings or hardware."""
+        return self._load_model(settings, *self._model.parts(), hardware)
+
+    def _change_setting(self, name: str, value: object) -> object:
+        with self._guard():
+            model, settings = self._rebuilt_model(vars(self._settings) | {name: value}, self._hardware)
+            if isinstance(self._training_envs, TrainingEnvs):
+                require_copyable(self._training_envs.envs, settings.evaluate_every)
+            self._model, self._settings = model, settings
+        return getattr(settings, name)
+
+    def _already_uses(self, name: str, value: object) -> bool:
+        in_use = {"seed": self._seed, "num_threads": self._hardware.num_threads}
+        in_use |= {space: getattr(self._model, space) for space in ("observation_space", "action_space")}
+        if name == "env":
+            return isinstance(self._training_envs, TrainingEnvs) and value is self._training_envs.envs
+        return name in in_use and (in_use[name] == value) is True
 
     def _start_envs(self, envs: gymnasium.vector.VectorEnv, curriculum: Curriculum | None) -> None:
         """Reset the envs, and train on them from now on."""
@@ -142,13 +172,13 @@ class Agent(Stored):
         """
         return self._history.columns()
 
-    @property
+    @overridable
     def evaluations(self) -> dict[str, np.ndarray]:
         """The deterministic policy's scores, as read-only 1-D arrays with one entry for each evaluation.
 
         "timesteps" is int64, and "return_mean" and "return_std" are float64. They are empty without `evaluate_every`.
         """
-        return self._evaluations.columns()
+        return self._evaluation_table.columns()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -176,7 +206,7 @@ class Agent(Stored):
         Args:
             total_timesteps: The number of env steps to take, summed over all envs and rounded up to whole rollouts.
                 With the `anneal` setting, the learning rate falls to 0 over these steps. If you pass the steps that
-                remain from an interrupted call, the learning-rate schedule resumes.
+                remain from an interrupted call, the learning-rate schedule resumes. With 0, nothing changes.
             callback: A function that is called with the agent after each update. If it returns False, training stops.
             progress_bar: Whether to show a progress bar.
             target: If given, training stops once evaluations show that the deterministic policy reaches this mean
@@ -202,7 +232,9 @@ class Agent(Stored):
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be callable, not {type(callback).__name__}")
         shown = boolean(progress_bar, "progress_bar")
-        with self._lock:
+        if total == 0:  # The schedule of an interrupted call must survive this.
+            return self
+        with self._guard():
             name = self._live_envs().name
             if (end := self.num_timesteps + total) != self._learn_end:  # Otherwise this resumes an interrupted call.
                 self._learn_start, self._learn_end, self._next_evaluation = self.num_timesteps, end, 0
@@ -210,7 +242,7 @@ class Agent(Stored):
         # Even a disabled bar takes tqdm's global lock, which Ctrl-C can leave taken. A sweep's threads would then hang.
         with tqdm(desc=name, total=total, unit="step", unit_scale=True) if shown else contextlib.nullcontext() as bar:
             while self.num_timesteps < end:
-                with self._lock:
+                with self._guard():
                     envs = self._live_envs()  # The callback may have called `set_env`.
                     self._run_iteration(envs)
                     reached = self._evaluate_if_due(envs, target)
@@ -233,6 +265,7 @@ class Agent(Stored):
         start_time = time.perf_counter()
         steps_done, steps_planned = self.num_timesteps - self._learn_start, max(self._learn_end - self._learn_start, 1)
         self._model.action_space = envs.envs.single_action_space  # A change of parameters can move its bounds.
+        envs.restart_if_moved(lambda: self._draw_seed(RandomStream.ENVS))
         num_steps, ended, metrics = self._collect_and_update(envs, steps_done / steps_planned)
         self._history.add(num_steps, time.perf_counter() - start_time, ended.returns, ended.lengths, metrics)
         envs.advance_curriculum(ended.returns, (steps_done + num_steps) / steps_planned)
@@ -242,14 +275,14 @@ class Agent(Stored):
 
         The two keep separate schedules, so that `evaluate_every` does not change when a run stops.
         """
-        records = self._evaluations.is_due(self.num_timesteps, self._settings.evaluate_every)
+        records = self._evaluation_table.is_due(self.num_timesteps, self._settings.evaluate_every)
         checks = target is not None and self.num_timesteps >= self._next_evaluation and in_last_lessons(envs.curriculum)
         if not (records or checks):
             return False
         policy, rng = self.policy(), self._rng(RandomStream.EVALUATION)
         returns = envs.evaluate(policy, _EVALUATION_EPISODES, rng)
         if records:
-            self._evaluations.add(self.num_timesteps, returns)
+            self._evaluation_table.add(self.num_timesteps, returns)
         if not checks:
             return False
         episode_length = self._history.latest("length_mean", self.num_timesteps / self._settings.num_envs)
@@ -266,14 +299,18 @@ class Agent(Stored):
         """Return a copy of the current policy, which further training does not change.
 
         Args:
-            deterministic: If True, the policy takes the most likely action. Otherwise it samples one.
+            deterministic: If True, the policy takes the most likely action. Otherwise it samples one, and each policy
+                that this method returns has random numbers of its own.
 
         Returns:
             An `MLPPolicy` that includes the agent's observation normalisation and its action space.
         """
-        with self._lock:
-            policy = self._model.policy(deterministic, self._draw_seed(RandomStream.ACTIONS))
-        return with_observation_space(policy, self._model.observation_space)
+        with self._guard():
+            seed = self._draw_seed(RandomStream.ACTIONS)
+            if not deterministic:
+                earlier = self._sampling_policies[1] if self._sampling_policies[0] == self._updates else 0
+                seed, self._sampling_policies = seed + earlier, (self._updates, earlier + 1)
+            return with_observation_space(self._model.policy(deterministic, seed), self._model.observation_space)
 
     def get_env(self) -> gymnasium.vector.VectorEnv:
         """Return the envs that `learn` steps.
@@ -285,7 +322,7 @@ class Agent(Stored):
             ValueError: If this is a loaded agent whose envs cannot be rebuilt, because they were not widestep's, their
                 task is not registered, or the file is damaged.
         """
-        with self._lock:
+        with self._guard():
             return self._live_envs().envs
 
     def set_env(self, envs: gymnasium.vector.VectorEnv) -> None:
@@ -299,7 +336,7 @@ class Agent(Stored):
             ValueError: If the number of envs or their spaces do not match the agent's, or if `evaluate_every` is set
                 and the envs or their wrappers are not widestep's.
         """
-        with self._lock:
+        with self._guard():
             require_vector_env(envs)
             if envs.num_envs != self._settings.num_envs:
                 raise ValueError(
@@ -310,6 +347,8 @@ class Agent(Stored):
             if not flatten_alike(theirs, ours):
                 raise ValueError(f"the envs' observations are {theirs}, but the agent's are {ours}")
             self._start_envs(envs, self._training_envs.curriculum)
+            if (hardware := self._hardware._replace(backend=requested_backend(envs))) != self._hardware:
+                self._model, self._hardware = self._rebuilt_model(vars(self._settings), hardware)[0], hardware
 
     def _rng(self, stream: RandomStream) -> np.random.Generator:
         """Return a generator that depends only on the seed, the stream and the update count, so none must be saved."""
@@ -319,13 +358,18 @@ class Agent(Stored):
         return int(self._rng(stream).integers(2**62))
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
-        with self._lock:
+        with self._guard():
             model_header, model_arrays = self._model.parts()
-            envs = self._training_envs
-            env_header, env_arrays = (envs.header, envs.arrays) if isinstance(envs, SavedEnvs) else store_envs(envs)
+            if isinstance(envs := self._training_envs, SavedEnvs):
+                env_header, env_arrays = envs.header, envs.arrays
+            else:
+                env_header, env_arrays, omissions = store_envs(envs)
+                for message in omissions:
+                    warnings.warn(message, stacklevel=3)
             header = {
                 "algorithm": self._ALGORITHM,
                 "seed": self._seed,
+                "num_threads": self._hardware.num_threads,
                 "settings": self.settings,
                 "model": model_header,
                 "envs": env_header,
@@ -334,7 +378,7 @@ class Agent(Stored):
                 "end": self._learn_end,
                 "next_evaluation": self._next_evaluation,
             }
-            tables = {"history": self._history.state(), "evaluations": self._evaluations.state()}
+            tables = {"history": self._history.state(), "evaluations": self._evaluation_table.state()}
             return header, with_prefixes(model=model_arrays, envs=env_arrays, **tables)
 
     @classmethod
@@ -342,16 +386,19 @@ class Agent(Stored):
         header = upgraded_header(header)
         if (algorithm := cls._algorithms.get(header["algorithm"])) is None:
             raise ValueError(f"its algorithm is {header['algorithm']!r}, which is none of {', '.join(cls._algorithms)}")
-        model, settings = algorithm._load_model(header["settings"], header["model"], under_prefix(arrays, "model"))
+        envs = SavedEnvs(header["envs"], under_prefix(arrays, "envs"))
+        hardware = Hardware(envs.backend, checked_thread_limit(header.get("num_threads")))
+        model_arrays = under_prefix(arrays, "model")
+        model, settings = algorithm._load_model(header["settings"], header["model"], model_arrays, hardware)
         agent = algorithm.__new__(algorithm)
-        agent._init_agent_state(model, settings, whole_number(header["seed"], "seed", 0))
+        agent._init_agent_state(model, settings, whole_number(header["seed"], "seed", 0), hardware)
         agent._history.restore(under_prefix(arrays, "history"))
         if evaluations := under_prefix(arrays, "evaluations"):  # Older files have none.
-            agent._evaluations.restore(evaluations)
+            agent._evaluation_table.restore(evaluations)
         agent._updates, agent._learn_start, agent._learn_end, agent._next_evaluation = (
             whole_number(header[name], name, 0) for name in ("updates", "start", "end", "next_evaluation")
         )
-        agent._training_envs = SavedEnvs(header["envs"], under_prefix(arrays, "envs"))
+        agent._training_envs = envs
         return agent
 
 

@@ -43,7 +43,9 @@ class ActorCritic:
         log_std: A view of the Gaussian policy's log standard deviations. It is empty for other distributions.
     """
 
-    def __init__(self, inputs: int, encoder: ActionEncoder, settings: Settings, threads: int) -> None:
+    def __init__(
+        self, inputs: int, encoder: ActionEncoder, settings: Settings, threads: int, backend: str | None = None
+    ) -> None:
         sizes, outputs = [inputs, *settings.hidden], int(encoder.outputs_per_component.sum())
         self._settings = settings
         self._shapes = [
@@ -54,7 +56,7 @@ class ActorCritic:
         vectors = 5 + max_gradient_groups(settings.batch_size)
         require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
         self._learner = Learner(
-            load_native("learner_kernels", choose_backend()).TABLE_ADDRESS,
+            load_native("learner_kernels", choose_backend(backend)).TABLE_ADDRESS,
             sizes,
             ACTIVATIONS[settings.activation],
             DISTRIBUTIONS[encoder.distribution],

@@ -13,10 +13,12 @@ from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.inspection import layers_of
 from widestep._env.seeding import checked_seed, fresh_seed
-from widestep._learn.agent import Agent, Iteration, RandomStream, envs_and_settings
+from widestep._learn.agent import Agent, Hardware, Iteration, RandomStream, envs_and_settings
+from widestep._learn.algorithms.ppo.foreign_names import FOREIGN_NAMES
 from widestep._learn.algorithms.ppo.model import METRICS, PPOModel
 from widestep._learn.algorithms.ppo.settings import Settings, checked_settings, settings_for
-from widestep._learn.training_envs import TrainingEnvs
+from widestep._learn.saved_envs import checked_thread_limit
+from widestep._learn.training_envs import TrainingEnvs, requested_backend
 from widestep._rollouts.rollout import Rollout
 from widestep.wrappers import NormalizeObservation
 from widestep.wrappers._base import Observations
@@ -25,8 +27,11 @@ from widestep.wrappers._base import Observations
 class PPO(Agent):
     """A proximal policy optimisation agent whose rollouts and updates run in compiled code, without PyTorch.
 
+    Each setting is also an attribute. Assigning one takes effect from the next update, except that `num_envs`,
+    `hidden`, `activation`, `log_std_init` and `normalize` refuse to change.
+
     Args:
-        envs: A task's id, or any Gymnasium vector env. The agent resets the envs.
+        envs: A task's id, or any Gymnasium vector env. The agent resets the envs, and uses their backend.
         seed: The seed for the whole run, or None for a random one. The results do not depend on the thread count.
         curriculum: A curriculum, which is applied to the envs at once and advanced after each rollout.
         num_threads: The maximum number of threads for the updates, and for envs that are made from an id.
@@ -52,6 +57,8 @@ class PPO(Agent):
 
     _ALGORITHM = "PPO"
     _METRICS = METRICS
+    _FIXED_SETTINGS = ("num_envs", "hidden", "activation", "log_std_init", "normalize")
+    _FOREIGN_NAMES = FOREIGN_NAMES
 
     _model: PPOModel
     _settings: Settings
@@ -74,8 +81,10 @@ class PPO(Agent):
                 "normalize=False",
                 stacklevel=2,
             )
-        model = PPOModel(envs.single_observation_space, envs.single_action_space, all_settings, threads)
-        self._init_agent_state(model, all_settings, fresh_seed() if seed is None else seed)
+        hardware = Hardware(requested_backend(envs), checked_thread_limit(num_threads))
+        spaces = envs.single_observation_space, envs.single_action_space
+        model = PPOModel(*spaces, all_settings, threads, hardware.backend)
+        self._init_agent_state(model, all_settings, fresh_seed() if seed is None else seed, hardware)
         model.networks.initialize(self._rng(RandomStream.INITIAL_WEIGHTS))
         self._start_envs(envs, curriculum)
 
@@ -132,7 +141,7 @@ class PPO(Agent):
             raise ValueError(f"the rollout has the batch shape {rollout.batch_shape}, but must have (T, N)")
         if rollout.log_probs is None:
             raise ValueError("the rollout has no log_probs: collect it with agent.policy(deterministic=False)")
-        with self._lock:
+        with self._guard():
             return self._update(rollout, self._settings.learning_rate)
 
     def value(self, observations: Observations) -> NDArray[np.float32]:
@@ -150,15 +159,15 @@ class PPO(Agent):
             TypeError: If the observations are not numeric.
             ValueError: If the observations do not fit the observation space, or are not finite.
         """
-        with self._lock:
+        with self._guard():
             return self._model.values(observations)
 
     @classmethod
     def _load_model(
-        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays
+        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays, hardware: Hardware
     ) -> tuple[PPOModel, Settings]:
-        checked = checked_settings(settings)
-        return PPOModel.from_parts(header, arrays, checked, choose_threads()), checked
+        checked, threads = checked_settings(settings), choose_threads(hardware.num_threads)
+        return PPOModel.from_parts(header, arrays, checked, threads, hardware.backend), checked
 
 
 def _normalizes_observations(envs: gymnasium.vector.VectorEnv) -> bool:

@@ -31,11 +31,13 @@ _SPACES = ("observation_space", "action_space")
 class PPOModel:
     """The actor, the critic and the normalisation statistics of a PPO agent."""
 
-    def __init__(self, observation_space: Space, action_space: Space, settings: Settings, threads: int) -> None:
+    def __init__(
+        self, observation_space: Space, action_space: Space, settings: Settings, threads: int, backend: str | None
+    ) -> None:
         self.observation_space, self.action_space, self._settings = observation_space, action_space, settings
         self._num_inputs = whole_number(spaces.flatdim(observation_space), "the size of an observation", 1)
         self._encoder = ActionEncoder(action_space)
-        self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads)
+        self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads, backend)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
         self._action_scale: ActionScale | None = None
         if settings.log_std_init is None:  # Whoever gives it has chosen the units, and gets Stable-Baselines3's method.
@@ -171,10 +173,12 @@ class PPOModel:
         return {name: store_space(getattr(self, name), name, arrays) for name in _SPACES}, arrays
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], arrays: Arrays, settings: Settings, threads: int) -> Self:
+    def from_parts(
+        cls, header: dict[str, Any], arrays: Arrays, settings: Settings, threads: int, backend: str | None
+    ) -> Self:
         """Rebuild the model that `parts` described."""
         observation_space, action_space = (stored_space(header[name], name, arrays) for name in _SPACES)
-        model = cls(observation_space, action_space, settings, threads)
+        model = cls(observation_space, action_space, settings, threads, backend)
         model.networks.restore(under_prefix(arrays, "networks"))
         model._normalizer.restore(under_prefix(arrays, "normalizer"))
         if model._action_scale:  # Parameters may have widened the action space since the scale was chosen.

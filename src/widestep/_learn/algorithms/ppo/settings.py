@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from widestep._base.errors import suggestion
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._learn.agent import checked_step_count
+from widestep._learn.algorithms.ppo.foreign_names import FOREIGN_NAMES
 from widestep._policy.frozen_mlp import ACTIVATIONS
 from widestep._tasks.registry import find_task, is_built_in
 
@@ -81,15 +83,13 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
 
 def closest_setting(name: str) -> str | None:
     """Return the name of the setting that a misspelt name most resembles, or None if none is close."""
-    return next(iter(difflib.get_close_matches(name, NAMES, n=1)), None)
+    return None if name in FOREIGN_NAMES else next(iter(difflib.get_close_matches(name, NAMES, 1, 0.8)), None)
 
 
 def checked_setting(name: str, value: object) -> Any:
     """Return the value converted to the type of the named setting, or raise TypeError or ValueError."""
     if name not in NAMES:
-        near = closest_setting(name)
-        hint = f"did you mean {near!r}?" if near else f"the settings are {', '.join(NAMES)}"
-        raise TypeError(f"PPO has no setting {name!r}; {hint}")
+        raise TypeError(f"PPO has no setting {name!r}; {FOREIGN_NAMES.get(name) or suggestion(name, NAMES)}")
     if name == "log_std_init" and value is None:
         return None
     if name in _RANGES:
@@ -109,6 +109,8 @@ def checked_setting(name: str, value: object) -> Any:
 
 def _number_in_range(name: str, value: object) -> float:
     low, high = _RANGES[name]
+    if callable(value):
+        raise TypeError(f"{name} must be a number; for a schedule, assign agent.{name} in a callback of learn")
     if isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = math.inf if isinstance(value, float) and value == math.inf else finite_number(value, name)
