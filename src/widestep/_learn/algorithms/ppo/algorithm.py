@@ -13,6 +13,7 @@ from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.inspection import layers_of
 from widestep._env.seeding import checked_seed, fresh_seed
+from widestep._env.step_results import Observations
 from widestep._learn.agent import Agent, Hardware, Iteration, RandomStream, envs_and_settings
 from widestep._learn.algorithms.ppo.foreign_names import FOREIGN_NAMES
 from widestep._learn.algorithms.ppo.model import METRICS, PPOModel
@@ -21,7 +22,6 @@ from widestep._learn.saved_envs import checked_thread_limit
 from widestep._learn.training_envs import TrainingEnvs, requested_backend
 from widestep._rollouts.rollout import Rollout
 from widestep.wrappers import NormalizeObservation
-from widestep.wrappers._base import Observations
 
 
 class PPO(Agent):
