@@ -1,6 +1,6 @@
 """Trains an agent for each seed and each combination of settings, on local threads or in Ray workers."""
 
-import contextlib
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,10 +8,13 @@ from tqdm import tqdm
 
 from widestep._base.errors import import_extra
 from widestep._base.inputs import whole_number
+from widestep._base.paths import FilePath
 from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
 from widestep._learn.agent import checked_step_count
-from widestep._learn.sweeps.runs import Run, grid_points, train_on_threads
+from widestep._learn.sweeps.checkpoints import describe_sweep, saved_results
+from widestep._learn.sweeps.grids import checked_grid, checked_seeds, grid_points
+from widestep._learn.sweeps.runs import Run, RunResult, parameter_names, train_on_threads
 from widestep._learn.sweeps.study import RUN_KEYS, Study
 from widestep._tasks.registry import find_task
 
@@ -28,11 +31,14 @@ def sweep(
     num_workers: int | None = None,
     num_threads: int | None = None,
     curriculum: Curriculum | None = None,
+    checkpoint: FilePath | None = None,
     **settings: Any,
 ) -> Study:
     """Train a `PPO` agent for each seed at each point of a grid, and score the final policies.
 
     Apart from timings, the results do not depend on the number of threads or workers, as long as all use one backend.
+
+    If Ctrl-C or an error stops the training, the exception has an attribute `study` with the runs that had finished.
 
     Args:
         id: A task's id.
@@ -43,6 +49,8 @@ def sweep(
         num_workers: If given, the runs are trained in this many Ray workers instead of on this process's threads.
         num_threads: The maximum number of runs to train at once in this process. The default is every usable core.
         curriculum: A curriculum, of which each run gets its own copy.
+        checkpoint: A file to which the study is saved whenever a run ends. If it exists, the runs in it are not
+            trained again.
         **settings: PPO settings or physics parameters that all runs share.
 
     Returns:
@@ -52,7 +60,9 @@ def sweep(
     Raises:
         TypeError: If a setting or parameter is unknown, or an argument has the wrong type.
         ValueError: If the id is unknown, a value is out of range, the seeds or a list in the grid are empty or have
-            duplicates, or more than one of the grid, the keywords and the curriculum give the same name.
+            duplicates, or more than one of the grid, the keywords and the curriculum give the same name. Also if
+            there would be more than 100,000 runs, or `checkpoint` holds anything but a study of this same sweep.
+        OSError: If `checkpoint` cannot be written.
         ImportError: If `num_workers` is given and Ray is not installed.
         RuntimeError: If Ray's workers do not start, or are lost repeatedly.
 
@@ -63,36 +73,101 @@ def sweep(
         [(0.9, 2), (0.99, 2)]
     """
     task, total = find_task(id), checked_step_count(total_timesteps, "total_timesteps")
-    points, seeds, threads = grid_points(grid), _checked_seeds(seeds), choose_threads(num_threads)
+    seeds, threads = checked_seeds(seeds), choose_threads(num_threads)
+    grid = checked_grid(grid, len(seeds))
+    points = grid_points(grid)
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        if "checkpoint" not in parameter_names(task):
+            raise TypeError(f"checkpoint must be a path, not {type(checkpoint).__name__}")
+        settings, checkpoint = settings | {"checkpoint": checkpoint}, None
     if "seed" in settings or "seed" in points[0]:
         raise TypeError("a sweep takes seeds, not seed")
     for name in points[0]:
         if name in settings or name in _RESERVED:
             raise ValueError(f"grid has {name!r}, which is also {'a keyword' if name in settings else 'a result'}")
-    points_and_runs = [(point, Run(task, settings | point, seed, curriculum)) for point in points for seed in seeds]
-    runs = [run for _, run in points_and_runs]
+    runs = [Run(task, settings | point, seed, curriculum) for point in points for seed in seeds]
     # Build one agent for each point now, so that a bad value raises before any time is spent on training.
     for run in runs[:: len(seeds)]:
         run.make_agent(run.make_envs(1), 1)
 
-    if num_workers is None:
-        finished_runs = train_on_threads(runs, total, threads)
-    else:
-        workers = whole_number(num_workers, "num_workers", 1)
+    train = train_on_threads
+    if num_workers is not None:
+        threads = whole_number(num_workers, "num_workers", 1)
         import_extra("ray", "ray", "num_workers")
         from widestep.distributed._runs import train_on_ray
 
-        finished_runs = train_on_ray(runs, total, workers)
-    with contextlib.closing(finished_runs):
-        results = dict(tqdm(finished_runs, task.id, len(runs), leave=False, unit="run", disable=None))
-    rows = [point | results[index][0] for index, (point, _) in enumerate(points_and_runs)]
-    return Study(task.id, list(points[0]), rows, [results[index][1] for index in range(len(runs))])
+        train = train_on_ray
+
+    description = describe_sweep(Run(task, settings, 0, curriculum), total, seeds, grid)
+    rows = [point | {"seed": seed} for point in points for seed in seeds]
+    progress = _Progress(task.id, list(grid), rows, description, checkpoint)
+    remaining = {index: run for index, run in enumerate(runs) if index not in progress.results}
+    try:
+        with tqdm(
+            desc=task.id, total=len(runs), initial=len(progress.results), leave=False, unit="run", disable=None
+        ) as bar:
+
+            def on_progress() -> None:
+                progress.save()
+                bar.update(len(progress.results) - bar.n)
+
+            if remaining:
+                train(remaining, total, threads, progress.results, on_progress)
+        return progress.study()
+    except BaseException as error:
+        progress.rescue(error)
+        raise
 
 
-def _checked_seeds(seeds: Iterable[int]) -> list[int]:
-    if not isinstance(seeds, Iterable):
-        raise TypeError(f"seeds must list the seeds, as range(10) does, not be {seeds!r}")
-    listed = [whole_number(seed, f"seeds[{index}]", 0) for index, seed in enumerate(seeds)]
-    if not listed or len(set(listed)) < len(listed):
-        raise ValueError(f"seeds is {listed}, but must have one or more seeds that all differ")
-    return listed
+class _Progress:
+    """The finished runs of a sweep, and the checkpoint that keeps them.
+
+    Attributes:
+        results: The result of each finished run, by its index in `rows`. Other threads add to it.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        varied: list[str],
+        rows: list[dict[str, Any]],
+        description: dict[str, str],
+        checkpoint: FilePath | None,
+    ) -> None:
+        self._task, self._varied, self._rows, self._description = task, varied, rows, description
+        self._checkpoint = checkpoint
+        self.results: dict[int, RunResult] = {}
+        if checkpoint is not None:
+            self.results = saved_results(checkpoint, description, varied, rows)
+        self._num_saved = len(self.results)
+
+    def study(self) -> Study:
+        """Return a study of the runs that have finished, in the order of the grid and the seeds."""
+        finished = sorted(self.results.copy().items())
+        runs = [self._rows[index] | result.row for index, result in finished]
+        curves, evaluations = [result.curve for _, result in finished], [result.evaluations for _, result in finished]
+        return Study(self._task, self._varied, runs, curves, evaluations, self._description)
+
+    def save(self) -> None:
+        """Write the checkpoint, if there is one and it lacks a finished run."""
+        if self._checkpoint is not None and len(self.results) > self._num_saved:
+            study = self.study()
+            study.save(self._checkpoint)
+            self._num_saved = len(study.runs)
+
+    def rescue(self, error: BaseException) -> None:
+        """Give the finished runs to the exception that stopped the sweep, save them, and say where they are."""
+        vars(error)["study"] = self.study()
+        if not self.results:
+            return
+        note = f"{len(self.results)} of the sweep's {len(self._rows)} runs had finished."
+        note += " They are in this exception's `study` attribute (at a prompt, sys.last_value.study)"
+        if self._checkpoint is None:
+            error.add_note(f"{note}. To go on from them, save that study, and pass its path as `checkpoint`.")
+            return
+        try:
+            self.save()
+        except OSError as failure:
+            error.add_note(f"{note}, but the checkpoint lacks some: {failure}")
+        else:
+            error.add_note(f"{note} and in {os.fspath(self._checkpoint)}, from which the same call goes on.")

@@ -3,13 +3,15 @@
 import collections
 import math
 import pickle
-from collections.abc import Generator, Sequence
-from typing import NoReturn
+import warnings
+from collections.abc import Callable, Mapping
+from typing import NoReturn, cast
 
 from ray.exceptions import RayError, RayTaskError
 
 from widestep._learn.sweeps.runs import Run, RunResult, train_run
 from widestep.distributed import _cluster
+from widestep.distributed._replies import RemoteError, RemoteWarning, Reply, capture_reply
 from widestep.distributed._supervisor import Supervisor, Worker
 
 MAX_ATTEMPTS = 4  # A run is tried only this often, because the run itself may be what kills its workers.
@@ -18,19 +20,23 @@ _POLL_SECONDS = 0.2
 
 
 def train_on_ray(
-    runs: Sequence[Run], total_timesteps: int, workers: int
-) -> Generator[tuple[int, RunResult], None, None]:
-    """Yield each run's index and result as the run ends. Closing the generator stops the workers."""
-    supervisor = _SweepSupervisor(runs, total_timesteps, workers)
+    runs: Mapping[int, Run],
+    total_timesteps: int,
+    workers: int,
+    results: dict[int, RunResult],
+    on_progress: Callable[[], None],
+) -> None:
+    """Do what `train_on_threads` does, in Ray workers. Their warnings are issued in this process."""
+    supervisor = _SweepSupervisor(runs, total_timesteps, workers, results)
     try:
-        yield from supervisor.results()
+        supervisor.train(on_progress)
     finally:
         supervisor.close()
 
 
-def _train_pickled_run(host: object, run: bytes, total_timesteps: int) -> RunResult:
+def _train_pickled_run(host: object, run: bytes, total_timesteps: int) -> Reply:
     """Train one pickled run. This is called in the worker."""
-    return train_run(pickle.loads(run), total_timesteps)
+    return capture_reply(lambda: Reply(train_run(pickle.loads(run), total_timesteps)))
 
 
 class _SweepWorker(Worker):
@@ -53,24 +59,31 @@ class _SweepWorker(Worker):
 class _SweepSupervisor(Supervisor[_SweepWorker]):
     """A queue of runs, and the workers that take them from it."""
 
-    def __init__(self, runs: Sequence[Run], total_timesteps: int, num_workers: int) -> None:
+    def __init__(
+        self, runs: Mapping[int, Run], total_timesteps: int, num_workers: int, results: dict[int, RunResult]
+    ) -> None:
         super().__init__(threads=1)
         self._runs, self._total_timesteps, self._num_workers = runs, total_timesteps, num_workers
-        self._queue = collections.deque(range(len(runs)))
-        self._finished: list[tuple[int, RunResult]] = []
+        self._queue, self._results = collections.deque(runs), results
         self._attempts = collections.Counter[int]()
         self._failed_starts = 0
+        self._run_error: RemoteError | None = None
+        self._warnings: dict[RemoteWarning, None] = {}  # This holds each distinct warning, in order of arrival.
 
-    def results(self) -> Generator[tuple[int, RunResult], None, None]:
-        """Start the workers, and yield each run's index and result as the run ends."""
+    def train(self, on_progress: Callable[[], None]) -> None:
+        """Start the workers, and keep them busy until every run has ended or one has raised."""
         for _ in range(min(self._num_workers, len(self._runs))):
             self._workers.append(_SweepWorker(self._cpus))
         while self._queue or self._is_training():
+            num_issued = len(self._warnings)
             if self.poll(_POLL_SECONDS):
                 for worker in self._workers:  # The time limit on starting counts from the sweep's last event.
                     worker.deadline = None
-            if self._finished:
-                yield self._finished.pop()
+            on_progress()
+            for message, category in list(self._warnings)[num_issued:]:
+                warnings.warn(message, category, stacklevel=4)
+            if self._run_error is not None:
+                raise self._run_error.exception()
 
     def _is_training(self) -> bool:
         return any(worker.run_index is not None for worker in self._workers)
@@ -79,9 +92,13 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
         # A run may take any time, and a worker may wait for a CPU for as long as others make progress.
         return math.inf if self._is_training() else START_SECONDS
 
-    def _on_result(self, worker: _SweepWorker, result: RunResult) -> None:
+    def _on_result(self, worker: _SweepWorker, result: Reply) -> None:
         if worker.run_index is not None:
-            self._finished.append((worker.run_index, result))
+            self._warnings |= dict.fromkeys(result.warnings)
+            if result.error is None:
+                self._results[worker.run_index] = cast(RunResult, result.result)
+            else:  # It is raised after this poll, which may also have brought other workers' results.
+                self._run_error = self._run_error or result.error
         if not self._queue:
             self._retire(worker)
             return

@@ -1,14 +1,12 @@
 """Defines the training runs of a sweep, and trains them on this process's threads."""
 
 import copy
-import itertools
 import math
 import threading
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +14,18 @@ from widestep._base.files import Arrays
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.algorithms.ppo.settings import NAMES, checked_setting, closest_setting, settings_for
+from widestep._learn.algorithms.ppo.settings import NAMES, closest_setting, settings_for
 from widestep._learn.evaluation import evaluation_returns
 from widestep._learn.targets import TEST_EPISODES, make_vec_with_step_limit
 from widestep._tasks.registered_task import RegisteredTask
-from widestep._tasks.samplers import Sampler
 
-# The result of one run is its row of `Study.runs`, still without the grid's values, and its training history.
-RunResult = tuple[dict[str, Any], Arrays]
+
+class RunResult(NamedTuple):
+    """A finished run's entries in a study's `runs`, `curves` and `evaluations`. The row lacks the grid's values."""
+
+    row: dict[str, Any]
+    curve: Arrays
+    evaluations: Arrays
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Run:
 
     def make_envs(self, num_threads: int | None = None) -> VectorEnv:
         """Make the run's envs. If a keyword is unknown, the TypeError also suggests PPO's settings."""
-        keywords = {name: value for name, value in self.keywords.items() if name not in NAMES}
+        keywords = self.env_keywords
         num_envs = settings_for(self.task.id, self.settings).num_envs
         try:
             return make_vec_with_step_limit(
@@ -70,18 +72,28 @@ class Run:
         """The run's keywords that are settings of PPO."""
         return {name: value for name, value in self.keywords.items() if name in NAMES}
 
+    @property
+    def env_keywords(self) -> dict[str, Any]:
+        """The run's keywords that are for `make_vec`."""
+        return {name: value for name, value in self.keywords.items() if name not in NAMES}
+
     def make_agent(self, envs: VectorEnv, num_threads: int | None = None) -> PPO:
         """Make the run's untrained agent on the given envs."""
         curriculum = copy.deepcopy(self.curriculum)
         return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
 
 
+def parameter_names(task: RegisteredTask) -> set[str]:
+    """Return the names of the task's parameters and data tables."""
+    return {*task.parameter_order, *getattr(task, "tables", ())}
+
+
 def train_run(
-    run: Run, total_timesteps: int, callback: Callable[[PPO], bool] | None = None, threads: int = 1
+    run: Run, total_timesteps: int, callback: Callable[[PPO], object] | None = None, threads: int = 1
 ) -> RunResult:
     """Train the run's agent and score its final policy. If it diverges, the policy from before that is scored."""
     envs = run.make_envs(threads)
-    agent, diverged, score = run.make_agent(envs, threads), False, math.nan
+    agent, diverged, score, spread = run.make_agent(envs, threads), False, math.nan, math.nan
     try:
         agent.learn(total_timesteps, callback)
     except FloatingPointError:
@@ -90,67 +102,47 @@ def train_run(
         # Score every run in the last lessons. Otherwise a run that stayed in an easy lesson would beat the others.
         envs.set_params(**last_params(run.curriculum))
     try:
-        score = float(evaluation_returns(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed)).mean())
+        returns = evaluation_returns(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed))
+        score, spread = float(returns.mean()), float(returns.std())
     except FloatingPointError:
         diverged = True
     curve = {name: column.copy() for name, column in agent.history.items()}
     seconds = float(curve["time"][-1]) if len(curve["time"]) else 0.0
     row = {"seed": run.seed, "return": score, "timesteps": agent.num_timesteps, "time": seconds, "diverged": diverged}
-    return row, curve
+    final = {"timesteps": agent.num_timesteps, "return_mean": score, "return_std": spread}
+    return RunResult(row, curve, {name: np.array([value]) for name, value in final.items()})
 
 
 def train_on_threads(
-    runs: Sequence[Run], total_timesteps: int, threads: int
-) -> Generator[tuple[int, RunResult], None, None]:
-    """Train the runs side by side, and yield the index and the result of each as it finishes.
+    runs: Mapping[int, Run],
+    total_timesteps: int,
+    threads: int,
+    results: dict[int, RunResult],
+    on_progress: Callable[[], None],
+) -> None:
+    """Train the runs side by side. As each ends, put it in `results` under its key, and then call `on_progress`.
 
-    Closing the generator, or an error in one run, stops the remaining runs.
+    Ctrl-C, or an error in one run, stops the others. `results` then has every run that finished, and no other.
     """
     if len(runs) == 1 or threads == 1:
-        for index, run in enumerate(runs):
-            yield index, train_run(run, total_timesteps, threads=threads)
+        for index, run in runs.items():
+            results[index] = train_run(run, total_timesteps, threads=threads)
+            on_progress()
         return
     stopped = threading.Event()
 
-    def should_continue(_: PPO) -> bool:
-        return not stopped.is_set()
+    def raise_if_stopped(_: PPO) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    def train(index: int) -> None:
+        results[index] = train_run(runs[index], total_timesteps, raise_if_stopped)
 
     executor = ThreadPoolExecutor(threads, "widestep-sweep")
     try:
-        indices = {
-            executor.submit(train_run, run, total_timesteps, should_continue): index for index, run in enumerate(runs)
-        }
-        for future in as_completed(indices):
-            yield indices[future], future.result()
+        for future in as_completed([executor.submit(train, index) for index in runs]):
+            future.result()
+            on_progress()
     finally:
         stopped.set()
         executor.shutdown(cancel_futures=True)
-
-
-def grid_points(grid: Mapping[str, Iterable[Any]] | None) -> list[dict[str, Any]]:
-    """Return every combination of the grid's values, in an order in which the last name varies fastest."""
-    if not isinstance(grid, Mapping | None):
-        raise TypeError(f"grid must be a dict of lists of values, not {type(grid).__name__}")
-    columns = {}
-    for name, values in (grid or {}).items():
-        if not isinstance(name, str) or isinstance(values, str | Mapping) or not isinstance(values, Iterable):
-            raise TypeError(f"grid[{name!r}] is {values!r}, but grid must map names to lists of values")
-        columns[name] = [_checked_grid_value(name, value) for value in values]
-        if not columns[name] or len(set(map(repr, columns[name]))) < len(columns[name]):
-            raise ValueError(f"grid[{name!r}] is {columns[name]}, but must have one or more values that all differ")
-    return [dict(zip(columns, values, strict=True)) for values in itertools.product(*columns.values())]
-
-
-def _checked_grid_value(name: str, value: object) -> object:
-    """Check one value of the grid, and return it in a form that a study can tabulate and save.
-
-    A pair of numbers is allowed for keywords that take a range, such as `healthy_z_range`.
-    """
-    if name in NAMES:
-        return checked_setting(name, value)
-    if isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, Real) for end in value):
-        return tuple(map(float, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(value, int | float | str | Sampler):
-        raise TypeError(f"grid[{name!r}] has {value!r}, but a parameter's values must be numbers, strings or samplers")
-    return value

@@ -7,6 +7,7 @@ import numpy as np
 
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.paths import FilePath
+from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._learn.algorithms.ppo.model import METRICS
 from widestep._learn.history import history_dtypes
 from widestep._learn.plots import new_axes, save_plot
@@ -17,6 +18,11 @@ RESAMPLES = 2000
 CONFIDENCE = 0.95
 _PLOTTED_POINTS = 100
 _CURVE_DTYPES = history_dtypes(METRICS)
+_EVALUATION_DTYPES: dict[str, type[np.generic]] = {
+    "timesteps": np.int64,
+    "return_mean": np.float64,
+    "return_std": np.float64,
+}
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
@@ -30,12 +36,14 @@ def interquartile_mean(scores: np.ndarray) -> np.ndarray:
 
 
 def iqm_with_interval(scores: np.ndarray) -> tuple[float, float, float]:
-    """Return the interquartile mean of the finite scores, and the bounds of its percentile bootstrap interval."""
-    scores = np.sort(scores[np.isfinite(scores)])
+    """Return the interquartile mean and the bounds of its percentile bootstrap interval. NaNs are left out."""
+    scores = np.sort(scores[~np.isnan(scores)])
     if not len(scores):
         return math.nan, math.nan, math.nan
     resampled = interquartile_mean(np.random.default_rng(0).choice(scores, (RESAMPLES, len(scores))))
-    low, high = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    with np.errstate(invalid="ignore"):  # Interpolating from -inf gives NaN.
+        bounds = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    low, high = np.where(np.isnan(bounds), -math.inf, bounds)
     return float(interquartile_mean(scores)), float(low), float(high)
 
 
@@ -47,21 +55,32 @@ def point_label(point: dict[str, Any]) -> str:
 class Study(Stored):
     """The results of all the runs of a sweep. `widestep.sweep` returns one.
 
-    A "point" is one combination of the values in the sweep's grid. Each point has one run for each seed.
+    A "point" is one combination of the values in the sweep's grid. Each point has one run for each seed,
+    unless the sweep was stopped: the study then holds only the runs that had finished.
 
     Attributes:
         runs: A list with a flat dict for each run. It holds the run's values from the grid, and "seed", "return",
             "timesteps", "time" and "diverged". The return is the mean of the final deterministic policy over 100 new
             episodes, and the time is the seconds spent training.
         curves: A list with the `PPO.history` of each run, in the same order.
+        evaluations: A list with the `PPO.evaluations` of each run, in the same order. The last evaluation of a run is
+            the one that gave its "return". A study from a file of format 1 has only that one.
     """
 
     _KIND = "study"
-    _FORMAT_VERSION = 1
+    _FORMAT_VERSION = 2
 
-    def __init__(self, task: str, varied: list[str], runs: list[dict[str, Any]], curves: list[Arrays]) -> None:
-        self._task, self._varied = task, varied
-        self.runs, self.curves = runs, curves
+    def __init__(
+        self,
+        task: str,
+        varied: list[str],
+        runs: list[dict[str, Any]],
+        curves: list[Arrays],
+        evaluations: list[Arrays],
+        description: dict[str, str],
+    ) -> None:
+        self._task, self._varied, self._description = task, varied, description
+        self.runs, self.curves, self.evaluations = runs, curves, evaluations
 
     def __repr__(self) -> str:
         return f"Study({self._task}, {len(self.runs)} runs)"
@@ -70,23 +89,32 @@ class Study(Stored):
         """Summarise the runs at each point of the grid.
 
         Returns:
-            A list with a flat dict for each point. It holds the point's values, the number of "runs", the number that
-            "diverged", the interquartile mean "iqm" of the finite returns, and the bounds "low" and "high" of a 95%
-            bootstrap interval for that mean. The last three are NaN if no return is finite.
+            A list with a flat dict for each point that has a run. It holds the point's values, the number of "runs",
+            the number that "diverged", the "timesteps" of its longest run, the interquartile mean "iqm" of the returns,
+            and the bounds "low" and "high" of a 95% bootstrap interval for that mean. A run that diverged counts as a
+            return of -inf, so "iqm" is -inf if more than a quarter of the runs diverged.
         """
         rows = []
         for point, indices in self._runs_by_point():
             runs = [self.runs[index] for index in indices]
-            iqm, low, high = iqm_with_interval(np.array([run["return"] for run in runs]))
-            diverged = sum(run["diverged"] for run in runs)
-            rows.append({**point, "runs": len(runs), "diverged": diverged, "iqm": iqm, "low": low, "high": high})
+            counts = {"runs": len(runs), "diverged": sum(run["diverged"] for run in runs)}
+            steps = max(run["timesteps"] for run in runs)
+            iqm, low, high = iqm_with_interval(self._scores(indices))
+            rows.append({**point, **counts, "timesteps": steps, "iqm": iqm, "low": low, "high": high})
         return rows
 
     @property
-    def best(self) -> dict[str, Any]:
-        """The point with the highest interquartile mean return, as a dict of its values from the grid."""
-        row = max(self.summary(), key=lambda row: -math.inf if math.isnan(row["iqm"]) else row["iqm"])
-        return {name: row[name] for name in self._varied}
+    def best(self) -> dict[str, Any] | None:
+        """The point with the highest "iqm", as a dict of its values from the grid, or None if every run diverged.
+
+        If that is -inf everywhere, the best point is the one with the largest share of runs that did not diverge.
+        """
+        ranked = []
+        for point, indices in self._runs_by_point():
+            scores = self._scores(indices)
+            if len(sound := scores[np.isfinite(scores)]):
+                ranked.append(((interquartile_mean(scores), len(sound) / len(scores), sound.mean()), point))
+        return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
     def plot(self, path: FilePath) -> None:
         """Save a plot of the training return against env steps, with one line for each point of the grid.
@@ -111,6 +139,11 @@ class Study(Stored):
             axes.legend(fontsize="small")
         save_plot(axes, path)
 
+    def _scores(self, indices: list[int]) -> np.ndarray:
+        """Return the returns of these runs, with -inf for each that failed."""
+        runs = (self.runs[index] for index in indices)
+        return np.array([-math.inf if run["diverged"] or math.isnan(run["return"]) else run["return"] for run in runs])
+
     def _runs_by_point(self) -> list[tuple[dict[str, Any], list[int]]]:
         """Return each point of the grid with the indices of its runs."""
         groups: dict[str, tuple[dict[str, Any], list[int]]] = {}
@@ -134,25 +167,54 @@ class Study(Stored):
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         runs = [{name: _to_json(value) for name, value in run.items()} for run in self.runs]
-        arrays = {name: np.concatenate([curve[name] for curve in self.curves]) for name in _CURVE_DTYPES}
-        lengths = np.array([len(curve["timesteps"]) for curve in self.curves], np.int64)
-        return {"task": self._task, "varied": self._varied, "runs": runs}, arrays | {"lengths": lengths}
+        header = {"task": self._task, "varied": self._varied, "runs": runs, "sweep": self._description}
+        evaluations = with_prefixes(evaluations=_joined(self.evaluations, _EVALUATION_DTYPES))
+        return header, _joined(self.curves, _CURVE_DTYPES) | evaluations
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         varied = [str(name) for name in header["varied"]]
         runs = [{name: _from_json(run[name]) for name in (*varied, *RUN_KEYS)} for run in header["runs"]]
-        if not runs or not all(type(run["return"]) is float and type(run["diverged"]) is bool for run in runs):
-            raise ValueError("its runs are missing, or lack their results")
-        lengths = require_layout(arrays, "lengths", (len(runs),), np.int64)
-        if lengths.min() < 0:
-            raise ValueError("a curve has a negative length")
-        curves: list[Arrays] = [{} for _ in runs]
-        for name, dtype in _CURVE_DTYPES.items():
-            column = require_layout(arrays, name, (lengths.sum(),), dtype)
-            for curve, part in zip(curves, np.split(column, np.cumsum(lengths)[:-1]), strict=True):
-                curve[name] = part
-        return cls(str(header["task"]), varied, runs, curves)
+        kinds = {"return": float, "diverged": bool, "timesteps": int}
+        if not all(type(run[name]) is kind for run in runs for name, kind in kinds.items()):
+            raise ValueError("its runs lack their results")
+        curves = _split(arrays, _CURVE_DTYPES, len(runs))
+        if "sweep" in header:
+            description = {name: str(text) for name, text in header["sweep"].items()}
+            evaluations = _split(under_prefix(arrays, "evaluations"), _EVALUATION_DTYPES, len(runs))
+        else:  # Format 1 does not describe its sweep, and has no evaluation but the final one.
+            description = {}
+            finals = [(run["timesteps"], run["return"], math.nan) for run in runs]
+            evaluations = [
+                {name: np.array([value]) for name, value in zip(_EVALUATION_DTYPES, final, strict=True)}
+                for final in finals
+            ]
+        return cls(str(header["task"]), varied, runs, curves, evaluations, description)
+
+
+def description_of(study: Study) -> dict[str, str]:
+    """Return what `describe_sweep` gave for the study's sweep. It is empty if the study comes from format 1."""
+    return study._description
+
+
+def _joined(tables: list[Arrays], dtypes: dict[str, type[np.generic]]) -> Arrays:
+    """Return each column with the rows of all the tables in it, and the tables' "lengths"."""
+    columns = {
+        name: np.concatenate([np.zeros(0, dtype), *(table[name] for table in tables)]) for name, dtype in dtypes.items()
+    }
+    return columns | {"lengths": np.array([len(table["timesteps"]) for table in tables], np.int64)}
+
+
+def _split(arrays: Arrays, dtypes: dict[str, type[np.generic]], count: int) -> list[Arrays]:
+    """Return the `count` tables that `_joined` stored."""
+    lengths = require_layout(arrays, "lengths", (count,), np.int64)
+    if (lengths < 0).any():
+        raise ValueError("a curve has a negative length")
+    columns = {name: require_layout(arrays, name, (lengths.sum(),), dtype) for name, dtype in dtypes.items()}
+    return [
+        {name: column[end - length : end] for name, column in columns.items()}
+        for length, end in zip(lengths, np.cumsum(lengths), strict=True)
+    ]
 
 
 def _to_json(value: object) -> object:

@@ -1,0 +1,106 @@
+"""Describes a sweep, so that it goes on only from a file that the same sweep wrote."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widestep._base.files import kind_of, load
+from widestep._base.paths import FilePath, writable_target
+from widestep._learn.algorithms.ppo.settings import checked_setting
+from widestep._learn.sweeps.runs import Run, RunResult
+from widestep._learn.sweeps.study import RUN_KEYS, Study, description_of
+
+_MAX_LISTED = 20  # A longer list is described by its digest.
+
+
+def describe_sweep(
+    shared: Run, total_timesteps: int, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]
+) -> dict[str, str]:
+    """Return everything that decides a sweep's results, as text under the name that a message would use for it.
+
+    `shared` is a run with the keywords that all runs share. The code of a user's task is left out, so that a sweep can
+    go on after a fault in that code has been fixed.
+    """
+    task, keywords = shared.task, shared.env_keywords
+    values = {"the task": task.id, "total_timesteps": total_timesteps, "seeds": seeds}
+    values |= {f"grid[{name!r}]": column for name, column in grid.items()}
+    values |= {
+        f"the setting {name}": checked_setting(name, value)
+        for name, value in shared.settings.items()
+        if value is not None
+    }
+    params = keywords.pop("params", None) or {}
+    of_envs = {**vars(task.definition.defaults()), **task.identity, **params, **keywords}
+    values |= {f"the envs' {name}": value for name, value in of_envs.items()}
+    if shared.curriculum is not None:
+        values["the curriculum"] = _digest(json.dumps(shared.curriculum.__getstate__(), sort_keys=True).encode())
+    return {name: _as_text(value) for name, value in values.items()}
+
+
+def saved_results(
+    path: FilePath, description: Mapping[str, str], names: Sequence[str], rows: Sequence[Mapping[str, Any]]
+) -> dict[int, RunResult]:
+    """Return the results that a checkpoint holds, by the index of their run. There are none if it does not exist.
+
+    Each of `rows` identifies one run of the sweep, by its "seed" and its values for the grid's `names`.
+
+    Raises:
+        OSError: If the file cannot be written.
+        ValueError: If the file exists, and this sweep did not write it.
+    """
+    writable_target(path)
+    if not Path(path).exists():
+        return {}
+    study = load(path)
+    if problem := _mismatch(study, description):
+        raise ValueError(f"cannot go on from {os.fspath(path)}: {problem}. Choose another path, or remove the file")
+
+    def key(row: Mapping[str, Any]) -> tuple[str, ...]:
+        return tuple(_as_text(row[name]) for name in (*names, "seed"))
+
+    saved = {
+        key(row): RunResult({name: row[name] for name in RUN_KEYS}, curve, evaluations)
+        for row, curve, evaluations in zip(study.runs, study.curves, study.evaluations, strict=True)
+    }
+    return {index: saved[key(row)] for index, row in enumerate(rows) if key(row) in saved}
+
+
+def _mismatch(stored: Any, ours: Mapping[str, str]) -> str | None:
+    """Return the reason why the sweep that `ours` describes cannot go on from a loaded object, or None if it can."""
+    if not isinstance(stored, Study):
+        return f"its kind is {kind_of(stored)!r}, not 'study'"
+    if not (theirs := description_of(stored)):
+        return "its study has format 1, which does not record the sweep's settings"
+    names = ["the task"] if theirs.get("the task") != ours["the task"] else {**ours, **theirs}
+    differences = [
+        f"{name} is {theirs.get(name, 'not given')} there and {ours.get(name, 'not given')} here"
+        for name in names
+        if theirs.get(name) != ours.get(name)
+    ]
+    return f"it holds a different sweep, as {'; '.join(differences)}" if differences else None
+
+
+def _as_text(value: object) -> str:
+    """Return text that is the same for equal values, such as 1 and 1.0, or a list and an array."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= _MAX_LISTED:
+        value = value.tolist()
+    if isinstance(value, list | tuple) and len(value) <= _MAX_LISTED:
+        return f"[{', '.join(map(_as_text, value))}]"
+    if isinstance(value, list | tuple):
+        return f"{len(value)} values {_digest(', '.join(map(_as_text, value)).encode())}"
+    if isinstance(value, Real) and not isinstance(value, int):
+        return repr(float(value)).removesuffix(".0")
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return f"an array of shape {array.shape} {_digest(array.tobytes())}"
+    return str(value)
+
+
+def _digest(data: bytes) -> str:
+    return f"#{hashlib.sha256(data).hexdigest()[:12]}"
