@@ -1,7 +1,8 @@
 """Trains an agent for each seed and each combination of settings, on local threads or in Ray workers."""
 
 import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -12,14 +13,21 @@ from widestep._base.paths import FilePath
 from widestep._base.threads import choose_threads
 from widestep._curriculum.curriculum import Curriculum
 from widestep._learn.agent import checked_step_count
-from widestep._learn.sweeps.checkpoints import describe_sweep, saved_results
+from widestep._learn.sweeps.checkpoints import Progress, describe_sweep
 from widestep._learn.sweeps.grids import checked_grid, checked_seeds, grid_points
-from widestep._learn.sweeps.runs import Run, RunResult, parameter_names, train_on_threads
-from widestep._learn.sweeps.study import RUN_KEYS, Study
+from widestep._learn.sweeps.runs import (
+    PARAMETER_PREFIX,
+    Run,
+    parameter_names,
+    train_on_threads,
+    warn_of_shadowed_parameters,
+)
+from widestep._learn.sweeps.study import RUN_KEYS, Study, point_label
 from widestep._tasks.registry import find_task
 
 # A study uses these names for its results, so a grid cannot use them.
 _RESERVED = {*RUN_KEYS, "runs", "iqm", "low", "high"}
+_MAX_STEP_RATIO = 1.25  # A larger ratio between the steps of two points brings a warning.
 
 
 def sweep(
@@ -45,17 +53,19 @@ def sweep(
         total_timesteps: The number of env steps for each run.
         seeds: The seeds, which must all differ. Every point of the grid uses the same ones.
         grid: A dict that maps names of PPO settings or physics parameters to lists of values. Every combination of the
-            values is one point. Without a grid there is a single point.
+            values is one point. Without a grid there is a single point. A name that is both a setting and a parameter
+            means the setting, and a name such as "params.gamma" means the parameter.
         num_workers: If given, the runs are trained in this many Ray workers instead of on this process's threads.
         num_threads: The maximum number of runs to train at once in this process. The default is every usable core.
         curriculum: A curriculum, of which each run gets its own copy.
         checkpoint: A file to which the study is saved whenever a run ends. If it exists, the runs in it are not
             trained again.
-        **settings: PPO settings or physics parameters that all runs share.
+        **settings: PPO settings or physics parameters that all runs share. Unless `evaluate_every` is among them, each
+            run is evaluated about ten times.
 
     Returns:
-        A study, which has the results of each run in `runs` and `curves`, and offers `summary()`, `best`, `plot(path)`
-        and `save(path)`. A run that diverges is marked as such in the study, and does not stop the others.
+        A study, which has the results of each run in `runs`, `curves` and `evaluations`, and offers `summary()`,
+        `best`, `plot()` and `save(path)`. A run that diverges counts as the worst, and does not stop the others.
 
     Raises:
         TypeError: If a setting or parameter is unknown, or an argument has the wrong type.
@@ -73,26 +83,33 @@ def sweep(
         [(0.9, 2), (0.99, 2)]
     """
     task, total = find_task(id), checked_step_count(total_timesteps, "total_timesteps")
-    seeds, threads = checked_seeds(seeds), choose_threads(num_threads)
+    seeds, at_once = checked_seeds(seeds), choose_threads(num_threads)
     grid = checked_grid(grid, len(seeds))
     points = grid_points(grid)
     if not isinstance(checkpoint, str | os.PathLike | None):
         if "checkpoint" not in parameter_names(task):
             raise TypeError(f"checkpoint must be a path, not {type(checkpoint).__name__}")
         settings, checkpoint = settings | {"checkpoint": checkpoint}, None
-    if "seed" in settings or "seed" in points[0]:
+    if "seed" in settings or "seed" in grid:
         raise TypeError("a sweep takes seeds, not seed")
-    for name in points[0]:
-        if name in settings or name in _RESERVED:
-            raise ValueError(f"grid has {name!r}, which is also {'a keyword' if name in settings else 'a result'}")
+    for name in grid:
+        if name in settings:
+            raise ValueError(f"grid has {name!r}, which is also a keyword")
+        if name in _RESERVED:
+            raise ValueError(
+                f"grid has {name!r}, which is also a result. For a parameter, write '{PARAMETER_PREFIX}{name}'"
+            )
     runs = [Run(task, settings | point, seed, curriculum) for point in points for seed in seeds]
     # Build one agent for each point now, so that a bad value raises before any time is spent on training.
     for run in runs[:: len(seeds)]:
         run.make_agent(run.make_envs(1), 1)
+    optional = {"num_workers": num_workers, "num_threads": num_threads}
+    warn_of_shadowed_parameters(runs[0], [name for name, value in optional.items() if value is not None])
+    _warn_of_unequal_steps(points, [run.planned_steps(total) for run in runs[:: len(seeds)]])
 
-    train = train_on_threads
+    train: Callable[..., None] = train_on_threads
     if num_workers is not None:
-        threads = whole_number(num_workers, "num_workers", 1)
+        at_once = whole_number(num_workers, "num_workers", 1)
         import_extra("ray", "ray", "num_workers")
         from widestep.distributed._runs import train_on_ray
 
@@ -100,7 +117,7 @@ def sweep(
 
     description = describe_sweep(Run(task, settings, 0, curriculum), total, seeds, grid)
     rows = [point | {"seed": seed} for point in points for seed in seeds]
-    progress = _Progress(task.id, list(grid), rows, description, checkpoint)
+    progress = Progress(task.id, list(grid), rows, description, checkpoint)
     remaining = {index: run for index, run in enumerate(runs) if index not in progress.results}
     try:
         with tqdm(
@@ -112,62 +129,21 @@ def sweep(
                 bar.update(len(progress.results) - bar.n)
 
             if remaining:
-                train(remaining, total, threads, progress.results, on_progress)
+                train(remaining, total, at_once, progress.results, on_progress)
         return progress.study()
     except BaseException as error:
         progress.rescue(error)
         raise
 
 
-class _Progress:
-    """The finished runs of a sweep, and the checkpoint that keeps them.
-
-    Attributes:
-        results: The result of each finished run, by its index in `rows`. Other threads add to it.
-    """
-
-    def __init__(
-        self,
-        task: str,
-        varied: list[str],
-        rows: list[dict[str, Any]],
-        description: dict[str, str],
-        checkpoint: FilePath | None,
-    ) -> None:
-        self._task, self._varied, self._rows, self._description = task, varied, rows, description
-        self._checkpoint = checkpoint
-        self.results: dict[int, RunResult] = {}
-        if checkpoint is not None:
-            self.results = saved_results(checkpoint, description, varied, rows)
-        self._num_saved = len(self.results)
-
-    def study(self) -> Study:
-        """Return a study of the runs that have finished, in the order of the grid and the seeds."""
-        finished = sorted(self.results.copy().items())
-        runs = [self._rows[index] | result.row for index, result in finished]
-        curves, evaluations = [result.curve for _, result in finished], [result.evaluations for _, result in finished]
-        return Study(self._task, self._varied, runs, curves, evaluations, self._description)
-
-    def save(self) -> None:
-        """Write the checkpoint, if there is one and it lacks a finished run."""
-        if self._checkpoint is not None and len(self.results) > self._num_saved:
-            study = self.study()
-            study.save(self._checkpoint)
-            self._num_saved = len(study.runs)
-
-    def rescue(self, error: BaseException) -> None:
-        """Give the finished runs to the exception that stopped the sweep, save them, and say where they are."""
-        vars(error)["study"] = self.study()
-        if not self.results:
-            return
-        note = f"{len(self.results)} of the sweep's {len(self._rows)} runs had finished."
-        note += " They are in this exception's `study` attribute (at a prompt, sys.last_value.study)"
-        if self._checkpoint is None:
-            error.add_note(f"{note}. To go on from them, save that study, and pass its path as `checkpoint`.")
-            return
-        try:
-            self.save()
-        except OSError as failure:
-            error.add_note(f"{note}, but the checkpoint lacks some: {failure}")
-        else:
-            error.add_note(f"{note} and in {os.fspath(self._checkpoint)}, from which the same call goes on.")
+def _warn_of_unequal_steps(points: list[dict[str, Any]], steps: list[int]) -> None:
+    """Warn if rounding up to whole rollouts gives one point much more training than another."""
+    fewest, most = min(steps), max(steps)
+    if most > _MAX_STEP_RATIO * fewest:
+        longest, shortest = (point_label(points[steps.index(count)]) for count in (most, fewest))
+        warnings.warn(
+            f"the comparison is unfair: runs with {longest} train for {most:,} steps, and those with {shortest} for "
+            f"{fewest:,}, because total_timesteps is rounded up to whole rollouts of num_envs * n_steps. Raise "
+            "total_timesteps, or make the rollouts shorter",
+            stacklevel=3,
+        )

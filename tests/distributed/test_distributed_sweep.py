@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.long
 
 from widestep._learn.sweeps.runs import train_run  # noqa: E402
 from widestep.distributed import _cluster, _runs  # noqa: E402
+from widestep.distributed._replies import Reply, capture_reply  # noqa: E402
 
 SWEEP = {"seeds": range(3), "grid": {"learning_rate": [0.01, 1e30]}, "num_envs": 16, "n_steps": 16, "g": 8.0}
 
@@ -32,7 +34,7 @@ def private_ray():
 
 
 def results(study):
-    return [[row | {"time": 0} for row in rows] for rows in (study.runs, study.curves)]
+    return [[row | {"time": 0} for row in rows] for rows in (study.runs, study.curves, study.evaluations)]
 
 
 def test_ray_gives_the_same_results_though_a_worker_is_lost(monkeypatch, tmp_path):
@@ -46,23 +48,45 @@ def test_ray_gives_the_same_results_though_a_worker_is_lost(monkeypatch, tmp_pat
                 Path(mark).touch()
                 os._exit(1)
 
-        return train_run(run, total_timesteps, callback)
+        return Reply(train_run(run, total_timesteps, callback))
 
     local = widestep.sweep("Pendulum-v1", 4000, **SWEEP)
     np.testing.assert_equal(results(widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)), results(local))
-    monkeypatch.setattr(_runs, "_play", die_once)
+    monkeypatch.setattr(_runs, "_train_pickled_run", die_once)
     np.testing.assert_equal(results(widestep.sweep("Pendulum-v1", 4000, num_workers=2, **SWEEP)), results(local))
     assert Path(mark).exists()
 
 
 def test_an_error_in_a_worker_is_raised_as_itself(monkeypatch):
-    monkeypatch.setattr(_runs, "_play", lambda *_: 1 / 0)
+    monkeypatch.setattr(_runs, "_train_pickled_run", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)
 
 
+def test_a_sweep_shows_its_workers_warnings_and_goes_on_after_an_error(monkeypatch, tmp_path):
+    def warn_or_raise(host, run, total_timesteps):
+        def work():
+            loaded = ray.cloudpickle.loads(run)
+            warnings.warn("from a worker", RuntimeWarning, stacklevel=1)
+            return Reply(train_run(loaded, total_timesteps) if loaded.seed < 2 else 1 / 0)
+
+        return capture_reply(work)
+
+    path = tmp_path / "study.npz"
+    with monkeypatch.context() as patch:
+        patch.setattr(_runs, "_train_pickled_run", warn_or_raise)
+        with pytest.warns(RuntimeWarning, match="from a worker") as caught, pytest.raises(ZeroDivisionError):
+            widestep.sweep("Pendulum-v1", 1000, num_workers=1, checkpoint=path, **SWEEP)
+    assert [str(warning.message) for warning in caught].count("from a worker") == 1
+    before = widestep.load(path).runs
+    assert [run["seed"] for run in before] == [0, 1]
+    resumed = widestep.sweep("Pendulum-v1", 1000, num_workers=2, checkpoint=path, **SWEEP)
+    assert resumed.runs[:2] == before
+    np.testing.assert_equal(results(widestep.load(path)), results(widestep.sweep("Pendulum-v1", 1000, **SWEEP)))
+
+
 def test_a_run_that_kills_every_worker_ends_the_sweep(monkeypatch):
-    monkeypatch.setattr(_runs, "_play", lambda *_: os._exit(1))
+    monkeypatch.setattr(_runs, "_train_pickled_run", lambda *_: os._exit(1))
     monkeypatch.setattr(_runs, "MAX_ATTEMPTS", 2)
     with pytest.raises(RuntimeError, match="lost again and again"):
         widestep.sweep("Pendulum-v1", 4000, num_workers=1, **SWEEP)

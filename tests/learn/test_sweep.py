@@ -1,19 +1,23 @@
 """Sweeps on threads, and their statistics."""
 
+import itertools
 import math
 import os
 import signal
 import threading
+import warnings
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import run_python
+from support import FIXTURES, run_python
 
 import widestep
-from widestep._learn.sweeps.study import iqm_with_interval
+from widestep._learn.sweeps.statistics import iqm_with_interval
+from widestep._learn.sweeps.study import Study
+from widestep._learn.training_envs import TrainingEnvs
 
 SMALL = {"num_envs": 16, "n_steps": 16, "hidden": (8,)}
 
@@ -48,7 +52,7 @@ def test_a_run_that_diverges_ends_no_other(study):
 
 def test_the_summary_has_each_points_interquartile_mean(study):
     for index, row in enumerate(study.summary()):
-        returns = [run["return"] for run in study.runs[4 * index : 4 * index + 4]]
+        returns = [-math.inf if run["diverged"] else run["return"] for run in study.runs[4 * index : 4 * index + 4]]
         assert row["iqm"] == pytest.approx(stats.trim_mean(returns, 0.25))
         assert min(returns) <= row["low"] <= row["iqm"] <= row["high"] <= max(returns)
 
@@ -73,10 +77,66 @@ def test_threads_change_no_result():
     assert one.best == {}
 
 
+def study_of(**returns):
+    """Return a study with a point for each keyword, whose runs have these returns. A negative one has diverged."""
+    runs = [
+        {"name": name, "seed": seed, "return": abs(score), "timesteps": 1, "time": 0.0, "diverged": not score >= 0}
+        for name, scores in returns.items()
+        for seed, score in enumerate(scores)
+    ]
+    return Study("Task-v0", ["name"], runs, [], [], {})
+
+
+def test_a_run_that_diverged_counts_as_the_worst():
+    assert study_of(lucky=[900, -900, -900, -900], steady=[1, 2, 3, 4]).best == {"name": "steady"}
+    assert study_of(lucky=[900, math.nan, math.nan], steady=[1, 2, 3]).best == {"name": "steady"}
+    assert study_of(all=[-9, -9, -9], most=[9, -9, -9], some=[1, 1, -9]).best == {"name": "some"}
+    assert study_of(one=[-9, -9], other=[math.nan, math.nan]).best is None
+    (row,) = study_of(one_failure=[10, 20, 30, -900]).summary()
+    assert (row["diverged"], row["iqm"], row["low"], row["high"]) == (1, 15, -math.inf, 30)
+
+
+def test_points_that_train_for_very_different_steps_bring_a_warning():
+    with pytest.warns(UserWarning, match="n_steps=256 train for 2,048 steps, and those with n_steps=16 for 512"):
+        study = widestep.sweep("CartPole-v1", 500, seeds=[0], grid={"n_steps": [16, 256]}, num_envs=8, hidden=(8,))
+    assert [row["timesteps"] for row in study.summary()] == [512, 2048]
+    with pytest.warns(UserWarning, match="num_envs=128 train for 2,048 steps"):
+        widestep.sweep("CartPole-v1", 500, seeds=[0], grid={"num_envs": [8, 128]}, n_steps=16, hidden=(8,))
+    with warnings.catch_warnings(action="error"):
+        widestep.sweep("CartPole-v1", 500, seeds=[0], grid={"n_steps": [16, 24]}, num_envs=8, hidden=(8,))
+
+
+def test_a_runs_evaluations_are_its_agents_and_end_at_its_score(study):
+    for run, evaluations in zip(study.runs[8:], study.evaluations[8:], strict=True):
+        assert len(evaluations["timesteps"]) == 10
+        assert (evaluations["timesteps"][-1], evaluations["return_mean"][-1]) == (run["timesteps"], run["return"])
+    (ours,) = widestep.sweep("CartPole-v1", 1024, seeds=[1], evaluate_every=256, **SMALL).evaluations
+    theirs = widestep.PPO("CartPole-v1", seed=1, evaluate_every=256, **SMALL).learn(1024).evaluations
+    assert ours["timesteps"].tolist() == [256, 512, 768, 1024]
+    np.testing.assert_equal(ours["return_mean"][:-1], theirs["return_mean"][:-1])
+
+
+def test_an_overflow_in_an_evaluation_along_the_way_changes_no_result(monkeypatch):
+    def overflow(*_):
+        raise FloatingPointError
+
+    expected = timeless(widestep.sweep("CartPole-v1", 2000, seeds=[0], **SMALL))
+    monkeypatch.setattr(TrainingEnvs, "evaluate", overflow)
+    np.testing.assert_equal(timeless(widestep.sweep("CartPole-v1", 2000, seeds=[0], **SMALL)), expected)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_study_of_each_format_loads_with_its_scores_as_its_last_evaluations(version):
+    study = widestep.load(FIXTURES / f"study-{version}.npz")
+    assert [table["timesteps"].tolist() for table in study.evaluations] == [[128, 256][-version:]] * 4
+    assert [table["return_mean"][-1] for table in study.evaluations] == [run["return"] for run in study.runs]
+
+
 def test_a_study_is_saved_whole(study, tmp_path):
     study.save(tmp_path / "study.npz")
     loaded = widestep.load(tmp_path / "study.npz")
     np.testing.assert_equal((loaded.runs, loaded.curves, loaded.summary()), (study.runs, study.curves, study.summary()))
+    np.testing.assert_equal(loaded.evaluations, study.evaluations)
 
 
 def test_the_plot_has_a_curve_for_each_point(study, tmp_path):
@@ -104,6 +164,13 @@ def test_the_plot_has_a_curve_for_each_point(study, tmp_path):
         ({"grid": {"learning_rat": [0.5]}}, "did you mean 'learning_rate'"),
         ({"grid": {"gamma": [0.9]}, "gamma": 0.9}, "also a keyword"),
         ({"num_workers": 0}, "num_workers"),
+        ({"seeds": range(10**8)}, "at most 100,000"),
+        ({"seeds": itertools.count()}, "at most 100,000"),
+        ({"grid": {"length": range(1, 10**8)}}, "at most 100,000"),
+        ({"grid": {"length": range(1, 10**4 + 1), "gravity": range(10**4)}}, "100,000,000 points.*at most 100,000"),
+        ({"grid": {"length": range(1, 1001)}, "seeds": range(101)}, "101,000 runs"),
+        ({"grid": {"params.lenght": [0.5]}}, "did you mean 'length'"),
+        ({"grid": {"params.length": [0.5]}, "length": 1}, "the same parameter"),
     ],
 )
 def test_a_mistake_is_refused_before_any_run(keywords, message):

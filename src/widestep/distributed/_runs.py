@@ -76,9 +76,11 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
             self._workers.append(_SweepWorker(self._cpus))
         while self._queue or self._is_training():
             num_issued = len(self._warnings)
-            if self.poll(_POLL_SECONDS):
-                for worker in self._workers:  # The time limit on starting counts from the sweep's last event.
-                    worker.deadline = None
+            # A poll takes one reply. The further polls take those of other runs that have ended, without waiting.
+            for seconds in [_POLL_SECONDS] + [0.0] * (len(self._workers) - 1):
+                if (self._queue or self._is_training()) and self.poll(seconds):
+                    for worker in self._workers:  # The time limit on starting counts from the sweep's last event.
+                        worker.deadline = None
             on_progress()
             for message, category in list(self._warnings)[num_issued:]:
                 warnings.warn(message, category, stacklevel=4)
@@ -97,7 +99,7 @@ class _SweepSupervisor(Supervisor[_SweepWorker]):
             self._warnings |= dict.fromkeys(result.warnings)
             if result.error is None:
                 self._results[worker.run_index] = cast(RunResult, result.result)
-            else:  # It is raised after this poll, which may also have brought other workers' results.
+            else:  # It is raised once the results that other workers have ready are taken.
                 self._run_error = self._run_error or result.error
         if not self._queue:
             self._retire(worker)

@@ -1,4 +1,4 @@
-"""Describes a sweep, so that it goes on only from a file that the same sweep wrote."""
+"""Keeps a sweep's finished runs, and lets it go on from a file that the same sweep wrote."""
 
 import hashlib
 import json
@@ -19,6 +19,60 @@ from widestep._learn.sweeps.study import RUN_KEYS, Study, description_of
 _MAX_LISTED = 20  # A longer list is described by its digest.
 
 
+class Progress:
+    """The finished runs of a sweep, and the checkpoint that keeps them.
+
+    Attributes:
+        results: The result of each finished run, by its index in `rows`. Other threads add to it.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        varied: list[str],
+        rows: list[dict[str, Any]],
+        description: dict[str, str],
+        checkpoint: FilePath | None,
+    ) -> None:
+        self._task, self._varied, self._rows, self._description = task, varied, rows, description
+        self._checkpoint = checkpoint
+        self.results: dict[int, RunResult] = {}
+        if checkpoint is not None:
+            self.results = _saved_results(checkpoint, description, varied, rows)
+        self._num_saved = len(self.results)
+
+    def study(self) -> Study:
+        """Return a study of the runs that have finished, in the order of the grid and the seeds."""
+        finished = sorted(self.results.copy().items())
+        runs = [self._rows[index] | result.row for index, result in finished]
+        curves, evaluations = [result.curve for _, result in finished], [result.evaluations for _, result in finished]
+        return Study(self._task, self._varied, runs, curves, evaluations, self._description)
+
+    def save(self) -> None:
+        """Write the checkpoint, if there is one and it lacks a finished run."""
+        if self._checkpoint is not None and len(self.results) > self._num_saved:
+            study = self.study()
+            study.save(self._checkpoint)
+            self._num_saved = len(study.runs)
+
+    def rescue(self, error: BaseException) -> None:
+        """Give the finished runs to the exception that stopped the sweep, save them, and say where they are."""
+        vars(error)["study"] = self.study()
+        if not self.results:
+            return
+        note = f"{len(self.results)} of the sweep's {len(self._rows)} runs had finished."
+        note += " They are in this exception's `study` attribute (at a prompt, sys.last_value.study)"
+        if self._checkpoint is None:
+            error.add_note(f"{note}. To go on from them, save that study, and pass its path as `checkpoint`.")
+            return
+        try:
+            self.save()
+        except OSError as failure:
+            error.add_note(f"{note}, but the checkpoint lacks some: {failure}")
+        else:
+            error.add_note(f"{note} and in {os.fspath(self._checkpoint)}, from which the same call goes on.")
+
+
 def describe_sweep(
     shared: Run, total_timesteps: int, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]
 ) -> dict[str, str]:
@@ -36,14 +90,15 @@ def describe_sweep(
         if value is not None
     }
     params = keywords.pop("params", None) or {}
-    of_envs = {**vars(task.definition.defaults()), **task.identity, **params, **keywords}
+    defaults = {"max_episode_steps": task.max_episode_steps, **vars(task.definition.defaults()), **task.identity}
+    of_envs = {**defaults, **params, **keywords}
     values |= {f"the envs' {name}": value for name, value in of_envs.items()}
     if shared.curriculum is not None:
         values["the curriculum"] = _digest(json.dumps(shared.curriculum.__getstate__(), sort_keys=True).encode())
     return {name: _as_text(value) for name, value in values.items()}
 
 
-def saved_results(
+def _saved_results(
     path: FilePath, description: Mapping[str, str], names: Sequence[str], rows: Sequence[Mapping[str, Any]]
 ) -> dict[int, RunResult]:
     """Return the results that a checkpoint holds, by the index of their run. There are none if it does not exist.

@@ -1,23 +1,30 @@
 """Defines the training runs of a sweep, and trains them on this process's threads."""
 
+import contextlib
 import copy
+import inspect
 import math
 import threading
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from widestep._base.files import Arrays
 from widestep._curriculum.curriculum import Curriculum, last_params
-from widestep._env.vector import VectorEnv
+from widestep._env.vector import VectorEnv, make_vec
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.algorithms.ppo.settings import NAMES, closest_setting, settings_for
 from widestep._learn.evaluation import evaluation_returns
 from widestep._learn.targets import TEST_EPISODES, make_vec_with_step_limit
 from widestep._tasks.registered_task import RegisteredTask
+
+PARAMETER_PREFIX = "params."  # A name that starts with this is always a parameter of the task.
+_EVALUATIONS_PER_RUN = 10
+_MAKE_VEC_ARGUMENTS = inspect.signature(make_vec).parameters.keys() - {"shorthand"}
 
 
 class RunResult(NamedTuple):
@@ -35,6 +42,7 @@ class Run:
     Attributes:
         task: The task to train on.
         keywords: PPO's settings and keywords for `make_vec`, such as physics parameters, together in one mapping.
+            "params.gamma" stands for an entry of the keyword `params`.
         seed: The seed for training and for the final evaluation.
         curriculum: A curriculum, of which the agent gets its own copy.
     """
@@ -45,11 +53,14 @@ class Run:
     curriculum: Curriculum | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.curriculum, Curriculum):
-            return
-        for name in (*self.keywords, *(self.keywords.get("params") or ())):
-            if name in self.curriculum.lessons:
-                raise ValueError(f"the run's own values and its curriculum both give {name}")
+        keywords = self.env_keywords
+        for name in keywords.keys() - _MAKE_VEC_ARGUMENTS:
+            if PARAMETER_PREFIX + name in self.keywords:
+                raise ValueError(f"{name!r} and '{PARAMETER_PREFIX}{name}' are the same parameter, so give only one")
+        if isinstance(self.curriculum, Curriculum):
+            for name in (*keywords, *(keywords.get("params") or ())):
+                if name in self.curriculum.lessons:
+                    raise ValueError(f"the run's own values and its curriculum both give {name}")
 
     def make_envs(self, num_threads: int | None = None) -> VectorEnv:
         """Make the run's envs. If a keyword is unknown, the TypeError also suggests PPO's settings."""
@@ -75,7 +86,16 @@ class Run:
     @property
     def env_keywords(self) -> dict[str, Any]:
         """The run's keywords that are for `make_vec`."""
-        return {name: value for name, value in self.keywords.items() if name not in NAMES}
+        keywords = {name: value for name, value in self.keywords.items() if name not in NAMES}
+        prefixed = [name for name in keywords if name.startswith(PARAMETER_PREFIX)]
+        if params := {name.removeprefix(PARAMETER_PREFIX): keywords.pop(name) for name in prefixed}:
+            keywords["params"] = {**(keywords.get("params") or {}), **params}
+        return keywords
+
+    def planned_steps(self, total_timesteps: int) -> int:
+        """Return the steps that the run trains for, which are `total_timesteps` rounded up to whole rollouts."""
+        settings = settings_for(self.task.id, self.settings)
+        return total_timesteps + -total_timesteps % (settings.num_envs * settings.n_steps)
 
     def make_agent(self, envs: VectorEnv, num_threads: int | None = None) -> PPO:
         """Make the run's untrained agent on the given envs."""
@@ -88,29 +108,72 @@ def parameter_names(task: RegisteredTask) -> set[str]:
     return {*task.parameter_order, *getattr(task, "tables", ())}
 
 
+def warn_of_shadowed_parameters(run: Run, sweep_arguments: Iterable[str] = ()) -> None:
+    """Warn of each name that the task has as a parameter, but that the run's keywords give another meaning.
+
+    `sweep_arguments` names the arguments that the sweep itself took. There is no warning if the parameter is set too.
+    """
+    meanings = dict.fromkeys(sweep_arguments, "the sweep's own argument")
+    meanings |= dict.fromkeys(run.env_keywords.keys() & _MAKE_VEC_ARGUMENTS, "the argument of make_vec")
+    meanings |= dict.fromkeys(run.settings, "PPO's setting")
+    also_set = {*(run.env_keywords.get("params") or ()), *(run.curriculum.lessons if run.curriculum else ())}
+    for name in sorted(meanings.keys() & parameter_names(run.task) - also_set):
+        warnings.warn(
+            f"{name!r} is taken to mean {meanings[name]}, and not the parameter of {run.task.id} that has the same "
+            f"name. For the task's parameter, write '{PARAMETER_PREFIX}{name}' in a grid, or pass "
+            f"params={{{name!r}: ...}}",
+            stacklevel=3,
+        )
+
+
 def train_run(
     run: Run, total_timesteps: int, callback: Callable[[PPO], object] | None = None, threads: int = 1
 ) -> RunResult:
     """Train the run's agent and score its final policy. If it diverges, the policy from before that is scored."""
+    if run.keywords.get("evaluate_every") is None:
+        # The added step moves the last of these evaluations past the end, where the score takes its place.
+        interval = run.planned_steps(total_timesteps) // _EVALUATIONS_PER_RUN + 1
+        run = replace(run, keywords={**run.keywords, "evaluate_every": interval})
     envs = run.make_envs(threads)
-    agent, diverged, score, spread = run.make_agent(envs, threads), False, math.nan, math.nan
-    try:
-        agent.learn(total_timesteps, callback)
-    except FloatingPointError:
-        diverged = True
+    agent, score, spread = run.make_agent(envs, threads), math.nan, math.nan
+    diverged = not _learn(agent, total_timesteps, callback)
     if run.curriculum:
         # Score every run in the last lessons. Otherwise a run that stayed in an easy lesson would beat the others.
         envs.set_params(**last_params(run.curriculum))
-    try:
+    with contextlib.suppress(FloatingPointError):  # The score then stays NaN.
         returns = evaluation_returns(envs, agent.policy(), TEST_EPISODES, np.random.default_rng(run.seed))
         score, spread = float(returns.mean()), float(returns.std())
-    except FloatingPointError:
-        diverged = True
+    diverged |= not math.isfinite(score)
     curve = {name: column.copy() for name, column in agent.history.items()}
     seconds = float(curve["time"][-1]) if len(curve["time"]) else 0.0
     row = {"seed": run.seed, "return": score, "timesteps": agent.num_timesteps, "time": seconds, "diverged": diverged}
     final = {"timesteps": agent.num_timesteps, "return_mean": score, "return_std": spread}
-    return RunResult(row, curve, {name: np.array([value]) for name, value in final.items()})
+    earlier = agent.evaluations["timesteps"] < agent.num_timesteps
+    evaluations = {name: np.append(agent.evaluations[name][earlier], value) for name, value in final.items()}
+    return RunResult(row, curve, evaluations)
+
+
+def _learn(agent: PPO, total_timesteps: int, callback: Callable[[PPO], object] | None) -> bool:
+    """Train a new agent, and return False if it diverges.
+
+    Physics that overflows in an evaluation along the way does not count, as looking at a run must not change it.
+    """
+    steps_seen = 0
+
+    def after_evaluation(agent: PPO) -> object:
+        nonlocal steps_seen
+        steps_seen = agent.num_timesteps
+        return callback and callback(agent)
+
+    while agent.num_timesteps < total_timesteps:
+        try:
+            agent.learn(total_timesteps - agent.num_timesteps, after_evaluation)
+            break
+        except FloatingPointError:
+            if agent.num_timesteps == steps_seen:  # It was the update that failed.
+                return False
+            after_evaluation(agent)
+    return True
 
 
 def train_on_threads(

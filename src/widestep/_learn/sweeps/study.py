@@ -10,41 +10,18 @@ from widestep._base.paths import FilePath
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._learn.algorithms.ppo.model import METRICS
 from widestep._learn.history import history_dtypes
-from widestep._learn.plots import new_axes, save_plot
+from widestep._learn.plots import Axes, add_legend_beside, new_axes, require_axes, save_plot
+from widestep._learn.sweeps.curves import draw_lines, line_of
+from widestep._learn.sweeps.statistics import CONFIDENCE, interquartile_mean, iqm_with_interval
 from widestep._tasks.samplers import Sampler, sampler_from_json, sampler_to_json
 
 RUN_KEYS = ("seed", "return", "timesteps", "time", "diverged")
-RESAMPLES = 2000
-CONFIDENCE = 0.95
-_PLOTTED_POINTS = 100
 _CURVE_DTYPES = history_dtypes(METRICS)
 _EVALUATION_DTYPES: dict[str, type[np.generic]] = {
     "timesteps": np.int64,
     "return_mean": np.float64,
     "return_std": np.float64,
 }
-
-
-def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """Return the mean of the middle half of the scores along the last axis.
-
-    A quarter of the scores, rounded down, is dropped from each end. This follows Agarwal et al. (2021), "Deep
-    Reinforcement Learning at the Edge of the Statistical Precipice".
-    """
-    count = scores.shape[-1]
-    return np.sort(scores)[..., count // 4 : count - count // 4].mean(axis=-1)
-
-
-def iqm_with_interval(scores: np.ndarray) -> tuple[float, float, float]:
-    """Return the interquartile mean and the bounds of its percentile bootstrap interval. NaNs are left out."""
-    scores = np.sort(scores[~np.isnan(scores)])
-    if not len(scores):
-        return math.nan, math.nan, math.nan
-    resampled = interquartile_mean(np.random.default_rng(0).choice(scores, (RESAMPLES, len(scores))))
-    with np.errstate(invalid="ignore"):  # Interpolating from -inf gives NaN.
-        bounds = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    low, high = np.where(np.isnan(bounds), -math.inf, bounds)
-    return float(interquartile_mean(scores)), float(low), float(high)
 
 
 def point_label(point: dict[str, Any]) -> str:
@@ -116,28 +93,50 @@ class Study(Stored):
                 ranked.append(((interquartile_mean(scores), len(sound) / len(scores), sound.mean()), point))
         return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
-    def plot(self, path: FilePath) -> None:
-        """Save a plot of the training return against env steps, with one line for each point of the grid.
+    def plot(self, path: FilePath | None = None, *, ax: Axes | None = None) -> Axes:
+        """Plot the evaluations against env steps, with one line for each point of the grid.
 
-        Each line is the interquartile mean over the seeds, and its band is the 95% bootstrap interval.
+        Each line is the interquartile mean over the seeds, and its band is the 95% bootstrap interval, so they end at
+        the values in `summary`. A study from a file of format 1 shows the returns while training, and stars for scores.
 
         Args:
-            path: The image file to write. Its suffix chooses the format, and the default is PNG.
+            path: An image file to write. Its suffix chooses the format, and the default is PNG.
+            ax: The Matplotlib axes to draw on. By default there is a new figure, which belongs to pyplot if there is
+                no `path`.
+
+        Returns:
+            The axes.
 
         Raises:
             ImportError: If Matplotlib, which the `plot` extra installs, is missing.
+            TypeError: If `ax` is not one Matplotlib axes.
             ValueError: If Matplotlib does not support the format.
             OSError: If the file cannot be written.
         """
-        axes = new_axes("plot")
-        for point, indices in self._runs_by_point():
-            steps, middle, low, high = self._band([self.curves[index] for index in indices])
-            (line,) = axes.plot(steps, middle, label=point_label(point))
-            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-        axes.set(title=self._task, xlabel="Env steps", ylabel="Return while training")
-        if self._varied:
-            axes.legend(fontsize="small")
-        save_plot(axes, path)
+        axes = new_axes("plot", for_screen=path is None) if ax is None else ax
+        require_axes(axes, "ax")
+        summary, has_evaluations = self.summary(), bool(self._description)
+        tables, lines = self.evaluations if has_evaluations else self.curves, []
+        for (point, indices), row in zip(self._runs_by_point(), summary, strict=True):
+            label = point_label(point) or self._task
+            label += f" ({row['diverged']} of {row['runs']} diverged)" if row["diverged"] else ""
+            failed_at = [
+                self.runs[index]["timesteps"] if self.runs[index]["diverged"] else math.inf for index in indices
+            ]
+            lines.append(line_of(label, [tables[index] for index in indices], failed_at))
+        colours = draw_lines(axes, lines)
+        if not has_evaluations:
+            axes.scatter([row["timesteps"] for row in summary], [row["iqm"] for row in summary], c=colours, marker="*")
+        axes.set(xlabel="Env steps", ylabel="Evaluation return" if has_evaluations else "Return while training")
+        axes.set_title(f"{self._task}\n{_caption([row['runs'] for row in summary])}", fontsize="medium")
+        if lines and (self._varied or any(row["diverged"] for row in summary) or len(axes.get_lines()) > 1):
+            if ax is None:
+                add_legend_beside(axes)
+            else:  # The layout of the caller's figure is not ours to change.
+                axes.legend(fontsize="small" if len(lines) <= 6 else "x-small", handlelength=3)
+        if path is not None:
+            save_plot(axes, path)
+        return axes
 
     def _scores(self, indices: list[int]) -> np.ndarray:
         """Return the returns of these runs, with -inf for each that failed."""
@@ -151,19 +150,6 @@ class Study(Stored):
             point = {name: run[name] for name in self._varied}
             groups.setdefault(repr(point), (point, []))[1].append(index)
         return list(groups.values())
-
-    @staticmethod
-    def _band(curves: list[Arrays]) -> np.ndarray:
-        """Return four rows for one point's line in the plot: env steps, interquartile means, lower and upper bounds.
-
-        All runs of a point update at the same steps, but the curve of a run that diverged ends early.
-        """
-        steps = max((curve["timesteps"] for curve in curves), key=len)
-        columns = []
-        for at in np.unique(np.linspace(0, len(steps) - 1, min(len(steps), _PLOTTED_POINTS)).astype(int)):
-            returns = [curve["return_mean"][at] for curve in curves if at < len(curve["return_mean"])]
-            columns.append((steps[at], *iqm_with_interval(np.array(returns))))
-        return np.array(columns).reshape(-1, 4).T
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         runs = [{name: _to_json(value) for name, value in run.items()} for run in self.runs]
@@ -195,6 +181,15 @@ class Study(Stored):
 def description_of(study: Study) -> dict[str, str]:
     """Return what `describe_sweep` gave for the study's sweep. It is empty if the study comes from format 1."""
     return study._description
+
+
+def _caption(seed_counts: list[int]) -> str:
+    """Return the words that say what a plot's lines and bands are, given the number of runs behind each line."""
+    if not seed_counts:
+        return "No run has finished"
+    fewest, most = min(seed_counts), max(seed_counts)
+    seeds = f"{fewest} to {most} seeds" if fewest < most else f"{most} seed{'s' * (most > 1)}"
+    return f"Interquartile mean (IQM) of {seeds}, with {CONFIDENCE:.0%} bootstrap interval"
 
 
 def _joined(tables: list[Arrays], dtypes: dict[str, type[np.generic]]) -> Arrays:
