@@ -6,6 +6,7 @@ import json
 import platform
 import statistics
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
@@ -24,8 +25,7 @@ from widestep._tasks.built_in import BUILT_IN
 _ROUNDS = 9
 _MAX_SYNC_ENVS = 256  # SyncVectorEnv loops over Python envs, so more would take longer at about the same rate.
 _MAX_MUJOCO_ENVS = 16  # Each of these envs loads its own model, which is slow.
-_SYNC = "Gymnasium Sync"
-_REFERENCE = ("Gymnasium NumPy", "CartPole-v1")
+_NUMPY, _SYNC = "Gymnasium NumPy", "Gymnasium Sync"
 
 _Batches = dict[tuple[str, str], gymnasium.vector.VectorEnv]  # The key is (library, task).
 
@@ -37,7 +37,7 @@ class _Measurement(TypedDict):
     task: str
     envs: int
     steps_per_second: float
-    ratio: float
+    ratio: float | None
     ratio_to_sync: float | None
     rounds: list[float]
 
@@ -71,24 +71,25 @@ def run(arguments: argparse.Namespace) -> None:
         )
         for task in tasks
     }
-    batches[_REFERENCE] = gymnasium.make_vec("CartPole-v1", arguments.envs, "vector_entry_point")
-    batches[_SYNC, "CartPole-v1"] = gymnasium.make_vec("CartPole-v1", min(arguments.envs, _MAX_SYNC_ENVS), "sync")
-    batches |= _mujoco_batches(tasks, min(arguments.envs, _MAX_MUJOCO_ENVS))
+    batches |= _gymnasium_batches(tasks, arguments.envs)
     results = _measure(batches, arguments.seconds)
     print(json.dumps({**report, "results": results}, indent=2) if arguments.json else _table(report, results))
 
 
-def _mujoco_batches(tasks: Sequence[str], count: int) -> _Batches:
-    """Return Gymnasium's own envs for the MuJoCo tasks among `tasks`, or no envs if MuJoCo is not installed.
-
-    CartPole is far cheaper to step than these tasks, so it is not a useful baseline for them.
-    """
-    ids = [task.id for task in BUILT_IN if task.id in tasks and task.family.oracle == "mujoco"]
-    try:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo leaves a log where it runs.
-            return {(_SYNC, task): gymnasium.make_vec(task, count, "sync") for task in ids}
-    except (ImportError, gymnasium.error.DependencyNotInstalled):
-        return {}
+def _gymnasium_batches(tasks: Sequence[str], count: int) -> _Batches:
+    """Return Gymnasium's own envs for the built-in tasks among `tasks`, except those that need a missing package."""
+    batches: _Batches = {}
+    # MuJoCo leaves a log in the folder where it runs, and Gymnasium warns that CartPole-v0 is out of date.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+        for task in BUILT_IN:
+            if task.id not in tasks:
+                continue
+            if gymnasium.spec(task.id).vector_entry_point:
+                batches[_NUMPY, task.id] = gymnasium.make_vec(task.id, count, "vector_entry_point")
+            limit = _MAX_MUJOCO_ENVS if task.family.oracle == "mujoco" else _MAX_SYNC_ENVS
+            with contextlib.suppress(ImportError, gymnasium.error.DependencyNotInstalled):
+                batches[_SYNC, task.id] = gymnasium.make_vec(task.id, min(count, limit), "sync")
+    return batches
 
 
 def _measure(batches: _Batches, seconds: float) -> list[_Measurement]:
@@ -102,7 +103,7 @@ def _measure(batches: _Batches, seconds: float) -> list[_Measurement]:
             "task": name[1],
             "envs": envs.num_envs,
             "steps_per_second": rates[name],
-            "ratio": rates[name] / rates[_REFERENCE],
+            "ratio": rates[name] / rates[_NUMPY, name[1]] if (_NUMPY, name[1]) in rates else None,
             "ratio_to_sync": rates[name] / rates[_SYNC, name[1]] if (_SYNC, name[1]) in rates else None,
             "rounds": rounds[name],
         }
@@ -113,23 +114,23 @@ def _measure(batches: _Batches, seconds: float) -> list[_Measurement]:
 def _table(report: Mapping[str, object], results: list[_Measurement]) -> str:
     heading = "widestep {widestep}, Gymnasium {gymnasium}, backend {backend}, thread limit {threads}".format(**report)
     names = text_table([("Library", "Task"), *((result["library"], result["task"]) for result in results)])
-    numbers = text_table([("Envs", "Steps a second", "Ratio", "To Sync"), *map(_numbers, results)], right_aligned=True)
+    headings = ("Envs", "Steps a second", "To NumPy", "To Sync")
+    numbers = text_table([headings, *map(_numbers, results)], right_aligned=True)
     # The names are aligned left and the numbers right, so they are two tables side by side.
     table = text_table(list(zip(names.splitlines(), numbers.splitlines(), strict=True)))
     footing = (
-        f"Each rate is the median of {_ROUNDS} interleaved rounds. Ratio compares it with Gymnasium's NumPy CartPole.",
-        "To Sync compares it with Gymnasium's SyncVectorEnv of the same task, which for planar tasks needs MuJoCo.",
+        f"Each rate is the median of {_ROUNDS} interleaved rounds. It is compared with the same task in Gymnasium:",
+        "with its NumPy implementation if it has one, and with its SyncVectorEnv, which for planar tasks needs MuJoCo.",
     )
     return "\n".join([heading, "", table, "", *footing])
 
 
 def _numbers(result: _Measurement) -> tuple[str, ...]:
-    to_sync = result["ratio_to_sync"] if result["library"] == "widestep" else None
+    ratios = (result["ratio"], result["ratio_to_sync"])
     return (
         f"{result['envs']:,}",
         f"{_rounded(result['steps_per_second'] / 1e6, 2)}M",
-        f"{_rounded(result['ratio'], 1)}x",
-        f"{to_sync:,.0f}x" if to_sync else "",
+        *(f"{_rounded(ratio, 1)}x" if ratio and result["library"] == "widestep" else "" for ratio in ratios),
     )
 
 
