@@ -104,8 +104,12 @@ def test_bench_has_a_row_for_each_task_without_mujoco():
     """
     out = run_python(script)
     assert re.findall(r"^widestep +(\S+) +8 ", out, re.MULTILINE) == [task.id for task in BUILT_IN]
-    assert re.findall(r"^Gymnasium \w+ +(\S+)", out, re.MULTILINE) == ["CartPole-v1"] * 2
-    assert re.search(r"Gymnasium NumPy +CartPole-v1 +8 .* 1\.0x", out)
+    assert re.findall(r"^Gymnasium \w+ +(\S+)", out, re.MULTILINE) == [
+        task.id for task in BUILT_IN if task.family.oracle != "mujoco" for _ in range(1 + ("CartPole" in task.id))
+    ]
+    # A task has one ratio for each of Gymnasium's implementations of it.
+    for task, ratios in {"CartPole-v1": 2, "Pendulum-v1": 1, "Walker2d-v5": 0}.items():
+        assert len(re.findall(r"\dx", re.search(rf"^widestep +{task} .*", out, re.MULTILINE)[0])) == ratios
 
 
 def test_bench_sets_a_planar_task_beside_mujoco(run):
@@ -113,6 +117,7 @@ def test_bench_sets_a_planar_task_beside_mujoco(run):
     ours, *_, theirs = json.loads(run("bench Hopper-v5 --json --envs 20 --seconds 0.01"))["results"]
     assert (theirs["library"], theirs["task"], theirs["envs"]) == ("Gymnasium Sync", "Hopper-v5", 16)
     assert ours["ratio_to_sync"] == ours["steps_per_second"] / theirs["steps_per_second"]
+    assert ours["ratio"] is None
 
 
 @pytest.fixture(scope="module")
@@ -142,10 +147,10 @@ def test_play_takes_typed_and_planar_tasks_and_a_saved_agent(run, refuse, typed_
 
 
 def test_bench_as_json(run):
-    report = json.loads(run("bench Pendulum-v1 --json --envs 8 --threads 1 --backend baseline --seconds 0.01"))
+    report = json.loads(run("bench CartPole-v1 --json --envs 8 --threads 1 --backend baseline --seconds 0.01"))
     assert (report["backend"], report["threads"]) == ("baseline", 1)
     ours, yardstick, _ = report["results"]
-    assert (ours["task"], ours["envs"], yardstick["library"]) == ("Pendulum-v1", 8, "Gymnasium NumPy")
+    assert (ours["task"], ours["envs"], yardstick["library"]) == ("CartPole-v1", 8, "Gymnasium NumPy")
     assert ours["steps_per_second"] == np.median(ours["rounds"])
     assert ours["ratio"] == ours["steps_per_second"] / yardstick["steps_per_second"]
 
@@ -381,7 +386,8 @@ def test_ctrl_c_ends_training_quietly():
     )
     assert status == 130
     assert b"Traceback" not in output
-    assert os.listdir() == ["hopeless.yaml"]
+    assert sorted(os.listdir()) == ["hopeless.yaml", "p.npz"]
+    assert widestep.load("p.npz")(np.zeros((1, 2), np.float32)).shape == (1,)
 
 
 def test_play_takes_the_last_lessons_of_a_configuration(run):

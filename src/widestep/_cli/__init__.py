@@ -5,22 +5,31 @@ Each subcommand is a module with the functions `add_arguments` and `run`. The mo
 
 import argparse
 import os
+import re
+import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import widestep
 from widestep._cli import bench, info, play, sweep, train
+from widestep._cli.signals import handle_stop_signals, received_signal
+from widestep._cli.streams import complain, one_line, write_to
 
 _COMMANDS = {"info": info, "bench": bench, "train": train, "sweep": sweep, "play": play}
 # Bad input causes these errors, so they are reported in one line and without a traceback.
 _USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError)
-# The last two are the statuses that a shell reports for SIGINT and SIGPIPE.
-_EXIT_USER_ERROR, _EXIT_INTERRUPTED, _EXIT_PIPE_CLOSED = 2, 130, 141
+# A shell reports a signal as 128 plus its number, and SIGPIPE is 13.
+_EXIT_USER_ERROR, _EXIT_SIGNAL_BASE, _EXIT_PIPE_CLOSED = 2, 128, 141
 
 
 class _Parser(argparse.ArgumentParser):
     """A parser that raises its errors, so that `main` can report them in one line without the usage text."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        # Before Python 3.14, argparse takes a value such as -1e3 for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(message)
@@ -33,28 +42,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    try:
-        arguments = _parser().parse_args(argv)
-        arguments.run(arguments)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return _EXIT_INTERRUPTED
-    except BrokenPipeError:
-        _abandon_stdout()
-        return _EXIT_PIPE_CLOSED
-    except _USER_ERRORS as error:
-        print(f"widestep: error: {_one_line(error)}", file=sys.stderr)
+    with handle_stop_signals():
         try:
+            arguments = _parser().parse_args(argv)
+            arguments.run(arguments)
             sys.stdout.flush()
-        except OSError:  # The disk may be full.
-            _abandon_stdout()
-        return _EXIT_USER_ERROR
+        except KeyboardInterrupt:
+            return _EXIT_SIGNAL_BASE + (received_signal() or signal.SIGINT)
+        except BrokenPipeError:
+            return _EXIT_PIPE_CLOSED
+        except _USER_ERRORS as error:
+            complain("error", one_line(error))
+            return _EXIT_USER_ERROR
+        finally:  # If a stream is broken, Python's own flush at exit would change the status.
+            write_to(sys.stdout)
+            write_to(sys.stderr)
     return 0
-
-
-def _abandon_stdout() -> None:
-    """Point stdout at the null device, so that Python's own flush at exit does not fail again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,10 +70,3 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     return parser
-
-
-def _one_line(error: Exception) -> str:
-    """Return the error's message as a single line."""
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).split()) or type(error).__name__

@@ -1,6 +1,7 @@
 """Checks the arguments that several commands take, before any work starts."""
 
 import argparse
+import contextlib
 import os
 import sys
 import traceback
@@ -13,14 +14,23 @@ TASK_HELP = "a task's id, or module:Id to first import the module that registers
 
 
 def at_least(low: int) -> Callable[[str], int]:
-    """Return an argparse type that accepts an integer of `low` or more."""
+    """Return an argparse type that accepts an integer of `low` or more, such as 1000, 1_000 or 1e3."""
 
     def integer(text: str) -> int:
-        if (number := int(text)) < low:
+        if (number := _whole_number(text)) < low:
             raise argparse.ArgumentTypeError(f"must be {low} or more, not {number}")
         return number
 
     return integer
+
+
+def _whole_number(text: str) -> int:
+    with contextlib.suppress(ValueError):
+        return int(text)  # This comes first, because a float would round a long seed.
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise argparse.ArgumentTypeError(f"must be a whole number, such as 1000 or 1e3, not {text!r}")
 
 
 def output_path(text: str) -> Path:

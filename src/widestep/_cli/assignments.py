@@ -3,10 +3,13 @@
 import argparse
 import ast
 import re
+from collections.abc import Mapping
 from typing import Any
 
 _BOOLEANS = {"true": True, "false": False}
 _INFINITY = re.compile(r"\binf\b", re.IGNORECASE)
+# This matches a number such as 1e3 or 2.5e4, which people write for counts although Python makes it a float.
+_POWER_OF_TEN = re.compile(r"(?<![\w.])\d+(\.\d*)?[eE]\+?\d{1,2}(?![\w.])")
 _OUTER_COMMA = re.compile(r",(?![^(\[]*[)\]])")  # This matches a comma that is not inside brackets.
 
 
@@ -30,8 +33,15 @@ def by_name(pairs: list[tuple[str, Any]], option: str) -> dict[str, Any]:
     return dict(pairs)
 
 
+def refuse_names(values: Mapping[str, Any], option: str, alternatives: Mapping[str, str]) -> None:
+    """Raise ValueError if the option gives a name for which the command has an argument of its own."""
+    for name in values:
+        if name in alternatives:
+            raise ValueError(f"{option} cannot give {name}: use {alternatives[name]}")
+
+
 def _split(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
+    name, _, value = map(str.strip, text.partition("="))
     if not (name.isidentifier() and value):
         raise argparse.ArgumentTypeError(f"must be name=value, not {text!r}")
     return name, value
@@ -40,10 +50,16 @@ def _split(text: str) -> tuple[str, str]:
 def _parse_value(name: str, text: str) -> Any:
     """Return the Python literal that the text spells, or else the text itself.
 
-    "inf", "true" and "false" count as literals too. A single number for `hidden` means one hidden layer.
+    "inf", "true" and "false" are literals too, and 1e3 is an int. One number for `hidden` means one hidden layer.
     """
+    text = text.strip()
     try:
-        value = ast.literal_eval(_INFINITY.sub("1e999", text.strip()))
+        value = ast.literal_eval(_INFINITY.sub("1e999", _POWER_OF_TEN.sub(_as_int_if_whole, text)))
     except (ValueError, SyntaxError):
         value = _BOOLEANS.get(text.lower(), text)
     return (value,) if name == "hidden" and isinstance(value, int) else value
+
+
+def _as_int_if_whole(match: re.Match[str]) -> str:
+    number = float(match[0])
+    return str(int(number)) if number.is_integer() and number < 2**53 else match[0]

@@ -3,15 +3,20 @@
 import argparse
 import warnings
 from pathlib import Path
+from typing import Any
 
 from widestep._base.files import kind_of, load
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
+from widestep._cli.assignments import assignment, by_name, refuse_names
+from widestep._cli.job import Job
+from widestep._cli.streams import complain
 from widestep._cli.viewers import Size, show_in_terminal, show_in_window
 from widestep._curriculum.curriculum import Curriculum, last_params
+from widestep._env.batch import Batch, batch_of
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._learn.agent import wrappers_before_policy
 from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.targets import make_vec_with_step_limit, step_limit
+from widestep._learn.targets import make_vec_with_step_limit, resized_copy, step_limit
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.python_policies import require_policy
@@ -20,6 +25,7 @@ from widestep._video.recorder import VideoRecorder, checked_video_path
 
 DEFAULT_ENVS = 16
 _TERMINAL_ENVS = 1  # In a terminal of 24 lines, more envs would be too small to see.
+_OPTIONS = {"id": "TASK", "num_envs": "--envs"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="policy.npz",
         help="a saved policy or PPO checkpoint (default: the random policy)",
+    )
+    parser.add_argument(
+        "--set",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a physics parameter or one of the task's keywords; can be repeated",
     )
     parser.add_argument(
         "--config", type=Path, metavar="FILE.yaml", help="use the parameters of this curriculum's last lessons"
@@ -45,6 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=at_least(0), default=0, metavar="N", help="the seed of the episodes (default: 0)"
     )
+    # Old scripts abbreviate --seed like this, which --set would have made ambiguous.
+    parser.add_argument("--se", dest="seed", type=at_least(0), default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     parser.add_argument(
         "--size",
         type=at_least(1),
@@ -63,15 +79,29 @@ def run(arguments: argparse.Namespace) -> None:
     require_grid_fits(count, arguments.size and tuple(arguments.size))
     if arguments.video:
         checked_video_path(arguments.video)
-    params = None if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))
-    envs = make_vec_with_step_limit(task_id(arguments.task), count, params=params)
-    policy = None if arguments.policy is None else _load_policy(arguments.policy, envs)
+    task, values = task_id(arguments.task), _given_values(arguments)
+    policy, agent = (None, None) if arguments.policy is None else _load_policy(arguments.policy)
+    trained_on = agent and _batch_in_checkpoint(agent, task)
+    envs = _envs_like(trained_on, count, values) if trained_on else make_vec_with_step_limit(task, count, **values)
+    if policy:
+        try:
+            require_policy(envs, policy)
+        except ValueError as error:
+            raise ValueError(f"{arguments.policy} does not fit {task}: {error}") from None
+    if agent and not trained_on:
+        complain("warning", f"{arguments.policy} holds no envs of {task}, so the task's default parameters are used")
+
     if arguments.video:
-        record(envs, policy, arguments.video, seed=arguments.seed, steps=arguments.steps, size=arguments.size)
+        job = Job({"--video": arguments.video}, {"--policy": arguments.policy, "--config": arguments.config})
+        options = {"seed": arguments.seed, "steps": arguments.steps, "size": arguments.size}
+        job.work(lambda: job.write("--video", lambda path: record(envs, policy, path, **options)))
+        if not job.stopped:
+            job.say(f"Saved the video to {arguments.video}.")
+        job.finish()
         return
     collector = Collector(envs, policy, seed=arguments.seed)
     show = show_in_window if arguments.window else show_in_terminal
-    show(envs, collector, arguments.steps or step_limit(batch_behind(envs).task.id), arguments.size)
+    show(envs, collector, arguments.steps or _episode_steps(envs), arguments.size)
     _report(collector)
 
 
@@ -84,8 +114,8 @@ def record(
     steps: int | None = None,
     size: Size | None = None,
 ) -> None:
-    """Write a video of the policy in all the envs. By default it lasts as many steps as the task's step limit."""
-    steps = steps or step_limit(batch_behind(envs).task.id)
+    """Write a video of the policy in all the envs. By default it lasts as many steps as their step limit."""
+    steps = steps or _episode_steps(envs)
     with warnings.catch_warnings():
         # The recorder only warns of a failure, so that training can go on. Here the video is the whole purpose.
         warnings.filterwarnings("error", category=RuntimeWarning, module=r"widestep\._video\.clip")
@@ -96,23 +126,56 @@ def record(
                     collector.collect(1)
         except RuntimeWarning as failure:
             raise OSError(failure) from None
-    print(f"Saved the video to {path}.")
 
 
-def _load_policy(path: Path, envs: VectorEnv) -> MLPPolicy:
-    """Load a policy, or take one from a saved agent, and raise ValueError unless it can act in the envs."""
-    policy = load(path)
-    if isinstance(policy, PPO):
-        if wrappers := wrappers_before_policy(policy):
+def _episode_steps(envs: VectorEnv) -> int:
+    batch = batch_behind(envs)
+    return batch.step_limit or step_limit(batch.task.id)
+
+
+def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords for `make_vec` that `--set` and `--config` give."""
+    values = by_name(arguments.set, "--set")
+    refuse_names(values, "--set", _OPTIONS)
+    lessons = {} if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))
+    params = dict(values.get("params") or {})
+    for name in lessons:
+        if name in values or name in params:
+            raise ValueError(f"--set and --config both give {name}")
+    return values | {"params": params | lessons}
+
+
+def _load_policy(path: Path) -> tuple[MLPPolicy, PPO | None]:
+    """Return the policy in a file, and its agent if the file is a checkpoint."""
+    stored = load(path)
+    if isinstance(stored, PPO):
+        if wrappers := wrappers_before_policy(stored):
             raise ValueError(f"the agent in {path} learned under {wrappers[0]}, so it can be played only from Python")
-        policy = policy.policy()
-    if not isinstance(policy, MLPPolicy):
-        raise ValueError(f"{path} holds a {kind_of(policy)}, not a policy")
+        return stored.policy(), stored
+    if not isinstance(stored, MLPPolicy):
+        raise ValueError(f"{path} holds a {kind_of(stored)}, not a policy")
+    return stored, None
+
+
+def _batch_in_checkpoint(agent: PPO, task: str) -> Batch | None:
+    """Return the batch that a loaded agent trained on, or None unless its file holds envs of this task."""
     try:
-        require_policy(envs, policy)
-    except ValueError as error:
-        raise ValueError(f"{path} does not fit {batch_behind(envs).task.id}: {error}") from None
-    return policy
+        batch = batch_of(agent.get_env().unwrapped)
+    except ValueError:  # The envs were not widestep's, or are of a task that is not registered.
+        return None
+    return batch if batch and batch.task.id == task else None
+
+
+def _envs_like(batch: Batch, count: int, values: dict[str, Any]) -> VectorEnv:
+    """Return `count` envs with the batch's keywords and parameters, except for those that `values` gives."""
+    like = batch_behind(resized_copy(batch, count))
+    keywords = {name: value for name, value in like.task.keywords.items() if name not in values}
+    arguments = {"exact": like.exact, "max_episode_steps": like.step_limit}
+    envs = make_vec_with_step_limit(like.task.id, count, **arguments | values | {"params": keywords | values["params"]})
+    played = batch_behind(envs)
+    played.use_settings(like.settings)
+    played.set_params(played.first_params)
+    return envs
 
 
 def _report(collector: Collector) -> None:

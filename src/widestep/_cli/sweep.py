@@ -1,19 +1,24 @@
 """Train with PPO over many seeds and a grid of settings, and compare the results."""
 
 import argparse
+import contextlib
 import csv
 import io
+import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from widestep._base.files import load
 from widestep._base.paths import replace_text
 from widestep._base.tables import text_table
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._cli.assignments import alternatives, assignment, by_name
-from widestep._cli.outputs import check_outputs
+from widestep._cli.assignments import alternatives, assignment, by_name, refuse_names
+from widestep._cli.job import Job
+from widestep._cli.outputs import holds_training
 from widestep._curriculum.curriculum import Curriculum
-from widestep._learn.sweeps.study import point_label
+from widestep._learn.sweeps.study import Study, point_label
 from widestep._sweep import sweep
 from widestep._tasks.registry import find_task
 
@@ -27,6 +32,8 @@ _OPTIONS = {
     "num_workers": "--workers",
     "curriculum": "--config",
 }
+# `sweep` starts its message like this when it cannot go on from the file at its checkpoint's path.
+_UNUSABLE_CHECKPOINT = ("cannot go on from", "cannot load")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,43 +59,94 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--config", type=Path, metavar="FILE.yaml", help="read parameters and a curriculum in ML-Agents' format")
     add("--workers", type=at_least(1), metavar="N", help="train in this many Ray workers (default: on local threads)")
-    add("--out", type=output_path, metavar="study.npz", help="save all the results, for widestep.load")
+    add("--out", type=output_path, metavar="study.npz", help="save the results as the runs end, and go on from them")
     add("--csv", type=output_path, metavar="runs.csv", help="save a table with a row for each run")
     add("--plot", type=output_path, metavar="curves.png", help="save a plot of the learning curves")
 
 
 def run(arguments: argparse.Namespace) -> None:
     task, grid, settings = task_id(arguments.task), by_name(arguments.grid, "--grid"), by_name(arguments.set, "--set")
-    for name in settings.keys() & _OPTIONS.keys():
-        raise ValueError(f"--set cannot give {name}: use {_OPTIONS[name]}")
+    refuse_names(settings, "--set", _OPTIONS)
+    if "checkpoint" in settings:  # `sweep` has an argument of this name, but here it can only be a task's parameter.
+        settings["params"] = {"checkpoint": settings.pop("checkpoint"), **settings.get("params", {})}
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
-    written = {"--out": arguments.out, "--csv": arguments.csv, "--plot": arguments.plot}
-    check_outputs(written, {"--config": arguments.config})
+    # Without --out, the finished runs are kept beside another output until the sweep has ended.
+    beside = arguments.csv or arguments.plot
+    checkpoint = arguments.out or (beside and beside.with_name(f"{beside.name}.partial.npz"))
+    job = Job({"--out": checkpoint, "--csv": arguments.csv, "--plot": arguments.plot}, {"--config": arguments.config})
+
+    def train() -> Study:
+        return sweep(
+            task,
+            arguments.steps or find_task(task).training.steps,
+            seeds=range(arguments.seeds),
+            grid=grid,
+            num_workers=arguments.workers,
+            curriculum=curriculum,
+            checkpoint=checkpoint,
+            **settings,
+        )
 
     start = time.perf_counter()
-    study = sweep(
-        task,
-        arguments.steps or find_task(task).training.steps,
-        seeds=range(arguments.seeds),
-        grid=grid,
-        num_workers=arguments.workers,
-        curriculum=curriculum,
-        **settings,
-    )
-    print(f"Trained {task} {len(study.runs)} times in {time.perf_counter() - start:.2f} s.")
-    print(_table(study.summary()))
-    if grid:
-        print(f"Best: {point_label(study.best)}")
+    study, num_earlier = _finished_runs(job, train, checkpoint)
+    if not (study and study.runs):
+        job.finish()
+        return
+    seconds, count = time.perf_counter() - start, len(study.runs)
+    if job.stopped:
+        planned = arguments.seeds * math.prod(map(len, grid.values()))
+        job.say(f"Stopped the sweep of {task} after {seconds:.2f} s, with {count} of {planned} runs finished.")
+    else:
+        job.say(f"Trained {task} {count - num_earlier} times in {seconds:.2f} s.")
+    if num_earlier:
+        job.say(f"Took {num_earlier} finished runs from {checkpoint}. To train them again, remove that file.")
+    job.say(_table(study.summary()))
+    if grid and not job.stopped:
+        job.say(
+            "No point is best, since every run failed." if study.best is None else f"Best: {point_label(study.best)}"
+        )
 
-    if arguments.out:
-        study.save(arguments.out)
-        print(f"Saved the study to {arguments.out}.")
-    if arguments.csv:
-        replace_text(arguments.csv, _as_csv(study.runs))
-        print(f"Saved the runs to {arguments.csv}.")
-    if arguments.plot:
-        study.plot(arguments.plot)
-        print(f"Saved the learning curves to {arguments.plot}.")
+    job.adopt("--out")
+    if arguments.out or job.stopped:
+        job.save("--out", "the study", study.save)
+    job.save("--csv", "the runs", lambda path: replace_text(path, _as_csv(study.runs)))
+    job.save("--plot", "the learning curves", study.plot)
+    if checkpoint and job.stopped:
+        job.say(f"The same command goes on from the runs in {checkpoint}.")
+    job.finish()
+    if checkpoint and not arguments.out:
+        checkpoint.unlink()
+
+
+def _finished_runs(job: Job, train: Callable[[], Study], checkpoint: Path | None) -> tuple[Study | None, int]:
+    """Train until the end or until something stops it. Return the finished runs, and how many the checkpoint gave."""
+    study, num_earlier = None, 0
+
+    def train_and_keep() -> None:
+        nonlocal study
+        try:
+            study = train()
+        except BaseException as error:
+            study = getattr(error, "study", None)
+            raise
+
+    def work() -> None:
+        nonlocal num_earlier
+        if checkpoint and holds_training(checkpoint) == "study":
+            with contextlib.suppress(ValueError):  # `sweep` finds the same fault, and the file is then set aside.
+                num_earlier = len(load(checkpoint).runs)
+        try:
+            train_and_keep()
+            return
+        except ValueError as error:
+            if study is not None or not str(error).startswith(_UNUSABLE_CHECKPOINT):
+                raise
+        job.clear("--out")
+        num_earlier = 0
+        train_and_keep()
+
+    job.work(work)
+    return study, num_earlier
 
 
 def _as_csv(rows: list[dict[str, Any]]) -> str:
@@ -100,6 +158,7 @@ def _as_csv(rows: list[dict[str, Any]]) -> str:
 
 
 def _table(rows: list[dict[str, Any]]) -> str:
+    rows = [{"timesteps": row["timesteps"], **row} for row in rows]
     lines = [[_HEADINGS.get(name, name) for name in rows[0]]]
     lines += [[f"{value:.1f}" if name in _HEADINGS else str(value) for name, value in row.items()] for row in rows]
     return text_table(lines, right_aligned=True)

@@ -6,10 +6,12 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from widestep._cli import play, training
+from widestep._cli import play
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
 from widestep._cli.assignments import assignment, by_name
-from widestep._cli.outputs import check_outputs
+from widestep._cli.checkpoints import learned_without_target, planned_end, resumed_agent
+from widestep._cli.job import Job
+from widestep._cli.training import EvolutionTraining, PPOTraining, TrainingResult
 from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_counts
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms import evolution
@@ -62,35 +64,84 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    task = task_id(arguments.task)
+    task, keywords = task_id(arguments.task), by_name(arguments.set, "--set")
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
-    run_spec = Run(find_task(task), by_name(arguments.set, "--set"), arguments.seed, curriculum)
+    run_spec = Run(find_task(task), keywords, arguments.seed, curriculum)
     target, envs = _target(task, arguments.target), run_spec.make_envs()
     algorithm = _choose_algorithm(run_spec, envs, arguments)
-    _check_before_training(envs, curriculum, arguments)
+    job = _checked_job(envs, curriculum, arguments)
 
+    if algorithm == "ppo":
+        trained = _train_ppo(job, run_spec, target, arguments)
+    else:
+        generations = arguments.generations or evolution.GENERATIONS
+        trained = _train(job, task, EvolutionTraining(run_spec, generations, target))
+    if trained:
+        _save_and_score(job, task, trained, target, arguments.seed)
+    job.finish()
+
+
+def _train(job: Job, task: str, training: EvolutionTraining | PPOTraining) -> TrainingResult | None:
+    """Train until the end or until something stops it, and return the result, unless nothing was learned."""
     start = time.perf_counter()
-    train = training.train_ppo if algorithm == "ppo" else training.train_evolution
-    trained = train(run_spec, target, arguments)
-    print(f"Trained {task} in {time.perf_counter() - start:.2f} s ({trained.duration}).")
-    if arguments.out:
-        trained.policy.save(arguments.out)
-        print(f"Saved the policy to {arguments.out}.")
+    job.work(training.train)
+    seconds, trained = time.perf_counter() - start, training.result()
+    if trained:
+        outcome = f"Stopped training {task} after" if job.stopped else f"Trained {task} in"
+        job.say(f"{outcome} {seconds:.2f} s ({trained.duration}).")
+    return trained
 
+
+def _train_ppo(job: Job, run_spec: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult | None:
+    """Train a new or resumed agent, and write its checkpoints."""
+    resume, steps, in_place = arguments.resume, arguments.steps, _resumes_in_place(arguments)
+    # With one file for both options, the same command line starts a run and continues it.
+    if resume is None or (in_place and arguments.checkpoint and not resume.exists()):
+        agent = run_spec.make_agent(run_spec.make_envs())
+    else:
+        agent = resumed_agent(resume, run_spec)
+        if in_place:
+            job.adopt("--checkpoint")
+        if not steps and arguments.target is None and learned_without_target(agent):
+            target = None
+        steps = steps or planned_end(agent)
+    steps, steps_before = steps or run_spec.task.training.steps, agent.num_timesteps
+
+    save = (lambda: job.save_progress("--checkpoint", agent.save)) if arguments.checkpoint or resume else None
+    training = PPOTraining(agent, steps, target, save)
+    if steps_before < steps:
+        trained = _train(job, run_spec.task.id, training)
+    else:
+        job.work(lambda: job.say(f"{resume} already has {steps_before:,} steps. To train further, give more --steps."))
+        trained = training.result()
+    if trained and not (in_place and agent.num_timesteps == steps_before):
+        job.save("--checkpoint", "the checkpoint", agent.save)
+    return trained
+
+
+def _save_and_score(job: Job, task: str, trained: TrainingResult, target: float | None, seed: int) -> None:
+    """Write the outputs, with those that step the task last, since it may be what stopped the training."""
+
+    def score() -> None:
+        # Training draws its episode seeds at random from 2**62 values, so it has not seen the episodes of this seed.
+        mean = evaluate(trained.make_envs(TEST_EPISODES), trained.policy, seed).mean()
+        verdict = (
+            "" if target is None else f" ({'solved' if mean >= target else 'not solved'}: the target is {target:g})"
+        )
+        job.say(f"Mean return over {TEST_EPISODES} fresh episodes: {mean:.1f}{verdict}")
+
+    def record(path: Path) -> None:
+        play.record(trained.make_envs(play.DEFAULT_ENVS), trained.policy, path, seed=seed)
+
+    job.save("--out", "the policy", trained.policy.save)
+    job.save("--plot", "the learning curve", lambda path: save_plot(_plot_curve(task, trained, target), path))
     if trained.curriculum:
         for name, count in lesson_counts(trained.curriculum).items():
             if count > 1:
-                print(f"{name} reached lesson {trained.curriculum.lessons[name] + 1} of {count}.")
-    # Training draws its episode seeds at random from 2**62 values, so it has not seen the episodes of this seed.
-    score = evaluate(trained.make_envs(TEST_EPISODES), trained.policy, arguments.seed).mean()
-    verdict = "" if target is None else f" ({'solved' if score >= target else 'not solved'}: the target is {target:g})"
-    print(f"Mean return over {TEST_EPISODES} fresh episodes: {score:.1f}{verdict}")
-
-    if arguments.plot:
-        save_plot(_plot_curve(task, trained, target), arguments.plot)
-        print(f"Saved the learning curve to {arguments.plot}.")
-    if arguments.video:
-        play.record(trained.make_envs(play.DEFAULT_ENVS), trained.policy, arguments.video, seed=arguments.seed)
+                job.say(f"{name} reached lesson {trained.curriculum.lessons[name] + 1} of {count}.")
+    if not job.stopped:
+        job.run_task("the final evaluation", score)
+    job.save("--video", "the video", record, steps_task=True)
 
 
 def _target(task: str, given: float | None) -> float | None:
@@ -103,7 +154,7 @@ def _target(task: str, given: float | None) -> float | None:
 def _choose_algorithm(run_spec: Run, envs: VectorEnv, arguments: argparse.Namespace) -> str:
     """Return "ppo" or "es". Without --algo, an option that only one of them takes decides, and otherwise the task."""
     for_ppo = [f"--{name}" for name in ("steps", "checkpoint", "resume") if getattr(arguments, name)]
-    for_ppo += [f"--set {name}" for name in run_spec.settings]
+    for_ppo += [f"--set {name}" for name in run_spec.keywords if name in run_spec.settings or name == "params"]
     default = run_spec.task.training.algorithm if evolution.suits(envs) else "ppo"
     algorithm = arguments.algo or ("es" if arguments.generations else "ppo" if for_ppo else default)
     if algorithm == "es" and for_ppo:
@@ -113,24 +164,27 @@ def _choose_algorithm(run_spec: Run, envs: VectorEnv, arguments: argparse.Namesp
     return algorithm
 
 
-def _check_before_training(envs: VectorEnv, curriculum: Curriculum | None, arguments: argparse.Namespace) -> None:
-    """Raise now for any mistake that would otherwise show only during or after training."""
-    if arguments.resume and (arguments.set or arguments.config):
-        raise ValueError("--resume takes no --set or --config: the checkpoint holds them")
+def _checked_job(envs: VectorEnv, curriculum: Curriculum | None, arguments: argparse.Namespace) -> Job:
+    """Return the job with its outputs. Raise now for any mistake that would otherwise show during or after training."""
     if curriculum:
         check_lessons(curriculum, envs)
     checkpoint = arguments.checkpoint or arguments.resume
-    written = {"--checkpoint": checkpoint, "--out": arguments.out, "--plot": arguments.plot, "--video": arguments.video}
-    check_outputs(
-        written,
-        {"--config": arguments.config, "--resume": None if arguments.resume == checkpoint else arguments.resume},
+    job = Job(
+        {"--checkpoint": checkpoint, "--out": arguments.out, "--plot": arguments.plot, "--video": arguments.video},
+        {"--config": arguments.config, "--resume": None if _resumes_in_place(arguments) else arguments.resume},
     )
     if arguments.video:
         # A recorder that never triggers still checks its arguments, and writes nothing.
         VideoRecorder(envs, arguments.video, step_trigger=lambda _: False)
+    return job
 
 
-def _plot_curve(task: str, trained: training.TrainingResult, target: float | None) -> "Axes":
+def _resumes_in_place(arguments: argparse.Namespace) -> bool:
+    """Return True if the checkpoints go to the file that `--resume` names."""
+    return bool(arguments.resume and arguments.resume.resolve() == (arguments.checkpoint or arguments.resume).resolve())
+
+
+def _plot_curve(task: str, trained: TrainingResult, target: float | None) -> "Axes":
     axes = new_axes("--plot")
     axes.plot(*trained.curve, marker=".", label=trained.curve_label)
     if target is not None:

@@ -1,20 +1,17 @@
-"""Runs PPO or the evolution strategy for `widestep train`, with a progress bar and, for PPO, checkpoints."""
+"""Runs PPO or the evolution strategy for `widestep train`. Either gives its result so far if it is stopped."""
 
-import argparse
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from widestep._base.files import kind_of, load
+from widestep._cli.checkpoints import training_batch
 from widestep._curriculum.curriculum import Curriculum
-from widestep._env.batch import Batch
-from widestep._env.vector import VectorEnv, batch_behind
+from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms import evolution
 from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.sweeps.runs import Run
@@ -43,91 +40,89 @@ class TrainingResult:
     curve_label: str
 
 
-def train_evolution(run: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult:
-    """Evolve a policy until it reaches the target, or the generations run out."""
-    task, curriculum, scores = run.task.id, run.curriculum, []
-    generations = arguments.generations or evolution.GENERATIONS
-    with tqdm(desc=task, total=generations, unit="gen", leave=False, disable=None) as bar:
+class EvolutionTraining:
+    """Evolves a policy until it reaches the target, or the generations run out."""
 
-        def on_generation(champion: evolution.Champion) -> None:
-            scores.append(champion.score)
-            bar.set_postfix_str(f"return {champion.score:.1f}", refresh=False)
-            bar.update()
+    def __init__(self, run: Run, generations: int, target: float | None) -> None:
+        self._run, self._generations, self._target = run, generations, target
+        self._scores: list[float] = []
+        self._best: evolution.Champion | None = None
 
-        best = evolution.evolve(
-            task,
-            run.seed,
-            generations=generations,
-            curriculum=curriculum,
-            on_generation=on_generation,
-            target=math.inf if target is None else target,
-            keywords=run.keywords,
+    def train(self) -> None:
+        run, best_lessons = self._run, None
+        with tqdm(desc=run.task.id, total=self._generations, unit="gen", leave=False, disable=None) as bar:
+
+            def on_generation(champion: evolution.Champion) -> None:
+                nonlocal best_lessons
+                lessons = dict(run.curriculum.lessons) if run.curriculum else None
+                # Scores in different lessons do not compare.
+                if self._best is None or lessons != best_lessons or champion.score > self._best.score:
+                    self._best, best_lessons = champion, lessons
+                self._scores.append(champion.score)
+                bar.set_postfix_str(f"return {champion.score:.1f}", refresh=False)
+                bar.update()
+
+            self._best = evolution.evolve(
+                run.task.id,
+                run.seed,
+                generations=self._generations,
+                curriculum=run.curriculum,
+                on_generation=on_generation,
+                target=math.inf if self._target is None else self._target,
+                keywords=run.keywords,
+            )
+
+    def result(self) -> TrainingResult | None:
+        """Return the best member so far, or None if no generation has ended."""
+        if self._best is None:
+            return None
+        run = self._run
+        keywords = {**run.keywords, "params": run.curriculum.params if run.curriculum else None}
+        return TrainingResult(
+            self._best.policy,
+            f"generations: {len(self._scores)}",
+            run.curriculum,
+            lambda count: make_vec_with_step_limit(run.task.id, count, **keywords),
+            (np.arange(1, len(self._scores) + 1), self._scores),
+            x_label="Generation",
+            curve_label="best member",
         )
-    keywords = {**run.keywords, "params": curriculum.params if curriculum else None}
-    return TrainingResult(
-        best.policy,
-        f"generations: {len(scores)}",
-        curriculum,
-        lambda count: make_vec_with_step_limit(task, count, **keywords),
-        (np.arange(1, len(scores) + 1), scores),
-        x_label="Generation",
-        curve_label="best member",
-    )
 
 
-def train_ppo(run: Run, target: float | None, arguments: argparse.Namespace) -> TrainingResult:
-    """Train a new or resumed PPO agent until it reaches the target, or the steps run out."""
-    agent = _load_checkpoint(arguments.resume, run.task.id) if arguments.resume else run.make_agent(run.make_envs())
-    batch, steps = _training_batch(agent), arguments.steps or run.task.training.steps
-    checkpoint, saved_at = arguments.checkpoint or arguments.resume, time.monotonic()
-    bar = tqdm(
-        desc=run.task.id,
-        total=steps,
-        initial=agent.num_timesteps,
-        unit="step",
-        unit_scale=True,
-        leave=False,
-        disable=None,
-    )
+class PPOTraining:
+    """Trains a new or resumed agent until it reaches the target, or has taken `steps` steps in all its runs."""
 
-    def on_update(agent: PPO) -> None:
-        nonlocal saved_at
-        if not bar.disable:
-            bar.set_postfix_str(f"return {agent.history['return_mean'][-1]:.1f}", refresh=False)
-            bar.update(min(agent.num_timesteps, steps) - bar.n)
-        if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            agent.save(checkpoint)
-            saved_at = time.monotonic()
+    def __init__(self, agent: PPO, steps: int, target: float | None, save: Callable[[], None] | None) -> None:
+        self._agent, self._steps, self._target, self._save = agent, steps, target, save
+        self._batch = training_batch(agent)
 
-    try:
-        with bar:
-            agent.learn(max(steps - agent.num_timesteps, 0), on_update, target=target)
-    finally:  # The checkpoint is saved after Ctrl-C too.
-        if checkpoint:
-            agent.save(checkpoint)
-    return TrainingResult(
-        agent.policy(),
-        f"steps: {agent.num_timesteps:,}",
-        agent.curriculum,
-        lambda count: resized_copy(batch, count),
-        (agent.history["timesteps"], agent.history["return_mean"]),
-        x_label="Env steps",
-        curve_label="while training",
-    )
+    def train(self) -> None:
+        steps, done, saved_at = self._steps, self._agent.num_timesteps, time.monotonic()
+        task = self._batch.task.id
+        with tqdm(desc=task, total=steps, initial=done, unit="step", unit_scale=True, leave=False, disable=None) as bar:
 
+            def on_update(agent: PPO) -> None:
+                nonlocal saved_at
+                if not bar.disable:
+                    bar.set_postfix_str(f"return {agent.history['return_mean'][-1]:.1f}", refresh=False)
+                    bar.update(min(agent.num_timesteps, steps) - bar.n)
+                if self._save and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    self._save()
+                    saved_at = time.monotonic()
 
-def _training_batch(agent: PPO) -> Batch:
-    """Return the batch that the agent trains on, and raise ValueError if its envs are wrapped."""
-    if not isinstance(envs := agent.get_env(), VectorEnv):
-        raise ValueError("the agent's envs are wrapped, so it can be resumed only from Python")
-    return batch_behind(envs)
+            self._agent.learn(steps - done, on_update, target=self._target)
 
-
-def _load_checkpoint(path: Path, task: str) -> PPO:
-    """Load an agent, and raise ValueError unless it was trained on this task."""
-    agent = load(path)
-    if not isinstance(agent, PPO):
-        raise ValueError(f"{path} holds a {kind_of(agent)}, not an agent: write one with --checkpoint")
-    if (learned := _training_batch(agent).task.id) != task:
-        raise ValueError(f"{path} holds an agent for {learned}, not {task}")
-    return agent
+    def result(self) -> TrainingResult | None:
+        """Return the agent's current policy, or None if it has not had one update."""
+        agent = self._agent
+        if not agent.num_timesteps:
+            return None
+        return TrainingResult(
+            agent.policy(),
+            f"steps: {agent.num_timesteps:,}",
+            agent.curriculum,
+            lambda count: resized_copy(self._batch, count),
+            (agent.history["timesteps"], agent.history["return_mean"]),
+            x_label="Env steps",
+            curve_label="while training",
+        )
