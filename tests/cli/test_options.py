@@ -45,6 +45,7 @@ def test_spaces_in_a_grid_are_dropped():
         ("sweep CartPole-v1 --set checkpoint=s.npz", "checkpoint"),
         ("train CartPole-v1 --algo es --set params={'length':1}", "is for --algo ppo"),
         ("train CartPole-v1 --video v.cast --out v.cast.json", "different files"),
+        ("train CartPole-v1 --set num_threads=1", "cannot give num_threads"),
         ("play CartPole-v1 --set lenght=1", "did you mean 'length'"),
         ("play CartPole-v1 --set num_envs=2", "use --envs"),
         ("play CartPole-v1 --set length=1 --config c.yaml", "both give length"),

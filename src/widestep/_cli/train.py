@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from widestep._cli import play
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._cli.assignments import assignment, by_name
+from widestep._cli.assignments import assignment, by_name, refuse_names
 from widestep._cli.checkpoints import learned_without_target, planned_end, resumed_agent
 from widestep._cli.job import Job
 from widestep._cli.training import EvolutionTraining, PPOTraining, TrainingResult
@@ -65,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     task, keywords = task_id(arguments.task), by_name(arguments.set, "--set")
+    refuse_names(keywords, "--set", {"num_threads": "a limit on the process's cores, such as taskset sets"})
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
     run_spec = Run(find_task(task), keywords, arguments.seed, curriculum)
     target, envs = _target(task, arguments.target), run_spec.make_envs()
