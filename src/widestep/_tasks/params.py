@@ -60,6 +60,8 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
     for name, given in changes.items():
         if name in fixed:
             raise TypeError(f"{name!r} cannot change once envs of {task.id} are made: give it to make_vec")
+        if name in task.tables:
+            raise TypeError(f"the table {name!r} cannot change once envs of {task.id} are made: give it to make_vec")
         if name in task.definition.derived:
             raise TypeError(f"{task.id} derives {name!r} from its other parameters: set those")
         if name not in entries:
@@ -95,6 +97,8 @@ def checked_value(entry: Parameter | Choice, given: ArrayLike, num_envs: int) ->
     """Return a user's value as a float or a float64 (N,) array, or raise if it is outside the parameter's range."""
     if isinstance(entry, Choice):
         expected = " or ".join(map(repr, entry.values))
+        if not isinstance(entry.values[0], str):
+            require_no_string(given, entry.name, expected, ValueError)
         try:
             array = np.array(given, dtype=object)
             matches = [array == choice for choice in entry.values]
@@ -104,6 +108,7 @@ def checked_value(entry: Parameter | Choice, given: ArrayLike, num_envs: int) ->
         values = np.select(matches, range(len(matches)), -1.0)
         good = values >= 0
     else:
+        require_no_string(given, entry.name, "a number")
         array = real_array(given, entry.name)
         _check_shape(entry, array, num_envs)
         with np.errstate(over="ignore"):
@@ -116,6 +121,15 @@ def checked_value(entry: Parameter | Choice, given: ArrayLike, num_envs: int) ->
     if not good.all():
         raise ValueError(f"{first_entry(entry.name, array, ~good)}, but must be {expected}")
     return values if values.ndim else float(values)
+
+
+def require_no_string(given: object, name: str, expected: str, error: type[Exception] = TypeError) -> None:
+    """Raise if a flag or a number came as a string, as it does from a command line or a configuration file."""
+    if isinstance(given, str):
+        raise error(f"{name} is the string {str(given)!r}, but must be {expected}")
+    if isinstance(given, list | tuple) and str in set(map(type, given)):
+        index = list(map(type, given)).index(str)
+        raise error(f"{name}[{index}] is the string {given[index]!r}, but {name} must be {expected}")
 
 
 def _check_shape(entry: Parameter | Choice, array: np.ndarray, num_envs: int) -> None:

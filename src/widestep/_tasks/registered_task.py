@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class RegisteredTask(ABC):
     reward_threshold: float | None = None
     quick = False  # Whether a few hundred envs are sure to step in microseconds.
     training = Training()
+    tables: Mapping[str, np.ndarray] = MappingProxyType({})  # The data tables of a user's task.
 
     @property
     @abstractmethod

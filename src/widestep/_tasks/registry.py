@@ -5,7 +5,7 @@ import warnings
 
 import gymnasium
 
-from widestep._base.errors import suggestion
+from widestep._base.errors import closest_name, suggestion
 from widestep._tasks.built_in import BUILT_IN, BuiltInTask, ids_in
 from widestep._tasks.classic import CLASSIC
 from widestep._tasks.registered_task import RegisteredTask
@@ -76,7 +76,9 @@ def find_task(id: str | RegisteredTask) -> RegisteredTask:
         importlib.import_module(module)
     name = name.removeprefix(f"{NAMESPACE}/")
     if name not in _tasks:
-        raise ValueError(f"there is no task {name!r}; {suggestion(name, _tasks)}")
+        latest = {known.rpartition("-v")[0]: known for known in _tasks}  # The version may have been left out.
+        meant = closest_name(name, latest)
+        raise ValueError(f"there is no task {name!r}; {suggestion(latest[meant] if meant else name, _tasks)}")
     return _tasks[name]
 
 
