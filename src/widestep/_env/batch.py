@@ -1,7 +1,8 @@
 """A batch of envs: a task, the engine that steps it, and their parameters, spaces and seeds."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from widestep._env.step_results import StepResultBuilder
 from widestep._native.engine import Engine
 from widestep._native.task_table import STATUS_CUT_SHORT, STATUS_ENDED
 from widestep._tasks import params
+from widestep._tasks.built_in import BuiltInTask
 from widestep._tasks.fields import action_bounds, unpacked
 from widestep._tasks.registered_task import MAX_STEPS, RegisteredTask
 from widestep._tasks.registry import find_task
@@ -158,7 +160,33 @@ class Batch:
         if not self.seeded:
             seeding.seed_envs(self.arrays, seeding.fresh_seed(), None, self.first_index)
             self.engine.observe(self._default_options)
+            if rest_state := self.task.definition.rest_state:
+                self.arrays["state"].T[:] = rest_state
             self.engine.started, self.seeded = False, True
+
+    def undone_on_error(self, mask: np.ndarray | None = None) -> contextlib.AbstractContextManager[None]:
+        """Return a context that puts the envs of the mask, or all, back as they were if a user's task raises in it."""
+        if isinstance(self.task, BuiltInTask) or not self.started:
+            return contextlib.nullcontext()
+        return self._rollback(mask)
+
+    @contextlib.contextmanager
+    def _rollback(self, mask: np.ndarray | None) -> Iterator[None]:
+        settings, last_seed = self.settings, self.last_seed
+        chosen = slice(None) if mask is None else np.flatnonzero(mask)
+        # Each of these views has the envs on its first axis.
+        live = [self.arrays[each.name].T if each.field.in_rows else self.arrays[each.name] for each in self.env_arrays]
+        live += [setting.value for setting in settings.values() if isinstance(setting.value, np.ndarray)]
+        saved = [array[chosen].copy("K") for array in live]
+        try:
+            yield
+        except Exception:
+            for array, values in zip(live, saved, strict=True):
+                array[chosen] = values
+            if self.settings is not settings:
+                self.use_settings(settings)
+            self.engine.started, self.seeded, self.last_seed = True, True, last_seed
+            raise
 
     def reset(self, seeds: seeding.Seeds, options: Mapping[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Reset the envs with seeds that have been checked, and return observations and info."""
@@ -167,11 +195,12 @@ class Batch:
             self.require_started()
         if not self.seeded and (seeds is None or (isinstance(seeds, list) and None in seeds)):
             seeding.seed_envs(self.arrays, seeding.fresh_seed(), None, self.first_index)
-        if seeds is not None:
-            seeding.seed_envs(self.arrays, seeds, mask, self.first_index)
-            self.last_seed = seeds
-        self.seeded = True
-        return self.reporter.reset(*self.engine.observe(values, mask), mask)
+        with self.undone_on_error(mask):
+            if seeds is not None:
+                seeding.seed_envs(self.arrays, seeds, mask, self.first_index)
+                self.last_seed = seeds
+            self.seeded = True
+            return self.reporter.reset(*self.engine.observe(values, mask), mask)
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """Return observations and info of the envs as they are, in the form that a reset gives."""
@@ -193,15 +222,10 @@ class Batch:
         mask = None if mask is None else env_mask(mask, "mask", self.count)
         chosen = slice(None) if mask is None else mask
         # Deriving the carried state can overflow, and only then is the new state known to be bad.
-        before = {name: self.arrays[name].copy() for name in ("state", "carried", "status") if self.fields.carried}
-        self.arrays["state"][:, chosen] = rows[chosen].T
-        self.arrays["status"][chosen] &= ~np.uint8(STATUS_ENDED)
-        try:
+        with self._rollback(mask) if self.fields.carried else self.undone_on_error(mask):
+            self.arrays["state"][:, chosen] = rows[chosen].T
+            self.arrays["status"][chosen] &= ~np.uint8(STATUS_ENDED)
             return unpacked(self.engine.observe(mask=mask, renews=True)[0])
-        except FloatingPointError:
-            for name, array in before.items():
-                self.arrays[name][...], self.engine.started = array, True
-            raise
 
     def cut_episodes_short(self) -> None:
         """Truncate every running episode on its next step."""

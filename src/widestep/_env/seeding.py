@@ -5,6 +5,7 @@ of the key, the env's index, and its episode number. In exact mode an env also h
 seeded as Gymnasium seeds it. docs/reproducibility.md describes what this guarantees.
 """
 
+import copy
 import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
@@ -79,15 +80,27 @@ def seed_envs(
 
     # Do the slow part first, so that Ctrl-C during it leaves every stream unchanged.
     if generators is not None:
-        generators[envs] = np.array([_pcg64_words(one) for one in seeds], np.uint64).reshape(-1, 4)
+        generators[envs] = np.array([_pcg64_words(np.random.PCG64(one)) for one in seeds], np.uint64).reshape(-1, 4)
     word_pairs = streams.view(np.uint64)
     word_pairs[envs, 0] = keys
     word_pairs[envs, 1] = indices  # This also zeroes the episode number, which is the high half of the same word.
 
 
-def _pcg64_words(seed: int) -> tuple[int, int, int, int]:
-    """Return the state and the increment of NumPy's `PCG64(seed)` as four 64-bit words, low halves first."""
-    words = np.random.PCG64(seed).state["state"]
+def seed_from_generator(arrays: Mapping[str, np.ndarray], generator: object, first_index: int) -> None:
+    """Restart every env's stream from the state of a NumPy generator, which is left as it is.
+
+    A lone env in exact mode goes on with the generator's own numbers, as Gymnasium's env would.
+    """
+    if not isinstance(generator, np.random.Generator):
+        raise TypeError(f"np_random must be a numpy.random.Generator, not {generator!r}")
+    seed_envs(arrays, int(copy.deepcopy(generator).integers(2**62)), None, first_index)
+    if len(arrays.get("generators", ())) == 1 and isinstance(generator.bit_generator, np.random.PCG64):
+        arrays["generators"][0] = _pcg64_words(generator.bit_generator)
+
+
+def _pcg64_words(bits: np.random.PCG64) -> tuple[int, int, int, int]:
+    """Return the generator's state and increment as four 64-bit words, low halves first."""
+    words = bits.state["state"]
     return words["state"] & _LOW_64, words["state"] >> 64, words["inc"] & _LOW_64, words["inc"] >> 64
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
-from widestep._env import drawing
+from widestep._env import attributes, drawing
 from widestep._env.seeding import checked_seed
+from widestep._env.specs import BATCH_ONLY_KEYWORDS
 from widestep._env.step_results import Info, Observations, info_of_env, observation_of_env
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._native.task_table import STATUS_ENDED
 
-_BATCH_ONLY_KEYWORDS = ("num_envs", "autoreset_mode", "episode_stats", "copy")
+_OWN_FIELDS = ("_envs", "_ended", "_warned", "_np_random", "_np_random_seed")
 
 
 def _single_space(name: str) -> Any:
@@ -27,7 +28,8 @@ class Env(gymnasium.Env):
     It runs a batch of one env. By default it has no step limit of its own, because `gymnasium.make` adds a `TimeLimit`.
 
     The physics parameters and `state` are attributes that can be read and assigned. `state` is None before the first
-    reset, and afterwards a read-only copy: assign a whole array to change it.
+    reset, and afterwards a read-only copy: assign a whole array to change it. A MuJoCo task also has Gymnasium's
+    `set_state`, `state_vector`, `data.qpos` and so on. Any other attribute of Gymnasium's env refuses a new value.
 
     Args:
         _task: The task's id, which Gymnasium's registry supplies.
@@ -49,8 +51,8 @@ class Env(gymnasium.Env):
     observation_space = _single_space("single_observation_space")
     action_space = _single_space("single_action_space")
 
-    def __init__(self, _task: str, **keywords: Any) -> None:
-        for name in _BATCH_ONLY_KEYWORDS:
+    def __init__(self, _task: str = "", **keywords: Any) -> None:
+        for name in BATCH_ONLY_KEYWORDS:
             if name in keywords:
                 raise TypeError(f"one env takes no {name!r}: for a batch, use make_vec")
         keywords.setdefault("max_episode_steps", -1)
@@ -110,12 +112,13 @@ class Env(gymnasium.Env):
 
     def _resume_ended_episode(self) -> None:
         """Clear the mark that the episode has ended, since Gymnasium's own envs let a program step past the end."""
-        if not self._warned:
-            gymnasium.logger.warn("step was called after the episode had ended: call reset first")
         batch = batch_behind(self._envs)
+        if not self._warned and batch.ended()[0]:  # Setting the state has cleared the mark already.
+            gymnasium.logger.warn("step was called after the episode had ended: call reset first")
+            self._warned = True
         with batch.lock:
             batch.arrays["status"] &= ~np.uint8(STATUS_ENDED)
-        self._ended, self._warned = False, True
+        self._ended = False
 
     def render(self) -> Any:
         """Draw the env.
@@ -127,28 +130,51 @@ class Env(gymnasium.Env):
         frames = self._envs.render()
         return frames and frames[0]
 
-    def _is_task_attribute(self, name: str) -> bool:
-        """Return True for `state`, a physics parameter or a derived value, which all live in the batch."""
-        if "_envs" not in vars(self):  # The env is still being constructed or unpickled.
-            return False
-        batch = batch_behind(self._envs)
-        return name == "state" or name in batch.settings or name in batch.task.definition.derived
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Assign an attribute, as Gymnasium's wrappers ask the env inside them to.
+
+        Args:
+            name: The attribute's name.
+            value: Its new value.
+            force: Whether to create an attribute that does not exist.
+
+        Returns:
+            True if it was assigned.
+
+        Raises:
+            AttributeError: If the attribute cannot be changed. Otherwise a wrapper would keep the value, to no effect.
+        """
+        if is_set := force or attributes.is_reserved(batch_behind(self._envs), name) or hasattr(self, name):
+            setattr(self, name, value)
+        return is_set
 
     def __getattr__(self, name: str) -> Any:
-        if not self._is_task_attribute(name):
+        # There are no envs yet during construction and unpickling.
+        if "_envs" not in vars(self) or not attributes.is_task_attribute(batch := batch_behind(self._envs), name):
             raise AttributeError(f"this env has no attribute {name!r}")
         if name != "state":
-            return self._envs.get_attr(name)[0]
-        if not batch_behind(self._envs).started:
+            value = attributes.read_attribute(self._envs, batch, name)[0]
+            if name == "healthy_reward" and "is_healthy" in batch.task.definition.attributes:
+                return value * self.is_healthy  # Gymnasium keeps the parameter itself in `_healthy_reward`.
+            return value
+        if not batch.started:
             return None
         states = self._envs.get_state()
         states.flags.writeable = False  # Editing this copy in place would silently do nothing, so make that an error.
         return states[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or not self._is_task_attribute(name):
-            super().__setattr__(name, value)
-        elif name == "state":
+        if name in _OWN_FIELDS or "_envs" not in vars(self):
+            return super().__setattr__(name, value)
+        batch = batch_behind(self._envs)
+        if name == "state":
             self._envs.set_state(value)
+        elif attributes.is_reserved(batch, name) and attributes.is_task_attribute(batch, name):
+            # A list is this env's own value, but a parameter also takes a sampler, which cannot be in a list.
+            is_parameter = batch.task.definition.aliases.get(name, name) in batch.settings
+            self._envs.set_attr(name, value if is_parameter else [value])
         else:
-            self._envs.set_attr(name, value)
+            if name in ("render_mode", "np_random"):
+                setattr(self._envs, name, value)
+            attributes.check_own_attribute(batch, name, value)
+            super().__setattr__(name, value)

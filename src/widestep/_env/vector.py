@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.inputs import seconds
 from widestep._env import attributes, drawing, pickling
 from widestep._env.batch import Batch, batch_of, shared_space
-from widestep._env.seeding import SeedLike, checked_seeds
+from widestep._env.seeding import SeedLike, checked_seeds, seed_from_generator
 from widestep._env.simulate import Simulation, simulate
 from widestep._env.snapshot import Snapshot, restore_snapshot, take_snapshot
 from widestep._env.step_results import Info, Observations, StepResult
@@ -47,6 +47,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     In the methods' descriptions, N is `num_envs`. A built-in task has float32 observations, and its rewards and states
     are float32, or float64 in exact mode. A user's task has the dtypes that it declares, and may have dict
     observations.
+
+    You may assign `render_mode`, `np_random` (which reseeds the envs) and attributes of your own. Assigning a name that
+    would have no effect, such as `num_envs` or a physics parameter, raises an `AttributeError` that says what to call.
 
     A call that refuses its arguments changes nothing. Besides the errors that each method lists, a call raises
     Gymnasium's `ClosedEnvironmentError` after `close`, its `AlreadyPendingCallError` while an `_async` call has not
@@ -114,8 +117,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             episode_stats=episode_stats,
             first_index=_first_index,
         )
-        self._engine, self.num_envs = batch.engine, batch.count
-        self.render_mode = drawing.checked_render_mode(batch.task, render_mode)
+        vars(self)["num_envs"] = batch.count
+        self._engine, self.render_mode = batch.engine, render_mode
         self.metadata = {
             "autoreset_mode": batch.autoreset_mode,
             "render_modes": list(drawing.RENDER_MODES) if batch.task.draws else [],
@@ -124,6 +127,19 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         spec = gymnasium.registry.get(f"{NAMESPACE}/{batch.task.id}")
         keywords = batch.arguments | {"render_mode": render_mode, "params": batch.first_params | batch.task.keywords}
         self.spec = spec and replace(spec, max_episode_steps=batch.step_limit, kwargs=keywords)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # There is no `__getattr__` to match, because having one would slow every call of `step`.
+        if batch := getattr(self, "_batch", None):
+            if name == "render_mode":
+                drawing.checked_render_mode(batch.task, value)
+            elif name == "np_random":
+                with batch.lock:
+                    batch.ensure_seeded()
+                    seed_from_generator(batch.arrays, value, batch.first_index)
+            else:
+                attributes.check_own_attribute(batch, name, value)
+        super().__setattr__(name, value)
 
     @property
     def backend(self) -> str:
@@ -416,7 +432,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             ValueError: If the snapshot is damaged, comes from envs that do not match, or lacks the episode statistics
                 that these envs keep.
         """
-        with self._batch.lock:
+        with self._batch.lock, self._batch.undone_on_error():
             restore_snapshot(self._batch, snapshot)
             return self._batch.observe()[0]
 
@@ -573,7 +589,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Raises:
             TypeError: If `name` is not a string.
-            AttributeError: If the attribute is read-only, or the name looks like a misspelt parameter.
+            AttributeError: If the attribute is read-only, as a table is, or the name looks like a misspelt parameter.
             ValueError: If a list does not have length N, or a value is invalid for the attribute.
         """
         attributes.write_attribute(self, self._batch, _checked_name(name), values)

@@ -5,10 +5,13 @@ from math import inf, pi
 from types import SimpleNamespace
 
 from widestep._tasks.compiled import Description
-from widestep._tasks.definition import Bounds, Choice, Definition, Option, Parameter
+from widestep._tasks.definition import Attribute, Bounds, Choice, Definition, Option, Parameter
+from widestep._tasks.gymnasium_attributes import COMPILED, DRAWING, FOLLOWS, absent, constants, pygame_window, read_only
 from widestep._tasks.specification import Family, Specification, Variant, tuned
 
 CLASSIC = Family("classic", quick=True)
+
+_OBSERVE = Attribute(COMPILED, is_live=True)
 
 
 def _cartpole(compiled: Description) -> Definition:
@@ -50,6 +53,9 @@ def _cartpole(compiled: Description) -> Definition:
         actions=2,
         frame_size=(400, 600),
         fps=50,
+        aliases={"_sutton_barto_reward": "sutton_barto_reward"},
+        attributes=pygame_window(screen_width=600, screen_height=400)
+        | constants("a step after the end of an episode pays the usual reward", {"steps_beyond_terminated": None}),
     )
 
 
@@ -82,6 +88,7 @@ def _pendulum(compiled: Description) -> Definition:
         actions=lambda p: [(-p.max_torque, p.max_torque)],
         frame_size=(500, 500),
         fps=30,
+        attributes=pygame_window(screen_dim=500) | constants(DRAWING, {"last_u": None}) | {"_get_obs": _OBSERVE},
     )
 
 
@@ -129,6 +136,11 @@ def _acrobot(compiled: Description) -> Definition:
         actions=3,
         frame_size=(500, 500),
         fps=15,
+        attributes=pygame_window(SCREEN_DIM=500)
+        | constants(DRAWING, {"action_arrow": None, "domain_fig": None})
+        | constants(COMPILED, {"actions_num": 3})
+        | absent(COMPILED, "_dsdt", "_terminal")
+        | {"_get_ob": _OBSERVE},
     )
 
 
@@ -143,6 +155,11 @@ ACROBOT = Specification(
 
 def _valley(compiled: Description, goal_position: float, actions: int | Bounds, *own: Parameter) -> Definition:
     """Return the definition of either mountain car, given the parameters that only it has."""
+    suffix = "" if isinstance(actions, int) else "_state"
+    bounds = {
+        f"low{suffix}": Attribute(FOLLOWS, lambda p: read_only([p.min_position, -p.max_speed], "float32")),
+        f"high{suffix}": Attribute(FOLLOWS, lambda p: read_only([p.max_position, p.max_speed], "float32")),
+    }
     return Definition(
         state=tuple(compiled["state"]),
         parameters=(
@@ -159,6 +176,7 @@ def _valley(compiled: Description, goal_position: float, actions: int | Bounds, 
         actions=actions,
         frame_size=(400, 600),
         fps=30,
+        attributes=pygame_window(screen_width=600, screen_height=400) | absent(COMPILED, "_height") | bounds,
     )
 
 

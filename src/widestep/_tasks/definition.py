@@ -60,6 +60,21 @@ class Keyword:
 
 
 @dataclass(frozen=True)
+class Attribute:
+    """An attribute of Gymnasium's env that cannot be changed here.
+
+    Attributes:
+        advice: Why not, or what to do instead.
+        value: Its value, if that follows from the parameters.
+        is_live: Whether it is read from the running env. With neither this nor `value`, it cannot be read.
+    """
+
+    advice: str
+    value: Formula | None = None
+    is_live: bool = False
+
+
+@dataclass(frozen=True)
 class Definition:
     """What a task looks like to its users, for one choice of its keywords.
 
@@ -78,6 +93,9 @@ class Definition:
         keywords: The task's own arguments of `make_vec`.
         settings: What the compiled physics reads of the keywords, by name.
         refused: For each keyword that Gymnasium takes and we do not, the reason.
+        aliases: For each parameter or keyword that Gymnasium's env keeps under another name, that name and ours.
+        attributes: The other attributes of Gymnasium's env.
+        rest_state: The state before the first reset, if Gymnasium's env has one.
     """
 
     state: tuple[str, ...]
@@ -93,6 +111,9 @@ class Definition:
     keywords: tuple[Keyword, ...] = ()
     settings: Mapping[str, float] = field(default_factory=dict)
     refused: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    rest_state: tuple[float, ...] = ()
 
     def defaults(self) -> SimpleNamespace:
         """Return each parameter's default as the physics sees it. For a choice, that is the index 0."""

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import boolean, real_array, whole_number
 from widestep._tasks.compiled import Description
-from widestep._tasks.definition import Choice, Definition, Keyword, Parameter
+from widestep._tasks.definition import Attribute, Choice, Definition, Keyword, Parameter
+from widestep._tasks.gymnasium_attributes import COMPILED, DRAWING, FOLLOWS, absent, constants, read_only
+from widestep._tasks.params import require_no_string
 from widestep._tasks.specification import Family, Specification, Variant, tuned
 
 PLANAR = Family("planar", quick=False, oracle="mujoco")
@@ -36,6 +38,7 @@ _REFUSED = {
     "xml_file": "its model is compiled in, and parameters such as gravity and the masses change it",
     **dict.fromkeys(_CAMERA, "it is drawn without MuJoCo's camera, and envs.render_batch gives frames of any size"),
 }
+_SET_STATE = "to change the state, call set_state"
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class _Defaults:
         ranges: The defaults of its keywords from `_RANGES`.
         unobserved: The number of positions that Gymnasium leaves out of an observation, unless told not to.
         start_info: The entries of `info` that a reset reports.
+        qpos0: The joints whose positions in the model are not zero.
+        has_structure: Whether Gymnasium's env has an `observation_structure`.
     """
 
     frame_skip: int
@@ -57,6 +62,8 @@ class _Defaults:
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     unobserved: int = 0
     start_info: tuple[str, ...] = ()
+    qpos0: Mapping[str, float] = field(default_factory=dict)
+    has_structure: bool = True
 
     def __call__(self, compiled: Description, **chosen: Any) -> Definition:
         keywords, world, sizes = self._keywords(), compiled["world"], compiled["sizes"]
@@ -65,6 +72,8 @@ class _Defaults:
         for name in self.ranges:
             settings[name.replace("_range", "_low")], settings[name.replace("_range", "_high")] = values[name]
         dt, control = world["timestep"] * values["frame_skip"], world["max_control"]
+        rest_state = tuple(self.qpos0.get(name, 0.0) for name in compiled["state"])
+        private = [*self.numbers, *(choice.name for choice in self.choices), *values.keys() - {"frame_skip"}]
         return Definition(
             state=tuple(compiled["state"]),
             parameters=self._parameters(compiled),
@@ -78,7 +87,35 @@ class _Defaults:
             keywords=keywords,
             settings=settings,
             refused=_REFUSED,
+            aliases={f"_{name}": name for name in private},
+            attributes=self._attributes(compiled, rest_state, settings["unobserved"]),
+            rest_state=rest_state,
         )
+
+    def _attributes(self, compiled: Description, rest_state: Sequence[float], skipped: int) -> dict[str, Attribute]:
+        qpos, qvel = np.split(read_only(rest_state), 2)
+        live = {"data": _SET_STATE, "model": _REFUSED["xml_file"]}
+        live |= dict.fromkeys(("set_state", "state_vector", "_get_obs"), COMPILED)
+        if "ctrl_cost_weight" in self.numbers:
+            live["control_cost"] = "set the parameter ctrl_cost_weight"
+        if self.ranges:
+            live["is_healthy"] = "give the healthy ranges as keywords when you make the envs"
+        if "target_x" in compiled["state"]:
+            live["goal"] = _SET_STATE
+        attributes = {
+            **{name: Attribute(advice, is_live=True) for name, advice in live.items()},
+            **constants("to start elsewhere, call set_state after the reset", {"init_qpos": qpos, "init_qvel": qvel}),
+            **constants(DRAWING, {"width": 480, "height": 480, "camera_id": None, "camera_name": None}),
+            **absent(DRAWING, "mujoco_renderer"),
+            **absent(_REFUSED["xml_file"], "fullpath"),
+            **absent(COMPILED, "do_simulation", "reset_model", "_get_rew", "_get_reset_info"),
+            **absent("only the joints' positions and velocities are kept, in data.qpos and data.qvel", "get_body_com"),
+        }
+        if self.has_structure:
+            structure = {"skipped_qpos": skipped} if self.unobserved else {}
+            structure |= {"qpos": len(qpos) - skipped, "qvel": len(qvel)}
+            attributes["observation_structure"] = Attribute(FOLLOWS, lambda p: dict(structure))
+        return attributes
 
     def _parameters(self, compiled: Description) -> tuple[Parameter | Choice, ...]:
         no_effect = ", which has no effect here"
@@ -111,6 +148,7 @@ def _constant(value: object, parameters: object) -> object:
 
 
 def _interval(given: ArrayLike, name: str) -> tuple[float, float]:
+    require_no_string(given, name, "a pair of numbers (low, high)")
     ends = real_array(given, name).astype(np.float64)
     if ends.shape != (2,) or not ends[0] <= ends[1]:
         raise ValueError(f"{name} is {given!r}, but must be a pair (low, high) with low <= high")
@@ -132,6 +170,7 @@ def _upright(**ranges: tuple[float, float]) -> _Defaults:
         ranges=ranges,
         unobserved=1,
         start_info=("x_position", "z_distance_from_origin"),
+        qpos0={"rootz": 1.25},
     )
 
 
@@ -151,14 +190,19 @@ SPECIFICATIONS = (
         "inverted_double_pendulum",
         PLANAR,
         (Variant("InvertedDoublePendulum-v5", 1000, 9100.0),),
-        _Defaults(frame_skip=5, numbers={"healthy_reward": 10.0, "reset_noise_scale": 0.1}),
+        _Defaults(frame_skip=5, numbers={"healthy_reward": 10.0, "reset_noise_scale": 0.1}, has_structure=False),
         tuned("ppo", 2_000_000, width=32, num_envs=64, n_steps=64, ent_coef=0.005, log_std_init=-0.5),
     ),
     Specification(
         "reacher",
         PLANAR,
         (Variant("Reacher-v5", 50, -3.75, target=-5.0),),
-        _Defaults(frame_skip=2, numbers={"reward_dist_weight": 1.0, "reward_control_weight": 1.0}),
+        _Defaults(
+            frame_skip=2,
+            numbers={"reward_dist_weight": 1.0, "reward_control_weight": 1.0},
+            qpos0={"target_x": 0.1, "target_y": -0.1},
+            has_structure=False,
+        ),
         tuned(
             "ppo", 3_000_000, width=32, num_envs=64, n_steps=50,
             activation="relu", learning_rate=3e-3, gamma=0.9, gae_lambda=0.9, log_std_init=-1.5,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import seconds
 from widestep._base.trees import map_tree
+from widestep._env.attributes import check_own_attribute
 from widestep._env.batch import Batch, batch_of, cut_episodes_short, shared_space
 from widestep._env.seeding import checked_seeds
 from widestep._env.step_results import StepResult
@@ -52,6 +53,15 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
         self._ended = np.zeros(self.num_envs, np.bool_)  # With autoreset off, these envs wait for a reset.
         self._reset_mask: np.ndarray | None = None  # This belongs to the reset that is under way.
         self._sharded = ShardedBatch(self._template, num_workers, timeout, max_restarts)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_sharded"):
+            if name == "render_mode" and value is not None:
+                raise AttributeError("render_mode cannot be assigned, because distributed envs do not render")
+            if name == "np_random":
+                raise AttributeError("np_random cannot be assigned on distributed envs: give the seed to reset")
+            check_own_attribute(self._template, name, value)
+        super().__setattr__(name, value)
 
     @property
     def backend(self) -> str:
