@@ -165,7 +165,7 @@ class Batch:
             self.engine.started, self.seeded = False, True
 
     def undone_on_error(self, mask: np.ndarray | None = None) -> contextlib.AbstractContextManager[None]:
-        """Return a context that puts the envs of the mask, or all, back as they were if a user's task raises in it."""
+        """Return a context that puts the envs of the mask, or all, back as they were if a user's `observe` raises."""
         if isinstance(self.task, BuiltInTask) or not self.started:
             return contextlib.nullcontext()
         return self._rollback(mask)
@@ -180,7 +180,10 @@ class Batch:
         saved = [array[chosen].copy("K") for array in live]
         try:
             yield
-        except Exception:
+        except Exception as error:
+            # A task whose own `reset` has failed needs another, which must draw new numbers if it is to succeed.
+            if "reset failed in env" in str(error):
+                raise
             for array, values in zip(live, saved, strict=True):
                 array[chosen] = values
             if self.settings is not settings:
