@@ -18,7 +18,7 @@ def single_specs(spec: EnvSpec | None, batch: Batch) -> list[EnvSpec | None]:
         return [None] * batch.count
     dropped = (*BATCH_ONLY_KEYWORDS, "id", "max_episode_steps", "vectorization_mode")
     keywords = {name: value for name, value in spec.kwargs.items() if name not in dropped} | {"_task": batch.task.id}
-    params = keywords.get("params") or {}
+    params: Any = keywords.get("params") or {}
 
     def per_env(given: Mapping[str, Any]) -> dict[str, list[Any]]:
         return {
