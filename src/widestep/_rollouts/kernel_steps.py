@@ -119,14 +119,16 @@ class KernelStepper:
         trees = arrays | arrays["extras"]
         filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
         filled["episode_returns"] = scratch("episode_returns", (shape, np.float64))
-        filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if stack.repeats > 1 else None
         setup = stack.kernel_setup(updates_wrappers=True)
+        filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if setup.repeats > 1 else None
         envs, bound, wrappers = self._kernel_arguments(setup, policy)
         rollouts.collect(envs, bound, wrappers, shape[0], returns, **filled)
         for name, array in records.items():
             _unpack_into(trees[name], array)
         flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
-        stack.after_rollout(setup, RolloutSteps(arrays["rewards"], *flags, arrays["valid"] if taken is None else taken))
+        steps_taken = arrays["valid"] if taken is None else taken
+        observations = arrays["observations"], arrays["next_observations"]
+        stack.after_rollout(setup, RolloutSteps(arrays["rewards"], *flags, steps_taken, observations))
         return filled["episode_returns"]
 
     def play_episodes(self, policy: MLPPolicy | None, steps: int) -> NDArray[np.float64]:

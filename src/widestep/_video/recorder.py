@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_number, whole_number
@@ -17,6 +17,7 @@ from widestep._env.batch import batch_of
 from widestep._video.camera import Camera
 from widestep._video.clip import Clip, metadata_path
 from widestep._video.encoders import ENCODERS
+from widestep.wrappers._attributes import GuardedWrapper
 
 _MIN_FPS = 0.01
 
@@ -24,7 +25,7 @@ _Seed = int | list[int | None] | None
 _StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class VideoRecorder(VectorWrapper):
+class VideoRecorder(GuardedWrapper):
     """A vector env wrapper that records some of the envs, side by side in a grid, to a video file.
 
     A video shows the state that it starts from, and the state after each step or reset. Leaving a `with` block
@@ -62,7 +63,10 @@ class VideoRecorder(VectorWrapper):
         ['run.cast', 'run.cast.json']
     """
 
-    env: Any
+    _REFUSED = (
+        *("path", "env_ids", "size", "fps", "step_trigger", "clip_length"),
+        *("episode_trigger", "video_length", "video_folder", "name_prefix", "frames_per_sec", "recording"),
+    )
 
     def __init__(
         self,
@@ -93,8 +97,12 @@ class VideoRecorder(VectorWrapper):
         self._seed: _Seed = None
         self._clip: Clip | None = None
         self._clip_start = 0
+        self._pending_reset: tuple[_Seed, ArrayLike | None] = None, None
         if step_trigger is None:
             self._new_clip(self._path).begin()
+
+    def _owns(self, name: str) -> bool:
+        return name.startswith("_") or super()._owns(name)
 
     def _checked_fps(self, fps: float | None) -> float:
         max_fps = self._encoder_class.MAX_FPS
@@ -113,15 +121,44 @@ class VideoRecorder(VectorWrapper):
         Returns:
             The wrapped envs' `(observations, info)`.
         """
-        # Read the mask first, because Gymnasium's envs remove it from the dict.
-        mask = options.get("reset_mask") if isinstance(options, dict) else None
+        mask = _reset_mask(options)
         result = self.env.reset(seed=seed, options=options)
+        self._after_reset(seed, mask)
+        return result
+
+    def reset_async(self, seed: _Seed = None, options: dict[str, Any] | None = None) -> None:
+        """Start a reset. `reset_wait` finishes it.
+
+        Args:
+            seed: The seed, as for `reset`.
+            options: The options, as for `reset`.
+
+        Raises:
+            AttributeError: If the wrapped envs have no `reset_async`.
+        """
+        mask = _reset_mask(options)
+        self.env.reset_async(seed=seed, options=options)
+        self._pending_reset = seed, mask
+
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+        """Wait for the reset that `reset_async` started, and record a frame as `reset` does.
+
+        Args:
+            timeout: The maximum number of seconds to wait, or None for no limit. It is passed to the wrapped envs.
+
+        Returns:
+            The wrapped envs' `(observations, info)`.
+        """
+        result = self.env.reset_wait(timeout)
+        self._after_reset(*self._pending_reset)
+        return result
+
+    def _after_reset(self, seed: _Seed, mask: ArrayLike | None) -> None:
         if seed is not None:
             self._seed = seed
         if self._clip and (mask is None or np.asarray(mask)[self._camera.env_ids].any()):
             self._clip.metadata["seed"] = self._last_seed()
             self._clip.add(self._camera.picture)
-        return result
 
     def step(self, actions: Any) -> _StepResult:
         """Step the envs and record a frame.
@@ -181,7 +218,7 @@ class VideoRecorder(VectorWrapper):
                 self._clip.add(lambda: picture)
 
     def _after_step(self) -> None:
-        self._steps += 1
+        self.__dict__["_steps"] += 1
         if self._clip:
             self._clip.add(self._camera.picture)
             if self._steps - self._clip_start == self._clip_length:
@@ -253,6 +290,11 @@ def checked_video_path(path: FilePath) -> Path:
     for file in (path, metadata_path(video)):
         writable_target(file, "record to")
     return video
+
+
+def _reset_mask(options: object) -> ArrayLike | None:
+    """Return the mask of a partial reset. Call this first, because Gymnasium's envs remove it from the dict."""
+    return options.get("reset_mask") if isinstance(options, dict) else None
 
 
 def _task_id(envs: Any) -> str | None:

@@ -17,6 +17,7 @@ class _ActionMap(Wrapper):
     """A wrapper that shifts, scales and clips each component of an action. A subclass sets `_maps` to say how."""
 
     _PICKLED_STATE: ClassVar = {"inner_action_space": "_inner_action_space", "maps": "_maps"}
+    _REFUSED = ("min_action", "max_action", "func", "wrapper")
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         super().__init__(env)

@@ -14,25 +14,31 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.backends import choose_backend, load_native
-from widestep._base.files import require_readable_version
+from widestep._base.files import Arrays, require_readable_version
 from widestep._base.inputs import env_mask, finite_number
 from widestep._env.batch import Batch, batch_of
 from widestep._env.batched_spaces import batched
 from widestep._env.inspection import autoreset_mode_of, layers_of
 from widestep._env.seeding import Seeds
+from widestep._env.snapshot import Snapshot
 from widestep._env.step_results import Observations, StepResult
 from widestep._env.vector import VectorEnv, batch_behind
+from widestep.wrappers._attributes import GuardedWrapper, not_forwarded
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 from widestep.wrappers._old_pickles import upgraded_from_version_1
+from widestep.wrappers._snapshot import WrappedSnapshot, matching_parts
 
 _FORMAT_VERSION = 2  # This is the version of a pickled wrapper.
 _NOT_PICKLED = ("_kernels", "_last_raw_rewards", "_raw_reward_sums")
+
+_USE_UNWRAPPED = "use envs.unwrapped.{}"
+_BYPASSES = "envs.unwrapped.{} exists, but the wrappers neither transform nor learn of what it does"
 
 # Selects envs: a slice for all of them, or else a bool mask or an array of ids.
 EnvIndex: TypeAlias = slice | np.ndarray
 
 
-class Wrapper(gymnasium.vector.VectorWrapper):
+class Wrapper(GuardedWrapper):
     """A vector wrapper that works both from Python and inside a compiled rollout.
 
     From Python, `step` and `reset` apply the wrapper's compiled arithmetic to whole arrays. A compiled rollout calls
@@ -57,9 +63,17 @@ class Wrapper(gymnasium.vector.VectorWrapper):
     # must see every step sets this to False, and such a stack is then stepped from Python.
     _FITS_KERNEL_INSIDE_REPEAT: ClassVar[bool] = True
 
-    env: Any  # Gymnasium's type would not allow the `env_ids` argument of `step`.
     _last_raw_rewards: np.ndarray  # These are the last step's, and exist only if `_records_raw_rewards` is True.
     _raw_reward_sums: np.ndarray | None = None
+
+    get_attr = not_forwarded(_USE_UNWRAPPED)
+    set_attr = not_forwarded(_USE_UNWRAPPED)
+    set_params = not_forwarded(_USE_UNWRAPPED)
+    get_state = not_forwarded(_USE_UNWRAPPED)
+    set_state = not_forwarded(_BYPASSES)
+    simulate = not_forwarded(_BYPASSES)
+    step_async = not_forwarded("use step, because envs.unwrapped.{} would bypass the wrappers")
+    reset_async = not_forwarded("use reset, because envs.unwrapped.{} would bypass the wrappers")
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         if not isinstance(env, gymnasium.vector.VectorEnv):
@@ -119,8 +133,78 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         """Start new episodes in the selected envs, and return the wrapped observations of all envs."""
         return observations
 
+    def snapshot(self) -> WrappedSnapshot:
+        """Return a copy of the state of the envs, of this wrapper and of every wrapper inside it, for `restore`.
+
+        Besides the envs' own snapshot, it holds the stacked frames, the sums of the running episodes, the queues of
+        finished ones, and the normalisation statistics. It leaves out the wrappers' settings, such as `gamma`, and any
+        attributes that you or a subclass added.
+
+        Returns:
+            A snapshot, which can be restored any number of times, pickled, or written with its `save(path)` method for
+            `widestep.load`.
+
+        Raises:
+            TypeError: If the envs, or a wrapper inside this one, are not widestep's.
+
+        Examples:
+            >>> import widestep
+            >>> envs = widestep.wrappers.FrameStackObservation(widestep.make_vec("CartPole-v1", 3), 4)
+            >>> observations, info = envs.reset(seed=0)
+            >>> snapshot = envs.snapshot()
+            >>> first = envs.step([0, 1, 1])[0]
+            >>> observations = envs.restore(snapshot)
+            >>> print((envs.step([0, 1, 1])[0] == first).all())
+            True
+        """
+        bare, wrappers = self._snapshot_layers()
+        envs = bare.snapshot()
+        states = [{name: array.copy() for name, array in each._running_state().items()} for each in wrappers]
+        return WrappedSnapshot(envs, [type(each).__name__ for each in wrappers], states)
+
+    def restore(self, snapshot: WrappedSnapshot | Snapshot) -> Observations:
+        """Put the envs and the wrappers in the state that a snapshot recorded. A refused snapshot changes nothing.
+
+        Args:
+            snapshot: The result of `snapshot` or `widestep.load`. It must come from the same wrappers in the same
+                order, around envs that match as for `VectorEnv.restore`. A snapshot of bare envs is enough if none of
+                the wrappers keeps any state.
+
+        Returns:
+            The observations of the restored envs, as this wrapper gives them.
+
+        Raises:
+            TypeError: If the argument is not a snapshot, or the envs or a wrapper inside this one are not widestep's.
+            ValueError: If the snapshot is damaged, or comes from envs or wrappers that do not match.
+        """
+        bare, wrappers = self._snapshot_layers()
+        names, current = [type(each).__name__ for each in wrappers], [each._running_state() for each in wrappers]
+        envs, states = matching_parts(snapshot, names, current)
+        observations = bare.restore(envs)
+        for wrapper, state in zip(wrappers, states, strict=True):
+            observations = wrapper._restore_state(state, observations)
+        return observations
+
+    def _snapshot_layers(self) -> tuple[VectorEnv, list["Wrapper"]]:
+        """Return the bare envs and the wrappers, innermost first, or raise TypeError unless all are widestep's."""
+        *wrappers, bare = layers_of(self)
+        if not isinstance(bare, VectorEnv):
+            raise TypeError(f"snapshots need envs from widestep.make_vec, not {type(bare).__name__}")
+        for wrapper in wrappers:
+            if not isinstance(wrapper, Wrapper):
+                raise TypeError(f"a snapshot cannot hold {type(wrapper).__name__}, which is not from widestep.wrappers")
+        return bare, wrappers[::-1]
+
+    def _running_state(self) -> Arrays:
+        """Return what this wrapper adds to a snapshot. The names are part of the file format."""
+        return {}
+
+    def _restore_state(self, state: Arrays, observations: Observations) -> Observations:
+        """Copy a checked `_running_state` into this wrapper, and return the restored envs' wrapped observations."""
+        return self._observe_again(observations)
+
     def _record_raw_rewards(self, rewards: np.ndarray, env_ids: ArrayLike | None) -> None:
-        self._last_raw_rewards = rewards
+        self.__dict__["_last_raw_rewards"] = rewards
         if self._raw_reward_sums is not None:
             self._raw_reward_sums[slice(None) if env_ids is None else as_ids(env_ids)] += rewards
 
@@ -141,6 +225,9 @@ class Wrapper(gymnasium.vector.VectorWrapper):
         tables = (vars(base).get("_PICKLED_STATE", {}) for base in reversed(cls.__mro__))
         return {name: attribute for table in tables for name, attribute in table.items()}
 
+    def _owns(self, name: str) -> bool:
+        return super()._owns(name) or name in _NOT_PICKLED or name in self._pickled_attributes().values()
+
     def __getstate__(self) -> dict[str, Any]:
         """Return the wrapper's own named "state", and as "attributes" whatever a user or a subclass has added."""
         attributes = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
@@ -158,6 +245,7 @@ class Wrapper(gymnasium.vector.VectorWrapper):
             pickled = upgraded_from_version_1(pickled, attribute_for)
         vars(self).update(pickled["attributes"])
         vars(self).update({attribute_for[name]: value for name, value in pickled["state"].items()})
+        self._frozen = False  # An evaluation that is under way will thaw only the original.
         self._load_kernels()
 
     def __del__(self) -> None:
@@ -205,13 +293,20 @@ class EpisodeWrapper(Wrapper):
         self._in_episode[reset_envs] = True
         return observations
 
+    def _running_state(self) -> Arrays:
+        return {"in_episode": self._in_episode}
+
+    def _restore_state(self, state: Arrays, observations: Observations) -> Observations:
+        self._in_episode = state["in_episode"].copy()
+        return observations
+
     def _track_step(self, terminated: np.ndarray, truncated: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
         """Record which episodes ended, and return a mask of the rows that were real steps rather than resets."""
         valid = self._in_episode if ids is None else self._in_episode[ids]
         if self._resets_next_step:
             in_episode = ~(terminated | truncated)
             if ids is None:
-                self._in_episode = in_episode
+                self.__dict__["_in_episode"] = in_episode
             else:
                 self._in_episode[ids] = in_episode
         return valid
@@ -226,8 +321,6 @@ class WrapperStack:
     Attributes:
         envs: The outermost wrapper, or the bare envs.
         batch: The batch behind the bare envs.
-        repeats: The maximum number of steps that the bare envs take for each action.
-        fits_kernel: True if a rollout through these wrappers can run in the kernel.
     """
 
     def __init__(self, envs: gymnasium.vector.VectorEnv) -> None:
@@ -235,11 +328,26 @@ class WrapperStack:
         self.envs: Any = envs  # Gymnasium's type would not allow a list of seeds in `reset`.
         self.batch = batch_behind(bare)
         self._wrappers: list[Wrapper] = wrappers[::-1]  # The innermost wrapper comes first.
-        self.repeats, self.fits_kernel, can_repeat = 1, True, True
+
+    # A user may change `num_repeats` between rollouts, so neither of these two properties is cached.
+
+    @property
+    def repeats(self) -> int:
+        """The maximum number of steps that the bare envs take for each action."""
+        repeats = 1
         for wrapper in self._wrappers:
-            self.fits_kernel &= wrapper._fits_kernel() and (can_repeat or wrapper._repeats() == 1)
-            self.repeats *= wrapper._repeats()
+            repeats *= wrapper._repeats()
+        return repeats
+
+    @property
+    def fits_kernel(self) -> bool:
+        """Whether a rollout through these wrappers can run in the kernel."""
+        can_repeat = True
+        for wrapper in self._wrappers:
+            if not (wrapper._fits_kernel() and (can_repeat or wrapper._repeats() == 1)):
+                return False
             can_repeat &= wrapper._FITS_KERNEL_INSIDE_REPEAT
+        return True
 
     def needs_warm_up(self) -> bool:
         """Return True if a normalising wrapper needs warm-up steps before its statistics are usable."""
@@ -304,10 +412,10 @@ def summing_raw_rewards(reward_wrapper: Wrapper | None) -> Iterator[np.ndarray |
         yield None
         return
     try:
-        reward_wrapper._raw_reward_sums = np.zeros(reward_wrapper.num_envs)
+        reward_wrapper.__dict__["_raw_reward_sums"] = np.zeros(reward_wrapper.num_envs)
         yield reward_wrapper._raw_reward_sums
     finally:
-        reward_wrapper._raw_reward_sums = None
+        reward_wrapper.__dict__["_raw_reward_sums"] = None
 
 
 @contextlib.contextmanager

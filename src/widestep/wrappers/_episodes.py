@@ -9,13 +9,24 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
+from widestep._base.assignments import checked
+from widestep._base.files import Arrays
 from widestep._base.inputs import whole_number
 from widestep._env.step_results import Observations, StepResult
+from widestep.wrappers._attributes import checked_queue, per_env
 from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_flags, as_floats, as_ids
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 # The rows, returns, lengths and durations in seconds of the episodes that ended.
 _EndedEpisodes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+_QUEUE_DTYPES = {"return_queue": np.float64, "length_queue": np.int64, "time_queue": np.float64}
+
+
+def _checked_key(key: object, name: str) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"stats_key must be a string, not {key!r}")
+    return key
 
 
 class RecordEpisodeStatistics(EpisodeWrapper):
@@ -61,20 +72,28 @@ class RecordEpisodeStatistics(EpisodeWrapper):
         "length_queue": "length_queue",
         "time_queue": "time_queue",
     }
+    _REFUSED = ("buffer_length", "stats_key", "prev_dones", "_autoreset_mode")
+
+    _stats_key: str = checked(_checked_key)  # Gymnasium's wrapper has this name too.
+    episode_count: int = checked(lambda value, name: whole_number(value, name, 0))
+    episode_returns: np.ndarray = per_env(np.float64)
+    episode_lengths: np.ndarray = per_env(np.int64)
+    episode_start_times: np.ndarray = per_env(np.float64)
+    return_queue: deque[float] = checked(checked_queue)
+    length_queue: deque[int] = checked(checked_queue)
+    time_queue: deque[float] = checked(checked_queue)
 
     def __init__(self, env: gymnasium.vector.VectorEnv, buffer_length: int = 100, stats_key: str = "episode") -> None:
         super().__init__(env)
-        if not isinstance(stats_key, str):
-            raise TypeError(f"stats_key must be a string, not {stats_key!r}")
         length = None if buffer_length is None else whole_number(buffer_length, "buffer_length", 0, sys.maxsize)
         self._stats_key = stats_key
         self.episode_count = 0
         self.episode_returns = np.zeros(self.num_envs)
         self.episode_lengths = np.zeros(self.num_envs, np.int64)
         self.episode_start_times = np.full(self.num_envs, time.perf_counter())
-        self.return_queue: deque[float] = deque(maxlen=length)
-        self.length_queue: deque[int] = deque(maxlen=length)
-        self.time_queue: deque[float] = deque(maxlen=length)
+        self.return_queue = deque(maxlen=length)
+        self.length_queue = deque(maxlen=length)
+        self.time_queue = deque(maxlen=length)
 
     def _record_steps(
         self,
@@ -96,7 +115,7 @@ class RecordEpisodeStatistics(EpisodeWrapper):
             for array, rows in zip(running, stepped, strict=True):
                 array[ids] = rows
         if ended is not None and not self._frozen:
-            self.episode_count += len(ended[0])
+            self.__dict__["episode_count"] += len(ended[0])
             queues: list[deque] = [self.return_queue, self.length_queue, self.time_queue]
             for queue, values in zip(queues, ended[1:], strict=True):
                 queue.extend(values[-(queue.maxlen or 0) :].tolist())
@@ -132,6 +151,24 @@ class RecordEpisodeStatistics(EpisodeWrapper):
     def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         super()._after_rollout(setup, steps)
         self._record_steps(steps.rewards, steps.terminated, steps.truncated, steps.steps_taken, None, setup.start_time)
+
+    def _running_state(self) -> Arrays:
+        return super()._running_state() | {
+            "episode_count": np.array(self.episode_count, np.int64),
+            "episode_returns": self.episode_returns,
+            "episode_lengths": self.episode_lengths,
+            "episode_seconds": time.perf_counter() - self.episode_start_times,
+            **{name: np.array(getattr(self, name), dtype) for name, dtype in _QUEUE_DTYPES.items()},
+        }
+
+    def _restore_state(self, state: Arrays, observations: Observations) -> Observations:
+        self.__dict__["episode_count"] = int(state["episode_count"])
+        self.episode_returns[...], self.episode_lengths[...] = state["episode_returns"], state["episode_lengths"]
+        self.episode_start_times[...] = time.perf_counter() - state["episode_seconds"]
+        for name in _QUEUE_DTYPES:
+            getattr(self, name).clear()
+            getattr(self, name).extend(state[name].tolist())
+        return super()._restore_state(state, observations)
 
     def __getstate__(self) -> dict[str, Any]:
         """Store the start times relative to the present, because `perf_counter` has another origin in each process."""

@@ -8,6 +8,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from gymnasium.wrappers.utils import create_zero_array
 from numpy.typing import ArrayLike
 
+from widestep._base.assignments import fixed
+from widestep._base.files import Arrays
 from widestep._base.inputs import whole_number
 from widestep._base.memory import require_memory
 from widestep._base.trees import leaves, map_tree
@@ -44,11 +46,14 @@ class FrameStackObservation(EpisodeWrapper):
 
     _PICKLED_STATE: ClassVar = {
         "stack_size": "stack_size",
-        "padding_type": "padding_type",
+        "padding_type": "_padding_type",
         "padding": "_padding",
         "stacks": "_stacks",
     }
     _FITS_KERNEL_INSIDE_REPEAT = False
+    _REFUSED = ("padding_value", "obs_queue", "stacked_obs")
+
+    stack_size: int = fixed("make a new wrapper, since the size decides the observation space")
 
     def __init__(
         self, env: gymnasium.vector.VectorEnv, stack_size: int, *, padding_type: str | Observations = "reset"
@@ -57,8 +62,23 @@ class FrameStackObservation(EpisodeWrapper):
         space = env.single_observation_space
         require_array_space(space, "observations")
         self.stack_size = depth = whole_number(stack_size, "stack_size", 1)
-        self.padding_type = padding_type if isinstance(padding_type, str) else "_custom"
-        if self.padding_type in ("reset", "zero"):
+        self.padding_type = padding_type
+        size = self.num_envs * depth * sum(part.nbytes for part in leaves(self._padding))
+        require_memory(2 * size, f"stacks of {depth} observations of {self.num_envs} envs")
+        rows = padded_count(self.num_envs)
+        self._stacks = map_tree(lambda part: np.zeros((rows, depth, *part.shape[1:]), part.dtype), self._padding)
+        self._set_space("observation_space", batch_space(space, depth))
+
+    @property
+    def padding_type(self) -> str:
+        """The kind of padding: "reset", "zero" or "_custom". Assign what the constructor takes to change it."""
+        return self._padding_type
+
+    @padding_type.setter
+    def padding_type(self, padding_type: str | Observations) -> None:
+        space = self.env.single_observation_space
+        name = padding_type if isinstance(padding_type, str) else "_custom"
+        if name in ("reset", "zero"):
             padding = create_zero_array(space)
         elif isinstance(padding_type, str) or padding_type not in space:
             raise ValueError(f"padding_type is {padding_type!r}, but must be 'reset', 'zero' or a member of {space}")
@@ -66,11 +86,7 @@ class FrameStackObservation(EpisodeWrapper):
             padding = padding_type
         buffer: Observations = create_empty_array(space, 1)
         self._padding: Observations = concatenate(space, [padding], buffer)  # This is a batch of one observation.
-        size = self.num_envs * depth * sum(part.nbytes for part in leaves(self._padding))
-        require_memory(2 * size, f"stacks of {depth} observations of {self.num_envs} envs")
-        rows = padded_count(self.num_envs)
-        self._stacks = map_tree(lambda part: np.zeros((rows, depth, *part.shape[1:]), part.dtype), self._padding)
-        self._set_space("observation_space", batch_space(space, depth))
+        self._padding_type = name
 
     def _push(
         self, observations: Observations, is_first: np.ndarray, rows: EnvIndex, keep: bool = True
@@ -85,7 +101,7 @@ class FrameStackObservation(EpisodeWrapper):
             stacks = all_stacks[: self.num_envs][rows]
             stacks = stacks.copy() if isinstance(rows, slice) else stacks  # Any other index has already made a copy.
             frames = np.require(frames, stacks.dtype, ["C", "A"])
-            self._kernels.push_frames(stacks, frames, is_first, None if self.padding_type == "reset" else padding)
+            self._kernels.push_frames(stacks, frames, is_first, None if self._padding_type == "reset" else padding)
             if keep:
                 all_stacks[: self.num_envs][rows] = stacks
             return stacks
@@ -106,7 +122,20 @@ class FrameStackObservation(EpisodeWrapper):
         super()._after_reset(observations, reset_envs)
         first_observations = map_tree(lambda part: np.asarray(part)[reset_envs], observations)
         self._push(first_observations, np.ones(self.num_envs, np.bool_)[reset_envs], reset_envs)
+        return self._current_stacks()
+
+    def _current_stacks(self) -> Observations:
         return map_tree(lambda stacks: stacks[: self.num_envs].copy(), self._stacks)
+
+    def _running_state(self) -> Arrays:
+        frames = {f"frames.{index}": stacks[: self.num_envs] for index, stacks in enumerate(leaves(self._stacks))}
+        return super()._running_state() | frames
+
+    def _restore_state(self, state: Arrays, observations: Observations) -> Observations:
+        super()._restore_state(state, observations)
+        for index, stacks in enumerate(leaves(self._stacks)):
+            stacks[: self.num_envs] = state[f"frames.{index}"]
+        return self._current_stacks()
 
     def _observe_again(self, observations: Observations) -> Observations:
         # The bare envs may have been reset directly, so restart the stack of every env that is at its first step.
@@ -118,6 +147,6 @@ class FrameStackObservation(EpisodeWrapper):
 
     def _before_rollout(self, setup: KernelSetup) -> None:
         stacks = self._stacks if setup.updates_wrappers else self._stacks.copy()
-        padding = None if self.padding_type == "reset" else self._padding
+        padding = None if self._padding_type == "reset" else self._padding
         field = Field(stacks.dtype, stacks.shape[1:])
         setup.add(self, ObservationTransform("stack frames", field, stacks, padding=padding))

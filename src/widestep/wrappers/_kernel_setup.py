@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from widestep._env.step_results import Observations
 from widestep._native.task_table import GROUP_SIZE
 from widestep._tasks.fields import Field
 
@@ -91,6 +92,7 @@ class RolloutSteps:
         valid: False for the steps that only reset an env, in next-step autoreset mode.
         steps_taken: How many steps the wrapped envs took in each step of the rollout. It holds int32 counts inside a
             `RepeatAction`, and is the same as `valid` anywhere else.
+        observations: The observations before and after each step, as the outermost wrapper gives them.
     """
 
     rewards: np.ndarray
@@ -98,3 +100,4 @@ class RolloutSteps:
     truncated: np.ndarray
     valid: np.ndarray
     steps_taken: np.ndarray
+    observations: tuple[Observations, Observations]

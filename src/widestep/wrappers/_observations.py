@@ -1,5 +1,6 @@
 """Wrappers that normalise observations or add noise to them."""
 
+import itertools
 import math
 from typing import ClassVar
 
@@ -7,7 +8,9 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widestep._base.inputs import finite_array, first_entry
+from widestep._base.assignments import checked
+from widestep._base.files import Arrays
+from widestep._base.inputs import boolean, finite_array, first_entry
 from widestep._base.moments import RunningMeanStd
 from widestep._env.final_observations import map_final_observations
 from widestep._env.inspection import layers_of
@@ -19,6 +22,14 @@ from widestep._tasks.fields import Field
 from widestep.spaces import Box
 from widestep.wrappers._base import EnvIndex, Wrapper, as_floats, as_ids, positive_number
 from widestep.wrappers._kernel_setup import KernelSetup, ObservationTransform, RolloutSteps, padded_count
+from widestep.wrappers._snapshot import restore_statistics, statistics_as_arrays
+from widestep.wrappers._statistics import (
+    UPDATE_FLAG_ALIAS,
+    bad_sample,
+    checked_statistics,
+    most_extreme,
+    undo_unless_finite,
+)
 
 # An env's random stream has 256 independent "purposes". Each noise wrapper in a stack takes one from the upper half.
 _FIRST_NOISE_PURPOSE = 128
@@ -27,6 +38,8 @@ _MAX_NOISE_WRAPPERS = 128
 
 class NormalizeObservation(Wrapper):
     """A wrapper that standardises observations by their running mean and variance, and returns them as float32.
+
+    An observation that would make the statistics infinite or NaN raises ValueError, and is not added to them.
 
     Args:
         env: A Gymnasium vector env whose observations are arrays.
@@ -51,11 +64,16 @@ class NormalizeObservation(Wrapper):
 
     _PICKLED_STATE: ClassVar = {
         "epsilon": "epsilon",
-        "clip": "clip",
+        "clip": "_clip",
         "obs_rms": "obs_rms",
         "update_running_mean": "update_running_mean",
         "observation_size": "_observation_size",
     }
+
+    epsilon: float = checked(positive_number)
+    obs_rms: RunningMeanStd = checked(checked_statistics)
+    update_running_mean: bool = checked(boolean)
+    _update_running_mean = UPDATE_FLAG_ALIAS
 
     def __init__(self, env: gymnasium.vector.VectorEnv, epsilon: float = 1e-8, *, clip: float | None = None) -> None:
         super().__init__(env)
@@ -64,24 +82,32 @@ class NormalizeObservation(Wrapper):
             raise TypeError(
                 f"NormalizeObservation needs observations that are arrays, not {env.single_observation_space}"
             )
-        self.epsilon = positive_number(epsilon, "epsilon")
-        self.clip = None if clip is None or clip == math.inf else positive_number(clip, "clip")
+        self.epsilon, self.clip = epsilon, clip
         self.obs_rms = RunningMeanStd(shape=shape)
         self.update_running_mean = True
         self._observation_size = math.prod(shape)
-        limit = self.clip or math.inf
-        self._set_space("observation_space", Box(-limit, limit, shape, np.float32))
+
+    @property
+    def clip(self) -> float | None:
+        """The bound on the standardised observations, or None. Assigning it also changes the observation space."""
+        return self._clip
+
+    @clip.setter
+    def clip(self, clip: float | None) -> None:
+        self._clip = None if clip is None or clip == math.inf else positive_number(clip, "clip")
+        limit = self._clip or math.inf
+        self._set_space("observation_space", Box(-limit, limit, self.env.single_observation_space.shape, np.float32))
 
     def _require_matching_statistics(self) -> None:
         """Raise ValueError if a user has replaced `obs_rms` with statistics of another size."""
-        if (size := np.size(self.obs_rms.mean)) != self._observation_size:
+        if (size := np.asarray(self.obs_rms.mean).size) != self._observation_size:
             raise ValueError(f"obs_rms has {size} means, but an observation has {self._observation_size} numbers")
 
     def _current_maps(self) -> np.ndarray:
         """Return the affine maps that standardise an observation by the current statistics."""
         self._require_matching_statistics()
         return self._kernels.standardizing_maps(
-            self.obs_rms.mean, self.obs_rms.var, self.epsilon, self.clip or math.inf
+            self.obs_rms.mean, self.obs_rms.var, self.epsilon, self._clip or math.inf
         )
 
     def _readable(self, observations: np.ndarray) -> np.ndarray:
@@ -91,24 +117,39 @@ class NormalizeObservation(Wrapper):
     def _normalized(self, observations: np.ndarray) -> np.ndarray:
         return self._kernels.apply_maps(self._readable(observations), self._current_maps(), False)
 
-    def _update_statistics(self, observations: np.ndarray) -> None:
+    def _update_statistics(self, observations: np.ndarray, envs: ArrayLike | slice | None) -> None:
+        """Add the observations to the statistics. `envs` selects the envs that they come from, and None means all."""
         if self.update_running_mean and not self._frozen:
             self._require_matching_statistics()
-            self._kernels.merge_rows(self.obs_rms, self._readable(observations), self._observation_size)
+            statistics, rows = self.obs_rms, self._readable(observations)
+            before = statistics.mean, statistics.var, statistics.count
+            self._kernels.merge_rows(statistics, rows, self._observation_size)
+            if undo_unless_finite(statistics, before):
+                index, ids = most_extreme(rows), np.arange(self.num_envs)
+                if envs is not None:
+                    ids = ids[envs if isinstance(envs, slice) else np.asarray(envs)]
+                raise bad_sample(self, f"an observation of env {ids[index[0]]} holds {rows[index]!s}")
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs, update the statistics, and normalise the observations. See `Wrapper.step`."""
         observations, rewards, terminated, truncated, info = super().step(actions, env_ids)
-        self._update_statistics(observations)
+        self._update_statistics(observations, env_ids)
         if self._resets_same_step:
             map_final_observations(info, observations, self._normalized)
         return self._normalized(observations), rewards, terminated, truncated, info
 
     def _after_reset(self, observations: np.ndarray, reset_envs: EnvIndex) -> np.ndarray:
-        self._update_statistics(np.asarray(observations)[reset_envs])
+        self._update_statistics(np.asarray(observations)[reset_envs], reset_envs)
         return self._normalized(observations)
 
     def _observe_again(self, observations: np.ndarray) -> np.ndarray:
+        return self._normalized(observations)
+
+    def _running_state(self) -> Arrays:
+        return statistics_as_arrays(self.obs_rms)
+
+    def _restore_state(self, state: Arrays, observations: np.ndarray) -> np.ndarray:
+        restore_statistics(self.obs_rms, state)
         return self._normalized(observations)
 
     def _fits_kernel(self) -> bool:
@@ -125,8 +166,36 @@ class NormalizeObservation(Wrapper):
         setup.add(self, ObservationTransform("normalize", field, setup.new_buffer(field), maps=maps, sums=sums))
 
     def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
-        if (transform := setup.transforms[self]).sums is not None:
-            self._kernels.merge_sums(self.obs_rms, transform.maps, transform.sums.sum(axis=0), steps.valid.size)
+        if (transform := setup.transforms[self]).sums is None:
+            return
+        statistics = self.obs_rms
+        before = statistics.mean, statistics.var, statistics.count
+        with np.errstate(invalid="ignore", over="ignore"):
+            self._kernels.merge_sums(statistics, transform.maps, transform.sums.sum(axis=0), steps.valid.size)
+        if undo_unless_finite(statistics, before):
+            *others, last = self._suspects(setup, transform.sums, steps)
+            envs = f"{', '.join(map(str, others))} or {last}" if others else last
+            raise bad_sample(self, f"an observation of env {envs} is infinite, NaN or too large")
+
+    def _suspects(self, setup: KernelSetup, sums: np.ndarray, steps: RolloutSteps) -> list[int]:
+        """Return the env whose observation spoiled a rollout's sums, or all those that cannot be told from it.
+
+        The sums give its group and its component. Within the group only the wrapped observations remain, in which
+        `clip` makes an infinity look like any other value that reached the bound.
+        """
+        group, component = most_extreme(sums[:, 1])
+        ids = np.arange(self.num_envs)[group * GROUP_SIZE :][:GROUP_SIZE]
+        own, *outer = itertools.dropwhile(lambda each: each is not setup.transforms[self], setup.transforms.values())
+        keeps_values = all(transform.kind == "stack frames" for transform in outer)
+        limit = np.float32((self._clip if keeps_values else None) or math.inf)
+        sign = -1 if sums[group, 0, component] < 0 else 1
+        is_suspect = np.zeros(len(ids), np.bool_)
+        # The wrapper's own buffer has the observations of any envs that the last step reset, which the rollout lacks.
+        for array in (*steps.observations, own.observations[None]):
+            values = array[:, ids].reshape(len(array), len(ids), -1, self._observation_size)[..., component]
+            is_suspect |= (~np.isfinite(values) | (sign * values >= limit)).any(axis=(0, 2))
+        suspects: list[int] = (ids[is_suspect] if is_suspect.any() else ids).tolist()
+        return suspects
 
 
 class ObservationNoise(Wrapper):
@@ -151,6 +220,7 @@ class ObservationNoise(Wrapper):
     """
 
     _PICKLED_STATE: ClassVar = {"std": "_std", "random_purpose": "_random_purpose"}
+    _REFUSED = ("std",)
 
     def __init__(self, env: gymnasium.vector.VectorEnv, std: ArrayLike) -> None:
         super().__init__(env)

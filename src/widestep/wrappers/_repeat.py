@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
+from widestep._base.assignments import checked
 from widestep._base.inputs import real_array, whole_number
 from widestep._base.trees import map_tree
 from widestep._env.inspection import layers_of
@@ -27,6 +28,9 @@ class RepeatAction(Wrapper):
         env: Envs from `widestep.make_vec`, either bare or inside wrappers from `widestep.wrappers` only.
         num_repeats: The number of steps for each action.
 
+    Attributes:
+        num_repeats: The argument, which you may change between steps or rollouts.
+
     Raises:
         TypeError: If the envs or any of their wrappers are not widestep's, or `num_repeats` is not an integer.
         ValueError: If `num_repeats` is below 1, or above the largest possible step limit.
@@ -42,13 +46,15 @@ class RepeatAction(Wrapper):
     _PICKLED_STATE: ClassVar = {"num_repeats": "num_repeats", "inner_reward_wrapper": "_inner_reward_wrapper"}
     _FITS_KERNEL_INSIDE_REPEAT = False
 
+    num_repeats: int = checked(lambda value, name: whole_number(value, name, 1, MAX_STEPS))
+
     def __init__(self, env: gymnasium.vector.VectorEnv, num_repeats: int) -> None:
         super().__init__(env)
         self._local_batch()  # This raises unless the envs are widestep's.
         for layer in list(layers_of(env))[:-1]:
             if not isinstance(layer, Wrapper):
                 raise TypeError(f"{type(layer).__name__} cannot step some envs alone: put it around RepeatAction")
-        self.num_repeats = whole_number(num_repeats, "num_repeats", 1, MAX_STEPS)
+        self.num_repeats = num_repeats
         self._inner_reward_wrapper = outermost_reward_wrapper(env)
         self._records_raw_rewards = self._inner_reward_wrapper is not None
 

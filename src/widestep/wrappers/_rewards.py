@@ -1,15 +1,18 @@
 """Wrappers that clip or normalise rewards."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widestep._base.inputs import finite_number, real_array
+from widestep._base.assignments import checked
+from widestep._base.files import Arrays
+from widestep._base.inputs import boolean, finite_number, real_array
 from widestep._base.moments import RunningMeanStd
 from widestep._env.step_results import Observations, StepResult
+from widestep.wrappers._attributes import per_env
 from widestep.wrappers._base import (
     BadBound,
     EnvIndex,
@@ -23,6 +26,14 @@ from widestep.wrappers._base import (
     raw_rewards,
 )
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps, affine_maps
+from widestep.wrappers._snapshot import restore_statistics, statistics_as_arrays
+from widestep.wrappers._statistics import (
+    UPDATE_FLAG_ALIAS,
+    bad_sample,
+    checked_statistics,
+    most_extreme,
+    undo_unless_finite,
+)
 
 
 class ClipReward(Wrapper):
@@ -47,6 +58,7 @@ class ClipReward(Wrapper):
 
     _PICKLED_STATE: ClassVar = {"maps": "_maps", "inner_reward_wrapper": "_inner_reward_wrapper"}
     _FITS_KERNEL_INSIDE_REPEAT = False
+    _REFUSED = ("min_reward", "max_reward", "func", "wrapper")
 
     def __init__(
         self, env: gymnasium.vector.VectorEnv, min_reward: ArrayLike | None = None, max_reward: ArrayLike | None = None
@@ -72,8 +84,22 @@ class ClipReward(Wrapper):
         steps.rewards = self._kernels.apply_maps(steps.rewards, self._maps)
 
 
+def _checked_gamma(value: object, name: str) -> float:
+    if not 0 <= (gamma := finite_number(value, name)) <= 1:
+        raise BadBound(f"{name} is {value}, but must be from 0 to 1")
+    return gamma
+
+
+def _checked_return_statistics(statistics: Any, name: str) -> Any:
+    if (size := np.size(checked_statistics(statistics, name).mean)) != 1:
+        raise ValueError(f"{name} has {size} means, but a return is one number")
+    return statistics
+
+
 class NormalizeReward(EpisodeWrapper):
     """A wrapper that divides rewards by the running standard deviation of the discounted returns.
+
+    A reward that would make the statistics infinite or NaN raises ValueError, and is not added to them.
 
     Args:
         env: A Gymnasium vector env.
@@ -107,12 +133,18 @@ class NormalizeReward(EpisodeWrapper):
         "inner_reward_wrapper": "_inner_reward_wrapper",
     }
     _FITS_KERNEL_INSIDE_REPEAT = False
+    _REFUSED = ("_prev_dones", "_autoreset_mode")
+
+    gamma: float = checked(_checked_gamma)
+    epsilon: float = checked(positive_number)
+    return_rms: RunningMeanStd = checked(_checked_return_statistics)
+    accumulated_reward: np.ndarray = per_env(np.float64)
+    update_running_mean: bool = checked(boolean)
+    _update_running_mean = UPDATE_FLAG_ALIAS
 
     def __init__(self, env: gymnasium.vector.VectorEnv, gamma: float = 0.99, epsilon: float = 1e-8) -> None:
         super().__init__(env)
-        self.gamma, self.epsilon = finite_number(gamma, "gamma"), positive_number(epsilon, "epsilon")
-        if not 0 <= self.gamma <= 1:
-            raise BadBound(f"gamma is {gamma}, but must be from 0 to 1")
+        self.gamma, self.epsilon = gamma, epsilon
         self.return_rms = RunningMeanStd()
         self.accumulated_reward = np.zeros(self.num_envs)
         self.update_running_mean = True
@@ -124,11 +156,28 @@ class NormalizeReward(EpisodeWrapper):
         return self._kernels.apply_maps(rewards, maps)
 
     def _update_returns(
-        self, rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, valid: np.ndarray, returns: np.ndarray
+        self,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        valid: np.ndarray,
+        ids: np.ndarray | None,
     ) -> None:
-        """Add the rewards to the discounted `returns` in place, and update the statistics unless they are held."""
-        statistics = self.return_rms if self.update_running_mean and not self._frozen else None
-        self._kernels.update_discounted_returns(statistics, rewards, terminated, truncated, valid, self.gamma, returns)
+        """Add the rewards to these envs' discounted returns, and update the statistics unless they are held."""
+        statistics = self.return_rms
+        before = statistics.mean, statistics.var, statistics.count
+        updated = statistics if self.update_running_mean and not self._frozen else None
+        returns = self.accumulated_reward if ids is None else self.accumulated_reward[ids]
+        self._kernels.update_discounted_returns(updated, rewards, terminated, truncated, valid, self.gamma, returns)
+        if ids is not None:
+            self.accumulated_reward[ids] = returns
+        if undo_unless_finite(statistics, before):
+            # The returns count too, since a bad reward may have entered them while the statistics were held.
+            samples = np.vstack([np.where(valid, rewards, 0), returns])
+            step, row = most_extreme(samples)
+            self.accumulated_reward[:] = 0
+            what = "a reward" if step < len(samples) - 1 else "the discounted return"
+            raise bad_sample(self, f"{what} of env {row if ids is None else ids[row]} is {samples[step, row]}")
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs, update the statistics, and scale the rewards. See `Wrapper.step`."""
@@ -136,21 +185,27 @@ class NormalizeReward(EpisodeWrapper):
         self._record_raw_rewards(raw_rewards(self._inner_reward_wrapper, rewards), env_ids)
         ids, rewards, ends = as_ids(env_ids), as_floats(rewards), (as_flags(terminated), as_flags(truncated))
         if len(rewards):
-            returns = self.accumulated_reward if ids is None else self.accumulated_reward[ids]
-            self._update_returns(rewards, *ends, self._track_step(*ends, ids), returns)
-            if ids is not None:
-                self.accumulated_reward[ids] = returns
+            self._update_returns(rewards, *ends, self._track_step(*ends, ids), ids)
         return observations, self._scaled(rewards), terminated, truncated, info
 
     def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
         self.accumulated_reward[reset_envs] = 0
         return super()._after_reset(observations, reset_envs)
 
+    def _running_state(self) -> Arrays:
+        returns = {"accumulated_reward": self.accumulated_reward}
+        return super()._running_state() | returns | statistics_as_arrays(self.return_rms)
+
+    def _restore_state(self, state: Arrays, observations: Observations) -> Observations:
+        self.accumulated_reward[...] = state["accumulated_reward"]
+        restore_statistics(self.return_rms, state)
+        return super()._restore_state(state, observations)
+
     def _after_rollout(self, setup: KernelSetup, steps: RolloutSteps) -> None:
         super()._after_rollout(setup, steps)
         # Scale first, so that the whole rollout uses the statistics from before it, as its observations do.
         rewards, steps.rewards = steps.rewards, self._scaled(steps.rewards)
-        self._update_returns(rewards, steps.terminated, steps.truncated, steps.valid, self.accumulated_reward)
+        self._update_returns(rewards, steps.terminated, steps.truncated, steps.valid, None)
 
 
 def _checked_bound(given: object, name: str, default: float) -> float:
