@@ -52,11 +52,11 @@ class GuardedWrapper(gymnasium.vector.VectorWrapper):
             return None
         if batch := batch_of(self.unwrapped):
             plain = name.removeprefix("_")  # Gymnasium's MuJoCo envs keep their keywords under private names.
-            if plain in batch.settings or plain in batch.task.definition.derived:
-                return "use envs.unwrapped.set_params to change the task's parameters"
             keywords = [entry.name for entry in batch.task.definition.keywords]
             if plain in (*_ENV_ATTRIBUTES, *keywords, *getattr(batch.task, "tables", ())):
                 return "it belongs to envs.unwrapped, or is an argument of make_vec"
+            if plain in batch.settings or plain in batch.task.definition.derived:
+                return "use envs.unwrapped.set_params to change the task's parameters"
         for depth, layer in enumerate(layers_of(self.env), 1):
             is_managed = inspect.isdatadescriptor(getattr(type(layer), name, None))
             is_argument = isinstance(layer, GuardedWrapper) and name in layer._REFUSED
