@@ -1,5 +1,7 @@
 """Thousands of reinforcement-learning environments, stepped in one call."""
 
+from widestep._base import startup as _startup  # noqa: F401  # isort: skip
+
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
