@@ -21,7 +21,6 @@ from widestep._policy.in_envs import (
     act,
     actions_for_envs,
     gives_log_probs,
-    has_action_space,
     require_spaces_match,
     sample_allowed_actions,
 )
@@ -46,7 +45,7 @@ class PolicyCaller:
     """
 
     # Inspecting a signature is slow, so each of these keeps the last policy that was inspected, and the answer.
-    _inspected: tuple[Policy, bool] = None, False  # Does it have a parameter `action_mask`?
+    _inspected: tuple[Policy, str | None] = None, None  # Which of its parameters takes the masks?
     _inspected_hook: tuple[Policy, bool] = None, False  # Does its `on_episode_start` take one argument?
 
     def __init__(self, envs: gymnasium.vector.VectorEnv, seed: Seeds) -> None:
@@ -78,16 +77,11 @@ class PolicyCaller:
         for_envs = actions_for_envs(policy, space, actions) if type(policy) is MLPPolicy else _clipped(space, actions)
         return actions, for_envs, extras
 
-    def asks_for_masks(self, policy: Policy, masks: NDArray[np.bool_] | None) -> bool:
-        """Return True if the policy has opted in to the action masks of envs from other libraries."""
-        if isinstance(policy, MLPPolicy) and not has_action_space(policy):
-            return False
-        return policy is not None and masks is not None and self._takes_action_mask(policy)
-
-    def _takes_action_mask(self, policy: Callable[..., Any]) -> bool:
+    def mask_parameter(self, policy: Policy) -> str | None:
+        """Return the name of the parameter through which the policy takes action masks, or None if it has none."""
         if policy is not self._inspected[0]:
             # A PyTorch module declares its parameters on `forward`.
-            self._inspected = policy, _has_parameter(getattr(policy, "forward", policy), "action_mask")
+            self._inspected = policy, _mask_parameter(getattr(policy, "forward", policy))
         return self._inspected[1]
 
     def _can_call_hook(self, policy: Policy, hook: Callable[..., Any]) -> bool:
@@ -122,8 +116,8 @@ class PolicyCaller:
             )
             return actions, {"log_probs": log_probs} if gives_log_probs(policy) else {}
 
-        passes_masks = masks is not None and self._takes_action_mask(policy)
-        result = policy(observations, action_mask=masks) if passes_masks else policy(observations)
+        parameter = None if masks is None else self.mask_parameter(policy)
+        result = policy(observations, **{parameter: masks}) if parameter else policy(observations)
         actions, extras = result if _has_extras(result, space) else (result, {})
         extras = map_tree(_as_array, extras)
         for name, values in extras.items():
@@ -133,11 +127,12 @@ class PolicyCaller:
         return _checked_actions(space, actions, num_envs), extras
 
 
-def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+def _mask_parameter(function: Any) -> str | None:
     try:
-        return name in inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):  # Some built-in callables have no signature.
-        return False
+        return None
+    return next((name for name in ("action_mask", "action_masks") if name in parameters), None)
 
 
 def _takes_one_argument(function: Callable[..., Any]) -> bool:

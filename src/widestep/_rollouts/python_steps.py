@@ -1,5 +1,7 @@
 """Steps any Gymnasium vector env with any policy from Python, for the cases that cannot run in the kernel."""
 
+import contextlib
+import warnings
 from typing import Any
 
 import gymnasium
@@ -12,9 +14,12 @@ from widestep._env.batch import batch_of
 from widestep._env.final_observations import put_final_observations
 from widestep._env.inspection import autoreset_mode_of, require_array_space
 from widestep._env.seeding import Seeds
+from widestep._policy.in_envs import has_action_space
+from widestep._policy.mlp import MLPPolicy
+from widestep._rollouts.env_masks import EnvMasks
 from widestep._rollouts.python_policies import Policy, PolicyCaller
 from widestep._rollouts.timers import Timers
-from widestep._tasks.fields import mask_size, parts_by_name
+from widestep._tasks.fields import parts_by_name
 from widestep.wrappers._base import outermost_reward_wrapper, stack_of, summing_raw_rewards
 
 
@@ -41,6 +46,7 @@ class PythonStepper:
         self._envs = envs
         self._mode = autoreset_mode_of(envs)
         self._caller = PolicyCaller(envs, seed)
+        self._masks, self._has_warned = EnvMasks(envs), False
         # If any of our wrappers changes the rewards, this is the one that remembers the original ones.
         self._keeper = outermost_reward_wrapper(envs)
         self._batch = batch_of(envs.unwrapped)
@@ -50,42 +56,38 @@ class PythonStepper:
 
     def reset(self, seed: Seeds = None) -> None:
         observations, info = self._envs.reset(seed=seed)  # type: ignore[arg-type]  # Gymnasium's type omits lists.
-        self.resume(observations, info, np.zeros(self._envs.num_envs, np.bool_), is_start=True)
+        self.resume(observations, info, np.zeros(self._envs.num_envs, np.bool_))
         self.lengths = np.zeros(self._envs.num_envs, np.int32)
 
-    def resume(self, observations: Any, info: Any, ended: NDArray[np.bool_], is_start: bool = False) -> None:
+    def resume(self, observations: Any, info: Any, ended: NDArray[np.bool_]) -> None:
         """Continue from the envs' latest observations and info. `ended` marks the episodes that have just ended."""
-        # Envs have masks on every step or on none. For those of other libraries, the reset decides which.
-        if is_start or self._batch:
-            self._has_masks = self._masks_in(info) is not None
-        self._masks = self._masks_or_all(info)
+        self._masks.note(info, np.ones_like(ended))
         if self._mode == AutoresetMode.DISABLED and ended.any():
             observations, reset_info = self._envs.reset(options={"reset_mask": ended})
-            if self._masks is not None:
-                self._masks[ended] = self._masks_or_all(reset_info)[ended]
+            self._masks.note(reset_info, ended)
         self.observations = map_tree(np.array, observations)
         self._awaits_reset = ended & (self._mode == AutoresetMode.NEXT_STEP)
 
-    def _masks_in(self, info: Any) -> NDArray[np.bool_] | None:
-        """Return a copy of `info["action_mask"]`, or None.
-
-        Another library's envs may mean anything by that key, so it counts only if its shape fits the action space.
-        """
-        masks = info.get("action_mask") if isinstance(info, dict) else None
-        choices = mask_size(self._envs.single_action_space)
-        if not isinstance(masks, np.ndarray) or masks.shape != (self._envs.num_envs, choices):
+    def _masks_for(self, policy: Policy) -> NDArray[np.bool_] | None:
+        """Return the masks that apply to the policy's next step and that the rollout records, or None."""
+        if not self._masks.exist(self.observations):
             return None
-        return masks.astype(np.bool_)
-
-    def _masks_or_all(self, info: Any) -> Any:
-        """Return the masks for the next step, or None. An env that left its mask out may take any action."""
-        if not self._has_masks:
-            return None
-        if (masks := self._masks_in(info)) is None:
-            return np.ones((self._envs.num_envs, mask_size(self._envs.single_action_space) or 0), np.bool_)
-        if "_action_mask" in info:  # Gymnasium marks here the envs that gave a mask.
-            masks[~info["_action_mask"]] = True
-        return masks
+        # Another library's masks apply only to a policy that asks for them, so that older programs keep their results.
+        could_obey = policy is None or (isinstance(policy, MLPPolicy) and not has_action_space(policy))
+        if self._batch if could_obey else self._caller.mask_parameter(policy):
+            return self._masks.read(self.observations, self._awaits_reset)
+        if self._batch:
+            with contextlib.suppress(TypeError, ValueError):  # The policy takes no masks, so they are only recorded.
+                return self._masks.read(self.observations, self._awaits_reset)
+        elif could_obey and not self._has_warned:
+            self._has_warned = True
+            who = "the random policy" if policy is None else "an MLPPolicy without an action_space"
+            warnings.warn(
+                f"the envs give action masks, which {who} obeys only on widestep's envs; "
+                "use an MLPPolicy with an action_space, or a function with a parameter action_mask",
+                stacklevel=2,
+            )
+        return None
 
     def _task_info(self, info: dict[str, Any], ended: NDArray[np.bool_]) -> dict[str, Any]:
         """Return a widestep task's info for one step, with zeros for missing entries.
@@ -101,8 +103,7 @@ class PythonStepper:
 
     def decide(self, policy: Policy, timers: Timers) -> dict[str, Any]:
         """Call the policy, and return the (N, ...) values of the rollout fields that are known before the step."""
-        # Another library's masks apply only to a policy that asks for them, so that older programs keep their results.
-        masks = self._masks if self._batch or self._caller.asks_for_masks(policy, self._masks) else None
+        masks = self._masks_for(policy)
         with timers("policy"):
             starting = (self.lengths == 0) & ~self._awaits_reset
             actions, self._taken, extras = self._caller.call(
