@@ -1,5 +1,6 @@
 """Adapts widestep's envs to Tianshou's vector env interface. It needs the `tianshou` extra."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from widestep._base.errors import import_extra
 from widestep._base.trees import leaves
-from widestep._env import attributes
+from widestep._env import attributes, per_env
 from widestep._env.action_rules import checked_env_ids
 from widestep._env.seeding import checked_seed
 from widestep._env.step_results import info_of_env, observation_of_env
@@ -34,7 +35,7 @@ def make_vec_env(id: str, num_envs: int, seed: int | None = None, **keywords: An
     Args:
         id: The task's id, which is one of `widestep.task_ids()`.
         num_envs: The number of envs.
-        seed: The seed for the envs and their action space, which is passed to their `seed` method.
+        seed: The seed for the envs and their action spaces, which is passed to their `seed` method.
         **keywords: The keywords of `widestep.make_vec`, except `autoreset_mode` and `copy`.
 
     Returns:
@@ -74,11 +75,15 @@ class _Envs(BaseVectorEnv):
         self.is_async = self.is_closed = False
         self.waiting_id: list[int] = []
 
+    @functools.cached_property
+    def _own_objects(self) -> per_env.OwnObjects:
+        return per_env.OwnObjects()
+
     def _ids(self, ids: _EnvIds) -> np.ndarray:
         return checked_env_ids([ids] if np.isscalar(ids) else ids, self.env_num)
 
     def seed(self, seed: Any = None) -> list[list[int | None]]:
-        """Restart the random streams of the envs and of their action space. This also resets the envs.
+        """Restart the random streams of the envs and of their action spaces. This also resets the envs.
 
         Args:
             seed: One int, a list with an int for each env, or None.
@@ -88,7 +93,7 @@ class _Envs(BaseVectorEnv):
         """
         self._envs.reset(seed=seed)
         seeds = [None if seed is None else seed + env for env in range(self.env_num)] if np.ndim(seed) == 0 else seed
-        self._envs.single_action_space.seed(checked_seed(seeds[0]))
+        self._own_objects.seed_action_spaces([checked_seed(one) for one in seeds])
         return [[one] for one in seeds]
 
     def reset(
@@ -140,15 +145,19 @@ class _Envs(BaseVectorEnv):
             id: The envs to read.
 
         Returns:
-            One value for each chosen env.
+            One value for each chosen env. Each env has spaces, `metadata` and a `spec` of its own.
 
         Raises:
             AttributeError: If the envs have no such attribute.
         """
-        if key == "reward_range":  # Tianshou asks every env for this, although Gymnasium has dropped it.
-            return [(-np.inf, np.inf)] * len(self._ids(id))
-        values = attributes.read_attribute(self._envs, batch_behind(self._envs), key)
-        return [values[env] for env in self._ids(id)]
+        batch, ids = batch_behind(self._envs), self._ids(id).tolist()
+        # Tianshou asks every env for a reward range, although Gymnasium has dropped it.
+        if key == "reward_range" and key not in batch.user_attributes:
+            return [(-np.inf, np.inf)] * len(ids)
+        values = attributes.read_attribute(self._envs, batch, key)
+        if key in per_env.OWN_OBJECTS:
+            return [self._own_objects.get(key, env, values[env]) for env in ids]
+        return [values[env] for env in ids]
 
     def set_env_attr(self, key: str, value: Any, id: _EnvIds = None) -> None:
         """Set an attribute of the chosen envs.
@@ -159,12 +168,19 @@ class _Envs(BaseVectorEnv):
             id: The envs to change.
 
         Raises:
-            AttributeError: If the attribute is read-only, or `id` is given and the attribute does not exist yet.
+            AttributeError: If the attribute is read-only, or `id` leaves out envs and the attribute is new.
+            ValueError: If the value is invalid, or `id` leaves out envs and the parameter is drawn from a sampler.
         """
-        values = [value] * self.env_num if id is None else self.get_env_attr(key)
-        for env in () if id is None else self._ids(id):
+        ids = self._ids(id).tolist()
+        for_all = len(set(ids)) == self.env_num
+        per_env.require_settable(self._envs, key, for_all=for_all)
+        if for_all:
+            self._envs.set_attr(key, [value] * self.env_num)
+            return
+        values = self.get_env_attr(key)
+        for env in ids:
             values[env] = value
-        self._envs.set_attr(key, values)
+        per_env.write_chosen(self._envs, key, values, ids)
 
     def render(self) -> list[Any]:
         """Return a frame for each env, or None for each env if there is no `render_mode`."""

@@ -1,6 +1,7 @@
 """Trains with other libraries, by running the examples in the docs.
 
-`make test-trainers` runs this file. Its name keeps a plain `pytest` from collecting it.
+`make test-trainers` runs this file. Its name keeps a plain `pytest` from collecting it. Each test imports its
+own trainer, so that `-k tianshou` runs where only Tianshou is installed.
 """
 
 import os
@@ -12,11 +13,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-import tianshou
 import torch
-from skrl.envs.wrappers.torch import wrap_env
-from torchrl.envs import GymWrapper
-from torchrl.envs.utils import check_env_specs
 
 import widestep
 
@@ -64,6 +61,9 @@ def test_torchrl_learns():
 @pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
 @pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
 def test_torchrl_sees_what_it_sees_of_gymnasium(id, mode):
+    from torchrl.envs import GymWrapper
+    from torchrl.envs.utils import check_env_specs
+
     rollouts = []
     for envs in make_pair(id, mode):
         env = GymWrapper(envs)
@@ -85,6 +85,8 @@ def test_skrl_learns():
 
 @pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
 def test_skrl_sees_what_it_sees_of_gymnasium(id):
+    from skrl.envs.wrappers.torch import wrap_env
+
     pair = make_pair(id, "SameStep")
     ours, theirs = map(wrap_env, pair)
     for env, envs in zip((ours, theirs), pair, strict=True):
@@ -122,6 +124,8 @@ def test_tianshou_learns():
 
 @pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
 def test_tianshou_sees_what_it_sees_of_gymnasium(id):
+    import tianshou
+
     ours = widestep.tianshou.make_vec_env(id, 4, seed=3, exact=True, max_episode_steps=9)
     theirs = tianshou.env.DummyVectorEnv([lambda: gymnasium.make(id, max_episode_steps=9)] * 4)
     assert ours.seed(3) == theirs.seed(3)
@@ -143,6 +147,7 @@ def test_tianshou_sees_what_it_sees_of_gymnasium(id):
 
 @pytest.mark.parametrize("name", ["shop", "Hopper-v5"])
 def test_tianshou_collects_dicts_and_info(name):
+    import tianshou
     from user_tasks import shop
 
     if name == "shop":
@@ -157,6 +162,41 @@ def test_tianshou_collects_dicts_and_info(name):
     collector = tianshou.data.Collector(Constant(envs.action_space[0], action_bound_method=None), envs, buffer)
     assert collector.collect(n_episode=7, reset_before_collect=True).n_collected_episodes == 7
     assert ("overflows" if name == "shop" else "x_velocity") in buffer.info
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "Pendulum-v1"])
+def test_tianshou_gets_spaces_for_each_env(id):
+    import tianshou
+
+    def draws(envs):
+        found = []
+        for seed in (3, [9, 9, 2], np.array([4, 5, 6])):
+            envs.seed(seed.tolist() if envs is theirs and isinstance(seed, np.ndarray) else seed)
+            found.append([[space.sample() for _ in range(20)] for space in envs.action_space])
+        for index in range(3):
+            envs.action_space[index].seed(10 + index)
+            envs.observation_space[index].seed(20 + index)
+        return found, [[space.sample() for _ in range(20)] for space in envs.action_space + envs.observation_space]
+
+    ours = widestep.tianshou.make_vec_env(id, 3, exact=True)
+    theirs = tianshou.env.DummyVectorEnv([lambda: gymnasium.make(id)] * 3)
+    np.testing.assert_equal(draws(ours), draws(theirs))
+    ours.metadata[0]["label"] = "first"
+    assert ["label" in metadata for metadata in ours.metadata] == [True, False, False]
+
+
+def test_tianshou_assignments_take_effect_or_are_refused():
+    envs = widestep.tianshou.make_vec_env("CartPole-v1", 3, seed=0, length=widestep.Uniform(0.4, 0.6))
+    envs.set_env_attr("reward_range", (0, 1), 1)
+    assert envs.reward_range == [(-np.inf, np.inf), (0, 1), (-np.inf, np.inf)]
+    before = envs.get_env_attr("state")
+    envs.set_env_attr("state", np.zeros(4), [2])
+    np.testing.assert_array_equal(envs.get_env_attr("state"), [*before[:2], np.zeros(4)])
+    with pytest.raises(ValueError, match="sampler"):
+        envs.set_env_attr("length", 0.5, 0)
+    for name in ("step", "reset", "action_space"):
+        with pytest.raises(AttributeError, match=name):
+            envs.set_env_attr(name, None)
 
 
 def test_rsl_rl_learns():

@@ -108,9 +108,8 @@ def make_vec_env(
     keywords.setdefault("render_mode", "rgb_array" if find_task(name).draws else None)
     vector_env = VectorEnv(name, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, episode_stats=True, **keywords)
     monitor = EpisodeMonitor(batch_behind(vector_env), monitor_kwargs)
-    envs = VecEnv(vector_env, monitor)
+    envs = VecEnv(vector_env, monitor, None if seed is None else seed + start_index)
     envs.seed(seed)
-    envs.action_space.seed(None if seed is None else seed + start_index)
     if monitor_dir is not None:
         monitor.start_logs(monitor_dir, start_index)
     return envs

@@ -15,7 +15,7 @@ from stable_baselines3.common import monitor, preprocessing, vec_env
 
 from widestep._base.inputs import whole_number
 from widestep._base.space_trees import KeyPath, as_space, map_space
-from widestep._env import attributes
+from widestep._env import attributes, per_env
 from widestep._env.seeding import checked_seed
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._tasks.reset_options import read_options
@@ -23,6 +23,8 @@ from widestep.sb3._infos import EnvInfo, Observations, fill_infos, info_keys, sp
 from widestep.sb3._monitor import EpisodeMonitor
 
 _Indices = int | Iterable[int] | None
+
+_MONITOR_SETTINGS = ("allow_early_resets", "info_keywords")
 
 
 class Unset:
@@ -36,7 +38,7 @@ class VecEnv(vec_env.VecEnv):
     indices, or None for all envs. An index that is out of range raises `ValueError`.
     """
 
-    def __init__(self, envs: VectorEnv, episode_monitor: EpisodeMonitor) -> None:
+    def __init__(self, envs: VectorEnv, episode_monitor: EpisodeMonitor, action_seed: int | None = None) -> None:
         preprocessing.check_for_nested_spaces(envs.single_observation_space)
         self._envs, self._batch, self._monitor = envs, batch_behind(envs), episode_monitor
         self._entry_names = info_keys(self._batch)
@@ -44,11 +46,15 @@ class VecEnv(vec_env.VecEnv):
         # This caches the action masks of the last step. Anything that may change them clears it.
         self._masks: np.ndarray | None = None
         self._closed = False
+        self._own_objects = per_env.OwnObjects()
         super().__init__(
             envs.num_envs, _gymnasium_space(envs.single_observation_space), _gymnasium_space(envs.single_action_space)
         )
         self.metadata["render_fps"] = envs.metadata["render_fps"]
         self.set_options(None)
+        self.action_space.seed(action_seed)
+        if action_seed is not None:
+            self._own_objects.seed_action_spaces(range(action_seed, action_seed + envs.num_envs))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_batch"}
@@ -56,6 +62,7 @@ class VecEnv(vec_env.VecEnv):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles of the first release lack these attributes and the monitor.
         vars(self).update({"_entry_names": [], "_masks": None, "_closed": False} | state)
+        self._own_objects = state.get("_own_objects") or per_env.OwnObjects()
         self._batch = batch_behind(self._envs)
         self._monitor = state.get("_monitor") or EpisodeMonitor(self._batch, {})
 
@@ -235,7 +242,7 @@ class VecEnv(vec_env.VecEnv):
             indices: The envs to read.
 
         Returns:
-            One value for each chosen env.
+            One value for each chosen env. Each env has spaces, `metadata` and a `spec` of its own.
 
         Raises:
             AttributeError: If a chosen env has no such attribute.
@@ -243,7 +250,12 @@ class VecEnv(vec_env.VecEnv):
         chosen = self._get_indices(indices)
         if attr_name in _SingleEnv.METHODS or (attr_name == "action_masks" and self._batch.fields.action_masks):
             return [getattr(_SingleEnv(self, env), attr_name) for env in chosen]
+        if attr_name in ("action_space", "observation_space"):
+            space = getattr(self, attr_name)  # As in a DummyVecEnv, this is the first env's space.
+            return [self._own_objects.get(attr_name, env, space) if env else space for env in chosen]
         values = attributes.read_attribute(self._envs, self._batch, attr_name)
+        if attr_name in per_env.OWN_OBJECTS:
+            return [self._own_objects.get(attr_name, env, values[env]) for env in chosen]
         for env in chosen:
             if values[env] is Unset:
                 raise AttributeError(f"env {env} has no attribute {attr_name!r}")
@@ -251,8 +263,9 @@ class VecEnv(vec_env.VecEnv):
 
     def has_attr(self, attr_name: str) -> bool:
         """Return True if every env has an attribute of this name."""
-        # The base class tries to read the attribute, which for the state fails before the first reset.
-        return attr_name == "state" or super().has_attr(attr_name)
+        # The base class tries to read the attribute, which for the state fails before the first reset, and
+        # for a space makes a copy for every env.
+        return attr_name in ("state", *per_env.OWN_OBJECTS) or super().has_attr(attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: _Indices = None) -> None:
         """Set an attribute of the chosen envs.
@@ -267,21 +280,21 @@ class VecEnv(vec_env.VecEnv):
             AttributeError: If the attribute is read-only, or its name looks like a misspelt parameter.
             ValueError: If the value is invalid, or `indices` is given for a parameter that is drawn from a sampler.
         """
+        if attr_name in _MONITOR_SETTINGS:
+            raise AttributeError(f"{attr_name!r} cannot be changed; give it to make_vec_env in monitor_kwargs")
+        per_env.require_settable(self._envs, attr_name, for_all=indices is None)
         self._masks = None
         if indices is None:
             self._envs.set_attr(attr_name, [value] * self.num_envs if isinstance(value, list | tuple) else value)
             return
         chosen = self._get_indices(indices)
-        setting = self._batch.settings.get(attr_name)
-        if setting is not None and setting.sampler is not None:
-            raise ValueError(f"{attr_name!r} is drawn from a sampler, so it can only be set for all envs at once")
         try:
             values = list(attributes.read_attribute(self._envs, self._batch, attr_name))
         except AttributeError:
             values = [Unset] * self.num_envs
         for env in chosen:
             values[env] = value
-        self._envs.set_attr(attr_name, values)
+        per_env.write_chosen(self._envs, attr_name, values, chosen)
 
     def env_method(self, method_name: str, *method_args: Any, indices: _Indices = None, **method_kwargs: Any) -> list:
         """Call a method on each of the chosen envs.
