@@ -8,6 +8,7 @@ import widestep
 from widestep._cli import main
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this on import. The docs' samples inherit it.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
