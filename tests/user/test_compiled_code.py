@@ -1,5 +1,6 @@
 """Tests that the code in a user's functions gives NumPy's results, raises, or is refused with a clear message."""
 
+import collections
 import enum
 import linecache
 import math
@@ -17,7 +18,7 @@ import widestep
 
 numba = pytest.importorskip("numba")
 
-GRID, COSTS, LIST = np.arange(6).reshape(2, 3), {0: 1.0}, [1, 2, 3]
+GRID, COSTS, LIST = np.arange(6).reshape(2, 3), collections.defaultdict(float), [1, 2, 3]
 GENERATOR = np.random.default_rng(0)
 UNIT = np.dtype([("health", np.int8), ("place", np.float32, 2)], align=True)
 UNITS = np.array([(5, (1, 2)), (6, (3, 4))], UNIT)
@@ -134,7 +135,7 @@ def test_a_run_time_error_names_its_env_and_line(faulty, action, line):
     ("line", "words"),
     [
         ("s.grid[s.x, 0] = 1", r"an index must be an int, but this one is a float; write int\("),
-        ("s.x = COSTS[a]", "COSTS is a dict.*use a list"),
+        ("s.x = COSTS[a]", "COSTS is a .*defaultdict.*use a plain dict"),
         ("s.xx = 1", "s has no field 'xx'; did you mean 'x'"),
         ("s.x = s.row", "s.x is a float, and cannot be given a 1-D array of int32"),
         ("p.data[0, 0] = 1", "read-only"),
@@ -142,7 +143,7 @@ def test_a_run_time_error_names_its_env_and_line(faulty, action, line):
         ("s.row += 0.5", "in place, an array cannot take"),
         ("s.x = GENERATOR.random()", "draw from the argument rng"),
         ("s.x = np.einsum('i->', s.row)", "einsum is not available.*loops"),
-        ("s.x = sum(k for k in range(3))", "generator expression; use a list"),
+        ("g = (k for k in range(3)); s.x = sum(g)", "generator expression.*use a list"),
         ("s.x = nothing", "nothing is not defined"),
         ("s.x = GRID.ctypes.data", r"nothing can check what is read through \.ctypes"),
         ("s.x = np.lib.stride_tricks.as_strided(GRID, (99,), (8,))[a]", "nothing can check.*as_strided"),

@@ -10,9 +10,12 @@ from widestep._user.api.data_tables import array_digest
 from widestep._user.api.references import (
     attributes_read,
     closure_read,
+    data_attributes,
     globals_read,
+    is_namespace,
     is_users_function,
     is_users_module,
+    names_used,
     plain_function,
 )
 
@@ -42,6 +45,8 @@ def fingerprint(value: Any, reader: FunctionType | None = None, ancestors: tuple
         return tuple(map(of, value))
     if isinstance(value, np.ndarray):
         return str(value.dtype), repr(value) if value.dtype.hasobject else array_digest(value)
-    if isinstance(value, frozenset):  # The order of its repr can differ between processes.
-        return value
+    if isinstance(value, set | frozenset):  # The order of its repr can differ between processes.
+        return frozenset(map(of, value))
+    if reader and is_namespace(value):  # Its repr may have its address, and may lack its data.
+        return of(data_attributes(value, names_used([reader])))
     return getattr(value, "__name__", None) or repr(value)

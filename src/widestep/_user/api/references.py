@@ -2,10 +2,11 @@
 
 import contextlib
 import dis
+import enum
 import linecache
 import sys
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,24 +29,54 @@ def is_users_function(value: object) -> bool:
     return isinstance(value, FunctionType) and is_users_module(value.__module__ or "")
 
 
+def is_namespace(value: object) -> bool:
+    """Return True for a user's class or object that a function can use only by reading its attributes."""
+    kind = value if isinstance(value, type) else type(value)
+    if issubclass(kind, enum.Enum | BaseException | tuple | int | float | str | np.ndarray | ModuleType):
+        return False
+    # A dataclass from `make_dataclass` may claim to belong to the standard library.
+    is_users = is_users_module(kind.__module__) or kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__")
+    return is_users and (kind is value or not callable(value))
+
+
+def data_attributes(namespace: object, names: Iterable[str]) -> dict[str, Any]:
+    """Return the current value of each named attribute that the class or object has, other than its methods."""
+    values = {}
+    for name in sorted(names):
+        # Names are matched without knowing whose attribute they are, so a property that fails may well be unused.
+        with contextlib.suppress(Exception):
+            values[name] = getattr(namespace, name)
+    return {name: value for name, value in values.items() if isinstance(value, type) or not callable(value)}
+
+
+def names_used(functions: Iterable[FunctionType]) -> set[str]:
+    """Return the names of the attributes and globals in these functions, and in the helpers that they call."""
+    pending, seen = list(functions), set()
+    while pending:
+        if (function := pending.pop()) not in seen:
+            seen.add(function)
+            pending += [value for value, _ in values_used(function) if is_users_function(value)]
+    return {name for function in seen for code in code_objects(function.__code__) for name in code.co_names}
+
+
 def source_line(file: str, line: int | None) -> str:
     """Return an ending for a message that shows a line of the user's source, as a traceback does."""
     source = linecache.getline(file, line or 0).strip()
     return f'\n  File "{file}", line {line}' + (f"\n    {source}" if source else "")
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
+def code_objects(code: CodeType) -> Iterator[CodeType]:
     """Yield a function's code, and then that of each function, lambda and comprehension within it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
+            yield from code_objects(constant)
 
 
 def globals_read(function: FunctionType) -> dict[str, Any]:
     """Return the current value of each global that the function reads, by name. Builtins are left out."""
     instructions = (
-        instruction for code in _code_objects(function.__code__) for instruction in dis.get_instructions(code)
+        instruction for code in code_objects(function.__code__) for instruction in dis.get_instructions(code)
     )
     names = {instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"}
     return {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
@@ -53,7 +84,7 @@ def globals_read(function: FunctionType) -> dict[str, Any]:
 
 def attributes_read(function: FunctionType, module: ModuleType) -> dict[str, Any]:
     """Return those attributes of the module whose names appear in the function."""
-    names = sorted({name for code in _code_objects(function.__code__) for name in code.co_names})
+    names = sorted({name for code in code_objects(function.__code__) for name in code.co_names})
     # NumPy imports these two on first use. Asking a module for any other name that it lacks could warn or import.
     lazy = {"random", "fft"} if module is np else set()
     return {name: getattr(module, name) for name in names if name in vars(module) or name in lazy}
@@ -71,7 +102,7 @@ def closure_read(function: FunctionType) -> dict[str, Any]:
 def values_used(function: FunctionType) -> Iterator[tuple[Any, str]]:
     """Yield the value and the source line of each use of a global, a closure variable or a module's attribute."""
     names = globals_read(function) | closure_read(function)
-    for code in _code_objects(function.__code__):
+    for code in code_objects(function.__code__):
         value: Any = None
         for instruction in dis.get_instructions(code):
             if instruction.opname == "EXTENDED_ARG":

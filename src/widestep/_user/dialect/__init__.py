@@ -20,9 +20,16 @@ The files, by step:
             jit_options.py     The options that we give to Numba's decorators.
     1       dispatchers.py     Copies functions and their globals.
             substitutes.py     Our versions of library functions. Those for linear algebra are in linalg.py.
-    2       rewrites.py        Rewrites expressions that Numba rejects or gives another meaning.
+            constants.py       The type of a global object, dict or set. Operations on the last two are in lookups.py.
+    2       generators.py      Turns generator expressions into loops.
+            rewrites.py        Rewrites expressions that Numba rejects or gives another meaning. Calls are in calls.py.
+            statements.py      Helpers for editing Numba IR.
             variables.py       Catches variables that are read before they have a value.
     3       records.py         The type of `s`, and of `out` for a Dict observation.
+            conversions.py     Converts the arguments that Numba does not take, such as a list in place of an array.
+            tuples.py          `tuple(array)`, and tuples as indices and operands.
+            reductions.py      Reductions along an axis.
+            masks.py           Masks with several axes.
             read_only.py       Types for structured arrays that may not be changed.
             rng.py             The type of `rng`, and its two basic draws. Its methods are in rng_methods.py.
     4       lowering.py        Decides which checks each statement gets, from the five files below.
@@ -32,6 +39,8 @@ The files, by step:
             fusion.py          Computes an array expression directly into its destination.
             polling.py         Makes loops check for Ctrl-C.
             emit.py            Helpers for writing LLVM IR. Those for arrays are in arrays.py.
+
+We rewrite Numba IR and not the source, because a function that was typed at a prompt or unpickled has no source.
 
 Two kinds of code here do not run when a task runs. A function that takes a `builder` or an `Emitter` runs once, at
 compile time, and *emits* instructions: its `ir.Value` arguments and results stand for values that exist only later. A

@@ -27,7 +27,7 @@ def compile_functions(task: Task, argument_types: Mapping[str, Sequence[types.Ty
     """
     if numba.config.DISABLE_JIT:
         raise RuntimeError(f"{task.id} cannot be compiled while NUMBA_DISABLE_JIT is set")
-    factory, compiled = DispatcherFactory(is_typed(task)), {}
+    factory, compiled = DispatcherFactory(is_typed(task), functions_of(task).values()), {}
     for role, function in functions_of(task).items():
         try:
             dispatcher = factory.dispatcher_for(function)

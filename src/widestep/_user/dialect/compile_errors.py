@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 from numba.core import ir as numba_ir
 
 from widestep._base.errors import suggestion
@@ -32,6 +33,12 @@ _READ_ONLY = (
     "this array is read-only: tables, global arrays and the action always are, and so is s outside reset and step; "
     "keep what changes in the state, or change a copy"
 )
+_OTHER_DRAWS = {
+    "multivariate_normal": "write mean + L @ rng.normal(size=n), where the global L is np.linalg.cholesky(cov)",
+    "dirichlet": "draw rng.gamma(alpha), and divide it by its sum",
+    "multinomial": "count the results of rng.choice(len(p), n, p=p)",
+}
+_CONSTANT = "a global dict, set or object is read-only; keep what changes in the state"
 # Each pattern in Numba's message maps to the whole explanation. The first that matches is used.
 _EXPLANATIONS = {
     r"Can't unify return type": (
@@ -42,9 +49,10 @@ _EXPLANATIONS = {
     ),
     r"NumPyRandomGeneratorType": "it has a generator of its own; draw from the argument rng",
     r"lowering Params\(|setattr: \(Params\(": "p is read-only; keep what changes in the state",
+    r"setattr: \(constant<|setitem\(constant<": _CONSTANT,
     r"IMPORT_NAME": "it has an import; move that to the top of the file",
     r"STORE_GLOBAL|STORE_DEREF|nonlocal": "it assigns to an outer variable; keep what changes in the state",
-    r"yield in a closure": "it has a generator expression; use a list in brackets, or a loop",
+    r"yield in a closure": "it has a local function that yields; build a list, or write a loop",
     r"format spec in f-strings": "an f-string has a format; pass the values themselves, as in print('x', x)",
     r"[Uu]nsupported opcode|context manager|DICT_MERGE|CALL_FUNCTION_EX": (
         "this Python construct is not supported; write it with plain assignments, calls and loops"
@@ -149,6 +157,14 @@ def _unknown_attribute(task: Task, name: str, owner: str) -> str:
     """Explain why the type named `owner` has no attribute `name`."""
     if owner.startswith("Params("):
         return f"there is no parameter {name!r}; {suggestion(name, [*task.params, *task.tables])}"
+    if owner.strip() == "rng" and hasattr(np.random.Generator, name):
+        advice = _OTHER_DRAWS.get(name, f"build it from those that it has: {', '.join(METHODS)}")
+        return f"rng has no method {name!r}, although NumPy's Generator does; {advice}"
+    if owner.startswith("constant<"):
+        return (
+            f"{describe_type(owner)} has no attribute {name!r} that compiled code can use; "
+            "globals are read-only data, so keep what changes in the state, and make a method a plain function"
+        )
     if owner.strip() == "rng":
         return f"rng has no method {name!r}; {suggestion(name, METHODS)}"
     if record := re.match(r"record<(.*?)>", owner):
@@ -161,8 +177,8 @@ def _unknown_attribute(task: Task, name: str, owner: str) -> str:
 def _bad_global(name: str, class_name: str) -> str:
     """Explain why a global variable cannot be read."""
     if class_name.endswith(("dict", "set")):
-        advice = "use a list, a tuple or an array, indexed by an int"
-        return f"{name} is a {class_name}, which compiled code cannot read; {advice}"
+        advice = "use a plain dict or set, whose keys are numbers, strings, tuples or members of an enum"
+        return f"{name} is a {class_name} that compiled code cannot read; {advice}"
     if class_name.endswith(("Generator", "RandomState")):
         return f"{name} is a generator of its own; draw from the argument rng"
     if class_name in ("type", "function") or "function" in class_name.lower():
@@ -184,6 +200,8 @@ def _bad_call(task: Task, name: str, type_names: list[str]) -> str:
     if type_names[:1] == ["rng"] and name in METHODS:
         given = _describe_all(type_names[1:])
         return f"rng.{name} cannot take {given}; it has the arguments of NumPy's Generator.{name}"
+    if name in ("min", "max", "sorted") and any(each.startswith("key=") for each in type_names):
+        return f"{name} cannot take a key in compiled code; compute the keys first, and use np.argmin or np.argsort"
     name = name.removeprefix("array_")
     symbol = _SYMBOLS.get(name) or _SYMBOLS.get(name[1:] if name.startswith("i") else "")
     if symbol and any("Tuple(" in each for each in type_names):
@@ -203,6 +221,11 @@ def _bad_index(task: Task, is_store: bool, type_names: list[str]) -> str:
     if container.startswith("record<"):
         name = re.search(r"Literal\[str\]\((.*)\)", index)
         return _unknown_attribute(task, name[1], container) if name else "a field must be named outright, as in s.cash"
+    if container == "constant<dict>":
+        return (
+            f"this dict cannot be indexed with {describe_type(index)}; the key must be of the same kind as its keys, "
+            "and its values must be of one type and length unless the key is a string that is written out"
+        )
     if re.search(r"float\d\d", index):
         return "an index must be an int, but this one is a float; write int(...) around it, or keep it in an int field"
     if is_store and "Tuple(" in container:

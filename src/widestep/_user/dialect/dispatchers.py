@@ -1,14 +1,19 @@
 """Wraps copies of a user's functions for Numba, so that the originals stay plain Python.
 
 Numba can call only functions that are decorated with `njit`, and it cannot read a global list. So each copy gets
-globals of its own, in which helper functions are decorated, lists are tuples, and library functions are our
-substitutes. A helper that the user has decorated is unwrapped and compiled again, so that it gets our checks too.
+globals of its own, in which helper functions are decorated, lists are tuples, dicts, sets and objects are
+constants, and library functions are our substitutes. A helper that the user has decorated is unwrapped and compiled
+again, so that it gets our checks too.
 """
 
 import dis
+import enum
 import numbers
 import warnings
-from types import CellType, FunctionType, ModuleType
+from collections import OrderedDict
+from collections.abc import Iterable
+from types import CellType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
 
 import numba
 import numpy as np
@@ -17,13 +22,19 @@ from numba.core.dispatcher import Dispatcher
 from widestep._user.api.references import (
     attributes_read,
     closure_read,
+    data_attributes,
     globals_read,
+    is_namespace,
     is_users_function,
+    names_used,
     plain_function,
     values_used,
 )
+from widestep._user.dialect.calls import enum_member
 from widestep._user.dialect.compile_errors import UnsupportedCode
+from widestep._user.dialect.constants import constant_object, is_readable
 from widestep._user.dialect.jit_options import INLINED
+from widestep._user.dialect.lookups import constant_dict, constant_set
 from widestep._user.dialect.pipeline import TuplePipeline, TypedPipeline
 from widestep._user.dialect.read_only import GlobalRecords
 from widestep._user.dialect.substitutes import SUBSTITUTES
@@ -35,8 +46,9 @@ _PRECOMPILED_CLASS_NAMES = ("_Intrinsic", "JitClassType", "GUFunc")
 class DispatcherFactory:
     """Makes a dispatcher, which is what `numba.njit` returns, for each function of one task and for its helpers."""
 
-    def __init__(self, is_typed: bool) -> None:
+    def __init__(self, is_typed: bool, functions: Iterable[FunctionType]) -> None:
         self._is_typed = is_typed
+        self._names = names_used(functions)  # Of an object's attributes, only those with these names are converted.
         # The entry for a function is None while that function is being copied.
         self._dispatchers: dict[FunctionType, Dispatcher | None] = {}
 
@@ -74,27 +86,43 @@ class DispatcherFactory:
         copy.__kwdefaults__ = function.__kwdefaults__
         return copy
 
-    def _convert(self, value: object, reader: FunctionType, parents: tuple[ModuleType, ...] = ()) -> object:
+    def _convert(self, value: object, reader: FunctionType, parents: tuple[object, ...] = ()) -> object:
         """Return what the copy of `reader` should see in place of the value.
 
-        `parents` are the modules through which the value was reached. They end the recursion if modules form a cycle.
+        `parents` are the values through which this one was reached. They end the recursion if they form a cycle.
         """
         if id(value) in SUBSTITUTES:
             return SUBSTITUTES[id(value)]
         plain = plain_function(value)
         if is_users_function(plain):
             return self.dispatcher_for(plain)
-        if isinstance(plain, ModuleType) and plain not in parents:
+        if any(plain is parent for parent in parents):
+            return plain
+
+        def convert(item: object) -> Any:
+            return self._convert(item, reader, (*parents, plain))
+
+        if isinstance(plain, ModuleType):
             return self._convert_module(plain, reader, parents)
+        if isinstance(plain, enum.Enum):
+            return enum_member(plain)
         if type(plain) in (list, tuple):
-            items = tuple(self._convert(item, reader, parents) for item in plain)
-            return _with_one_number_type(items)
+            return _with_one_number_type(tuple(map(convert, plain)))
+        if isinstance(plain, tuple) and hasattr(plain, "_make"):
+            return plain._make(map(convert, plain))
+        if type(plain) in (set, frozenset):
+            return constant_set([convert(item) for item in plain]) or plain
+        if type(plain) in (dict, OrderedDict, MappingProxyType):
+            return constant_dict({convert(key): convert(item) for key, item in plain.items()}) or plain
+        if is_namespace(plain) and not isinstance(plain, dict) and not is_readable(plain):
+            members = {name: convert(item) for name, item in data_attributes(plain, self._names).items()}
+            return constant_object((plain if isinstance(plain, type) else type(plain)).__name__, members)
         if isinstance(plain, np.ndarray) and plain.dtype.names:
             return plain.copy("C").view(GlobalRecords)
         # Numba copies only small arrays, so later changes to a large one would reach the compiled code.
         return plain.copy() if isinstance(plain, np.ndarray) else plain
 
-    def _convert_module(self, module: ModuleType, reader: FunctionType, parents: tuple[ModuleType, ...]) -> ModuleType:
+    def _convert_module(self, module: ModuleType, reader: FunctionType, parents: tuple[object, ...]) -> ModuleType:
         """Return a stand-in for the module, with the converted values of the attributes that `reader` may use."""
         # Attributes are matched by name alone, so `p.step` also matches a module's function `step`. If that function is
         # being copied, it is left out, as it would be mistaken for recursion.

@@ -30,6 +30,7 @@ from widestep._user.dialect.indexing import (
 )
 from widestep._user.dialect.polling import PollingLower
 from widestep._user.dialect.records import RecordType, get_field, set_field
+from widestep._user.dialect.tuples import RunTimeTuple, fixed_index
 from widestep._user.dialect.variables import require_assigned
 
 # Under this key, the metadata of a compilation says whether the task has typed state. Such tasks have stricter rules.
@@ -163,6 +164,8 @@ class CheckedLower(PollingLower):
             emitter.call(operator.setitem, [target_type, types.int64, dtype], [target, position, item])
             return True
 
+        if isinstance(index_type, RunTimeTuple):
+            index_type, index = fixed_index(emitter, index_type, index, target_type.ndim)
         array, parts = ArrayValue(emitter, target_type, target), index_parts(emitter, index_type, index)
         check_index(emitter, array, parts)
         if not (is_real_array(target_type) and is_assignable(value_type)):
@@ -211,7 +214,12 @@ class CheckedLower(PollingLower):
             return self.context.cast(self.builder, item, item_type, result_type)
         if isinstance(container_type, types.Array) and index_variable is not None and not isinstance(expr.index, str):
             array = ArrayValue(emitter, container_type, container)
-            check_index(emitter, array, index_parts(emitter, *self._load_unwrapped(index_variable)))
+            index_type, index = self._load_unwrapped(index_variable)
+            if isinstance(index_type, RunTimeTuple):
+                parts = index_parts(emitter, *fixed_index(emitter, index_type, index, container_type.ndim))
+                item = array.load([checked_position(emitter, *p, n) for p, n in zip(parts, array.shape, strict=True)])
+                return self.context.cast(self.builder, item, container_type.dtype, result_type)
+            check_index(emitter, array, index_parts(emitter, index_type, index))
         return None
 
     def _binary_operation(self, result_type: types.Type, expr: numba_ir.Expr) -> ir.Value | None:

@@ -3,34 +3,32 @@
 This runs on Numba IR before types are inferred, so it goes by how an expression is written.
 
     Written                   Compiled as               Because Numba
-    a @ b, a.dot(b)           matmul(a, b)              needs SciPy, and takes only floats
-    a.clip(low, high)         clip(a, low, high)        keeps the dtype of `a`, whatever the bounds are
+    a @ b                     matmul(a, b)              needs SciPy, and takes only floats
     x ** -n, pow(x, -n)       as_float(x) ** -n         gives an integer for an integer base
     a += x                    a += as_operand(a, x)     does not give an int the dtype of an unsigned array
     x - y                     as_signed(x) - y          keeps the result unsigned (rewritten for typed state only)
     a[[i, j]]                 a[np.array([i, j])]       does not take a list as an index
-    np.stack([a, b])          np.stack((a, b))          joins only a tuple of arrays
-    np.zeros(n, dtype=int)    np.zeros(n, np.int64)     takes only NumPy's own types as a dtype
+    x in items                contains(items, x)        finds no tuple from `tuple(array)`, and reads no set
+    for x in items            for x in iterable(items)  cannot loop over an enum, a dict or a tuple of mixed types
+    Cell.WALL, of an IntEnum  its int                   takes the member in few of the places that take an int
+
+`calls.py` has the rewrites of calls.
 """
 
+import enum
 import operator
-from collections.abc import Callable
-from types import ModuleType
 
 import numpy as np
 from numba.core import ir as numba_ir
-from numba.core.dispatcher import Dispatcher
-from numba.core.ir_utils import get_definition, guard
 
+from widestep._user.dialect import masks  # noqa: F401  # Importing it registers the masks with Numba.
 from widestep._user.dialect.arithmetic import IN_PLACE_OPERATORS, as_float, as_signed
 from widestep._user.dialect.assignment import as_operand
+from widestep._user.dialect.calls import CallRewriter, enum_member
 from widestep._user.dialect.linalg import matmul
-from widestep._user.dialect.substitutes import clip
+from widestep._user.dialect.lookups import constant_set
+from widestep._user.dialect.tuples import contains
 
-_JOINING_FUNCTIONS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")
-_NUMPY_DTYPES = {"int": np.int64, "float": np.float64, "bool": np.bool_}
-# The key is the name of a method and its number of arguments.
-_METHOD_SUBSTITUTES: dict[tuple[str | None, int], Callable[..., object]] = {("dot", 1): matmul, ("clip", 2): clip}
 _OPERATOR_EXPRESSIONS = ("binop", "inplace_binop", "unary")
 _ARITHMETIC_OPERATORS = {*IN_PLACE_OPERATORS, *IN_PLACE_OPERATORS.values(), operator.neg, operator.invert}
 
@@ -44,58 +42,45 @@ def rewrite_statements(function: numba_ir.FunctionIR, is_typed: bool) -> None:
                 rewriter.convert_list_index(statement)
             elif isinstance(statement, numba_ir.Assign) and isinstance(statement.value, numba_ir.Expr):
                 rewriter.rewrite_expression()
-                if is_typed:
+                if is_typed and isinstance(statement.value, numba_ir.Expr):
                     rewriter.make_operand_signed()
 
 
-class StatementInserter:
-    """Inserts new statements into a block, just before a given statement.
-
-    Numba IR has no nested expressions, so every intermediate value needs a statement that assigns it to a variable.
-    """
-
-    def __init__(self, block: numba_ir.Block, statement: numba_ir.Stmt) -> None:
-        self._block, self._statement = block, statement
-
-    def insert(self, value: numba_ir.Expr | numba_ir.Const | numba_ir.Global) -> numba_ir.Var:
-        """Assign the value to a new variable, and return that variable."""
-        variable = self._block.scope.redefine("$rewritten", self._statement.loc)
-        position = next(k for k, other in enumerate(self._block.body) if other is self._statement)
-        self._block.body.insert(position, numba_ir.Assign(value, variable, self._statement.loc))
-        return variable
-
-    def call_expression(self, function: Callable[..., object], *arguments: numba_ir.Var) -> numba_ir.Expr:
-        """Return an expression that calls the function. Only the statement that loads the function is inserted."""
-        callee = self.insert(numba_ir.Global(function.__name__, function, self._statement.loc))
-        return numba_ir.Expr.call(callee, list(arguments), (), self._statement.loc)
-
-    def insert_call(self, function: Callable[..., object], *arguments: numba_ir.Var) -> numba_ir.Var:
-        """Insert a call to the function, and return the variable that holds its result."""
-        return self.insert(self.call_expression(function, *arguments))
-
-
-class _Rewriter(StatementInserter):
+class _Rewriter(CallRewriter):
     """Rewrites one statement."""
 
-    def __init__(self, function: numba_ir.FunctionIR, block: numba_ir.Block, statement: numba_ir.Stmt) -> None:
-        super().__init__(block, statement)
-        self._function = function
-
     def rewrite_expression(self) -> None:
-        expr = self._statement.value
+        expr = self.statement.value
         if expr.op == "binop" and expr.fn is operator.matmul:
-            self._statement.value = self.call_expression(matmul, expr.lhs, expr.rhs)
+            self.statement.value = self.call_expression(matmul, expr.lhs, expr.rhs)
         elif expr.op == "binop" and expr.fn is operator.pow and self._looks_negative(expr.rhs):
             expr.lhs = self.insert_call(as_float, expr.lhs)
         elif expr.op == "inplace_binop":
             expr.rhs = self.insert_call(as_operand, expr.lhs, expr.rhs)
         elif expr.op == "getitem":
             self.convert_list_index(expr)
+        elif expr.op == "binop" and expr.fn is operator.contains:
+            self._rewrite_search(expr)
+        elif expr.op == "getiter":
+            expr.value = self.as_iterable(expr.value)
+        elif expr.op == "getattr" and isinstance(owner := self.global_value(expr.value), enum.EnumType):
+            if expr.attr in owner.__members__:
+                self.statement.value = numba_ir.Global(expr.attr, enum_member(owner[expr.attr]), expr.loc)
+        elif expr.op == "call" and self.callee_name(expr) == "pow" and len(expr.args) == 2:
+            if self._looks_negative(expr.args[1]):
+                expr.args = [self.insert_call(as_float, expr.args[0]), expr.args[1]]
         elif expr.op == "call":
-            self._rewrite_call(expr)
+            self.rewrite_call()
+
+    def _rewrite_search(self, expr: numba_ir.Expr) -> None:
+        if isinstance(items := self.global_value(expr.lhs), frozenset):  # Python stores `{1, 2}` here as a constant.
+            for statement in self._block.find_insts(numba_ir.Assign):
+                if statement.target == expr.lhs:
+                    statement.value = numba_ir.Global("set", constant_set(items) or items, expr.loc)
+        self.statement.value = self.call_expression(contains, expr.lhs, expr.rhs)
 
     def convert_list_index(self, access: numba_ir.Expr | numba_ir.SetItem) -> None:
-        if getattr(self._definition(access.index), "op", None) == "build_list":
+        if getattr(self.definition(access.index), "op", None) == "build_list":
             access.index = self.insert_call(np.array, access.index)
 
     def make_operand_signed(self) -> None:
@@ -104,81 +89,17 @@ class _Rewriter(StatementInserter):
         The result of another operator is left alone. It is signed already, and a call between two array operators
         would keep Numba from merging them into one loop.
         """
-        expr = self._statement.value
+        expr = self.statement.value
         if expr.op in _OPERATOR_EXPRESSIONS and expr.fn in _ARITHMETIC_OPERATORS:
             side = "value" if expr.op == "unary" else "lhs"
             operand = getattr(expr, side)
-            definition = self._definition(operand)
+            definition = self.definition(operand)
             if not (isinstance(definition, numba_ir.Const) or getattr(definition, "op", None) in _OPERATOR_EXPRESSIONS):
                 setattr(expr, side, self.insert_call(as_signed, operand))
 
-    def _rewrite_call(self, call: numba_ir.Expr) -> None:
-        name = self._callee_name(call)
-        if name == "pow" and len(call.args) == 2:
-            if self._looks_negative(call.args[1]):
-                call.args = [self.insert_call(as_float, call.args[0]), call.args[1]]
-        elif name in _JOINING_FUNCTIONS and call.args:
-            self._pass_arrays_as_tuple(call)
-        elif (substitute := _METHOD_SUBSTITUTES.get((name, len(call.args)))) and not call.kws:
-            if owner := self._method_owner(call):
-                self._statement.value = self.call_expression(substitute, owner, *call.args)
-        elif name not in ("isinstance", "map"):  # These two take `int` or `float` as a class, and not as a dtype.
-            call.args = [self._as_numpy_dtype(variable) for variable in call.args]
-            call.kws = [(keyword, self._as_numpy_dtype(variable)) for keyword, variable in call.kws]
-
-    def _as_numpy_dtype(self, variable: numba_ir.Var) -> numba_ir.Var:
-        """Return a variable with NumPy's type in place of `int`, `float` or `bool`, or else the same variable."""
-        found = self._definition(variable)
-        if isinstance(found, numba_ir.Global) and found.name in _NUMPY_DTYPES and isinstance(found.value, type):
-            return self.insert(numba_ir.Global(found.name, _NUMPY_DTYPES[found.name], self._statement.loc))
-        return variable
-
-    def _pass_arrays_as_tuple(self, call: numba_ir.Expr) -> None:
-        """Turn a first argument such as `[a, [x, y]]` into `(a, np.array([x, y]))`."""
-        if not self._is_literal_sequence(call.args[0]):
-            return
-        sequence = self._definition(call.args[0])
-        arrays = [self.insert_call(np.array, v) if self._is_literal_sequence(v) else v for v in sequence.items]
-        if sequence.op == "build_list":  # The list is now unused, but Numba would still reject items of mixed types.
-            sequence.op = "build_tuple"
-        call.args = [self.insert(numba_ir.Expr.build_tuple(arrays, call.loc)), *call.args[1:]]
-
-    def _definition(self, variable: numba_ir.Var) -> numba_ir.Inst:
-        """Return what is assigned to the variable, or None unless there is exactly one assignment."""
-        return guard(get_definition, self._function, variable)
-
-    def _is_literal_sequence(self, variable: numba_ir.Var) -> bool:
-        """Return True for a list or a tuple that is written out where it is used."""
-        return variable.is_temp and getattr(self._definition(variable), "op", None) in ("build_list", "build_tuple")
-
-    def _callee_name(self, call: numba_ir.Expr) -> str | None:
-        """Return the name of the method or library function that is called.
-
-        The result is None for one of the user's own functions, which may share a name with one of NumPy's.
-        """
-        found = self._definition(call.func)
-        if getattr(found, "op", None) == "getattr":
-            name, value = found.attr, getattr(self._module(found.value), found.attr, None)
-        elif isinstance(found, numba_ir.Global | numba_ir.FreeVar):
-            name, value = found.name, found.value
-        else:
-            return None
-        return None if isinstance(value, Dispatcher) else name
-
-    def _method_owner(self, call: numba_ir.Expr) -> numba_ir.Var | None:
-        """Return the variable whose method is called, or None if the callee is not a method."""
-        found = self._definition(call.func)
-        return found.value if getattr(found, "op", None) == "getattr" and not self._module(found.value) else None
-
-    def _module(self, variable: numba_ir.Var) -> ModuleType | None:
-        """Return the module that the variable holds, if it holds one."""
-        found = self._definition(variable)
-        value = found.value if isinstance(found, numba_ir.Global | numba_ir.FreeVar) else None
-        return value if isinstance(value, ModuleType) else None
-
     def _looks_negative(self, variable: numba_ir.Var) -> bool:
         """Return True for a constant negative int, and for any expression that is written with a minus sign."""
-        found = self._definition(variable)
+        found = self.definition(variable)
         if isinstance(found, numba_ir.Const | numba_ir.Global | numba_ir.FreeVar):
             return isinstance(found.value, int) and found.value < 0
         return getattr(found, "op", None) == "unary" and found.fn is operator.neg

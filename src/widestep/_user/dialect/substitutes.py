@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 from numpy.typing import ArrayLike
 
 from widestep._user.dialect import linalg
@@ -110,6 +110,10 @@ def _overload_clip(a: types.Type, a_min: types.Type, a_max: types.Type, out: typ
         return into_out
     if isinstance(a, types.BaseTuple | types.List):
         return lambda a, a_min, a_max, out=None: clip(np.asarray(a), a_min, a_max)
+    if isinstance(a_min, types.BaseTuple | types.List):
+        return lambda a, a_min, a_max, out=None: clip(a, np.asarray(a_min), a_max)
+    if isinstance(a_max, types.BaseTuple | types.List):
+        return lambda a, a_min, a_max, out=None: clip(a, a_min, np.asarray(a_max))
     if a_min == types.none:
         return lambda a, a_min, a_max, out=None: np.minimum(a, a_max)
     if a_max == types.none:
@@ -117,11 +121,40 @@ def _overload_clip(a: types.Type, a_min: types.Type, a_max: types.Type, out: typ
     return lambda a, a_min, a_max, out=None: np.minimum(np.maximum(a, a_min), a_max)
 
 
+@register_jitable(**INLINED)
+def isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    """Stand for `math.isclose`, which Numba lacks, as it does the next two."""
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("the tolerances of math.isclose may not be negative")
+    x, y = np.float64(a), np.float64(b)
+    return x == y or (math.isfinite(x - y) and abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
+
+
+@register_jitable(**INLINED)
+def dist(p: Any, q: Any) -> float:
+    if len(p) != len(q):
+        raise ValueError("the two points of math.dist must have the same length")
+    total = 0.0
+    for k in range(len(p)):
+        total += (np.float64(p[k]) - np.float64(q[k])) ** 2
+    return math.sqrt(total)
+
+
+@register_jitable(**INLINED)
+def prod(items: Any, start: float = 1) -> float:
+    for item in items:
+        start = start * item
+    return start
+
+
 _PAIRS: list[tuple[Callable, Callable]] = [
     (math.sin, sin),
     (np.sin, sin),
     (math.cos, cos),
     (np.cos, cos),
+    (math.isclose, isclose),
+    (math.dist, dist),
+    (math.prod, prod),
     (np.clip, clip),
     (np.roll, roll),
     (np.dot, linalg.matmul),

@@ -36,6 +36,8 @@ def describe_type(numba_type: types.Type | str) -> str:
         return f"a {'read-only ' * bool(array[1])}{array[3]}-D array of {array[2]}"
     if record := re.match(r"record<(.*)>", name):
         return f"the record {record[1]}"
+    if constant := re.match(r"constant<(.*)>", name):
+        return f"a global {constant[1]}"
     if re.fullmatch(r"(u?int|float|complex)\d+", name) and name not in _PHRASE_BY_NAME:
         return f"{'an' if name[0] == 'i' else 'a'} {name}"
     matches = (phrase for prefix, phrase in _PHRASE_BY_PREFIX.items() if re.match(prefix, name))

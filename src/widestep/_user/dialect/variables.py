@@ -14,7 +14,7 @@ from numba.extending import type_callable
 
 from widestep._user.api.references import source_line
 from widestep._user.dialect.compile_errors import UnsupportedCode
-from widestep._user.dialect.rewrites import StatementInserter
+from widestep._user.dialect.statements import StatementInserter
 
 
 def require_assigned(is_assigned: bool, name: str) -> None:
