@@ -108,13 +108,15 @@ GENERATORS = [
     "sum(v * v for v in s.v), sum(v > 0 for v in s.v), sum((k for k in range(a)), 10), sum(k for k in range(a - 2))",
     "sum(s.board[i, j] for i in range(3) for j in range(4) if i != j if j < a + 1)",
     "any(v < 0 for v in s.v), any(v > 9 for v in s.v), all(v for v in s.v), all(v > 0 for v in s.v)",
+    "any(s.v < 0), all(s.v < 0), any([a > 5, s.x > 0]), all([k < a for k in range(2)]), all((a, 0.0))",
     "any(s.v[k] < 0 for k in range(99)), all(s.v[k] > 0 for k in range(99))",
     "min(abs(x - a) + y for x, y in GOALS), max(v for v in s.v if v < 1), max((v for v in s.v if v > 9), default=-1)",
     "any(all(s.board[r, c + k] > 0 for k in range(a)) for r in range(3) for c in range(3))",
     "np.array([sum(v for v in row if v > a) for row in s.board])",
     "next(r for r in range(99) if s.board[r, 0] > 0), next((k for k in range(3) if s.v[k] > 9), -1)",
     "x, y = (k * a for k in s.pos) // x, y, sorted(-v for v in s.v)[0], math.prod(k + 1 for k in range(a + 1))",
-    "t = 0 // for k in range(3): t += sum(k * v if v > 0 else 1 for v in s.v) // t",
+    "t = 0 // for k in range(3): t += sum(k * v if v > 0 else 1 for v in s.v) // t, 0",
+    "sum(row for row in s.body) * sum(v for v in s.v)",
 ]
 REDUCTIONS = [
     *(f"s.board.{name}(axis=0)" for name in ("mean", "sum", "all", "max", "std", "prod", "argmax")),

@@ -1,15 +1,15 @@
 """Rewrites calls of library functions and methods, for `rewrites.py`.
 
-    Written                   Compiled as                       Because Numba
-    a.dot(b)                  matmul(a, b)                      needs SciPy, and takes only floats
-    a.clip(low, high)         clip(a, low, high)                keeps the dtype of `a`, whatever the bounds are
-    float(x), np.int32(x)     float(as_number(x))               takes no bool, and no array of one number
-    tuple(a)                  as_tuple(a)                       must know a tuple's length
-    Move(n), for an enum      member_with_value(members, n)     cannot call the class
-    a.mean(axis=0)            reduction("mean")(a, 0, None)     has an axis for few reductions
-    np.mean([x, y])           np.mean(as_array([x, y]))         takes only arrays
-    np.hstack([a, x])         np.hstack((a, at_least_1d(x)))    joins only a tuple of arrays
-    np.zeros(n, dtype=int)    np.zeros(n, np.int64)             takes only NumPy's own types as a dtype
+Written                   Compiled as                       Because Numba
+a.dot(b)                  matmul(a, b)                      needs SciPy, and takes only floats
+a.clip(low, high)         clip(a, low, high)                keeps the dtype of `a`, whatever the bounds are
+float(x), np.int32(x)     float(as_number(x))               takes no bool, and no array of one number
+tuple(a)                  as_tuple(a)                       must know a tuple's length
+Move(n), for an enum      member_with_value(members, n)     cannot call the class
+a.mean(axis=0)            mean(a, 0, None)                  has an axis for few reductions
+np.mean([x, y])           np.mean(as_array([x, y]))         takes only arrays
+np.hstack([a, x])         np.hstack((a, at_least_1d(x)))    joins only a tuple of arrays
+np.zeros(n, dtype=int)    np.zeros(n, np.int64)             takes only NumPy's own types as a dtype
 """
 
 import enum
@@ -22,8 +22,8 @@ from numba.core.dispatcher import Dispatcher
 
 from widestep._user.dialect import conversions, linalg
 from widestep._user.dialect.lookups import iterable
-from widestep._user.dialect.reductions import OPTIONS, REDUCTIONS, reduction
-from widestep._user.dialect.statements import StatementRewriter
+from widestep._user.dialect.reductions import OPTIONS, REDUCTIONS
+from widestep._user.dialect.statements import StatementRewriter, redefine
 from widestep._user.dialect.substitutes import clip
 from widestep._user.dialect.tuples import as_tuple, attribute_as_tuple
 
@@ -59,7 +59,9 @@ class CallRewriter(StatementRewriter):
         is_numpys = callee is not None and (callee is linalg.norm or callee is getattr(np, name or "", None))
         if owner and not call.kws and (substitute := _METHOD_SUBSTITUTES.get((name, len(call.args)))):
             self.statement.value = self.call_expression(substitute, owner, *call.args)
-        elif name in REDUCTIONS and (owner or (is_numpys and call.args)):
+            if call.func.is_temp:  # Numba would still look the method up, and may not have it.
+                redefine(self._function, call.func, numba_ir.Const(None, call.loc))
+        elif name and (name, False) in REDUCTIONS and (owner or (is_numpys and call.args)):
             self._rewrite_reduction(call, name, owner)
         elif not call.args:
             return
@@ -122,6 +124,10 @@ class CallRewriter(StatementRewriter):
             self.statement.value = self.call_expression(attribute_as_tuple, source.value, name, call.args[0])
         elif builtin is tuple:
             self.statement.value = self.call_expression(as_tuple, call.args[0])
+        elif builtin in (any, all):
+            substitute = conversions.any_of if builtin is any else conversions.all_of
+            redefine(self._function, call.func, numba_ir.Global(substitute.__name__, substitute, call.loc))
+            call.args = [self.as_iterable(call.args[0])]
         elif builtin is zip:
             call.args = [self.as_iterable(variable) for variable in call.args]
         elif builtin not in (min, max) or len(call.args) == 1:
@@ -144,7 +150,7 @@ class CallRewriter(StatementRewriter):
             return
         axis = given.get("axis") or self.insert(numba_ir.Const(None, call.loc))
         option = given.get(option_name) or self.insert(numba_ir.Const(option_default, call.loc))
-        self.statement.value = self.call_expression(reduction(name, keepdims), array, axis, option)
+        self.statement.value = self.call_expression(REDUCTIONS[name, keepdims], array, axis, option)
 
     def _rewrite_join(self, call: numba_ir.Expr, name: str) -> None:
         """Turn a first argument such as `[a, [x, y]]` into a tuple of arrays, and a `dtype` into `astype`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload, overload_attribute
+from numba.extending import overload, overload_attribute, register_jitable
 
 from widestep._user.dialect.emit import REAL_TYPES
 from widestep._user.dialect.jit_options import INLINED, NOT_INLINED
@@ -161,6 +161,24 @@ def _overload_first(items: types.Type, *default: types.Type) -> Callable:
         return items[0]
 
     return (lambda items, *default: items[0] if len(items) else default[0]) if default else or_raise
+
+
+@register_jitable(**INLINED)
+def any_of(items: Any) -> bool:
+    """Stand for the built-in `any`, which Numba lacks."""
+    for each in items:  # noqa: SIM110
+        if each:
+            return True
+    return False
+
+
+@register_jitable(**INLINED)
+def all_of(items: Any) -> bool:
+    """Stand for the built-in `all`, which Numba lacks."""
+    for each in items:  # noqa: SIM110
+        if not each:
+            return False
+    return True
 
 
 def or_default(items: Any, default: Any) -> Any:

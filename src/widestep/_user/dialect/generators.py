@@ -6,17 +6,23 @@ Any other caller is given a list.
 """
 
 import operator
-from types import CodeType
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType
+from typing import Any
 
+from numba import types
+from numba.core import inline_closurecall, ir_utils
 from numba.core import ir as numba_ir
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.inline_closurecall import inline_closure_call
+from numba.core.compiler import run_frontend
 from numba.core.ir_utils import build_definitions, get_definition, guard, next_label
+from numba.extending import overload
 
 from widestep._user.api.references import code_objects, source_line
 from widestep._user.dialect.compile_errors import UnsupportedCode
 from widestep._user.dialect.conversions import first
-from widestep._user.dialect.statements import StatementInserter
+from widestep._user.dialect.jit_options import INLINED
+from widestep._user.dialect.statements import StatementInserter, redefine
 
 _GENERATOR_NAME = "<genexpr>"
 
@@ -25,19 +31,62 @@ def inline_generators(function: numba_ir.FunctionIR) -> None:
     """Replace the function's generator expressions by loops, in place."""
     while found := _next_call(function):
         block, statement, callee = found
-        namespace = function.func_id.func.__globals__
-        position = [id(each) for each in block.body].index(id(statement))
         consumer = _consumer(function, statement) if callee.code.co_name == _GENERATOR_NAME else None
-        inlined, _ = inline_closure_call(function, namespace, block, position, callee)
+        inlined = _inline(function, block, statement, callee)
+        if statement.value.func.is_temp:  # Numba would otherwise try to compile the function that is now unused.
+            redefine(function, statement.value.func, numba_ir.Const(None, statement.loc))
         if consumer:
-            _Loop(function, statement.target, consumer).replace_yield(block, list(inlined.values()))
-            function.blocks = _reachable(function.blocks)
+            _Loop(function, statement.target, consumer).replace_yield(block, inlined)
+            # `next` never resumes its generator.
+            reached = compute_cfg_from_blocks(function.blocks).nodes()
+            function.blocks = {label: each for label, each in function.blocks.items() if label in reached}
         function._definitions = build_definitions(function.blocks)
 
 
-def _reachable(blocks: dict[int, numba_ir.Block]) -> dict[int, numba_ir.Block]:
-    reached = compute_cfg_from_blocks(blocks).nodes()
-    return {label: block for label, block in blocks.items() if label in reached}
+def _inline(
+    function: numba_ir.FunctionIR, block: numba_ir.Block, call: numba_ir.Assign, callee: numba_ir.Expr
+) -> list[numba_ir.Block]:
+    """Replace the call by the blocks of a nested function, and return those.
+
+    Numba's own inliner cannot do this, as it refuses a function with a generator in it.
+    """
+    cells = tuple(CellType(None) for _ in callee.code.co_freevars)
+    blocks = run_frontend(FunctionType(callee.code, function.func_id.func.__globals__, closure=cells)).blocks
+    ir_utils.remove_dels(blocks)
+    offset = max(next_label(), *function.blocks) + 1
+    blocks = ir_utils.add_offset_to_labels(blocks, offset)
+    ir_utils._the_max_label.update(max(blocks))
+    variables = blocks[min(blocks)].scope.localvars._con
+    renamed = {name: block.scope.redefine(f"{name.replace('.', '_')}_{offset}", call.loc) for name in variables}
+    ir_utils.replace_vars(blocks, renamed)
+    if cells:
+        inline_closurecall._replace_freevars(blocks, function.get_definition(callee.closure).items)
+    inline_closurecall._replace_args_with(
+        blocks, inline_closurecall._get_callee_args(call.value, callee, call.loc, function)
+    )
+    after = _split(function, block, call)
+    del function.blocks[after].body[0]
+    block.body[-1] = numba_ir.Jump(min(blocks), call.loc)
+    inline_closurecall._replace_returns(blocks, call.target, after)
+    for each in blocks.values():
+        each.scope = block.scope
+    function.blocks.update(blocks)
+    return list(blocks.values())
+
+
+def _add_block(function: numba_ir.FunctionIR, statements: list[numba_ir.Stmt]) -> int:
+    """Add a block with these statements to the function, and return its label."""
+    label, block = next_label(), numba_ir.Block(function.blocks[min(function.blocks)].scope, statements[0].loc)
+    function.blocks[label], block.body = block, statements
+    return label
+
+
+def _split(function: numba_ir.FunctionIR, block: numba_ir.Block, statement: numba_ir.Stmt) -> int:
+    """Move the statement and those after it to a new block, and return its label."""
+    position = next(k for k, other in enumerate(block.body) if other is statement)
+    label = _add_block(function, block.body[position:])
+    block.body[position:] = [numba_ir.Jump(label, statement.loc)]
+    return label
 
 
 def _has_generator(code: CodeType) -> bool:
@@ -66,6 +115,36 @@ def _consumer(function: numba_ir.FunctionIR, generator: numba_ir.Assign) -> numb
         "a generator expression must be passed straight to a function such as sum; use a list in brackets here"
         + source_line(generator.loc.filename, generator.loc.line)
     )
+
+
+def _added(total: Any, item: Any) -> Any:
+    """Stand for a running sum with one more item. The sum starts as None.
+
+    If it started as 0, Numba would take it for an int at first, and could not revise the type of an array made from it.
+    """
+
+
+@overload(_added, jit_options=INLINED, strict=False)
+def _overload_added(total: types.Type, item: types.Type) -> Callable:
+    if total == types.none:
+        return lambda total, item: 0 + item
+    return lambda total, item: 0 + item if total is None else total + item
+
+
+def _total(total: Any) -> Any:
+    """Stand for the finished sum, which is 0 if there were no items."""
+
+
+@overload(_total, jit_options=INLINED, strict=False)
+def _overload_total(total: types.Type) -> Callable | None:
+    def of_arrays(total: Any) -> Any:
+        if total is None:
+            raise ValueError("a compiled sum of arrays needs at least one array")
+        return total + 0
+
+    if not isinstance(total, types.Optional):
+        return None
+    return of_arrays if isinstance(total.type, types.Array) else lambda total: 0 if total is None else total + 0
 
 
 class _Loop:
@@ -98,42 +177,31 @@ class _Loop:
         end = StatementInserter(last, returning)
         returning.value = result
         if self._builtin is sum:
-            start.assign(numba_ir.Const(0, self._loc), result)
-            each.assign(numba_ir.Expr.binop(operator.add, result, item, self._loc), result)
+            start.assign(numba_ir.Const(None, self._loc), result)
+            each.assign(each.call_expression(_added, result, item), result)
+            returning.value = end.call_expression(_total, result)
             extra = self._consumer.value.args[1:]
             total = numba_ir.Expr.binop(operator.add, extra[0], self._generator, self._loc) if extra else None
             self._consumer.value = total or self._generator
         elif self._builtin is any or self._builtin is all:
             stops_at = self._builtin is any
             end.assign(numba_ir.Const(not stops_at, self._loc), result)
-            found = self._exit(before.scope, numba_ir.Const(stops_at, self._loc), last.terminator.target)
-            rest = self._split(block, yielding)
+            found = self._exit(numba_ir.Const(stops_at, self._loc), last.terminator.target)
+            rest = _split(self._function, block, yielding)
             truth = StatementInserter(block, block.terminator).insert_call(bool, item)
             block.body[-1] = numba_ir.Branch(truth, *((found, rest) if stops_at else (rest, found)), self._loc)
+            redefine(self._function, self._consumer.value.func, numba_ir.Const(None, self._loc))  # Numba lacks both.
             self._consumer.value = self._generator
         else:
             start.assign(numba_ir.Expr.build_list([], self._loc), result)
             append = each.insert(numba_ir.Expr.getattr(result, "append", self._loc))
             each.insert(numba_ir.Expr.call(append, [item], (), self._loc))
             if self._builtin is next:
-                self._split(block, yielding)
-                block.body[-1] = numba_ir.Jump(self._exit(before.scope, result, last.terminator.target), self._loc)
+                _split(self._function, block, yielding)
+                block.body[-1] = numba_ir.Jump(self._exit(result, last.terminator.target), self._loc)
                 self._consumer.value.func = start.insert(numba_ir.Global("next", first, self._loc))
 
-    def _exit(self, scope: numba_ir.Scope, value: numba_ir.Var | numba_ir.Const, after: int) -> int:
+    def _exit(self, value: numba_ir.Var | numba_ir.Const, after: int) -> int:
         """Add a block that leaves the loop early with this value, and return its label."""
         statements = [numba_ir.Assign(value, self._generator, self._loc), numba_ir.Jump(after, self._loc)]
-        return self._add_block(scope, statements)
-
-    def _split(self, block: numba_ir.Block, statement: numba_ir.Stmt) -> int:
-        """Move the statement and those after it to a new block, and return its label."""
-        position = next(k for k, other in enumerate(block.body) if other is statement)
-        label = self._add_block(block.scope, block.body[position:])
-        block.body[position:] = [numba_ir.Jump(label, self._loc)]
-        return label
-
-    def _add_block(self, scope: numba_ir.Scope, statements: list[numba_ir.Stmt]) -> int:
-        label = next_label()
-        self._function.blocks[label] = numba_ir.Block(scope, self._loc)
-        self._function.blocks[label].body = statements
-        return label
+        return _add_block(self._function, statements)

@@ -33,7 +33,10 @@ def constant_set(items: Collection[object]) -> Constant | None:
 def constant_dict(items: Mapping[object, object]) -> Constant | None:
     """Return the constant for a dict, or None if compiled code cannot read its keys."""
     keys = _column(list(items))
-    members = {"key_column": keys, "value_column": _column(list(items.values()))}
+    values = _column(list(items.values()))
+    if items and all(isinstance(key, str) and _is_number(value) for key, value in items.items()):
+        values = tuple(items.values()), 0  # Unlike arrays, tuples of ints and of floats have a common type.
+    members = {"key_column": keys, "value_column": values}
     members |= {f"key {key}": value for key, value in items.items() if isinstance(key, str)}
     return constant_object("dict", members, DictType) if is_readable(keys) else None
 
@@ -88,7 +91,7 @@ def _overload_find(column: types.Type, key: types.Type) -> Callable:
     return search
 
 
-def _member_reader(mapping: DictType, key: types.Type) -> str | None:
+def _member_name(mapping: DictType, key: types.Type) -> str | None:
     """Return the name of the member for a key that is written out as a string, if the dict has that key."""
     name = f"key {key.literal_value}" if isinstance(key, types.StringLiteral) else None
     return name if name in mapping.members else None
@@ -104,7 +107,7 @@ def _overload_get_item(mapping: types.Type, key: types.Type) -> Callable | None:
 
     if not isinstance(mapping, DictType) or isinstance(key, types.Array):
         return None
-    name = _member_reader(mapping, key)
+    name = _member_name(mapping, key)
     return (lambda mapping, key: getattr(mapping, name)) if name else look_up
 
 
@@ -114,7 +117,7 @@ def _overload_get(mapping: DictType, key: types.Type, default: types.Type = None
         k = _find(mapping.key_column, key)
         return default if k < 0 else _item(mapping.value_column, k)
 
-    if name := _member_reader(mapping, key):
+    if name := _member_name(mapping, key):
         return lambda mapping, key, default=None: getattr(mapping, name)
     if isinstance(key, types.StringLiteral) and "value_column" in mapping.members:
         return lambda mapping, key, default=None: default

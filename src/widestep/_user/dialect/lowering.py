@@ -190,10 +190,13 @@ class CheckedLower(PollingLower):
     def _check_advanced_store(self, array: ArrayValue, value_type: types.Type, value: ir.Value, name: str) -> None:
         """Check that the values fit the array, before Numba stores them through a mask or an array of indices."""
         emitter = self._emitter
-        if isinstance(value_type, types.Tuple):
+        if isinstance(value_type, types.Tuple) and len(set(map(types.unliteral, value_type))) > 1:
             raise UnsupportedCode(f"with this index, {name} needs an array or values of one type{emitter.location}")
         if isinstance(value_type, REAL_TYPES):
             checked_cast(emitter, value, value_type, array.type.dtype, name, array)
+        elif isinstance(value_type, types.BaseTuple):
+            for k, item_type in enumerate(value_type):
+                checked_cast(emitter, self.builder.extract_value(value, k), item_type, array.type.dtype, name, array)
         elif isinstance(value_type, types.Array):
             source = ArrayValue(emitter, value_type, value)
             with cgutils.loop_nest(self.builder, source.shape, INT64) as index:

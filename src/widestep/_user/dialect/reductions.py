@@ -4,12 +4,11 @@ All work in one way. The array is copied so that the numbers behind each result 
 is applied to each row.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import njit, types
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload, register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
@@ -18,6 +17,7 @@ from widestep._user.dialect import linalg
 from widestep._user.dialect.jit_options import INLINED, NOT_INLINED
 
 
+@register_jitable(**INLINED)
 def _variance(row: np.ndarray, ddof: float) -> float:
     return np.var(row) * np.divide(row.size, max(row.size - ddof, 0))
 
@@ -29,11 +29,10 @@ def _of_row(function: Callable[..., Any]) -> Callable[..., Any]:
 _PLAIN = "sum prod mean min max amin amax all any argmin argmax count_nonzero ptp median"
 # Each function takes a row, and the value of the reduction's own option, such as `ddof`.
 _ROW_FUNCTIONS: dict[str, Callable[..., Any]] = {name: _of_row(getattr(np, name)) for name in _PLAIN.split()} | {
-    "var": register_jitable(**INLINED)(_variance),
+    "var": lambda row, ddof: _variance(row, ddof),
     "std": lambda row, ddof: np.sqrt(_variance(row, ddof)),
     "norm": lambda row, ord: linalg.norm(row, ord),
 }
-REDUCTIONS = frozenset(_ROW_FUNCTIONS)
 # The name and the default of that option, for the reductions that have one.
 OPTIONS = {"var": ("ddof", 0), "std": ("ddof", 0), "norm": ("ord", None)}
 
@@ -58,10 +57,9 @@ def _as_rows(a: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, tuple[in
     return a.transpose(order).copy().reshape(height, width), kept_shape, lengths
 
 
-@functools.cache
-def reduction(name: str, keepdims: bool) -> Callable[..., Any]:
+def _reduction(name: str, keepdims: bool) -> Callable[..., Any]:
     """Return a function of an array, an axis and an option, which stands for NumPy's reduction with this name."""
-    of_row = _ROW_FUNCTIONS[name] if name == "var" else register_jitable(**INLINED)(_ROW_FUNCTIONS[name])
+    of_row = njit(_ROW_FUNCTIONS[name], **INLINED)
 
     def stand_in(a: np.ndarray, axis: int | tuple[int, ...] | None, option: Any) -> Any:
         """Stand for the reduction in compiled code, where `calls.py` inserts the call."""
@@ -90,3 +88,7 @@ def reduction(name: str, keepdims: bool) -> Callable[..., Any]:
 
     stand_in.__name__ = stand_in.__qualname__ = name
     return stand_in
+
+
+# The key is the name of a reduction and the value of `keepdims`, which decides the type of its result.
+REDUCTIONS = {(name, keepdims): _reduction(name, keepdims) for name in _ROW_FUNCTIONS for keepdims in (False, True)}

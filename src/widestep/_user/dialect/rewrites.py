@@ -27,6 +27,7 @@ from widestep._user.dialect.assignment import as_operand
 from widestep._user.dialect.calls import CallRewriter, enum_member
 from widestep._user.dialect.linalg import matmul
 from widestep._user.dialect.lookups import constant_set
+from widestep._user.dialect.statements import redefine
 from widestep._user.dialect.tuples import contains
 
 _OPERATOR_EXPRESSIONS = ("binop", "inplace_binop", "unary")
@@ -74,9 +75,7 @@ class _Rewriter(CallRewriter):
 
     def _rewrite_search(self, expr: numba_ir.Expr) -> None:
         if isinstance(items := self.global_value(expr.lhs), frozenset):  # Python stores `{1, 2}` here as a constant.
-            for statement in self._block.find_insts(numba_ir.Assign):
-                if statement.target == expr.lhs:
-                    statement.value = numba_ir.Global("set", constant_set(items) or items, expr.loc)
+            redefine(self._function, expr.lhs, numba_ir.Global("set", constant_set(items) or items, expr.loc))
         self.statement.value = self.call_expression(contains, expr.lhs, expr.rhs)
 
     def convert_list_index(self, access: numba_ir.Expr | numba_ir.SetItem) -> None:

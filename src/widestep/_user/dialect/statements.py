@@ -8,6 +8,14 @@ from numba.core import ir as numba_ir
 from numba.core.ir_utils import get_definition, guard
 
 
+def redefine(function: numba_ir.FunctionIR, variable: numba_ir.Var, value: numba_ir.Const | numba_ir.Global) -> None:
+    """Change what is assigned to a temporary variable."""
+    for block in function.blocks.values():
+        for statement in block.find_insts(numba_ir.Assign):
+            if statement.target.name == variable.name:
+                statement.value = value
+
+
 class StatementInserter:
     """Inserts new statements into a block, just before a given statement.
 

@@ -38,6 +38,9 @@ class RunTimeTuple(types.List):
         super().__init__(dtype)
         self.name = f"Tuple({dtype} x n)"
 
+    def __unliteral__(self) -> "RunTimeTuple":
+        return self
+
     def unify(self, context: TypingContext, other: types.Type) -> types.Type | None:
         """Let a variable hold this on one path and an ordinary tuple on another. The lengths must then agree."""
         dtype = context.unify_types(self.dtype, *other) if isinstance(other, types.BaseTuple) else None
