@@ -69,6 +69,8 @@ class CallRewriter(StatementRewriter):
             self._rewrite_join(call, name)
         elif callee is np.array or callee is np.asarray:
             self._convert_first(call, conversions.stacked)
+            if callee is np.array:
+                call.func = self.insert_global(conversions.array)
         elif isinstance(callee, np.ufunc) or callee is np.where:
             call.args = [self._as_array_if_sequence(variable) for variable in call.args]
         elif any(callee is builtin for builtin in _ITERATING_BUILTINS):
@@ -146,7 +148,7 @@ class CallRewriter(StatementRewriter):
         is_known = len(positional) <= len(names) and given.keys() <= {"axis", "keepdims", option_name}
         if not (given and is_known and isinstance(keepdims, bool)):
             return
-        if "keepdims" not in given and (name in _HAVE_AN_AXIS_IN_NUMBA or name == "norm"):
+        if "keepdims" not in given and (name in _HAVE_AN_AXIS_IN_NUMBA or (name == "norm" and "axis" not in given)):
             return
         axis = given.get("axis") or self.insert(numba_ir.Const(None, call.loc))
         option = given.get(option_name) or self.insert(numba_ir.Const(option_default, call.loc))

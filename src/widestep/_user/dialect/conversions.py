@@ -102,6 +102,17 @@ def _overload_stacked(x: types.Type) -> Callable:
     return stack if _is_sequence_of_arrays(x) else _unchanged
 
 
+def array(x: Any, dtype: Any = None) -> Any:
+    """Stand for `np.array`, which in Numba cannot copy an array."""
+
+
+@overload(array, jit_options=INLINED, strict=False)
+def _overload_array(x: types.Type, dtype: types.Type = None) -> Callable:
+    if isinstance(x, types.Array):
+        return lambda x, dtype=None: np.asarray(x, dtype).copy()
+    return lambda x, dtype=None: np.array(x, dtype)
+
+
 def _list_joiner(name: str) -> Callable[[Any], Any]:
     """Return a stand-in for a function such as `np.stack`, which also takes a list that was built at run time."""
     join = getattr(np, name)

@@ -71,6 +71,8 @@ def _reduction(name: str, keepdims: bool) -> Callable[..., Any]:
             results = np.array([of_row(rows[k], option) for k in range(len(rows))])
             return results.reshape(to_fixed_tuple(np.array(kept_shape) if keepdims else lengths, result_ndim))
 
+        if name == "norm" and not keepdims and getattr(a, "ndim", 0) <= 2 and not isinstance(axis, types.BaseTuple):
+            return lambda a, axis, option: linalg.norm(a, option, axis)  # This needs no copy.
         if not isinstance(a, types.Array):
             return None
         if isinstance(axis, types.Integer):
