@@ -9,12 +9,10 @@ import numpy as np
 from widestep._curriculum.curriculum import Curriculum, begin_lessons
 from widestep._env.batch import batch_of
 from widestep._learn.evaluation import can_be_copied, evaluation_returns
-from widestep._learn.outside_moves import move_mark
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.runner import EndedEpisodes, RolloutRunner
 from widestep._rollouts.timers import Timers
-from widestep.wrappers._base import stack_of
 
 
 def task_id_of(envs: gymnasium.vector.VectorEnv) -> str | None:
@@ -47,12 +45,6 @@ class TrainingEnvs:
         self._runner, self._timers = runner, Timers()
         # This is set when something else has run on these envs, so that the next rollout resets them first.
         self._restart_seed: int | None = None
-        # The runner picks up widestep's envs and wrappers wherever they are. Of any others, it knows only what it saw.
-        self._runner_can_catch_up = stack_of(envs) is not None
-        self._last_mark = self._mark()
-
-    def _mark(self) -> object:
-        return None if self._runner_can_catch_up else move_mark(self.envs)
 
     @classmethod
     def start(cls, envs: gymnasium.vector.VectorEnv, seed: int, curriculum: Curriculum | None) -> Self:
@@ -66,17 +58,15 @@ class TrainingEnvs:
         return cls(envs, runner, curriculum)
 
     def restart_if_moved(self, draw_seed: Callable[[], int]) -> None:
-        """Have the next rollout start new episodes if the envs have moved since the last, unseen by the runner."""
-        if self._restart_seed is None and self._mark() != self._last_mark:
+        """If the runner has lost track of the envs, seed the new episodes that it must start in the next rollout."""
+        if self._restart_seed is None and self._runner.has_lost_track():
             self._restart_seed = draw_seed()
 
     def collect(self, policy: MLPPolicy, num_steps: int) -> tuple[Rollout, EndedEpisodes]:
         """Step each env `num_steps` times, and return the rollout and the episodes that ended in it."""
         if self._restart_seed is not None:
             self._runner, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
-        result = self._runner.run(policy, num_steps, None, self._timers)
-        self._last_mark = self._mark()
-        return result
+        return self._runner.run(policy, num_steps, None, self._timers)
 
     def running_returns(self) -> np.ndarray:
         """Return the (N,) returns of the running episodes so far."""

@@ -97,7 +97,8 @@ class Collector:
     def collect(self, steps: int, out: Rollout | None = None) -> Rollout:
         """Step every env `steps` times, continuing from where the last call stopped.
 
-        If an exception or Ctrl-C interrupts a call, the next one starts new episodes.
+        If an exception or Ctrl-C interrupts a call, the next one starts new episodes. So does a call after you have
+        stepped or reset the envs yourself, unless they and all their wrappers are widestep's.
 
         Args:
             steps: The number of steps for each env, at least 1.

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.memory import require_memory
 from widestep._base.outputs import require_fillable, require_separate
 from widestep._base.trees import leaves, map_tree
+from widestep._env.inspection import layers_of
 from widestep._env.seeding import Seeds
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.kernel_steps import KernelStepper, runs_in_kernel
+from widestep._rollouts.outside_moves import move_mark
 from widestep._rollouts.python_policies import Policy
 from widestep._rollouts.python_steps import PythonStepper
 from widestep._rollouts.rollout import Rollout
@@ -40,14 +42,16 @@ class RolloutRunner:
     is possible only with widestep envs.
     """
 
+    # A runner from an older pickle lacks these three attributes.
+    _seeds: Seeds = None
+    _layers: list[gymnasium.vector.VectorEnv] | None = None  # These are the wrappers and the envs, outermost first.
+    _mark: object = None  # This is the envs' `move_mark` from when the runner last moved them, if it needs one.
+
     def __init__(
         self, envs: gymnasium.vector.VectorEnv, seeds: Seeds, running_returns: ArrayLike | None = None
     ) -> None:
-        # `_stack`, `_batch` and `_kernel` are None unless these are widestep envs, bare or in our own wrappers.
-        self._envs, self._stack = envs, stack_of(envs)
-        self._batch = self._stack.batch if self._stack else None
-        self._stepper = PythonStepper(envs, seeds)
-        self._kernel = KernelStepper(self._stack) if self._stack else None
+        self._envs, self._seeds = envs, seeds
+        self._inspect_envs()
         # This is True while a rollout is under way. If it is still True at the next one, the last was interrupted.
         self._cut_off = False
         if running_returns is None:
@@ -55,10 +59,40 @@ class RolloutRunner:
         else:
             self.set_running_returns(running_returns)
 
+    def _inspect_envs(self) -> None:
+        """Prepare to step the envs through the wrappers that they have now."""
+        # `_stack`, `_batch` and `_kernel` are None unless these are widestep envs, bare or in our own wrappers.
+        self._stack = stack_of(self._envs)
+        self._batch = self._stack.batch if self._stack else None
+        self._stepper = PythonStepper(self._envs, self._seeds)
+        self._kernel = KernelStepper(self._stack) if self._stack else None
+        self._layers = list(layers_of(self._envs))
+
     def _start_episodes(self, seeds: Seeds) -> None:
+        self._cut_off = True  # If the reset fails, the next rollout must try it again.
+        if self._has_other_layers():
+            self._inspect_envs()
         self._stepper.reset(seeds)
         self.set_running_returns(np.zeros(self._envs.num_envs))
+        self._note_position()
+
+    def _note_position(self) -> None:
+        """Record that the envs are where the runner has just left them."""
+        # The runner picks up widestep's envs and wrappers wherever they are. Of any others, it knows only what it saw.
+        self._mark = None if self._stack else move_mark(self._envs)
         self._cut_off = False
+
+    def _has_other_layers(self) -> bool:
+        """Return True if someone has assigned other envs to a wrapper's `env`."""
+        return self._layers is not None and self._layers != list(layers_of(self._envs))
+
+    def has_lost_track(self) -> bool:
+        """Return True if someone else has replaced or moved the envs, so that the runner cannot go on from there."""
+        return self._has_other_layers() or (self._mark is not None and self._mark != move_mark(self._envs))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the mark, because a copy of the envs counts its moves afresh."""
+        return vars(self) | {"_mark": None, "_cut_off": self._cut_off or self.has_lost_track()}
 
     def warm_up(self, seeds: Seeds) -> None:
         """Give a new normalization wrapper some random steps to learn from, and then reset the envs again.
@@ -81,6 +115,8 @@ class RolloutRunner:
         An entry is NaN if part of its episode was played elsewhere, where nothing summed the rewards.
         """
         batch = self._batch
+        if self._has_other_layers():
+            return np.full(self._envs.num_envs, np.nan)
         if batch is None:
             return self._returns
         if batch.episode_stats:
@@ -91,21 +127,22 @@ class RolloutRunner:
         return self._returns
 
     def runs_in_kernel(self, policy: Policy) -> bool:
-        return self._stack is not None and self._stack.fits_kernel and runs_in_kernel(policy)
+        stack = stack_of(self._envs) if self._has_other_layers() else self._stack
+        return stack is not None and stack.fits_kernel and runs_in_kernel(policy)
 
     def run(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, EndedEpisodes]:
         """Run the next rollout, and return it with the episodes that ended in it.
 
-        If an exception interrupts a call, the next one starts new episodes.
+        It starts new episodes first if an exception interrupted the last call, or if it has lost track of the envs.
         """
-        if self._cut_off:
+        if self._cut_off or self.has_lost_track():
             self._start_episodes(None)
         if self._stack and self._stack.fits_kernel and runs_in_kernel(policy):
             arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers)
         else:
             arrays, episode_returns = self._fill_from_python(policy, steps, out, timers)
         self._moves = self._batch and self._batch.engine.moves
-        self._cut_off = False
+        self._note_position()
         rollout = out or Rollout(**arrays, policy_version=0)
         return rollout, _ended_episodes(rollout, episode_returns, nan_is_unknown=self._batch is not None)
 

@@ -1,4 +1,4 @@
-"""Notices when someone other than the agent resets, steps or restores its envs between two rollouts."""
+"""Notices when someone other than a rollout runner resets, steps or restores its envs between two rollouts."""
 
 import functools
 import weakref
@@ -15,8 +15,8 @@ _MOVING_METHODS = ("reset", "step", "reset_async", "step_async", "restore")
 def move_mark(envs: gymnasium.vector.VectorEnv) -> object:
     """Return a value that compares equal to a later one only if the envs have not moved in between.
 
-    Gymnasium's interface has no way to ask that, and the user may hold the envs without having called `get_env`. So for
-    envs that are not widestep's, the first call puts counters around their methods.
+    Gymnasium's interface has no way to ask that, so for envs that are not widestep's, the first call puts counters
+    around their methods.
     """
     bare = envs.unwrapped
     if isinstance(bare, VectorEnv):
