@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import weakref
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -62,6 +63,29 @@ def test_returns_are_right_after_the_envs_have_been_moved(kind, move):
     envs.close()
     assert set(history["return_mean"][history["episodes"] > 0]) == {10}
     assert history["length_mean"][-1] == 10
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("kind", ["sync", "their wrapper"])
+def test_a_collector_goes_on_from_new_episodes_of_envs_that_it_cannot_follow(kind, move):
+    envs, policy = ENVS[kind](), widestep.PPO(ENVS[kind](), **SMALL).policy()
+    collector = widestep.Collector(envs, policy, seed=0)
+    assert [collector.collect(3).episode_steps[0].tolist() for _ in range(2)] == [[0, 0], [3, 3]]
+    MOVES[move](envs, SimpleNamespace(policy=lambda: policy))
+    assert collector.collect(10).episode_steps[:, 0].tolist() == list(range(10))
+    summary = collector.stats.summary()
+    assert (summary["episodes"], summary["return_mean"]) == (2, 10)
+
+
+@pytest.mark.parametrize(("is_moved", "first_step"), [(False, 3), (True, 0)])
+def test_a_copy_of_a_collector_goes_on_as_the_original_does(is_moved, first_step):
+    envs = ENVS["sync"]()
+    collector = widestep.Collector(envs, seed=0)
+    collector.collect(3)
+    if is_moved:
+        envs.step([0, 0])
+    for each in (copy.deepcopy(collector), pickle.loads(pickle.dumps(collector)), collector):
+        assert each.collect(1).episode_steps.tolist() == [[first_step] * 2]
 
 
 @pytest.mark.parametrize("kind", ["ours", "their wrapper"])
@@ -129,5 +153,21 @@ during = in_child()
 resume.set()
 thread.join()
 assert (during, in_child()) == (1, 0)
+"""
+    run_python(program)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_call_a_policy_that_was_counting_a_call():
+    program = """
+import os, signal, numpy as np, widestep
+from widestep._policy import mlp
+
+policy = widestep.MLPPolicy([(np.ones((2, 4)), np.zeros(2))])
+with mlp._call_count_guard.in_turn():
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(len(policy(np.zeros((3, 4)))))
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
 """
     run_python(program)

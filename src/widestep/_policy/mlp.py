@@ -3,7 +3,6 @@
 import copy
 import copyreg
 import dataclasses
-import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +12,7 @@ from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
 
 from widestep._base.files import Arrays, Stored
+from widestep._base.guards import Guard
 from widestep._base.inputs import whole_number
 from widestep._base.paths import FilePath
 from widestep._env.seeding import checked_seed, philox_key
@@ -24,8 +24,8 @@ from widestep._policy.storage import FORMAT_VERSION, mlp_from_parts, mlp_to_part
 if TYPE_CHECKING:
     from torch import nn
 
-# Each direct call takes its number under this lock, so that no two calls get the same random numbers.
-_call_count_lock = threading.Lock()
+# Each direct call takes its number under this guard, so that no two calls get the same random numbers.
+_call_count_guard = Guard("policy")
 
 
 class _ReadOnlyUnlessSubclassed(property):
@@ -186,7 +186,7 @@ class MLPPolicy(Stored):
         if action_mask is not None:
             mask = spec.checked_mask(action_mask, len(rows))
             spec.require_allowed_choice(mask)
-        with _call_count_lock:
+        with _call_count_guard.in_turn():
             call, self._calls = self._calls, (self._calls + 1) % 2**64
         actions, _ = inference.act_on_rows(mlp, spec, rows, mask, self._key, call)
         return actions if mlp.action_spec is None else spec.nearest_members(actions)
