@@ -9,6 +9,7 @@ import pytest
 
 import widestep
 from widestep import wrappers
+from widestep._learn.training_envs import TrainingEnvs
 
 SMALL = {"n_steps": 16, "hidden": (8,), "batch_size": 64}
 
@@ -37,6 +38,18 @@ def test_evaluations_do_not_change_when_a_target_stops_the_run():
         widestep.PPO("CartPole-v1", seed=0, evaluate_every=every).learn(100_000, target=100) for every in (1, None)
     )
     assert scored.num_timesteps == plain.num_timesteps < 100_000
+
+
+def test_an_evaluation_that_overflows_scores_nan_and_raises_only_for_a_target(monkeypatch):
+    def overflow(*_):
+        raise FloatingPointError("the state has overflowed")
+
+    monkeypatch.setattr(TrainingEnvs, "evaluate", overflow)
+    agent = widestep.PPO(bare(), seed=0, evaluate_every=256, **SMALL).learn(512)
+    expected = {"timesteps": [256, 512], "return_mean": [np.nan] * 2, "return_std": [np.nan] * 2}
+    np.testing.assert_equal(agent.evaluations, expected)
+    with pytest.raises(FloatingPointError, match="the state has overflowed"):
+        agent.learn(512, target=0)
 
 
 def test_an_evaluation_scores_the_deterministic_policy():

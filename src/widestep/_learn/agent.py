@@ -177,6 +177,7 @@ class Agent(Stored, SettingAttributes):
         """The deterministic policy's scores, as read-only 1-D arrays with one entry for each evaluation.
 
         "timesteps" is int64, and "return_mean" and "return_std" are float64. They are empty without `evaluate_every`.
+        The scores are NaN for an evaluation in which the task's numbers stopped being finite.
         """
         return self._evaluation_table.columns()
 
@@ -265,6 +266,7 @@ class Agent(Stored, SettingAttributes):
         start_time = time.perf_counter()
         steps_done, steps_planned = self.num_timesteps - self._learn_start, max(self._learn_end - self._learn_start, 1)
         self._model.action_space = envs.envs.single_action_space  # A change of parameters can move its bounds.
+        self._require_num_envs(envs.envs)  # The user may have put other envs inside a wrapper.
         envs.restart_if_moved(lambda: self._draw_seed(RandomStream.ENVS))
         num_steps, ended, metrics = self._collect_and_update(envs, steps_done / steps_planned)
         self._history.add(num_steps, time.perf_counter() - start_time, ended.returns, ended.lengths, metrics)
@@ -280,7 +282,12 @@ class Agent(Stored, SettingAttributes):
         if not (records or checks):
             return False
         policy, rng = self.policy(), self._rng(RandomStream.EVALUATION)
-        returns = envs.evaluate(policy, _EVALUATION_EPISODES, rng)
+        try:
+            returns = envs.evaluate(policy, _EVALUATION_EPISODES, rng)
+        except FloatingPointError:
+            if checks:  # The check of the target would have raised this without `evaluate_every` too.
+                raise
+            returns = np.full(1, np.nan)  # Looking at a run must not end it.
         if records:
             self._evaluation_table.add(self.num_timesteps, returns)
         if not checks:
@@ -338,10 +345,7 @@ class Agent(Stored, SettingAttributes):
         """
         with self._guard():
             require_vector_env(envs)
-            if envs.num_envs != self._settings.num_envs:
-                raise ValueError(
-                    f"there are {envs.num_envs} envs, but the agent has num_envs={self._settings.num_envs}"
-                )
+            self._require_num_envs(envs)
             require_policy(envs, self.policy())
             theirs, ours = envs.single_observation_space, self._model.observation_space
             if not flatten_alike(theirs, ours):
@@ -349,6 +353,10 @@ class Agent(Stored, SettingAttributes):
             self._start_envs(envs, self._training_envs.curriculum)
             if (hardware := self._hardware._replace(backend=requested_backend(envs))) != self._hardware:
                 self._model, self._hardware = self._rebuilt_model(vars(self._settings), hardware)[0], hardware
+
+    def _require_num_envs(self, envs: gymnasium.vector.VectorEnv) -> None:
+        if envs.num_envs != self._settings.num_envs:
+            raise ValueError(f"there are {envs.num_envs} envs, but the agent has num_envs={self._settings.num_envs}")
 
     def _rng(self, stream: RandomStream) -> np.random.Generator:
         """Return a generator that depends only on the seed, the stream and the update count, so none must be saved."""

@@ -86,11 +86,7 @@ class Run:
     @property
     def env_keywords(self) -> dict[str, Any]:
         """The run's keywords that are for `make_vec`."""
-        keywords = {name: value for name, value in self.keywords.items() if name not in NAMES}
-        prefixed = [name for name in keywords if name.startswith(PARAMETER_PREFIX)]
-        if params := {name.removeprefix(PARAMETER_PREFIX): keywords.pop(name) for name in prefixed}:
-            keywords["params"] = {**(keywords.get("params") or {}), **params}
-        return keywords
+        return with_params_gathered({name: value for name, value in self.keywords.items() if name not in NAMES})
 
     def planned_steps(self, total_timesteps: int) -> int:
         """Return the steps that the run trains for, which are `total_timesteps` rounded up to whole rollouts."""
@@ -101,6 +97,15 @@ class Run:
         """Make the run's untrained agent on the given envs."""
         curriculum = copy.deepcopy(self.curriculum)
         return PPO(envs, seed=self.seed, curriculum=curriculum, num_threads=num_threads, **self.settings)
+
+
+def with_params_gathered(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keywords as `make_vec` takes them, with each name such as "params.gamma" moved into `params`."""
+    gathered = dict(keywords)
+    prefixed = [name for name in keywords if name.startswith(PARAMETER_PREFIX)]
+    if params := {name.removeprefix(PARAMETER_PREFIX): gathered.pop(name) for name in prefixed}:
+        gathered["params"] = {**(gathered.get("params") or {}), **params}
+    return gathered
 
 
 def parameter_names(task: RegisteredTask) -> set[str]:
@@ -120,7 +125,7 @@ def warn_of_shadowed_parameters(run: Run, sweep_arguments: Iterable[str] = ()) -
     for name in sorted(meanings.keys() & parameter_names(run.task) - also_set):
         warnings.warn(
             f"{name!r} is taken to mean {meanings[name]}, and not the parameter of {run.task.id} that has the same "
-            f"name. For the task's parameter, write '{PARAMETER_PREFIX}{name}' in a grid, or pass "
+            f"name. For the task's parameter, write '{PARAMETER_PREFIX}{name}' in a grid or in --set, or pass "
             f"params={{{name!r}: ...}}",
             stacklevel=3,
         )
@@ -136,7 +141,11 @@ def train_run(
         run = replace(run, keywords={**run.keywords, "evaluate_every": interval})
     envs = run.make_envs(threads)
     agent, score, spread = run.make_agent(envs, threads), math.nan, math.nan
-    diverged = not _learn(agent, total_timesteps, callback)
+    diverged = False
+    try:
+        agent.learn(total_timesteps, callback)
+    except FloatingPointError:
+        diverged = True
     if run.curriculum:
         # Score every run in the last lessons. Otherwise a run that stayed in an easy lesson would beat the others.
         envs.set_params(**last_params(run.curriculum))
@@ -151,29 +160,6 @@ def train_run(
     earlier = agent.evaluations["timesteps"] < agent.num_timesteps
     evaluations = {name: np.append(agent.evaluations[name][earlier], value) for name, value in final.items()}
     return RunResult(row, curve, evaluations)
-
-
-def _learn(agent: PPO, total_timesteps: int, callback: Callable[[PPO], object] | None) -> bool:
-    """Train a new agent, and return False if it diverges.
-
-    Physics that overflows in an evaluation along the way does not count, as looking at a run must not change it.
-    """
-    steps_seen = 0
-
-    def after_evaluation(agent: PPO) -> object:
-        nonlocal steps_seen
-        steps_seen = agent.num_timesteps
-        return callback and callback(agent)
-
-    while agent.num_timesteps < total_timesteps:
-        try:
-            agent.learn(total_timesteps - agent.num_timesteps, after_evaluation)
-            break
-        except FloatingPointError:
-            if agent.num_timesteps == steps_seen:  # It was the update that failed.
-                return False
-            after_evaluation(agent)
-    return True
 
 
 def train_on_threads(
