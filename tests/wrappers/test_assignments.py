@@ -2,6 +2,7 @@
 
 import copy
 
+import gymnasium
 import numpy as np
 import pytest
 from support import assert_same_bits
@@ -63,6 +64,73 @@ def test_a_refused_assignment_names_the_attribute_and_changes_nothing(kind, name
         setattr(wrapper, name, value)
     assert vars(wrapper).keys() == before.keys()
     assert all(vars(wrapper)[key] is before[key] for key in before)
+
+
+def pendulums(count=70, **keywords):
+    return widestep.make_vec("Pendulum-v1", count, max_episode_steps=4, **keywords)
+
+
+def stacked(envs):
+    return wrappers.RecordEpisodeStatistics(wrappers.FrameStackObservation(envs, 2))
+
+
+def test_a_wrapper_given_other_envs_acts_as_one_made_around_them():
+    changed, expected = stacked(pendulums()), stacked(pendulums(g=2, autoreset_mode="SameStep"))
+    changed.reset(seed=1)
+    changed.env.env = pendulums(g=2, autoreset_mode="SameStep")
+    assert_same_bits(*(envs.reset(seed=0)[0] for envs in (changed, expected)))
+    for _ in range(10):
+        assert_same_bits(*(envs.step(np.ones((70, 1)))[:4] for envs in (changed, expected)))
+    assert list(changed.length_queue) == list(expected.length_queue) == [4] * 100
+
+
+@pytest.mark.parametrize("policy", [None, lambda _: np.ones((70, 1))], ids=["kernel", "python"])
+@pytest.mark.parametrize("wrap", [lambda envs: envs, gymnasium.vector.VectorWrapper], ids=["ours", "theirs"])
+def test_a_collector_goes_on_from_new_episodes_of_the_other_envs(wrap, policy):
+    changed, expected = stacked(pendulums()), stacked(wrap(pendulums(g=2)))
+    collector = Collector(changed, policy, seed=0)
+    collector.collect(3)
+    old, changed.env.env = changed.unwrapped, wrap(pendulums(g=2))
+    state = old.get_state()
+    for envs in (changed, expected):
+        envs.reset(seed=5)
+    fresh = Collector(expected, policy)
+    assert collector.runs_in_kernel == fresh.runs_in_kernel
+    ours, theirs = collector.collect(9), fresh.collect(9)
+    assert_same_bits(ours.observations[0], theirs.observations[0])
+    assert_same_bits(ours.episode_steps, theirs.episode_steps)
+    assert_same_bits(old.get_state(), state)
+
+
+def test_an_agent_trains_on_the_other_envs_if_there_are_as_many():
+    envs = wrappers.ClipAction(pendulums(2))
+    agent = widestep.PPO(envs, seed=0, n_steps=10, hidden=(4,)).learn(20)
+    envs.env = widestep.make_vec("Pendulum-v1", 2, max_episode_steps=10)
+    assert np.diff(agent.learn(20).history["episodes"]).tolist() == [2]
+    envs.env = pendulums(3)
+    with pytest.raises(ValueError, match="there are 3 envs"):
+        agent.learn(20)
+
+
+def test_only_a_wrapper_that_keeps_no_episodes_takes_another_number_of_envs():
+    envs = wrappers.NormalizeObservation(pendulums())
+    envs.env = pendulums(3)
+    assert envs.reset(seed=0)[0].shape == envs.observation_space.shape == (3, 3)
+    with pytest.raises(ValueError, match="env has 3 envs"):
+        stacked(pendulums()).env = envs
+    with pytest.raises(ValueError, match="cannot wrap itself"):
+        envs.env = wrappers.ClipAction(envs)
+
+
+def test_a_recorder_draws_the_other_envs(tmp_path):
+    for name, first in [("changed", widestep.make_vec("CartPole-v1", 2)), ("expected", pendulums(2))]:
+        with widestep.VideoRecorder(first, tmp_path / f"{name}.cast", size=(16, 16), fps=10) as recorder:
+            recorder.env = pendulums(2)
+            recorder.reset(seed=0)
+            recorder.step(np.ones((2, 1)))
+    changed, expected = ((tmp_path / f"{name}.cast").read_text().splitlines()[1:] for name in ("changed", "expected"))
+    assert len(changed) >= 2
+    assert changed == expected
 
 
 def test_errors_say_where_to_go(tmp_path):

@@ -50,6 +50,10 @@ class Camera:
         if self._size:
             require_grid_fits(len(self.env_ids), self._size)
 
+    def pointed_at(self, envs: VectorEnv) -> "Camera":
+        """Return a camera for other envs, whose pictures have the same size and so can go into the same clip."""
+        return Camera(envs, self.env_ids, self._size, self._encoder_class)
+
     def _shrink_to_fit(self, size: tuple[int, ...]) -> tuple[int, int]:
         """Return `size`, scaled down if necessary so that the grid fits the encoder's screen size.
 

@@ -104,6 +104,10 @@ class VideoRecorder(GuardedWrapper):
     def _owns(self, name: str) -> bool:
         return name.startswith("_") or super()._owns(name)
 
+    def _replace_env(self, env: VectorEnv) -> None:
+        self._camera, self._task_id = self._camera.pointed_at(env), _task_id(env.unwrapped)
+        super()._replace_env(env)
+
     def _checked_fps(self, fps: float | None) -> float:
         max_fps = self._encoder_class.MAX_FPS
         rate = finite_number(min(self.metadata.get("render_fps") or 30, max_fps) if fps is None else fps, "fps")

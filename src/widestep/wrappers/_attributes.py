@@ -8,7 +8,6 @@ import gymnasium
 import numpy as np
 from numpy.typing import DTypeLike
 
-from widestep._base.assignments import fixed
 from widestep._base.inputs import finite_array, first_entry, real_array
 from widestep._env.batch import batch_of
 from widestep._env.inspection import layers_of
@@ -31,14 +30,28 @@ class GuardedWrapper(gymnasium.vector.VectorWrapper):
     # These are the constructor's arguments, and the attributes of Gymnasium's wrapper, that this one has no use for.
     _REFUSED: ClassVar[tuple[str, ...]] = ()
 
-    env: Any = fixed("wrap the other envs anew")  # Gymnasium's type would not allow the `env_ids` argument of `step`.
+    env: Any  # Gymnasium's type would not allow the `env_ids` argument of `step`.
 
     def __setattr__(self, name: str, value: object) -> None:
+        if name == "env" and "env" in self.__dict__ and value is not self.env:
+            self._replace_env(self._checked_env(value))
+            return
         # A user's subclass may give any name a meaning of its own.
         is_ours = type(self).__module__.partition(".")[0] == "widestep"
         if is_ours and name not in self.__dict__ and not self._owns(name) and (advice := self._advice_for(name)):
             raise AttributeError(f"setting {name!r} on {type(self).__name__} would have no effect; {advice}")
         super().__setattr__(name, value)
+
+    def _checked_env(self, env: object) -> gymnasium.vector.VectorEnv:
+        if not isinstance(env, gymnasium.vector.VectorEnv):
+            raise TypeError(f"env must be a Gymnasium vector env, not {type(env).__name__}")
+        if any(layer is self for layer in layers_of(env)):
+            raise ValueError(f"env contains this {type(self).__name__}, which cannot wrap itself")
+        return env
+
+    def _replace_env(self, env: gymnasium.vector.VectorEnv) -> None:
+        """Wrap other envs from now on. A subclass also renews whatever it had taken from the earlier ones."""
+        self.__dict__["env"] = env
 
     def _owns(self, name: str) -> bool:
         """Return True if this wrapper itself uses the attribute."""

@@ -63,6 +63,8 @@ class Wrapper(GuardedWrapper):
     # must see every step sets this to False, and such a stack is then stepped from Python.
     _FITS_KERNEL_INSIDE_REPEAT: ClassVar[bool] = True
 
+    _resets_next_step: bool
+    _resets_same_step: bool
     _last_raw_rewards: np.ndarray  # These are the last step's, and exist only if `_records_raw_rewards` is True.
     _raw_reward_sums: np.ndarray | None = None
 
@@ -79,12 +81,25 @@ class Wrapper(GuardedWrapper):
         if not isinstance(env, gymnasium.vector.VectorEnv):
             raise TypeError(f"{type(self).__name__} wraps a Gymnasium vector env, not {type(env).__name__}")
         super().__init__(env)
-        mode = autoreset_mode_of(env)
-        self._resets_next_step = mode == AutoresetMode.NEXT_STEP
-        self._resets_same_step = mode == AutoresetMode.SAME_STEP
         self._frozen = False
         self._records_raw_rewards = False
+        self._read_autoreset_mode()
         self._load_kernels()
+
+    def _replace_env(self, env: gymnasium.vector.VectorEnv) -> None:
+        old_count = self.num_envs
+        super()._replace_env(env)
+        self._read_autoreset_mode()
+        self._load_kernels()
+        if env.num_envs != old_count:
+            for name in ("observation_space", "action_space"):
+                if (own := getattr(self, f"_single_{name}")) is not None:
+                    self._set_space(name, own)
+
+    def _read_autoreset_mode(self) -> None:
+        mode = autoreset_mode_of(self.env)
+        self.__dict__["_resets_next_step"] = mode == AutoresetMode.NEXT_STEP
+        self.__dict__["_resets_same_step"] = mode == AutoresetMode.SAME_STEP
 
     def _load_kernels(self) -> None:
         """Load the wrappers' compiled arithmetic, for the envs' own backend if they have one."""
@@ -126,6 +141,8 @@ class Wrapper(GuardedWrapper):
             reset_envs = env_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
             # Pass a copy of the options, because Gymnasium's envs remove the mask from the dict.
             options = options | {"reset_mask": reset_envs.copy()}
+        else:
+            self._read_autoreset_mode()  # A wrapper inside this one may have been given other envs.
         observations, info = self.env.reset(seed=seed, options=options)
         return self._after_reset(observations, reset_envs), info
 
@@ -288,6 +305,14 @@ class EpisodeWrapper(Wrapper):
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         super().__init__(env)
         self._in_episode = np.ones(self.num_envs, np.bool_)
+
+    def _replace_env(self, env: gymnasium.vector.VectorEnv) -> None:
+        if env.num_envs != self.num_envs:
+            raise ValueError(
+                f"env has {env.num_envs} envs, but this {type(self).__name__} keeps the episodes of {self.num_envs}; "
+                "make a new wrapper"
+            )
+        super()._replace_env(env)
 
     def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
         self._in_episode[reset_envs] = True
