@@ -206,6 +206,20 @@ def test_a_failed_reset_needs_another(fragile):
         envs.step([0, 0, 0])
 
 
+def test_a_failed_reset_needs_another_whatever_its_function_is_called():
+    def begin(p, rng):
+        if p.dt == 0:
+            raise ValueError("no time")
+        return 0.0, 0.0
+
+    envs = started(slider(reset=begin, params={"dt": 1.0}, step=lambda state, action, p, rng: (state, 0.0, False)), 2)
+    envs.set_params(dt=[1, 0])
+    with pytest.raises(ValueError, match=r"reset \(begin\) failed in env 1"):
+        envs.reset()
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        envs.step([0, 0])
+
+
 def test_ended_envs_and_spare_lanes_never_fail(fragile):
     envs = widestep.make_vec(fragile, 3)
     envs.reset()

@@ -182,7 +182,7 @@ class Batch:
             yield
         except Exception as error:
             # A task whose own `reset` has failed needs another, which must draw new numbers if it is to succeed.
-            if "reset failed in env" in str(error):
+            if getattr(error, "failed_role", None) == "reset":
                 raise
             for array, values in zip(live, saved, strict=True):
                 array[chosen] = values

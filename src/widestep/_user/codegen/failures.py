@@ -71,10 +71,17 @@ def unless_failed(
 def exception_for(task: Task, env: int, cause: int) -> Exception:
     """Return the exception for a failure, with the task, the function and the env in its message.
 
-    Call this only once for each failure, because it may free Numba's record of the exception.
+    Its attribute `failed_role` is the role of that function, such as "reset". Call this only once for each failure,
+    because it may free Numba's record of the exception.
     """
+    role = str(_ROLES[cause % _ALIGNMENT])
+    error = _exception_with_prefix(cause, f"{function_label(task, role)} failed in env {env}")
+    vars(error)["failed_role"] = role  # The class is the user's own, so only an attribute can carry this.
+    return error
+
+
+def _exception_with_prefix(cause: int, prefix: str) -> Exception:
     fault_number, role_number = divmod(cause, _ALIGNMENT)
-    prefix = f"{function_label(task, str(_ROLES[role_number]))} failed in env {env}"
     if 0 < fault_number < len(_FAULTS):
         fault = list(Fault)[fault_number - 1]
         return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{prefix}: {fault.value}")
