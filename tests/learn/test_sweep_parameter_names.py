@@ -1,11 +1,13 @@
-"""Sweeps over a task whose parameters have the names of settings, arguments and results."""
+"""Sweeps and commands for a task whose parameters have the names of settings, arguments and results."""
 
+import re
 import warnings
 
 import pytest
 from gymnasium import spaces
 
 import widestep
+from widestep._cli import main
 from widestep._tasks.registry import remove_task
 
 pytest.importorskip("numba")
@@ -83,3 +85,34 @@ def test_a_checkpoint_that_is_no_path_is_the_tasks_parameter(task, tmp_path):
     assert scores(task, checkpoint=2) == [21]
     assert scores(task, checkpoint=tmp_path / "study.npz", params={"checkpoint": 3}) == [31]
     assert widestep.load(tmp_path / "study.npz").runs[0]["return"] == 31
+
+
+def train(task, *options):
+    return main(["train", task, "--steps=16", "--set=num_envs=4", "--set=n_steps=4", *map(str, options)])
+
+
+def test_train_warns_of_a_name_with_two_meanings(task, capsys):
+    with pytest.warns(UserWarning, match=r"'gamma' is taken to mean PPO's setting.*'params\.gamma'.*--set"):
+        assert train(task, "--set=gamma=0.5") == 0
+    assert "episodes: 1.0" in capsys.readouterr().out
+
+
+def test_the_commands_can_choose_the_tasks_parameter(task, tmp_path, capsys):
+    path = tmp_path / "agent.npz"
+    with warnings.catch_warnings(action="error"):
+        assert train(task, "--set=gamma=0.5", "--set=params.gamma=3", "--checkpoint", path) == 0
+        assert "episodes: 3.0" in capsys.readouterr().out
+        assert train(task, "--set=params.gamma=3", "--resume", path) == 0
+        for changed in ("params.gamma=4", "params={'gamma': 4}"):
+            assert train(task, "--set=gamma=0.5", "--set", changed, "--resume", path) == 2
+            assert "has another params.gamma" in capsys.readouterr().err
+        options = ["--steps=16", "--seeds=1", "--set=num_envs=4", "--set=n_steps=4", "--grid=params.gamma=2,5"]
+        assert main(["sweep", task, *options]) == 0
+    assert "Best: params.gamma=5" in capsys.readouterr().out
+
+
+def test_play_takes_a_parameter_under_its_longer_name(capsys):
+    for given in ("g=100", "params.g=100", "g=10"):
+        assert main(["play", "Pendulum-v1", "--set", given, "--set=max_episode_steps=5", "--size", "4", "4"]) == 0
+    short, long, default = re.findall(r"Mean return: (\S+)", capsys.readouterr().out)
+    assert short == long != default

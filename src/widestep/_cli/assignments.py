@@ -6,11 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from widestep._learn.sweeps.runs import PARAMETER_PREFIX
+
 _BOOLEANS = {"true": True, "false": False}
 _INFINITY = re.compile(r"\binf\b", re.IGNORECASE)
 # This matches a number such as 1e3 or 2.5e4, which people write for counts although Python makes it a float.
 _POWER_OF_TEN = re.compile(r"(?<![\w.])\d+(\.\d*)?[eE]\+?\d{1,2}(?![\w.])")
 _OUTER_COMMA = re.compile(r",(?![^(\[]*[)\]])")  # This matches a comma that is not inside brackets.
+
+
+def add_set_option(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add `--set`, which gathers a list of (name, value) pairs. `what` tells the help what it can set."""
+    help_text = f"set {what}; can be repeated"
+    parser.add_argument("--set", type=assignment, action="append", default=[], metavar="NAME=VALUE", help=help_text)
 
 
 def assignment(text: str) -> tuple[str, Any]:
@@ -42,7 +50,7 @@ def refuse_names(values: Mapping[str, Any], option: str, alternatives: Mapping[s
 
 def _split(text: str) -> tuple[str, str]:
     name, _, value = map(str.strip, text.partition("="))
-    if not (name.isidentifier() and value):
+    if not (name.removeprefix(PARAMETER_PREFIX).isidentifier() and value):
         raise argparse.ArgumentTypeError(f"must be name=value, not {text!r}")
     return name, value
 

@@ -10,7 +10,7 @@ from widestep._curriculum.curriculum import Curriculum
 from widestep._env.batch import Batch
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.sweeps.runs import Run
+from widestep._learn.sweeps.runs import PARAMETER_PREFIX, Run
 from widestep._learn.targets import in_last_lessons
 
 
@@ -23,7 +23,7 @@ def resumed_agent(path: Path, run: Run) -> PPO:
         raise ValueError(f"{path} holds an agent for {learned}, not {run.task.id}")
     if run.keywords:
         stored, given = _values_of(agent), _values_of(run.make_agent(run.make_envs()))
-        for name in (*run.keywords, *(run.keywords.get("params") or ())):
+        for name in (*run.keywords, *(PARAMETER_PREFIX + each for each in run.keywords.get("params") or ())):
             if not np.array_equal(stored.get(name, ()), given.get(name, ())):
                 raise ValueError(f"--resume takes no --set that changes the run, but {path} has another {name}")
     if run.curriculum and not (agent.curriculum and _lessons_of(agent.curriculum) == _lessons_of(run.curriculum)):
@@ -54,8 +54,10 @@ def learned_without_target(agent: PPO) -> bool:
 def _values_of(agent: PPO) -> dict[str, Any]:
     """Return the value of everything that `--set` can give, by name."""
     batch = training_batch(agent)
-    parameters = {name: setting.value for name, setting in batch.settings.items()}
-    return {**batch.arguments, **batch.task.keywords, **parameters, **agent.settings}
+    parameters = {**batch.task.keywords, **{name: setting.value for name, setting in batch.settings.items()}}
+    # A plain name means PPO's setting or the argument of `make_vec`, even if the task has a parameter of that name.
+    prefixed = {PARAMETER_PREFIX + name: value for name, value in parameters.items()}
+    return {**parameters, **prefixed, **batch.arguments, **agent.settings}
 
 
 def _lessons_of(curriculum: Curriculum) -> object:

@@ -7,7 +7,7 @@ from typing import Any
 
 from widestep._base.files import kind_of, load
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._cli.assignments import assignment, by_name, refuse_names
+from widestep._cli.assignments import add_set_option, by_name, refuse_names
 from widestep._cli.job import Job
 from widestep._cli.streams import complain
 from widestep._cli.viewers import Size, show_in_terminal, show_in_window
@@ -16,6 +16,7 @@ from widestep._env.batch import Batch, batch_of
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._learn.agent import wrappers_before_policy
 from widestep._learn.algorithms.ppo import PPO
+from widestep._learn.sweeps.runs import with_params_gathered
 from widestep._learn.targets import make_vec_with_step_limit, resized_copy, step_limit
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
@@ -36,14 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="policy.npz",
         help="a saved policy or PPO checkpoint (default: the random policy)",
     )
-    parser.add_argument(
-        "--set",
-        type=assignment,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="set a physics parameter or one of the task's keywords; can be repeated",
-    )
+    add_set_option(parser, "a physics parameter or one of the task's keywords")
     parser.add_argument(
         "--config", type=Path, metavar="FILE.yaml", help="use the parameters of this curriculum's last lessons"
     )
@@ -135,7 +129,7 @@ def _episode_steps(envs: VectorEnv) -> int:
 
 def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords for `make_vec` that `--set` and `--config` give."""
-    values = by_name(arguments.set, "--set")
+    values = with_params_gathered(by_name(arguments.set, "--set"))
     refuse_names(values, "--set", _OPTIONS)
     lessons = {} if arguments.config is None else last_params(Curriculum.from_yaml(arguments.config))
     params = dict(values.get("params") or {})

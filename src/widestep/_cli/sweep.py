@@ -14,10 +14,11 @@ from widestep._base.files import load
 from widestep._base.paths import replace_text
 from widestep._base.tables import text_table
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._cli.assignments import alternatives, assignment, by_name, refuse_names
+from widestep._cli.assignments import add_set_option, alternatives, by_name, refuse_names
 from widestep._cli.job import Job
 from widestep._cli.outputs import holds_training
 from widestep._curriculum.curriculum import Curriculum
+from widestep._learn.sweeps.checkpoints import UnusableCheckpoint
 from widestep._learn.sweeps.study import Study, point_label
 from widestep._sweep import sweep
 from widestep._tasks.registry import find_task
@@ -32,8 +33,6 @@ _OPTIONS = {
     "num_workers": "--workers",
     "curriculum": "--config",
 }
-# `sweep` starts its message like this when it cannot go on from the file at its checkpoint's path.
-_UNUSABLE_CHECKPOINT = ("cannot go on from", "cannot load")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,14 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=A,B",
         help="compare these values of a PPO setting or a physics parameter; repeat it to try every combination",
     )
-    add(
-        "--set",
-        type=assignment,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="set a PPO setting or a physics parameter for all runs; can be repeated",
-    )
+    add_set_option(parser, "a PPO setting or a physics parameter for all runs")
     add("--config", type=Path, metavar="FILE.yaml", help="read parameters and a curriculum in ML-Agents' format")
     add("--workers", type=at_least(1), metavar="N", help="train in this many Ray workers (default: on local threads)")
     add("--out", type=output_path, metavar="study.npz", help="save the results as the runs end, and go on from them")
@@ -135,12 +127,9 @@ def _finished_runs(job: Job, train: Callable[[], Study], checkpoint: Path | None
         if checkpoint and holds_training(checkpoint) == "study":
             with contextlib.suppress(ValueError):  # `sweep` finds the same fault, and the file is then set aside.
                 num_earlier = len(load(checkpoint).runs)
-        try:
+        with contextlib.suppress(UnusableCheckpoint):
             train_and_keep()
             return
-        except ValueError as error:
-            if study is not None or not str(error).startswith(_UNUSABLE_CHECKPOINT):
-                raise
         job.clear("--out")
         num_earlier = 0
         train_and_keep()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from widestep._cli import play
 from widestep._cli.arguments import TASK_HELP, at_least, output_path, task_id
-from widestep._cli.assignments import assignment, by_name, refuse_names
+from widestep._cli.assignments import add_set_option, by_name, refuse_names
 from widestep._cli.checkpoints import learned_without_target, planned_end, resumed_agent
 from widestep._cli.job import Job
 from widestep._cli.training import EvolutionTraining, PPOTraining, TrainingResult
@@ -16,7 +16,7 @@ from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_co
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms import evolution
 from widestep._learn.plots import new_axes, save_plot
-from widestep._learn.sweeps.runs import Run
+from widestep._learn.sweeps.runs import Run, warn_of_shadowed_parameters
 from widestep._learn.targets import TEST_EPISODES, target_return
 from widestep._rollouts.evaluate import evaluate
 from widestep._tasks.registry import find_task
@@ -30,14 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help=TASK_HELP)
     add("--algo", choices=("ppo", "es"), help="train with PPO or an evolution strategy (default: set by the task)")
-    add(
-        "--set",
-        type=assignment,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="set a PPO setting or a physics parameter; can be repeated",
-    )
+    add_set_option(parser, "a PPO setting or a physics parameter")
     add("--config", type=Path, metavar="FILE.yaml", help="read parameters and a curriculum in ML-Agents' format")
     add("--seed", type=at_least(0), default=0, metavar="N", help="the seed of the whole run (default: 0)")
     # Old scripts abbreviate --config and --seed like this, which newer options would have made ambiguous.
@@ -73,6 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     job = _checked_job(envs, curriculum, arguments)
 
     if algorithm == "ppo":
+        warn_of_shadowed_parameters(run_spec)
         trained = _train_ppo(job, run_spec, target, arguments)
     else:
         generations = arguments.generations or evolution.GENERATIONS
@@ -155,7 +149,8 @@ def _target(task: str, given: float | None) -> float | None:
 def _choose_algorithm(run_spec: Run, envs: VectorEnv, arguments: argparse.Namespace) -> str:
     """Return "ppo" or "es". Without --algo, an option that only one of them takes decides, and otherwise the task."""
     for_ppo = [f"--{name}" for name in ("steps", "checkpoint", "resume") if getattr(arguments, name)]
-    for_ppo += [f"--set {name}" for name in run_spec.keywords if name in run_spec.settings or name == "params"]
+    ppo_only = (*run_spec.settings, "params")
+    for_ppo += [f"--set {name}" for name in run_spec.keywords if name.partition(".")[0] in ppo_only]
     default = run_spec.task.training.algorithm if evolution.suits(envs) else "ppo"
     algorithm = arguments.algo or ("es" if arguments.generations else "ppo" if for_ppo else default)
     if algorithm == "es" and for_ppo:

@@ -19,6 +19,10 @@ from widestep._learn.sweeps.study import RUN_KEYS, Study, description_of
 _MAX_LISTED = 20  # A longer list is described by its digest.
 
 
+class UnusableCheckpoint(ValueError):
+    """An error for a file at a checkpoint's path that is damaged, or that the same sweep did not write."""
+
+
 class Progress:
     """The finished runs of a sweep, and the checkpoint that keeps them.
 
@@ -107,14 +111,19 @@ def _saved_results(
 
     Raises:
         OSError: If the file cannot be written.
-        ValueError: If the file exists, and this sweep did not write it.
+        UnusableCheckpoint: If the file exists, and this sweep did not write it.
     """
     writable_target(path)
     if not Path(path).exists():
         return {}
-    study = load(path)
+    try:
+        study = load(path)
+    except ValueError as error:
+        raise UnusableCheckpoint(str(error)) from None
     if problem := _mismatch(study, description):
-        raise ValueError(f"cannot go on from {os.fspath(path)}: {problem}. Choose another path, or remove the file")
+        raise UnusableCheckpoint(
+            f"cannot go on from {os.fspath(path)}: {problem}. Choose another path, or remove the file"
+        )
 
     def key(row: Mapping[str, Any]) -> tuple[str, ...]:
         return tuple(_as_text(row[name]) for name in (*names, "seed"))
