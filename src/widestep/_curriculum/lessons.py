@@ -1,9 +1,9 @@
 """Parses lessons from the `environment_parameters` section of a Unity ML-Agents configuration."""
 
-import difflib
 from dataclasses import dataclass
 from typing import Any
 
+from widestep._base.errors import closest_name
 from widestep._base.paths import FilePath
 from widestep._curriculum.yaml_reader import YamlEntry, read_yaml
 from widestep._tasks.built_in import BUILT_IN
@@ -69,8 +69,9 @@ def _reject_misplaced_parameters(root: YamlEntry, sections: dict[str, YamlEntry]
     """
     unknown = [key for key in sections if key not in (SECTION, *_OTHER_SECTIONS)]
     if unknown and SECTION not in sections:
-        near = difflib.get_close_matches(SECTION, unknown, n=1)
-        raise root.error(f"lacks the key {SECTION!r}" + (f"; is {near[0]!r} meant to be it?" if near else ""))
+        # No other section has to do with parameters, so a shortened name such as "env_params" also means this one.
+        near = closest_name(SECTION, unknown) or next((key for key in unknown if "param" in key.lower()), None)
+        raise root.error(f"lacks the key {SECTION!r}" + (f"; is {near!r} meant to be it?" if near else ""))
     if unknown and not sections[SECTION].text():
         raise sections[SECTION].error(f"is empty; is {unknown[0]!r} meant to be indented under it?")
 
@@ -179,6 +180,6 @@ def _read_constant(name: str, entry: YamlEntry, choices: dict[str, Choice]) -> f
     try:
         return entry.number()
     except ValueError as error:
-        if near := difflib.get_close_matches(name, choices, n=1):
-            raise ValueError(f"{error}; did you mean {near[0]!r}?") from None
+        if near := closest_name(name, choices):
+            raise ValueError(f"{error}; did you mean {near!r}?") from None
         raise

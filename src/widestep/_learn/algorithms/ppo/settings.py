@@ -1,6 +1,5 @@
 """PPO's settings, with their general defaults and the checks of their values."""
 
-import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widestep._base.errors import suggestion
+from widestep._base.errors import closest_name, suggestion
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._learn.agent import checked_step_count
 from widestep._learn.algorithms.ppo.foreign_names import FOREIGN_NAMES
@@ -82,8 +81,8 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
 
 
 def closest_setting(name: str) -> str | None:
-    """Return the name of the setting that a misspelt name most resembles, or None if none is close."""
-    return None if name in FOREIGN_NAMES else next(iter(difflib.get_close_matches(name, NAMES, 1, 0.8)), None)
+    """Return the setting of which the name is a misspelling, or None if there is none."""
+    return None if name in FOREIGN_NAMES else closest_name(name, NAMES)
 
 
 def checked_setting(name: str, value: object) -> Any:
