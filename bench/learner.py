@@ -150,6 +150,7 @@ def rejax_runs(steps: int, seeds: int) -> Callable[[], object]:
 def our_runs(steps: int, seeds: int) -> Callable[[], object]:
     """Return a function that trains our PPO for each seed with rejax's settings, and returns the final scores."""
     same = {"gamma": 0.99, "gae_lambda": 0.95, "anneal": False, "normalize": False, **NETWORKS, **RUN}
+    same["evaluate_every"] = 2**62  # A sweep would otherwise evaluate ten times in each run, which rejax does not.
     return lambda: [run["return"] for run in widestep.sweep("CartPole-v1", steps, seeds=range(seeds), **same).runs]
 
 
