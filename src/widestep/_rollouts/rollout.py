@@ -120,7 +120,8 @@ class Rollout(Stored):
         inputs += [checked(given, name, np.bool_) for name, given in flags.items()]
         result = np.empty(shape, dtype)
         for index in np.ndindex(shape[:-2]):  # Stacked rollouts are taken one (T, N) rollout at a time.
-            estimate_advantages(*(array[index] for array in inputs), *factors.values(), result[index])
+            rewards, now, later, terminated, truncated, valid = (array[index] for array in inputs)
+            estimate_advantages(rewards, now, later, terminated, truncated, valid, **factors, out=result[index])
         return result if isinstance(self.rewards, np.ndarray) else _as_tensor(result)
 
     def to_torch(self) -> Self:

@@ -36,7 +36,7 @@ def constant_dict(items: Mapping[object, object]) -> Constant | None:
     values = _column(list(items.values()))
     if items and all(isinstance(key, str) and _is_number(value) for key, value in items.items()):
         values = tuple(items.values()), 0  # Unlike arrays, tuples of ints and of floats have a common type.
-    members = {"key_column": keys, "value_column": values}
+    members: dict[str, object] = {"key_column": keys, "value_column": values}
     members |= {f"key {key}": value for key, value in items.items() if isinstance(key, str)}
     return constant_object("dict", members, DictType) if is_readable(keys) else None
 

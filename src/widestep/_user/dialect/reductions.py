@@ -61,7 +61,7 @@ def _reduction(name: str, keepdims: bool) -> Callable[..., Any]:
     """Return a function of an array, an axis and an option, which stands for NumPy's reduction with this name."""
     of_row = njit(_ROW_FUNCTIONS[name], **INLINED)
 
-    def stand_in(a: np.ndarray, axis: int | tuple[int, ...] | None, option: Any) -> Any:
+    def stand_in(a: np.ndarray, axis: int | tuple[int | np.int64, ...] | None, option: Any) -> Any:
         """Stand for the reduction in compiled code, where `calls.py` inserts the call."""
 
     @overload(stand_in, jit_options=NOT_INLINED, strict=False)

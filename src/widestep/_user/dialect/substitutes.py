@@ -122,7 +122,7 @@ def _overload_clip(a: types.Type, a_min: types.Type, a_max: types.Type, out: typ
 
 
 @register_jitable(**INLINED)
-def isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+def isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool | np.bool_:
     """Stand for `math.isclose`, which Numba lacks, as it does the next two."""
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("the tolerances of math.isclose may not be negative")

@@ -26,6 +26,7 @@ from widestep._rollouts.rollout import Rollout
 
 METRICS = (*LOSS_METRICS, "explained_variance", "learning_rate")  # Each update returns these.
 _SPACES = ("observation_space", "action_space")
+_Flags = tuple[np.ndarray, np.ndarray, np.ndarray]  # These are a rollout's `terminated`, `truncated` and `valid`.
 
 
 class PPOModel:
@@ -65,7 +66,7 @@ class PPOModel:
         """Return the critic's values for observations of any batch shape, in the units of the rollouts' rewards."""
         rows = flattened(self.observation_space, observations, "observations")
         values = self.networks.values(rows.reshape(-1, self._num_inputs), self._normalizer.input_scaling())
-        unit, offset = np.float32([self._normalizer.reward_unit, self._normalizer.value_offset])
+        unit, offset = np.float32(self._normalizer.reward_unit), np.float32(self._normalizer.value_offset)
         return values.reshape(rows.shape[:-1]) * unit + offset
 
     def update(self, rollout: Rollout, learning_rate: float, rng: np.random.Generator) -> dict[str, float]:
@@ -119,7 +120,7 @@ class PPOModel:
         return losses | metrics | {"learning_rate": learning_rate}
 
     def _least_noisy(
-        self, advantages: np.ndarray, centred_rewards: np.ndarray, flags: tuple[np.ndarray, ...], used: np.ndarray
+        self, advantages: np.ndarray, centred_rewards: np.ndarray, flags: _Flags, used: np.ndarray
     ) -> np.ndarray:
         """Return the advantages, or else the discounted sums of the centred rewards if those vary far less.
 
