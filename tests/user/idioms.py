@@ -72,6 +72,7 @@ CONVERSIONS = [
     "np.float32(s.n == 3), np.int8(a > 1), np.float32(np.where(a, 1.5, 2)), np.bool_(a), float(np.array(s.x))",
     "(s.v[0] > 0).item(), s.v.sum().item(), np.where(a, 1, 2).item(), s.v[:1].item(), float(s.v.any())",
     "(s.v[0] > 0).astype(np.float32), s.v[1].astype(int), float(np.array_equal(s.pos, (1, 2))), float(Move.DOWN)",
+    "old = np.array(s.v) // s.v[0] = 9 // old + np.array(s.board[0, :3], np.float32)",
 ]
 POSITIONS = [
     "tuple(s.pos) == (1, 2), tuple(s.pos) != HOME, tuple(s.pos + 1) == (2, 3), (2, 3, 4) != tuple(s.pos + 1)",

@@ -104,6 +104,7 @@ def test_a_fault_in_an_idiom_raises(line):
     ("line", "words"),
     [
         ("np.pad(s.v, 1)", r"np\.pad is not available"),
+        ("np.einsum('ij->j', s.board)", r"numpy\.einsum is not available"),
         ("rng.multivariate_normal(s.v, np.eye(3))", "although NumPy's Generator does.*cholesky"),
         ("MOVES[a] = (0, 0) // s.v", "read-only"),
         ("ITEM.price = 3 // s.v", "read-only"),
@@ -131,3 +132,14 @@ def test_constants_in_a_closure_are_read_once_and_survive_pickling():
     for each in (envs, copy):
         each.step([1, -1])
         assert each.get_state().tolist() == [[4, 0.25], [-1, 0.25]]
+
+
+def test_a_tuple_task_has_the_same_idioms():
+    def step(state, action, p, rng):
+        x, y = state[0] + idioms.MOVES[action + 1][0], state[1] + idioms.MOVES[action + 1][1]
+        return (x, y), float((x, y) in idioms.WALLS) * idioms.ITEM.price, any(v > 1 for v in (x, y))
+
+    envs = started(slider(step=step, reset=lambda p, rng: (1.0, 1.0)), 3)
+    observations, rewards, terminated, _, _ = envs.step([-1, 0, 1])
+    assert observations.tolist() == [[0, 1], [1, 2], [2, 1]]
+    assert (rewards.tolist(), terminated.tolist()) == ([3, 3, 0], [False, True, True])
