@@ -174,3 +174,20 @@ def test_a_policy_of_ours_warns_once_if_it_ignores_the_masks():
         with pytest.warns(UserWarning, match="give action masks") as caught:
             Collector(envs, policy, seed=0).collect(5)
         assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("form", "actions"), [(list, Discrete(3)), (np.int8, Discrete(3)), (tuple, MultiDiscrete([2, 3]))]
+)
+def test_a_direct_call_takes_masks_as_the_envs_give_them(form, actions):
+    envs = doors(form=form, action_space=actions)
+    for seed in range(5):
+        observations, info = envs.reset(seed=seed)
+        np.testing.assert_array_equal(uniform(envs)(observations, info["action_mask"]).ravel(), observations.ravel())
+
+
+def test_a_direct_call_obeys_a_mask_in_the_observations():
+    policy = widestep.PPO(doors(place="observation"), seed=0).policy(deterministic=False)
+    observations = {"open": np.zeros((60, 1)), "action_mask": np.repeat([[0, 1, 0], [0, 0, 0]], 30, axis=0)}
+    assert [set(half) for half in policy(observations).reshape(2, 30).tolist()] == [{1}, {0, 1, 2}]
+    assert set(policy(observations, [[1, 0, 0]] * 60)) == {0}

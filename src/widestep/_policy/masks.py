@@ -66,12 +66,16 @@ def direct_call_mask(spec: ActionSpec, observations: Any, masks: Any, count: int
     """Return the checked masks of a direct call, which are those given or else those in the observations, or None."""
     if masks is not None:
         rows = mask_rows(spec, masks, "action_mask", count)
-    elif spec.distribution == "categorical" and (name := mask_name_in(observations)):
-        rows = mask_rows(spec, observations[name], f"observations[{name!r}]", count)
-    else:
+        spec.require_allowed_choice(rows)
+        return rows
+    if spec.distribution != "categorical" or not (name := mask_name_in(observations)):
         return None
-    spec.require_allowed_choice(rows)
-    return rows
+    try:
+        rows = mask_rows(spec, observations[name], name, count)
+    except (TypeError, ValueError):  # The entry is an ordinary input that is only named like a mask.
+        return None
+    # The last observation of an episode often allows nothing, and a loop over vector envs passes that one too.
+    return rows | ~spec.has_allowed_choice(rows).all(axis=1, keepdims=True)
 
 
 def _is_sequence(values: object) -> bool:

@@ -19,6 +19,7 @@ from widestep._env.seeding import checked_seed, philox_key
 from widestep._policy import inference
 from widestep._policy.arguments import checked_mlp
 from widestep._policy.frozen_mlp import FrozenMLP
+from widestep._policy.masks import direct_call_mask
 from widestep._policy.storage import FORMAT_VERSION, mlp_from_parts, mlp_to_parts
 
 if TYPE_CHECKING:
@@ -167,7 +168,8 @@ class MLPPolicy(Stored):
         Args:
             observations: An array of shape (N, ...) with one number for each input in each of its N rows. A policy
                 from `PPO` also takes a batch of members of its observation space, such as a dict of arrays.
-            action_mask: Bools of shape (N, choices), which are True where a choice is allowed.
+            action_mask: Bools of shape (N, choices), which are True where a choice is allowed, or N masks in any form
+                that envs may give. By default the policy obeys a mask in `Dict` observations, if they have one.
 
         Returns:
             N members of `action_space`, in its dtype. Without an `action_space`, the result is (N,) int64 indices, or
@@ -182,10 +184,7 @@ class MLPPolicy(Stored):
         mlp, spec = self._network, self._network.direct_call_spec
         mlp.require_bounds_for_epsilon(spec)
         rows = inference.input_rows(mlp, observations)
-        mask = None
-        if action_mask is not None:
-            mask = spec.checked_mask(action_mask, len(rows))
-            spec.require_allowed_choice(mask)
+        mask = direct_call_mask(spec, observations, action_mask, len(rows))
         with _call_count_guard.in_turn():
             call, self._calls = self._calls, (self._calls + 1) % 2**64
         actions, _ = inference.act_on_rows(mlp, spec, rows, mask, self._key, call)
