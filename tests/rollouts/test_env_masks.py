@@ -191,3 +191,24 @@ def test_a_direct_call_obeys_a_mask_in_the_observations():
     observations = {"open": np.zeros((60, 1)), "action_mask": np.repeat([[0, 1, 0], [0, 0, 0]], 30, axis=0)}
     assert [set(half) for half in policy(observations).reshape(2, 30).tolist()] == [{1}, {0, 1, 2}]
     assert set(policy(observations, [[1, 0, 0]] * 60)) == {0}
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_masks_may_begin_in_the_middle_of_a_rollout(reuse, mode):
+    envs = doors(mode, when=lambda steps: steps > 0)
+    unmasked = doors(mode, when=lambda steps: False)
+    out = Collector(unmasked, uniform(envs), seed=0).collect(10) if reuse else None
+    rollout = Collector(envs, uniform(envs), seed=0).collect(10, out)
+    masked = rollout.episode_steps > 0
+    np.testing.assert_array_equal(rollout.action_masks.sum(2)[rollout.valid], np.where(masked, 1, 3)[rollout.valid])
+    assert rollout.rewards[masked & rollout.valid].all()
+
+
+@pytest.mark.parametrize("make", [lambda: doors(when=lambda steps: False), lambda: widestep.make_vec("Acrobot-v1", 3)])
+def test_a_wrapper_of_the_vector_env_may_have_the_method(make):
+    class Masking(gymnasium.vector.VectorWrapper):
+        def action_masks(self):
+            return np.eye(3)
+
+    envs = gymnasium.vector.VectorWrapper(Masking(make()))
+    assert Collector(envs, uniform(envs), seed=0).collect(5).actions.tolist() == [[0, 1, 2]] * 5

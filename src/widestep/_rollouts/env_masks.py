@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -10,6 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from numpy.typing import NDArray
 
 from widestep._env.batch import Batch
+from widestep._env.inspection import layers_of
 from widestep._policy.action_space import ActionSpec
 from widestep._policy.masks import MASK_NAMES, mask_name_in, mask_rows
 from widestep._tasks.fields import mask_size
@@ -89,11 +91,16 @@ class EnvMasks:
         return key, info[key], np.asarray(info.get(f"_{key}", np.ones(self._envs.num_envs)), np.bool_)
 
     @functools.cached_property
+    def _batch_method(self) -> Callable[[], Any] | None:
+        """The method of the outermost wrapper or vector env that has one, which gives the masks of all the envs."""
+        return next(filter(callable, (getattr(layer, _METHOD, None) for layer in layers_of(self._envs))), None)
+
+    @functools.cached_property
     def _has_method(self) -> bool:
+        if self._batch_method:
+            return True
         inner = self._envs.unwrapped
-        if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
-            return any(inner.call("has_wrapper_attr", _METHOD))
-        return callable(getattr(inner, _METHOD, None))
+        return isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and any(inner.call("has_wrapper_attr", _METHOD))
 
     @functools.cached_property
     def _all_have_method(self) -> bool:
@@ -101,9 +108,9 @@ class EnvMasks:
         return all(inner.call("has_wrapper_attr", _METHOD))
 
     def _call_method(self, ended: NDArray[np.bool_]) -> Any:
+        if self._batch_method:
+            return self._batch_method()
         inner: Any = self._envs.unwrapped
-        if not isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
-            return getattr(inner, _METHOD)()
         if not self._all_have_method:  # Asking an AsyncVectorEnv for what an env lacks would kill its workers.
             raise ValueError(f"only some of the envs have {_METHOD}(), but all or none must have it")
         if isinstance(inner, AsyncVectorEnv):

@@ -179,6 +179,11 @@ class RolloutRunner:
         for index in range(steps):
             step = stepper.step(stepper.decide(policy, timers) if index else decision, timers)
             arrays = arrays or _arrays_for(step, steps, None)
+            if "action_mask" in step["extras"] and "action_mask" not in arrays["extras"]:
+                # These are the envs' first masks, so every action was allowed on the earlier steps.
+                arrays["extras"]["action_mask"] = np.ones((steps, *step["extras"]["action_mask"].shape), np.bool_)
+                if out is not None:
+                    out.extras["action_mask"] = arrays["extras"]["action_mask"]
             if (step["log_probs"] is None) != (arrays["log_probs"] is None):
                 raise ValueError("the policy must give log_probs on every step or on none")
             map_tree(lambda rows, row, index=index: np.copyto(rows[index], row), arrays, step)
