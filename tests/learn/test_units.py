@@ -21,8 +21,10 @@ class Cue(gymnasium.vector.VectorEnv):
     steps, and is truncated if it has more than one, unless `terminates` is True.
     """
 
-    def __init__(self, actions=None, observations=(0, 1), rewards=(0, 1), length=1, terminates=False, span=None):
-        self.num_envs, self.metadata = 64, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    def __init__(
+        self, actions=None, observations=(0, 1), rewards=(0, 1), length=1, terminates=False, span=None, num_envs=64
+    ):
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = Box(-np.inf, np.inf, (1,))
         self.single_action_space = actions or Discrete(2)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -88,6 +90,19 @@ def test_the_defaults_solve_the_task(units):
     envs = Cue(**units)
     agent = widestep.PPO(envs, seed=0).learn(250_000 if "actions" in units else 60_000)
     assert final_score(envs, agent) > 0.95
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_single_env_learns_despite_an_offset_in_its_rewards(length):
+    envs = Cue(rewards=(1e6, 1), length=length, terminates=True, num_envs=1)
+    assert final_score(envs, widestep.PPO(envs, seed=0, n_steps=200, batch_size=20).learn(1200)) > 0.9
+
+
+def test_small_costs_do_not_stop_the_search_for_a_distant_goal(monkeypatch):
+    monkeypatch.setattr(settings, "is_built_in", lambda task: False)  # The task then gets the general defaults.
+    agent = widestep.PPO("MountainCarContinuous-v0", seed=0).learn(250_000)
+    assert agent.settings["log_std_init"] is None
+    assert widestep.evaluate(widestep.make_vec("MountainCarContinuous-v0", 32), agent.policy(), seed=0).mean() > 90
 
 
 def test_the_policy_standardises_observations_by_their_true_spread():

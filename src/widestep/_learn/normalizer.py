@@ -12,6 +12,7 @@ from widestep._base.moments import RunningMeanStd, moment_kernels
 LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
 _EPSILON = 1e-8
 _MIN_STD = 1e-30  # The reciprocal of a standard deviation must fit in a float32.
+_CEILING_STDS = 2.0  # The best reward counts as a ceiling if it is within this many standard deviations of the mean.
 
 
 class InputScaling(NamedTuple):
@@ -127,6 +128,10 @@ class UnitFreeNormalizer(Normalizer):
     Where actions decide when an episode terminates, the mean reward is a bonus for staying alive, and so is part of the
     task. Elsewhere it is only an offset, and the critic learns the value less a constant. That is reward shaping with a
     constant potential (Ng, Harada and Russell, 1999), which leaves every advantage as it is.
+
+    The constant still affects exploration, because it is what a new critic expects of states that it has not seen.
+    Rewards that crowd below a ceiling are costs, and expecting no cost elsewhere draws the policy to try other states.
+    Without that, it would learn to avoid the costs before it had found a distant goal.
     """
 
     def __init__(self, inputs: int, gamma: float) -> None:
@@ -135,6 +140,7 @@ class UnitFreeNormalizer(Normalizer):
         self._steps = RunningMeanStd(shape=(3,))
         for moments in self._by_name().values():
             moments.count = 0.0
+        self._best_reward = -math.inf
 
     @property
     def reward_unit(self) -> float:
@@ -143,8 +149,10 @@ class UnitFreeNormalizer(Normalizer):
 
     @property
     def value_offset(self) -> float:
-        """The value of earning the mean reward on each step, or 0 if that reward is not a mere offset."""
+        """The value of earning the rewards' ceiling or else their mean on each step, or 0 if they have no offset."""
         reward, termination_rate, _ = self._steps.mean.tolist()
+        if not termination_rate and 0 < self._best_reward - reward < _CEILING_STDS * math.sqrt(self._steps.var[0]):
+            reward = self._best_reward
         decay = 1 - self._gamma * (1 - termination_rate)
         return reward / decay if self._mean_is_offset() and decay > 0 else 0.0
 
@@ -170,10 +178,9 @@ class UnitFreeNormalizer(Normalizer):
 
     def _add_rewards(self, steps: RewardSteps) -> None:
         terminated = steps.terminated
-        # Actions would not keep several envs in step, so a termination of all of them at once is put down to time.
-        by_the_clock = terminated.all(axis=1, keepdims=True) & (terminated.shape[1] > 1)
-        samples = np.stack([steps.rewards, terminated, terminated & ~by_the_clock], axis=-1).reshape(-1, 3)
+        samples = np.stack([steps.rewards, terminated, terminated & ~_by_the_clock(steps)], axis=-1).reshape(-1, 3)
         self._steps = _updated(self._steps, samples, steps.valid)
+        self._best_reward = float(steps.rewards.max(initial=self._best_reward, where=steps.valid))
         super()._add_rewards(steps._replace(rewards=self._shaped(steps.rewards, terminated)))
 
     def _mean_and_std(self) -> tuple[np.ndarray, np.ndarray]:
@@ -182,6 +189,23 @@ class UnitFreeNormalizer(Normalizer):
 
     def _by_name(self) -> dict[str, RunningMeanStd]:
         return super()._by_name() | {"steps": self._steps}
+
+    def state(self) -> Arrays:
+        return super().state() | {"best_reward": np.array(self._best_reward)}
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self._best_reward = float(require_layout(arrays, "best_reward", (), np.float64))
+
+
+def _by_the_clock(steps: RewardSteps) -> np.ndarray:
+    """Return (T, 1) bools, which are True at the steps where a termination is due to time, and not to the actions."""
+    terminated = steps.terminated
+    if terminated.shape[1] > 1:  # Actions would not keep several envs in step.
+        return np.asarray(terminated.all(axis=1, keepdims=True))
+    # Nor would they give all of a single env's episodes the same length.
+    lengths = np.diff(np.flatnonzero(terminated[steps.valid]))
+    return terminated & (len(lengths) > 1 and np.ptp(lengths) == 0)
 
 
 def _updated(moments: RunningMeanStd, rows: np.ndarray, valid: np.ndarray) -> RunningMeanStd:
