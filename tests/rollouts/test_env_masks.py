@@ -1,5 +1,7 @@
 """Tests that the action masks of Gymnasium's envs are obeyed in every usual form and place, and refused in others."""
 
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -212,3 +214,13 @@ def test_a_wrapper_of_the_vector_env_may_have_the_method(make):
 
     envs = gymnasium.vector.VectorWrapper(Masking(make()))
     assert Collector(envs, uniform(envs), seed=0).collect(5).actions.tolist() == [[0, 1, 2]] * 5
+
+
+def test_a_collector_from_an_older_pickle_keeps_its_masks():
+    envs = SyncVectorEnv([Doors] * 3, autoreset_mode="SameStep")
+    for env in envs.envs:
+        env.when = range(9).__contains__  # A lambda cannot be pickled.
+    collector = Collector(envs, policy := uniform(envs), seed=0)
+    stepper = collector._gatherer._stepper
+    stepper._masks, stepper._caller._inspected = stepper._masks_for(policy), (policy, True)
+    assert pickle.loads(pickle.dumps(collector)).collect(5).rewards.all()

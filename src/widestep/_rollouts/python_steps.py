@@ -54,6 +54,13 @@ class PythonStepper:
         self._info: Any = self._batch and self._batch.fields.info and parts_by_name(self._batch.fields.info)
         self._reward_dtype = self._batch.fields.rewards.dtype if self._batch and stack_of(envs) else None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not isinstance(masks := state["_masks"], EnvMasks):  # An older pickle holds the next step's masks, or None.
+            self._masks, self._has_warned = EnvMasks(self._envs), False
+            self._masks.note({"action_mask": masks}, np.ones(self._envs.num_envs, np.bool_))
+            vars(self._caller).pop("_inspected", None)  # It held a bool where a parameter's name now is.
+
     def reset(self, seed: Seeds = None) -> None:
         observations, info = self._envs.reset(seed=seed)  # type: ignore[arg-type]  # Gymnasium's type omits lists.
         self.resume(observations, info, np.zeros(self._envs.num_envs, np.bool_))
