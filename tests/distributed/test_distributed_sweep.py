@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 import warnings
 from pathlib import Path
@@ -103,3 +104,15 @@ def test_a_cluster_with_cpus_for_no_worker_ends_the_sweep(monkeypatch):
     monkeypatch.setattr(_runs, "START_SECONDS", 1.0)
     with pytest.raises(RuntimeError, match="no worker started within 1 seconds"):
         widestep.sweep("Pendulum-v1", 256, num_workers=2, **SWEEP)
+
+
+def test_connecting_keeps_the_programs_handler_of_sigterm(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "a mock")
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda address: signal.signal(signal.SIGTERM, lambda *_: None))
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _cluster.connect()
+    finally:
+        kept = signal.signal(signal.SIGTERM, earlier)
+    assert kept is signal.default_int_handler

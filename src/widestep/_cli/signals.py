@@ -43,14 +43,11 @@ def handle_stop_signals() -> Iterator[None]:
 
 def call_then_hold_signals(function: Callable[[], object], interrupting: Collection[int]) -> None:
     """Call the function, which only the given signals can interrupt. After it, all stop signals are only noted."""
-    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     try:
         _state.interrupting = interrupting
         function()
     finally:
         _state.interrupting = ()
-        for number, handler in handlers.items():  # Ray replaces the handler of SIGTERM when it starts.
-            signal.signal(number, handler)
 
 
 def received_signal() -> int | None:

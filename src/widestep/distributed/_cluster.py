@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import ipaddress
 import os
+import signal
 from collections.abc import Iterator
 from types import ModuleType
 from unittest import mock
@@ -23,7 +24,7 @@ _connecting = Guard("connection")
 
 def connect() -> None:
     """Use the current Ray connection, or else the cluster at `RAY_ADDRESS`, or else start a private cluster."""
-    with _connecting.in_turn():
+    with _connecting.in_turn(), _keeping_own_sigterm_handler():
         if ray.is_initialized():
             return
         address = os.environ.get("RAY_ADDRESS") or "local"
@@ -36,6 +37,20 @@ def connect() -> None:
         if not all(_is_loopback(node["NodeManagerAddress"]) for node in ray.nodes()):  # type: ignore[no-untyped-call]
             ray.shutdown()
             raise RuntimeError(f"Ray {ray.__version__} would not keep to this machine, so it was stopped. {_ADVICE}")
+
+
+@contextlib.contextmanager
+def _keeping_own_sigterm_handler() -> Iterator[None]:
+    """Put back the program's own handler of SIGTERM, if it has one, after Ray has started.
+
+    Ray replaces it with one that aborts the process three seconds later, whatever the program is then saving.
+    """
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _is_loopback(address: str) -> bool:
