@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import os
@@ -228,6 +229,22 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch, error):
         saved[0].save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == b"old"
+
+
+def test_ctrl_c_as_an_array_is_opened_prints_no_traceback(saved, tmp_path, monkeypatch):
+    open_member, streams = zipfile.ZipFile.open, []
+
+    def open_then_interrupt(*arguments, **keywords):
+        streams.append(open_member(*arguments, **keywords))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(zipfile.ZipFile, "open", open_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        saved[0].save(tmp_path / "new.npz")
+    streams[0]._zipfile.__del__()  # Python would print what this raises.
+    with contextlib.suppress(ValueError):  # Its file is closed already.
+        streams[0].close()
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")

@@ -21,10 +21,17 @@ _MAX_HEADER_BYTES = 2**18
 _HEADER_OVERHEAD_BYTES = 2**11
 
 
+class _Archive(zipfile.ZipFile):
+    """A zip file that is closed only by its `with` block."""
+
+    def __del__(self) -> None:
+        """Do nothing. If Ctrl-C has left a member open, another attempt to close would print a traceback."""
+
+
 def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
     """Write the arrays to an open file, or raise TypeError before writing if one of them cannot be saved."""
     versions = {name: _npy_version(name, array.dtype) for name, array in arrays.items()}
-    with zipfile.ZipFile(file, "w") as archive:
+    with _Archive(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 npy.write_array(stream, array, versions[name], allow_pickle=False)
@@ -51,7 +58,7 @@ def read_arrays(path: FilePath) -> dict[str, np.ndarray]:
     """Return the arrays of a file by name, or raise ValueError if the file is damaged or of another format."""
     with open(path, "rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
+            with _Archive(file) as archive:
                 members = archive.infolist()
                 if _declared_member_count(file) != min(len(members), 0xFFFF):
                     raise ValueError("some of its arrays are missing")
