@@ -83,6 +83,22 @@ def test_a_stopped_run_writes_its_outputs_and_the_same_command_goes_on(run, stop
     assert sorted(os.listdir()) == ["a.npz", "p.npz", "v.cast", "v.cast.json", "whole.npz"]
 
 
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGXCPU"])
+def test_a_schedulers_warning_stops_the_run_in_good_order(stopped, name):
+    assert stopped(f"{TRAIN} --checkpoint a.npz", sending(name))[0] == 128 + getattr(signal, name)
+    assert widestep.load("a.npz").num_timesteps == 512
+
+
+def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(stopped):
+    class Finalized:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    status, output = stopped(f"{TRAIN} --steps 3e6 --target inf --checkpoint a.npz", Finalized)
+    assert (status, output.split()[0]) == (143, "Stopped")
+    assert "Traceback" not in output
+
+
 def test_an_unexpected_exception_is_raised_after_the_outputs(stopped):
     pytest.importorskip("matplotlib")
     with pytest.raises(ZeroDivisionError):

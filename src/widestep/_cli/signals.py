@@ -3,24 +3,31 @@
 Signal handlers belong to the whole process, so this module keeps one state for it.
 """
 
+import _thread
 import contextlib
 import math
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-# Ctrl-C, a scheduler or `kill`, and a terminal that closes. Windows has no SIGHUP.
-STOP_SIGNALS = tuple(member for member in signal.Signals if member.name in ("SIGINT", "SIGTERM", "SIGHUP"))
+# After Ctrl-C, `kill` and a terminal that closes come the warnings that schedulers send before a time limit, and
+# Windows' Ctrl-Break. Each system has only some of them.
+_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGBREAK")
+STOP_SIGNALS = tuple(member for member in signal.Signals if member.name in _STOP_NAMES)
 # One request often arrives twice, as when a shell passes on a signal that the whole process group got. The copy must
 # not interrupt the cleaning up after the first.
 _REPEAT_SECONDS = 1.0
+_RETRY_SECONDS = 0.05
 
 
 @dataclass
 class _State:
     interrupting: Collection[int] = STOP_SIGNALS  # The other signals are only noted.
     first_received: int | None = None
+    last_raised: int | None = None
     interrupted_at: float = -math.inf
 
 
@@ -35,10 +42,33 @@ def handle_stop_signals() -> Iterator[None]:
     handled = [number for number in STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
     previous = {number: signal.signal(number, _on_signal) for number in handled}
     try:
-        yield
+        with _retrying_lost_interrupts():
+            yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _retrying_lost_interrupts() -> Iterator[None]:
+    """Repeat a signal whose KeyboardInterrupt was raised in a finalizer or a C callback, where Python discards it."""
+    earlier_hook, timers = sys.unraisablehook, []
+
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type is not KeyboardInterrupt or _state.last_raised is None:
+            earlier_hook(unraisable)
+            return
+        _state.interrupted_at = -math.inf
+        timers.append(timer := threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [_state.last_raised]))
+        timer.start()
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = earlier_hook
+        for timer in timers:
+            timer.cancel()
 
 
 def call_then_hold_signals(function: Callable[[], object], interrupting: Collection[int]) -> None:
@@ -58,5 +88,5 @@ def received_signal() -> int | None:
 def _on_signal(number: int, _frame: object) -> None:
     _state.first_received = _state.first_received or number
     if number in _state.interrupting and time.monotonic() - _state.interrupted_at >= _REPEAT_SECONDS:
-        _state.interrupted_at = time.monotonic()
+        _state.last_raised, _state.interrupted_at = number, time.monotonic()
         raise KeyboardInterrupt
