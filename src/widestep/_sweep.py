@@ -72,7 +72,7 @@ def sweep(
         ValueError: If the id is unknown, a value is out of range, the seeds or a list in the grid are empty or have
             duplicates, or more than one of the grid, the keywords and the curriculum give the same name. Also if
             there would be more than 100,000 runs, or `checkpoint` holds anything but a study of this same sweep.
-        OSError: If `checkpoint` cannot be written.
+        OSError: If `checkpoint` cannot be written at the start or at the end. In between, that is only a warning.
         ImportError: If `num_workers` is given and Ray is not installed.
         RuntimeError: If Ray's workers do not start, or are lost repeatedly.
 
@@ -125,11 +125,12 @@ def sweep(
         ) as bar:
 
             def on_progress() -> None:
-                progress.save()
+                progress.save_or_warn()
                 bar.update(len(progress.results) - bar.n)
 
             if remaining:
                 train(remaining, total, at_once, progress.results, on_progress)
+        progress.save()
         return progress.study()
     except BaseException as error:
         progress.rescue(error)

@@ -157,6 +157,21 @@ def test_a_checkpoint_that_does_not_fit_spares_the_rest(run, capsys, monkeypatch
     assert Path("a.npz").read_bytes() == earlier
 
 
+@pytest.mark.parametrize(("options", "status"), [("", 0), ("--out s.npz", 2)])
+def test_a_study_that_does_not_fit_spares_the_rest_of_the_sweep(capsys, options, status):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.warns(UserWarning, match="cannot save"):
+            assert main(f"{SWEEP} --csv runs.csv {options}".split()) == status
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Trained Pendulum-v1 4 times" in capsys.readouterr().out
+    assert os.listdir() == ["runs.csv"]
+    assert len(Path("runs.csv").read_text().splitlines()) == 5
+
+
 @pytest.mark.parametrize("earlier", [f"{TRAIN} --checkpoint", f"{SWEEP} --seeds 1 --out"])
 @pytest.mark.parametrize("later", [f"{TRAIN} --checkpoint", f"{TRAIN} --out", f"{SWEEP} --out", f"{SWEEP} --csv"])
 def test_no_output_destroys_an_earlier_run(run, monkeypatch, earlier, later):

@@ -1,5 +1,7 @@
 """A sweep keeps its finished runs whatever stops it, and goes on from them."""
 
+import shutil
+
 import numpy as np
 import pytest
 from support import FIXTURES
@@ -164,7 +166,15 @@ def test_a_bad_path_is_refused_before_any_run(tmp_path):
 def test_a_checkpoint_that_can_no_longer_be_written_loses_no_run(tmp_path, monkeypatch):
     (folder := tmp_path / "gone").mkdir()
     train_run = runs.train_run
-    monkeypatch.setattr(runs, "train_run", lambda *arguments, **_: folder.rmdir() or train_run(*arguments))
-    with pytest.raises(OSError, match="the checkpoint lacks some") as caught:
+
+    def remove_and_train(*arguments, **_):
+        shutil.rmtree(folder, ignore_errors=True)
+        return train_run(*arguments)
+
+    monkeypatch.setattr(runs, "train_run", remove_and_train)
+    with (
+        pytest.warns(UserWarning, match="The sweep goes on") as warned,
+        pytest.raises(OSError, match="the checkpoint lacks some") as caught,
+    ):
         widestep.sweep(**SWEEP, checkpoint=folder / "study.npz", num_threads=1)
-    assert len(caught.value.study.runs) == 1
+    assert (len(warned), len(caught.value.study.runs)) == (1, 6)

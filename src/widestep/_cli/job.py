@@ -45,12 +45,17 @@ class Job:
         """Call a function that steps the task after the work. A task may be slow or stuck, so Ctrl-C skips it."""
         self._attempt(f"{what} failed", function, (signal.SIGINT,))
 
-    def save(self, option: str, what: str, write: Callable[[Path], object], *, steps_task: bool = False) -> None:
-        """Call `write` with the option's path, if it has one. Only if it steps the task can Ctrl-C interrupt it."""
-        if option in self._paths:
-            interrupting = (signal.SIGINT,) if steps_task else ()
-            if self._attempt(f"{what} was not saved", lambda: self.write(option, write), interrupting):
-                self.say(f"Saved {what} to {self._paths[option]}.")
+    def save(self, option: str, what: str, write: Callable[[Path], object], *, steps_task: bool = False) -> bool:
+        """Call `write` with the option's path, if it has one, and return True if that saved the file.
+
+        Ctrl-C can interrupt it only if it steps the task.
+        """
+        if option not in self._paths:
+            return False
+        interrupting = (signal.SIGINT,) if steps_task else ()
+        if saved := self._attempt(f"{what} was not saved", lambda: self.write(option, write), interrupting):
+            self.say(f"Saved {what} to {self._paths[option]}.")
+        return saved
 
     def save_progress(self, option: str, write: Callable[[Path], object]) -> None:
         """Write a checkpoint during the work. A full disk only causes a warning, since the work can still succeed."""

@@ -80,13 +80,13 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
     start = time.perf_counter()
-    study, num_earlier = _finished_runs(job, train, checkpoint)
+    planned = arguments.seeds * math.prod(map(len, grid.values()))
+    study, num_earlier = _finished_runs(job, train, checkpoint, planned)
     if not (study and study.runs):
         job.finish()
         return
     seconds, count = time.perf_counter() - start, len(study.runs)
     if job.stopped:
-        planned = arguments.seeds * math.prod(map(len, grid.values()))
         job.say(f"Stopped the sweep of {task} after {seconds:.2f} s, with {count} of {planned} runs finished.")
     else:
         job.say(f"Trained {task} {count - num_earlier} times in {seconds:.2f} s.")
@@ -99,18 +99,19 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
     job.adopt("--out")
-    if arguments.out or job.stopped:
-        job.save("--out", "the study", study.save)
+    is_saved = bool(arguments.out or job.stopped) and job.save("--out", "the study", study.save)
     job.save("--csv", "the runs", lambda path: replace_text(path, _as_csv(study.runs)))
     job.save("--plot", "the learning curves", study.plot)
-    if checkpoint and job.stopped:
+    if is_saved and job.stopped:
         job.say(f"The same command goes on from the runs in {checkpoint}.")
     job.finish()
     if checkpoint and not arguments.out:
-        checkpoint.unlink()
+        checkpoint.unlink(missing_ok=True)
 
 
-def _finished_runs(job: Job, train: Callable[[], Study], checkpoint: Path | None) -> tuple[Study | None, int]:
+def _finished_runs(
+    job: Job, train: Callable[[], Study], checkpoint: Path | None, planned: int
+) -> tuple[Study | None, int]:
     """Train until the end or until something stops it. Return the finished runs, and how many the checkpoint gave."""
     study, num_earlier = None, 0
 
@@ -120,7 +121,9 @@ def _finished_runs(job: Job, train: Callable[[], Study], checkpoint: Path | None
             study = train()
         except BaseException as error:
             study = getattr(error, "study", None)
-            raise
+            # If only the checkpoint's last save failed, the work is done. Saving --out reports that failure.
+            if not (isinstance(error, OSError) and study and len(study.runs) == planned):
+                raise
 
     def work() -> None:
         nonlocal num_earlier

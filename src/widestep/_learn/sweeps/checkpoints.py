@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -43,7 +44,7 @@ class Progress:
         self.results: dict[int, RunResult] = {}
         if checkpoint is not None:
             self.results = _saved_results(checkpoint, description, varied, rows)
-        self._num_saved = len(self.results)
+        self._num_saved = self._num_tried = len(self.results)
 
     def study(self) -> Study:
         """Return a study of the runs that have finished, in the order of the grid and the seeds."""
@@ -58,6 +59,17 @@ class Progress:
             study = self.study()
             study.save(self._checkpoint)
             self._num_saved = len(study.runs)
+
+    def save_or_warn(self) -> None:
+        """Save after a further run has ended. A full disk only causes a warning, since the sweep can still succeed."""
+        if (count := len(self.results)) == self._num_tried:
+            return
+        has_warned, self._num_tried = self._num_saved < self._num_tried, count
+        try:
+            self.save()
+        except OSError as error:
+            if not has_warned:
+                warnings.warn(f"{error}. The sweep goes on, and will try to save again", stacklevel=2)
 
     def rescue(self, error: BaseException) -> None:
         """Give the finished runs to the exception that stopped the sweep, save them, and say where they are."""
