@@ -3,9 +3,10 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import widestep
-from widestep._learn.algorithms.evolution import evolve
+from widestep._learn.algorithms.evolution import _Genome, evolve
 from widestep._learn.targets import target_return
 
 TARGETS = {
@@ -89,3 +90,13 @@ def test_a_champion_of_an_earlier_lesson_is_not_returned(tmp_path):
 def test_bad_arguments_are_named(keywords):
     with pytest.raises(ValueError, match=next(iter(keywords))):
         evolve("CartPole-v1", **keywords)
+
+
+@pytest.mark.parametrize(("low", "high"), [(20, np.inf), (-np.inf, -300)])
+def test_actions_with_one_bound_are_searched_within_it(low, high):
+    envs = widestep.make_vec("Pendulum-v1", 8)
+    genome = _Genome(
+        gymnasium.wrappers.vector.TransformAction(envs, np.tanh, single_action_space=Box(low, high, (1,))), 0
+    )
+    actions = genome.policy(np.random.default_rng(0).normal(size=(100, genome.size)))(np.zeros((100, 3)))
+    assert np.ptp(actions) > min(abs(low), abs(high))

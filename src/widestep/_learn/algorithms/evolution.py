@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete
 from widestep._base.inputs import whole_number
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.vector import VectorEnv
+from widestep._learn.action_scale import ActionScale
 from widestep._learn.targets import in_last_lessons, make_vec_with_step_limit, surely_reaches, target_return
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
@@ -118,8 +119,8 @@ def _offspring(elites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class _Genome:
     """Turns a vector of genes, each of magnitude about 1, into a network that is scaled to the task's units.
 
-    The inputs are standardised by the statistics of a short rollout of the random policy. The outputs are scaled to the
-    bounds of the action space, or to the range from -1 to 1 where it is discrete or unbounded.
+    The inputs are standardised by the statistics of a short rollout of the random policy. The outputs for a `Box` have
+    the same scale as those of PPO's actor.
     """
 
     def __init__(self, envs: VectorEnv, seed: int) -> None:
@@ -130,10 +131,10 @@ class _Genome:
         self._input_scale = np.where(std > 1e-9, std, 1.0) * math.sqrt(len(rows))
 
         space: Any = envs.single_action_space
-        bounds = np.tile([[-1.0], [1.0]], space.n) if isinstance(space, Discrete) else np.array([space.low, space.high])
-        low, high = np.where((np.abs(bounds) < 1e30).all(axis=0), bounds, [[-1.0], [1.0]])
-        self._output_middle, self._output_scale = (high + low) / 2, (high - low) / 2
-        self.size = HIDDEN_UNITS * (len(rows) + 1) + len(low) * (HIDDEN_UNITS + 1)
+        self._output_middle, self._output_scale = (
+            (np.zeros(space.n), np.ones(space.n)) if isinstance(space, Discrete) else ActionScale.of_space(space)
+        )
+        self.size = HIDDEN_UNITS * (len(rows) + 1) + len(self._output_scale) * (HIDDEN_UNITS + 1)
 
     def policy(self, genes: np.ndarray) -> MLPPolicy:
         """Return a policy for genes of shape (size,), or a population for (P, size). The weights include scaling."""
