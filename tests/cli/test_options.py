@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import warnings
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,9 @@ def test_spaces_in_a_grid_are_dropped():
         ("train CartPole-v1 --algo es --set params={'length':1}", "is for --algo ppo"),
         ("train CartPole-v1 --video v.cast --out v.cast.json", "different files"),
         ("train CartPole-v1 --set num_threads=1", "cannot give num_threads"),
+        ("train CartPole-v1 --set seed=1", "use --seed"),
+        ("train CartPole-v1 --set lr=0.1", "use learning_rate"),
+        ("sweep CartPole-v1 --grid normalize_advantage=true,false", "always normalised"),
         ("play CartPole-v1 --set lenght=1", "did you mean 'length'"),
         ("play CartPole-v1 --set num_envs=2", "use --envs"),
         ("play CartPole-v1 --set length=1 --config c.yaml", "both give length"),
@@ -96,3 +100,13 @@ def test_play_warns_when_the_checkpoint_is_of_another_task(capsys):
     widestep.PPO("CartPole-v0", seed=0).save("a.npz")
     assert main(["play", "CartPole-v1", "--policy", "a.npz", "--steps", "1"]) == 0
     assert "holds no envs of CartPole-v1" in capsys.readouterr().err
+
+
+def test_a_warning_is_one_line_without_widesteps_source():
+    shown = []
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda *parts: shown.append(warnings.formatwarning(*parts[:4]))
+        main(["sweep", "CartPole-v1", "--steps=1", "--seeds=1", "--grid=n_steps=1,2"])
+    assert [(text.split(": ")[:3], text.count("\n")) for text in shown] == [
+        (["widestep", "warning", "the comparison is unfair"], 1)
+    ]

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import widestep
 from widestep._cli import bench, info, play, sweep, train
 from widestep._cli.signals import handle_stop_signals, received_signal
-from widestep._cli.streams import complain, one_line, write_to
+from widestep._cli.streams import complain, one_line, plain_warnings, write_to
 
 _COMMANDS = {"info": info, "bench": bench, "train": train, "sweep": sweep, "play": play}
 # Bad input causes these errors, so they are reported in one line and without a traceback.
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    with handle_stop_signals():
+    with handle_stop_signals(), plain_warnings():
         try:
             arguments = _parser().parse_args(argv)
             arguments.run(arguments)

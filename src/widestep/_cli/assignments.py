@@ -3,7 +3,7 @@
 import argparse
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from widestep._learn.sweeps.runs import PARAMETER_PREFIX
@@ -41,9 +41,9 @@ def by_name(pairs: list[tuple[str, Any]], option: str) -> dict[str, Any]:
     return dict(pairs)
 
 
-def refuse_names(values: Mapping[str, Any], option: str, alternatives: Mapping[str, str]) -> None:
+def refuse_names(names: Iterable[str], option: str, alternatives: Mapping[str, str]) -> None:
     """Raise ValueError if the option gives a name for which the command has an argument of its own."""
-    for name in values:
+    for name in names:
         if name in alternatives:
             raise ValueError(f"{option} cannot give {name}: use {alternatives[name]}")
 

@@ -16,7 +16,7 @@ from widestep._curriculum.curriculum import Curriculum, check_lessons, lesson_co
 from widestep._env.vector import VectorEnv
 from widestep._learn.algorithms import evolution
 from widestep._learn.plots import new_axes, save_plot
-from widestep._learn.sweeps.runs import Run, warn_of_shadowed_parameters
+from widestep._learn.sweeps.runs import Run, parameter_names, warn_of_shadowed_parameters
 from widestep._learn.targets import TEST_EPISODES, target_return
 from widestep._rollouts.evaluate import evaluate
 from widestep._tasks.registry import find_task
@@ -24,6 +24,9 @@ from widestep._video.recorder import VideoRecorder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# People try these names with `--set`, which refuses them unless the task has such a parameter.
+_OPTIONS = {"seed": "--seed", "steps": "--steps", "total_timesteps": "--steps", "target": "--target"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     task, keywords = task_id(arguments.task), by_name(arguments.set, "--set")
     refuse_names(keywords, "--set", {"num_threads": "a limit on the process's cores, such as taskset sets"})
+    refuse_names(keywords.keys() - parameter_names(find_task(task)), "--set", _OPTIONS)
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
     run_spec = Run(find_task(task), keywords, arguments.seed, curriculum)
     target, envs = _target(task, arguments.target), run_spec.make_envs()

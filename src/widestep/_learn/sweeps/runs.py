@@ -17,6 +17,7 @@ from widestep._base.files import Arrays
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.vector import VectorEnv, make_vec
 from widestep._learn.algorithms.ppo import PPO
+from widestep._learn.algorithms.ppo.foreign_names import FOREIGN_NAMES
 from widestep._learn.algorithms.ppo.settings import NAMES, closest_setting, settings_for
 from widestep._learn.evaluation import evaluation_returns
 from widestep._learn.targets import TEST_EPISODES, make_vec_with_step_limit
@@ -75,6 +76,8 @@ class Run:
                 if repr(name) in str(error) and (near := closest_setting(name)):
                     raise TypeError(f"there is no setting or parameter {name!r}; did you mean {near!r}?") from None
                 if repr(name) in str(error) and "the choices are" in str(error):
+                    if advice := FOREIGN_NAMES.get(name):
+                        raise TypeError(f"there is no setting or parameter {name!r}; {advice}") from None
                     raise TypeError(f"{error}; and PPO's settings are {', '.join(NAMES)}") from None
             raise
 
