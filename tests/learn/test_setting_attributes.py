@@ -139,3 +139,12 @@ def test_no_keyword_of_stable_baselines3_is_taken_for_a_misspelling():
     for name in theirs.keys() - {*CHANGES, "seed", "_init_setup_model"}:
         with pytest.raises(TypeError, match=f"no setting '{name}'; (?!did you mean)"):
             widestep.PPO("CartPole-v1", **{name: 1})
+
+
+def test_other_envs_another_backend_and_a_log_std_are_warned_of():
+    envs = widestep.make_vec("Pendulum-v1", 2, backend="baseline")
+    agent = widestep.PPO(envs, seed=0)
+    agent.envs, agent.backend = envs, "baseline"
+    for name, value in {"envs": widestep.make_vec("Pendulum-v1", 2), "backend": "avx2", "log_std": -1.0}.items():
+        with pytest.warns(UserWarning, match=f"assigning {name} does not affect training"):
+            setattr(agent, name, value)

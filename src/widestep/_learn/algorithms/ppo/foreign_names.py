@@ -31,8 +31,10 @@ _ADVICE = {
     "verbose": "pass progress_bar=True to learn",
     "tensorboard_log track": "log the agent's history from a callback",
     # These are given in another place.
-    "env env_id": "the envs are the first argument of PPO, and set_env replaces them",
+    "env envs env_id": "the envs are the first argument of PPO, and set_env replaces them",
     "observation_space action_space": "the spaces are those of the envs",
+    "backend": "give it to make_vec, since the agent uses the backend of its envs",
+    "log_std": "it is learned, starting from log_std_init",
     "total_timesteps": "pass it to learn",
     "seed num_threads": "pass it to PPO",
 }
