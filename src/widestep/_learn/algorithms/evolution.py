@@ -131,9 +131,9 @@ class _Genome:
         self._input_scale = np.where(std > 1e-9, std, 1.0) * math.sqrt(len(rows))
 
         space: Any = envs.single_action_space
-        self._output_middle, self._output_scale = (
-            (np.zeros(space.n), np.ones(space.n)) if isinstance(space, Discrete) else ActionScale.of_space(space)
-        )
+        is_discrete = isinstance(space, Discrete)
+        scale = ActionScale(np.zeros(space.n), np.ones(space.n)) if is_discrete else ActionScale.of_space(space)
+        self._output_middle, self._output_scale = scale.centre, scale.half_width
         self.size = HIDDEN_UNITS * (len(rows) + 1) + len(self._output_scale) * (HIDDEN_UNITS + 1)
 
     def policy(self, genes: np.ndarray) -> MLPPolicy:
