@@ -6,6 +6,7 @@ Python imports the whole package before any of the command's code runs, so the p
 import os
 import signal
 import sys
+from os import _exit as exit_at_once
 
 
 def _is_the_command() -> bool:
@@ -17,4 +18,4 @@ def _is_the_command() -> bool:
 
 if sys.argv and _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
     # Nothing has been written yet, and a compiled module could turn a KeyboardInterrupt into an ImportError.
-    signal.signal(signal.SIGINT, lambda number, _frame: os._exit(128 + number))
+    signal.signal(signal.SIGINT, lambda number, _frame: exit_at_once(128 + number))

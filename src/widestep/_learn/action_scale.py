@@ -38,6 +38,10 @@ class ActionScale(NamedTuple):
             raise ValueError("its scale of actions is impossible")
         return scale
 
+    def state(self) -> Arrays:
+        """Return the arrays that store the scale in a file."""
+        return self._asdict()
+
     @property
     def log_volume(self) -> float:
         """The amount by which a log density is greater in the actor's units than in the envs'."""

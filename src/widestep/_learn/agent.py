@@ -146,7 +146,7 @@ class Agent(Stored, SettingAttributes):
         return getattr(settings, name)
 
     def _already_uses(self, name: str, value: object) -> bool:
-        in_use = {"seed": self._seed, **self._hardware._asdict()}
+        in_use = {"seed": self._seed, "backend": self._hardware.backend, "num_threads": self._hardware.num_threads}
         in_use |= {space: getattr(self._model, space) for space in ("observation_space", "action_space")}
         if name in ("env", "envs"):
             return isinstance(self._training_envs, TrainingEnvs) and value is self._training_envs.envs

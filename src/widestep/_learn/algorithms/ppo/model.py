@@ -170,7 +170,7 @@ class PPOModel:
         """Return the header and the arrays that store the model in a file."""
         arrays = with_prefixes(networks=self.networks.state(), normalizer=self._normalizer.state())
         if self._action_scale:
-            arrays |= with_prefixes(action_scale=self._action_scale._asdict())
+            arrays |= with_prefixes(action_scale=self._action_scale.state())
         return {name: store_space(getattr(self, name), name, arrays) for name in _SPACES}, arrays
 
     @classmethod
