@@ -7,6 +7,7 @@ variable `a` is 2, but the compiler does not know it.
 
 import dataclasses
 import enum
+import itertools  # noqa: F401
 import math  # noqa: F401
 from collections import namedtuple
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ import numpy as np
 
 Move = enum.IntEnum("Move", "UP RIGHT DOWN LEFT", start=0)
 Side = enum.Enum("Side", "BUY SELL")
+Keys = enum.IntFlag("Keys", "RED BLUE")
 Point = namedtuple("Point", "x y")
 Limits = namedtuple("Limits", "low high sizes")
 
@@ -28,6 +30,10 @@ class Item:
     @property
     def density(self):
         return self.price / self.weight
+
+    @property
+    def halved(self):
+        return Item(self.price / 2, self.weight)
 
     def taxed(self):
         return 1.2 * self.price
@@ -55,6 +61,7 @@ PAYOFF = {0: {0: 3, 2: 0}, 2: {0: 5, 1: 4, 2: 1}}
 STOCK = [{"price": 2, "row": 0}, {"price": 3.5, "row": 1}, {"price": 4, "row": 2}]
 ITEM, ITEMS, RULES = Item(3.0, 2), [Item(1, 1), Item(2.5, 2), Item(4.0, 8)], Rules()
 SPACE = SimpleNamespace(dt=0.1, gains=np.array([1.0, 2.0, 3.0]), item=ITEM, moves=MOVES, walls=WALLS)
+NEIGHBOURS, CORNERS, ROUTES = [[1], [0, 2], [], [0]], [[0, 0], [1, 2]], {(1,): 3, (1, 2): 4}
 HOME, LIMITS = Point(1, 2), Limits(-1.0, 1, [2, 3, 5])
 
 
@@ -73,6 +80,8 @@ CONVERSIONS = [
     "(s.v[0] > 0).item(), s.v.sum().item(), np.where(a, 1, 2).item(), s.v[:1].item(), float(s.v.any())",
     "(s.v[0] > 0).astype(np.float32), s.v[1].astype(int), float(np.array_equal(s.pos, (1, 2))), float(Move.DOWN)",
     "old = np.array(s.v) // s.v[0] = 9 // old + np.array(s.board[0, :3], np.float32)",
+    "s.x += np.where(a, 1, 2) // max(0, np.where(a, 1.5, 2)), s.v.astype('int8', copy=False)[0], s.pos.tolist()[1]",
+    "np.array([[s.x, a], [0, 1]]) + np.array([(k, 0.5) for k in range(a)])",
 ]
 POSITIONS = [
     "tuple(s.pos) == (1, 2), tuple(s.pos) != HOME, tuple(s.pos + 1) == (2, 3), (2, 3, 4) != tuple(s.pos + 1)",
@@ -89,6 +98,11 @@ POSITIONS = [
     "(s.pos + MOVES[a]) * 2 - (1, 0)",
     "(s.pos == (1, 2)).all(), (s.body == [1, 1]).all(axis=1).any(), np.abs(s.pos - GOALS[0]).sum()",
     "np.clip(s.pos + MOVES[a], (0, 0), [1, 1]) + np.minimum(s.pos, (0, 5)) + np.add(HOME, MOVES[a])",
+    "old = s.pos // s.pos += MOVES[a] // s.v *= (1, 0.5, a) // s.body[0] -= [a, 1] // old",
+    "[1, a] in CORNERS, s.body[1].tolist() in CORNERS, GOALS.index(tuple(s.pos)), s.board[HOME], s.cube[HOME][1]",
+    "s.cube[(0, *s.pos)], s.cube[(*s.pos - 1, 3)], s.cube[(1, *s.body[1])], np.hypot(*s.pos), math.hypot(*s.v - 1)",
+    "s.board[tuple(s.body.T)] = 9 // s.board[tuple(s.body[1:].T)]",
+    "np.unravel_index(a + 5, s.board.shape)[1], np.unravel_index(a, (3, 1))[0], np.ravel_multi_index(s.pos, (3, 4))",
 ]
 CONSTANTS = [
     "MOVES[a][0], MOVES[1][1], MOVES.get(a + 5, (7, 7))[0], MOVES.get(a + 5) is None, len(MOVES), a in MOVES",
@@ -104,6 +118,8 @@ CONSTANTS = [
     "SPACE.dt, SPACE.gains[a], SPACE.item.price, SPACE.moves[a][0], (1, a) in SPACE.walls",
     "a == Move.DOWN, s.v[Move.RIGHT], len(Move), Move(a).value, Move.LEFT.value, a in (Move.UP, Move.DOWN)",
     "(s.board == Move.DOWN).sum(), sum(m for m in Move), Move((a + 1) % 4) is Move.LEFT, MOVES[Move.LEFT][1]",
+    "bool(EDGES[a + 1]), bool(EDGES[a]), len(EDGES[a - 1] + EDGES[a + 1]), ROUTES[1, a], bool(WALLS), bool(NOTHING)",
+    "sum(NEIGHBOURS[a - 1]), len(NEIGHBOURS[a]), NEIGHBOURS[-a - 1][1], ITEM.halved.halved.price, Keys(a + 1)",
 ]
 GENERATORS = [
     "sum(v * v for v in s.v), sum(v > 0 for v in s.v), sum((k for k in range(a)), 10), sum(k for k in range(a - 2))",
@@ -118,10 +134,13 @@ GENERATORS = [
     "x, y = (k * a for k in s.pos) // x, y, sorted(-v for v in s.v)[0], math.prod(k + 1 for k in range(a + 1))",
     "t = 0 // for k in range(3): t += sum(k * v if v > 0 else 1 for v in s.v) // t, 0",
     "sum(row for row in s.body) * sum(v for v in s.v)",
+    "next(r for r in reversed(range(1, 9, a + 1))), sum(reversed(range(a - 5))), list(reversed(s.v))[0]",
+    "sum(i * j for i, j in itertools.product(range(3), s.v)), list(itertools.product((-1, a), repeat=2))[1][1]",
 ]
 REDUCTIONS = [
     *(f"s.board.{name}(axis=0)" for name in ("mean", "sum", "all", "max", "std", "prod", "argmax")),
     *(f"np.{name}(s.board, -1)" for name in ("sum", "any", "min", "var", "argmin", "count_nonzero", "ptp", "median")),
+    "np.flip(s.board, axis=0) + np.sort(s.board, axis=0) + np.repeat(np.diff(s.board, axis=1)[:, 1:], a, axis=1)",
     "(s.board == 0).all(axis=1) | (s.board > 3).any(1)",
     "s.cube.mean(axis=(0, -1))",
     "s.cube.max(axis=a - 1) + np.linalg.norm(s.cube, axis=1) + np.linalg.norm(s.cube, 1, -2)",
@@ -134,6 +153,7 @@ MASKS_AND_STACKING = [
     "s.board[s.board > 2] += a // s.board[s.board == 0] = -s.board[s.board == 0] - 1 // s.board",
     "s.cube[s.cube > 9] *= 0.5 // s.cube[s.board[:2, :3] > 0] = (1, 2, 3, 4) // s.cube[s.board[:2, :3] > 1]",
     "s.cube[s.board[:2, :3] > 0, 1] = 7 // s.cube[s.board[:2, :3] < 3, 1]",
+    "s.cube[s.board[:2, :3] > 0, 1:] = 7 // s.cube[1, s.board > 2] = 8 // s.cube[0, s.board > 2]",
     "s.board.T[s.board.T > 1]",
     "s.v[s.v < 0] += 1 // s.board[s.v > 0] = 1 // s.board[:, s.board[1] > 2] = 0 // s.board",
     "np.hstack((s.v, s.x, [a, 1], s.n > 0, HOME, np.where(a, 1, 2)))",
@@ -141,6 +161,8 @@ MASKS_AND_STACKING = [
     "np.append(np.append(s.v, s.x), [a, 1])",
     "np.stack([s.v, [1, 2, a]]) + np.vstack((s.v, (1, 2, 3))) + np.array([s.v, s.v * 2]) + np.stack([s.x, a, 1])",
     "np.stack([s.board[k] for k in range(a)]).ravel() + np.concatenate([s.board[k] for k in range(a)])",
+    "np.stack([s.board[k] for k in range(a)], axis=-1).T + np.vstack([s.board[k] for k in range(a)])",
+    "np.concatenate((np.tile(s.pos, (a, 2)), s.pos.clip(min=1.5), np.isin(s.v, (1.5, a)), math.log(8, a)), axis=None)",
     "math.isclose(s.x, 0.5), math.isclose(a, 2.1, abs_tol=0.2), math.isclose(a, math.inf), math.dist(s.pos, (4, 6))",
     "np.isclose(s.x, 0.5), np.isclose(s.v, 1.5, atol=0.1).sum(), np.allclose(s.pos, [1, 2])",
 ]

@@ -90,6 +90,10 @@ FAULTS = {
     "s.board[s.board > 0] = s.pos // s.v": (ValueError, "broadcast"),
     "max(v for v in s.v if v > 9), 0": (ValueError, "empty"),
     "sum(s.v[k] for k in range(a + 2)), 0": (IndexError, "out of bounds"),
+    "NEIGHBOURS[a + 5]": (IndexError, "out of"),
+    "GOALS.index((a, a)), 0": (ValueError, "did not find"),
+    "np.unravel_index(a + 10, (3, 4))": (ValueError, "out of bounds"),
+    "s.pos += (1, 1, 1) // s.v": (ValueError, "shape"),
     "float(s.v), 0": (ValueError, "size 1"),
 }
 
@@ -104,10 +108,12 @@ def test_a_fault_in_an_idiom_raises(line):
     ("line", "words"),
     [
         ("np.pad(s.v, 1)", r"np\.pad is not available"),
-        ("np.einsum('ij->j', s.board)", r"numpy\.einsum is not available"),
+        ("np.einsum('ij->j', s.board)", r"np\.einsum is not available"),
         ("rng.multivariate_normal(s.v, np.eye(3))", "although NumPy's Generator does.*cholesky"),
         ("MOVES[a] = (0, 0) // s.v", "read-only"),
         ("ITEM.price = 3 // s.v", "read-only"),
+        ("ITEMS[a] is ITEM", "`is` cannot compare global objects"),
+        ("np.hypot(*s.pos + 1)", "can unpack only a tuple or a field"),
         ("ITEM.taxed()", "make a method a plain function"),
         ("SETTINGS[NAMES[a]]", "values must be of one type"),
         ("g = (v for v in s.v) // sum(g)", "passed straight to a function"),
@@ -121,10 +127,14 @@ def test_what_does_not_compile_is_refused_with_its_cause(line, words):
 
 
 def test_constants_in_a_closure_are_read_once_and_survive_pickling():
-    speeds, rules = {-1: -2.0, 0: 0.0, 1: 3.0}, idioms.Rules()
+    speeds, rules, item = {-1: -2.0, 0: 0.0, 1: 3.0}, idioms.Rules(), idioms.ITEM
 
     def step(state, action, p, rng):
-        return (state[0] + speeds[action], rules._fee), sum(v * v for v in state), float(action == 1) > 1
+        return (
+            (state[0] + speeds[action], rules._fee),
+            sum(v * v for v in state),
+            float(action == 1) > item.halved.price,
+        )
 
     envs = started(slider(step=step), 2)
     copy = pickle.loads(pickle.dumps(envs))

@@ -13,6 +13,7 @@ from widestep._user.api.references import (
     data_attributes,
     globals_read,
     is_namespace,
+    is_nested_too_deep,
     is_users_function,
     is_users_module,
     names_used,
@@ -20,18 +21,20 @@ from widestep._user.api.references import (
 )
 
 
-def fingerprint(value: Any, reader: FunctionType | None = None, ancestors: tuple[int, ...] = ()) -> Hashable:
+def fingerprint(value: Any, reader: FunctionType | None = None, ancestors: tuple[object, ...] = ()) -> Hashable:
     """Return a summary that is equal for two functions with the same code and data, wherever they were defined.
 
     The other arguments serve the recursion. `reader` is the function that refers to the value, which decides what
-    matters about a module. `ancestors` has the ids of the values that lead to this one, so that a cycle ends.
+    matters about a module. `ancestors` has the values that lead to this one, so that a cycle ends.
     """
     value = plain_function(value)
-    if id(value) in ancestors:
-        return ancestors.index(id(value))
+    if id(value) in (ids := list(map(id, ancestors))):
+        return ids.index(id(value))
+    if is_nested_too_deep(value, ancestors):
+        return None
 
     def of(part: object) -> Hashable:
-        return fingerprint(part, value if isinstance(value, FunctionType) else reader, (*ancestors, id(value)))
+        return fingerprint(part, value if isinstance(value, FunctionType) else reader, (*ancestors, value))
 
     if is_users_function(value):
         return of([value.__code__, value.__defaults__, value.__kwdefaults__, globals_read(value), closure_read(value)])

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba"}
+_MAX_NESTING = 4
 
 
 def plain_function(value: Any) -> Any:
@@ -37,6 +38,14 @@ def is_namespace(value: object) -> bool:
     # A dataclass from `make_dataclass` may claim to belong to the standard library.
     is_users = is_users_module(kind.__module__) or kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__")
     return is_users and (kind is value or not callable(value))
+
+
+def is_nested_too_deep(value: object, parents: Iterable[object]) -> bool:
+    """Return True for an object that was reached through several others of its class.
+
+    A property such as `opposite` may return a new object each time, and so lead on for ever.
+    """
+    return is_namespace(value) and sum(type(parent) is type(value) for parent in parents) >= _MAX_NESTING
 
 
 def data_attributes(namespace: object, names: Iterable[str]) -> dict[str, Any]:

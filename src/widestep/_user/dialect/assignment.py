@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -53,7 +54,9 @@ class _SliceFromMixedTuple(AbstractTemplate):
     def generic(self, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]) -> Signature | None:
         target, index, value = arguments
         is_mixed = isinstance(value, types.Tuple) and is_assignable(value)
-        if is_mixed and is_real_array(target) and target.mutable:
+        parts = index if isinstance(index, types.BaseTuple) else [index]
+        is_wide_mask = any(getattr(part, "ndim", 0) > 1 and part.dtype == types.boolean for part in parts)
+        if is_mixed and is_real_array(target) and target.mutable and not is_wide_mask:  # `masks.py` handles those.
             return types.none(target, index, value)
         return None
 
@@ -61,13 +64,18 @@ class _SliceFromMixedTuple(AbstractTemplate):
 def as_operand(target: object, value: object) -> None:
     """Stand for the right side of `target += value` in compiled code, where `rewrites.py` inserts the call.
 
-    If the target is an unsigned array, an int is converted to its dtype, as in NumPy. Any other value is unchanged.
+    As in NumPy, a tuple or a list becomes an array if the target is one, and an int takes the dtype of an unsigned
+    array. If the target is a number, an array with no axes becomes a number too. Any other value is unchanged.
     """
 
 
 @type_callable(as_operand)
 def _type_as_operand(context: TypingContext) -> Callable[..., types.Type]:
     def result_type(target: types.Type, value: types.Type) -> types.Type:
+        if is_real_array(target) and isinstance(value, types.BaseTuple | types.List):
+            return context.resolve_function_type(context.resolve_value_type(np.array), (value,), {}).return_type
+        if isinstance(target, REAL_TYPES) and is_real_array(value) and not value.ndim:
+            return value.dtype
         is_unsigned = is_real_array(target) and not getattr(target.dtype, "signed", True)
         return target.dtype if is_unsigned and isinstance(value, types.Integer) else value
 
@@ -78,8 +86,13 @@ def _type_as_operand(context: TypingContext) -> Callable[..., types.Type]:
 def _lower_as_operand(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]
 ) -> ir.Value:
-    value = checked_cast(Emitter(context, builder), arguments[1], signature.args[1], signature.return_type, "the array")
-    return impl_ret_borrowed(context, builder, signature.return_type, value)
+    emitter, value_type, result_type = Emitter(context, builder), signature.args[1], signature.return_type
+    if isinstance(result_type, types.Array) and not isinstance(value_type, types.Array):
+        return emitter.call(np.array, [value_type, types.none], [arguments[1], context.get_dummy_value()])[1]
+    if isinstance(value_type, types.Array) and not isinstance(result_type, types.Array):
+        return ArrayValue(emitter, value_type, arguments[1]).load([])
+    value = checked_cast(emitter, arguments[1], value_type, result_type, "the array")
+    return impl_ret_borrowed(context, builder, result_type, value)
 
 
 def is_out_of_range(emitter: Emitter, value: ir.Value, from_type: types.Type, to_type: types.Type) -> ir.Value:

@@ -38,6 +38,10 @@ _OTHER_DRAWS = {
     "dirichlet": "draw rng.gamma(alpha), and divide it by its sum",
     "multinomial": "count the results of rng.choice(len(p), n, p=p)",
 }
+_DICT_RULE = (
+    "the key must be of the same kind as its keys, and its values must be of one type unless the key is a string that "
+    "is written out"
+)
 _CONSTANT = "a global dict, set or object is read-only; keep what changes in the state"
 # Each pattern in Numba's message maps to the whole explanation. The first that matches is used.
 _EXPLANATIONS = {
@@ -49,13 +53,17 @@ _EXPLANATIONS = {
     ),
     r"NumPyRandomGeneratorType": "it has a generator of its own; draw from the argument rng",
     r"lowering Params\(|setattr: \(Params\(": "p is read-only; keep what changes in the state",
-    r"setattr: \(constant<|setitem\(constant<": _CONSTANT,
+    r"(setattr: \(|lowering )constant<|setitem\(constant<": _CONSTANT,
+    r">>> _(item|find)\(": f"this dict or set cannot be searched; {_DICT_RULE}",
     r"IMPORT_NAME": "it has an import; move that to the top of the file",
     r"STORE_GLOBAL|STORE_DEREF|nonlocal": "it assigns to an outer variable; keep what changes in the state",
     r"yield in a closure": "it has a local function that yields; build a list, or write a loop",
     r"format spec in f-strings": "an f-string has a format; pass the values themselves, as in print('x', x)",
     r"[Uu]nsupported opcode|context manager|DICT_MERGE|CALL_FUNCTION_EX": (
         "this Python construct is not supported; write it with plain assignments, calls and loops"
+    ),
+    r"\*args in function call should be a tuple": (
+        "a call can unpack only a tuple or a field of the state with *; write the items out, as in f(v[0], v[1])"
     ),
     r"failed to unpack|wrong tuple length": "the number of names on the left is not the number of values on the right",
 }
@@ -170,7 +178,7 @@ def _unknown_attribute(task: Task, name: str, owner: str) -> str:
     if record := re.match(r"record<(.*?)>", owner):
         return f"{record[1]} has no field {name!r}; {suggestion(name, _field_names(task, record[1]))}"
     if module := re.match(r"Module\(<module '([\w.]+)'", owner):
-        return f"{module[1]}.{name} is not available in compiled code; {_USE_LOOPS}"
+        return f"{re.sub('^numpy', 'np', module[1])}.{name} is not available in compiled code; {_USE_LOOPS}"
     return f"{describe_type(owner)} has no attribute {name!r} in compiled code; {_USE_LOOPS}"
 
 
@@ -222,10 +230,7 @@ def _bad_index(task: Task, is_store: bool, type_names: list[str]) -> str:
         name = re.search(r"Literal\[str\]\((.*)\)", index)
         return _unknown_attribute(task, name[1], container) if name else "a field must be named outright, as in s.cash"
     if container == "constant<dict>":
-        return (
-            f"this dict cannot be indexed with {describe_type(index)}; the key must be of the same kind as its keys, "
-            "and its values must be of one type and length unless the key is a string that is written out"
-        )
+        return f"this dict cannot be indexed with {describe_type(index)}; {_DICT_RULE}"
     if re.search(r"float\d\d", index):
         return "an index must be an int, but this one is a float; write int(...) around it, or keep it in an int field"
     if is_store and "Tuple(" in container:

@@ -13,6 +13,7 @@ from numba import typeof, types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.imputils import impl_ret_borrowed, lower_constant
+from numba.core.registry import cpu_target
 from numba.core.typeconv import Conversion
 from numba.core.typing import Context as TypingContext
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
@@ -64,6 +65,16 @@ def is_readable(value: object) -> bool:
     """Return True if Numba has a type for the value."""
     try:
         typeof(value)
+    except Exception:  # Numba raises errors of several types.
+        return False
+    return True
+
+
+def is_known_to_numba(value: object) -> bool:
+    """Return True if Numba can read the value as a global. That includes a class registered with it, as by jitclass."""
+    cpu_target.typing_context.refresh()
+    try:
+        cpu_target.typing_context.resolve_value_type(value)
     except Exception:  # Numba raises errors of several types.
         return False
     return True

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload, overload_attribute, register_jitable
 
 from widestep._user.dialect.emit import REAL_TYPES
@@ -52,13 +53,32 @@ def _overload_item(x: types.Type) -> Callable:
     return _unchanged if isinstance(x, types.Boolean) else lambda x: x.item()
 
 
-def astype(x: Any, dtype: Any) -> Any:
-    """Stand for `x.astype(dtype)`, which Numba lacks for a single number."""
+def tolist(x: Any) -> Any:
+    """Stand for `x.tolist()`, which Numba lacks. Like Python's numbers, those in the list have 64 bits."""
+
+
+@overload(tolist, jit_options=INLINED, strict=False)
+def _overload_tolist(x: types.Type) -> Callable | None:
+    if isinstance(x, types.Array):
+        return (lambda x: [tolist(each) for each in x]) if x.ndim else lambda x: tolist(x.item())
+    if isinstance(x, types.Integer) and x != types.uint64:
+        return lambda x: np.int64(x)
+    if isinstance(x, types.Float):
+        return lambda x: np.float64(x)
+    return _unchanged if isinstance(x, REAL_TYPES) else None
+
+
+def astype(x: Any, dtype: Any, copy: Any = True) -> Any:
+    """Stand for `x.astype(dtype)`, which Numba lacks for a single number, and has without `copy`."""
 
 
 @overload(astype, jit_options=INLINED, strict=False)
-def _overload_astype(x: types.Type, dtype: types.Type) -> Callable:
-    return (lambda x, dtype: dtype(x)) if isinstance(x, REAL_TYPES) else lambda x, dtype: x.astype(dtype)
+def _overload_astype(x: types.Type, dtype: types.Type, copy: types.Type = True) -> Callable:
+    if isinstance(x, REAL_TYPES):
+        return lambda x, dtype, copy=True: dtype(x)
+    if isinstance(copy, types.Boolean):
+        return lambda x, dtype, copy=True: x.astype(dtype) if copy else np.asarray(x, dtype)
+    return lambda x, dtype, copy=True: x.astype(dtype)
 
 
 def as_array(x: Any) -> Any:
@@ -81,6 +101,26 @@ def _overload_at_least_1d(x: types.Type) -> Callable:
     if isinstance(x, REAL_TYPES) or getattr(x, "ndim", None) == 0:
         return lambda x: np.full(1, as_scalar(x))
     return lambda x: as_array(x)
+
+
+def as_float64(x: Any) -> Any:
+    """Stand for an argument of `np.allclose` or `np.isclose`, whose arrays in Numba must have one dtype."""
+
+
+@overload(as_float64, jit_options=INLINED, strict=False)
+def _overload_as_float64(x: types.Type) -> Callable:
+    is_complex = isinstance(getattr(x, "dtype", None), types.Complex)
+    is_container = isinstance(x, types.Array) or is_sequence(x)
+    return (lambda x: np.asarray(as_array(x), np.float64)) if is_container and not is_complex else _unchanged
+
+
+def flat(x: Any) -> Any:
+    """Stand for one of the values that `np.concatenate` joins if its axis is None."""
+
+
+@overload(flat, jit_options=INLINED, strict=False)
+def _overload_flat(x: types.Type) -> Callable:
+    return lambda x: at_least_1d(x).ravel()
 
 
 def stacked(x: Any) -> Any:
@@ -113,24 +153,37 @@ def _overload_array(x: types.Type, dtype: types.Type = None) -> Callable:
     return lambda x, dtype=None: np.array(x, dtype)
 
 
-def _list_joiner(name: str) -> Callable[[Any], Any]:
+def _list_joiner(name: str) -> Callable[..., Any]:
     """Return a stand-in for a function such as `np.stack`, which also takes a list that was built at run time."""
     join = getattr(np, name)
 
-    def stand_in(arrays: Any) -> Any:
+    def stand_in(arrays: Any, axis: Any = 0) -> Any:
         """Stand for the function in compiled code."""
 
-    def pair_by_pair(arrays: Any) -> np.ndarray:
-        result = join((arrays[0],))
+    def pair_by_pair(arrays: Any, axis: Any = 0) -> np.ndarray:
+        result = stand_in((arrays[0],), axis)
         for k in range(1, len(arrays)):
-            result = join((result, arrays[k]))
+            result = stand_in((result, stand_in((arrays[k],), axis)), axis)
         return result
 
+    def stack(arrays: Any, axis: Any = 0) -> np.ndarray:
+        result = as_array(arrays)
+        if not -result.ndim <= axis < result.ndim:
+            raise ValueError("the axis of np.stack is out of bounds")
+        order = result.shape
+        for k in range(result.ndim):  # The new axis comes first in `result`, and moves to `axis`.
+            order = tuple_setitem(order, k, 0 if k == axis % result.ndim else k + (k < axis % result.ndim))
+        return result.transpose(order).copy()
+
     @overload(stand_in, jit_options=INLINED, strict=False)
-    def _overload(arrays: types.Type) -> Callable:
-        if not isinstance(arrays, types.List):
-            return lambda arrays: join(arrays)
-        return (lambda arrays: as_array(arrays)) if name == "stack" else pair_by_pair
+    def _overload(arrays: types.Type, axis: types.Type = 0) -> Callable:
+        if isinstance(arrays, types.List) and name == "stack":
+            return stack if isinstance(axis, types.Integer) else lambda arrays, axis=0: as_array(arrays)
+        if isinstance(arrays, types.List):
+            return pair_by_pair
+        if name in ("hstack", "vstack"):
+            return lambda arrays, axis=0: join(arrays)
+        return lambda arrays, axis=0: join(arrays, axis)
 
     stand_in.__name__ = stand_in.__qualname__ = name
     return stand_in
@@ -190,6 +243,20 @@ def all_of(items: Any) -> bool:
         if not each:
             return False
     return True
+
+
+def not_empty(items: Any) -> Any:
+    """Stand for the items of `min` or `max`, for which Numba would raise StopIteration if there were none."""
+
+
+@overload(not_empty, jit_options=INLINED, strict=False)
+def _overload_not_empty(items: types.Type) -> Callable:
+    def check(items: Any) -> Any:
+        if len(items) == 0:
+            raise ValueError("min or max was given an empty sequence")
+        return items
+
+    return check if isinstance(items, types.List | types.Array | types.RangeType) else _unchanged
 
 
 def or_default(items: Any, default: Any) -> Any:

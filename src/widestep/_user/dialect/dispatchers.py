@@ -25,6 +25,7 @@ from widestep._user.api.references import (
     data_attributes,
     globals_read,
     is_namespace,
+    is_nested_too_deep,
     is_users_function,
     names_used,
     plain_function,
@@ -32,7 +33,7 @@ from widestep._user.api.references import (
 )
 from widestep._user.dialect.calls import enum_member
 from widestep._user.dialect.compile_errors import UnsupportedCode
-from widestep._user.dialect.constants import constant_object, is_readable
+from widestep._user.dialect.constants import constant_object, is_known_to_numba
 from widestep._user.dialect.jit_options import INLINED
 from widestep._user.dialect.lookups import constant_dict, constant_set
 from widestep._user.dialect.pipeline import TuplePipeline, TypedPipeline
@@ -96,7 +97,7 @@ class DispatcherFactory:
         plain = plain_function(value)
         if is_users_function(plain):
             return self.dispatcher_for(plain)
-        if any(plain is parent for parent in parents):
+        if any(plain is parent for parent in parents) or is_nested_too_deep(plain, parents):
             return plain
 
         def convert(item: object) -> Any:
@@ -114,7 +115,7 @@ class DispatcherFactory:
             return constant_set([convert(item) for item in plain]) or plain
         if type(plain) in (dict, OrderedDict, MappingProxyType):
             return constant_dict({convert(key): convert(item) for key, item in plain.items()}) or plain
-        if is_namespace(plain) and not isinstance(plain, dict) and not is_readable(plain):
+        if is_namespace(plain) and not isinstance(plain, dict) and not is_known_to_numba(plain):
             members = {name: convert(item) for name, item in data_attributes(plain, self._names).items()}
             return constant_object((plain if isinstance(plain, type) else type(plain)).__name__, members)
         if isinstance(plain, np.ndarray) and plain.dtype.names:

@@ -39,7 +39,7 @@ def _are_non_complex_arrays(*argument_types: types.Type) -> bool:
     return all(isinstance(each, types.Array) and not isinstance(each.dtype, types.Complex) for each in argument_types)
 
 
-def _is_absent(argument_type: types.Type | None) -> bool:
+def is_absent(argument_type: types.Type | None) -> bool:
     """Return True for an optional argument that is omitted or None. Numba has three ways to say so."""
     return argument_type is None or isinstance(argument_type, types.NoneType | types.Omitted)
 
@@ -108,11 +108,11 @@ def _overload_norm(x: types.Type, ord: types.Type = None, axis: types.Type = Non
 
     if isinstance(x, types.BaseTuple | types.List):
         return lambda x, ord=None, axis=None: norm(np.asarray(x), ord, axis)
-    if _are_non_complex_arrays(x) and x.ndim == 2 and not _is_absent(axis):
+    if _are_non_complex_arrays(x) and x.ndim == 2 and not is_absent(axis):
         return along_axis
-    if _are_non_complex_arrays(x) and (x.ndim == 1 or (_is_absent(ord) and _is_absent(axis))):
-        return euclidean if _is_absent(ord) else vector_norm
-    return (lambda x, ord=None, axis=None: np.linalg.norm(x, ord)) if _is_absent(axis) else None
+    if _are_non_complex_arrays(x) and (x.ndim == 1 or (is_absent(ord) and is_absent(axis))):
+        return euclidean if is_absent(ord) else vector_norm
+    return (lambda x, ord=None, axis=None: np.linalg.norm(x, ord)) if is_absent(axis) else None
 
 
 @register_jitable(**NOT_INLINED)

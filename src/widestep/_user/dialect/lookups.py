@@ -5,7 +5,8 @@ through the keys in order. A dict also has a member for each key that is a strin
 nothing and has its own type, whatever the other values are.
 
 A column is a pair. Its first part holds the items, in an array where possible, as a long tuple is slow to compile. Its
-second part is the first item, whose type shows how to turn a row of that array back into a tuple.
+second part is the first item, whose type shows how to turn a row of that array back into a tuple. Tuples of several
+lengths are kept as a tuple of arrays, and the second part is then None.
 """
 
 import operator
@@ -19,7 +20,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from widestep._user.dialect.constants import Constant, DictType, constant_object, is_readable
 from widestep._user.dialect.jit_options import INLINED, NOT_INLINED
-from widestep._user.dialect.tuples import is_sequence, with_one_type
+from widestep._user.dialect.tuples import as_tuple, is_sequence, with_one_type
 
 _Column = tuple[Any, Any]
 
@@ -51,7 +52,7 @@ def _column(items: Sequence[Any]) -> _Column:
     if all(type(item) is tuple and all(map(_is_number, item)) for item in items):
         if len(set(map(len, items))) > 1:  # A variable cannot hold tuples of several lengths, as a graph's edges have.
             dtype = np.array([number for item in items for number in item]).dtype
-            return tuple(np.array(item, dtype) for item in items), 0
+            return tuple(np.array(item, dtype) for item in items), None
         if len({type(number) for item in items for number in item}) == 1:
             return np.array(items), items[0]
     return tuple(items), 0
@@ -66,6 +67,8 @@ def _overload_item(column: types.Type, k: types.Type) -> Callable:
     if isinstance(column[1], types.BaseTuple):
         width = len(column[1])
         return lambda column, k: to_fixed_tuple(column[0][k], width)
+    if column[1] == types.none:
+        return lambda column, k: as_tuple(column[0][k])
     return lambda column, k: with_one_type(column[0])[k]
 
 
@@ -134,6 +137,11 @@ def _overload_contains(mapping: types.Type, key: types.Type) -> Callable | None:
 @overload(len, jit_options=INLINED, strict=False)
 def _overload_len(mapping: types.Type) -> Callable | None:
     return (lambda mapping: len(mapping.key_column[0])) if isinstance(mapping, DictType) else None
+
+
+@overload(bool, jit_options=INLINED, strict=False)
+def _overload_bool(mapping: types.Type) -> Callable | None:
+    return (lambda mapping: len(mapping) > 0) if isinstance(mapping, DictType) else None
 
 
 @overload_method(DictType, "keys", jit_options=INLINED, strict=False)

@@ -19,6 +19,7 @@ from widestep._user.dialect.arithmetic import IN_PLACE_OPERATORS, as_signed, che
 from widestep._user.dialect.arrays import ArrayValue, is_real_array
 from widestep._user.dialect.assignment import LazyArray, assign, checked_cast, is_assignable, require_broadcastable
 from widestep._user.dialect.compile_errors import UnsupportedCode
+from widestep._user.dialect.constants import ConstantType
 from widestep._user.dialect.emit import INT64, REAL_TYPES, Emitter, TypedValue
 from widestep._user.dialect.fusion import can_fuse, lazy_expression
 from widestep._user.dialect.indexing import (
@@ -35,6 +36,11 @@ from widestep._user.dialect.variables import require_assigned
 
 # Under this key, the metadata of a compilation says whether the task has typed state. Such tasks have stricter rules.
 IS_TYPED = "has typed state"
+
+
+def _unnamed(index_type: types.Type) -> types.Type:
+    """Return a plain tuple's type in place of a namedtuple's, which Numba accepts as an index but cannot emit."""
+    return types.Tuple(index_type.types) if isinstance(index_type, types.BaseNamedTuple) else index_type
 
 
 class CheckedLower(PollingLower):
@@ -182,7 +188,7 @@ class CheckedLower(PollingLower):
         if not target_type.ndim or index_type == types.ellipsis:
             assign(emitter, ArrayValue(emitter, target_type, target), value_type, value, name)
         else:
-            view = emitter.call(operator.getitem, [target_type, index_type], [target, index])
+            view = emitter.call(operator.getitem, [target_type, _unnamed(index_type)], [target, index])
             assign(emitter, ArrayValue(emitter, *view), value_type, value, name)
             self.decref(*view)
         return True
@@ -223,12 +229,19 @@ class CheckedLower(PollingLower):
                 item = array.load([checked_position(emitter, *p, n) for p, n in zip(parts, array.shape, strict=True)])
                 return self.context.cast(self.builder, item, container_type.dtype, result_type)
             check_index(emitter, array, index_parts(emitter, index_type, index))
+            if isinstance(index_type, types.BaseNamedTuple):
+                index_types = [container_type, _unnamed(index_type)]
+                item_type, item = emitter.call(operator.getitem, index_types, [container, index])
+                return self.context.cast(self.builder, item, item_type, result_type)
         return None
 
     def _binary_operation(self, result_type: types.Type, expr: numba_ir.Expr) -> ir.Value | None:
         """Check an operator such as `**` or `+=`. Return its value, or None if Numba must still emit it."""
         emitter = self._emitter
         operand_types, values = zip(self._load(expr.lhs), self._load(expr.rhs), strict=True)
+        if expr.fn in (operator.is_, operator.is_not) and all(isinstance(each, ConstantType) for each in operand_types):
+            # Numba would find them different, even if they were one object.
+            raise UnsupportedCode(f"`is` cannot compare global objects; compare their attributes{emitter.location}")
         check_operation(emitter, expr.fn, operand_types, values, result_type)
         if expr.op == "binop":
             return None

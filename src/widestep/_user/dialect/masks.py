@@ -21,10 +21,19 @@ def _is_wide_mask(array: types.Type, mask: types.Type) -> bool:
 
 
 def _is_mask_and_channel(array: types.Type, index: types.Type) -> bool:
-    """Return True for an index such as that of `image[mask, 0]`."""
-    if not (isinstance(index, types.Tuple) and len(index) == 2 and isinstance(index[1], types.Integer)):
+    """Return True for an index such as that of `image[mask, 0]` or `image[mask, :]`."""
+    if not (_is_pair(index) and isinstance(index[1], types.Integer | types.SliceType)):
         return False
     return _is_wide_mask(array, index[0]) and array.ndim == index[0].ndim + 1
+
+
+def _is_channel_and_mask(array: types.Type, index: types.Type) -> bool:
+    """Return True for an index such as that of `planes[0, mask]`."""
+    return _is_pair(index) and isinstance(index[0], types.Integer) and _is_wide_mask(array, index[1])
+
+
+def _is_pair(index: types.Type) -> bool:
+    return isinstance(index, types.Tuple) and len(index) == 2
 
 
 @overload(operator.getitem, jit_options=NOT_INLINED, strict=False)
@@ -39,6 +48,8 @@ def _overload_select(array: types.Type, mask: types.Type) -> Callable | None:
 
     if _is_mask_and_channel(array, mask):
         return lambda array, mask: array[..., mask[1]][mask[0]]
+    if _is_channel_and_mask(array, mask):
+        return lambda array, mask: array[mask[0]][mask[1]]
     if not _is_wide_mask(array, mask):
         return None
     ndim = mask.ndim
@@ -49,6 +60,9 @@ def _overload_select(array: types.Type, mask: types.Type) -> Callable | None:
 def _overload_assign(array: types.Type, mask: types.Type, values: types.Type) -> Callable | None:
     def to_channel(array: np.ndarray, mask: Any, values: Any) -> None:
         array[..., mask[1]][mask[0]] = values
+
+    def to_plane(array: np.ndarray, mask: Any, values: Any) -> None:
+        array[mask[0]][mask[1]] = values
 
     def fill(array: np.ndarray, mask: np.ndarray, values: Any) -> None:
         for index in np.ndindex(mask.shape):
@@ -66,6 +80,8 @@ def _overload_assign(array: types.Type, mask: types.Type, values: types.Type) ->
 
     if _is_mask_and_channel(array, mask) and array.mutable:
         return to_channel
+    if _is_channel_and_mask(array, mask) and array.mutable:
+        return to_plane
     if not (_is_wide_mask(array, mask) and array.mutable):
         return None
     ndim = mask.ndim

@@ -10,6 +10,7 @@ from numba.core.ir_utils import build_definitions
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.untyped_passes import InlineClosureLikes, WithLifting
 
+from widestep._user.dialect.calls import replace_array_calls
 from widestep._user.dialect.generators import inline_generators
 from widestep._user.dialect.lowering import IS_TYPED, CheckedLower
 from widestep._user.dialect.rewrites import rewrite_statements
@@ -23,11 +24,12 @@ class _Pass(FunctionPass):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _GeneratorPass(_Pass):
-    _name = "widestep_generators"
+class _EarlyRewritePass(_Pass):
+    _name = "widestep_early_rewrites"
 
     def run_pass(self, state: StateDict) -> bool:
         inline_generators(state.func_ir)
+        replace_array_calls(state.func_ir)
         return True
 
 
@@ -72,7 +74,7 @@ class TuplePipeline(CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         self.state.metadata[IS_TYPED] = self.is_typed
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.add_pass_after(_GeneratorPass, WithLifting)
+        manager.add_pass_after(_EarlyRewritePass, WithLifting)
         manager.add_pass_after(_RewritePass, InlineClosureLikes)
         manager.add_pass_after(_TypedRewritePass, NopythonTypeInference)
         index = [pass_class for pass_class, _ in manager.passes].index(NativeLowering)

@@ -26,9 +26,10 @@ def _of_row(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda row, option: function(row)
 
 
-_PLAIN = "sum prod mean min max amin amax all any argmin argmax count_nonzero ptp median"
+_PLAIN = "sum prod mean min max amin amax all any argmin argmax count_nonzero ptp median nansum nanmean nanmin nanmax"
 # Each function takes a row, and the value of the reduction's own option, such as `ddof`.
 _ROW_FUNCTIONS: dict[str, Callable[..., Any]] = {name: _of_row(getattr(np, name)) for name in _PLAIN.split()} | {
+    "average": _of_row(np.mean),
     "var": lambda row, ddof: _variance(row, ddof),
     "std": lambda row, ddof: np.sqrt(_variance(row, ddof)),
     "norm": lambda row, ord: linalg.norm(row, ord),

@@ -5,9 +5,10 @@ This runs on Numba IR before types are inferred, so it goes by how an expression
     Written                   Compiled as               Because Numba
     a @ b                     matmul(a, b)              needs SciPy, and takes only floats
     x ** -n, pow(x, -n)       as_float(x) ** -n         gives an integer for an integer base
-    a += x                    a += as_operand(a, x)     does not give an int the dtype of an unsigned array
+    a += x                    a += as_operand(a, x)     takes no tuple, and does not give an int an unsigned dtype
     x - y                     as_signed(x) - y          keeps the result unsigned (rewritten for typed state only)
     a[[i, j]]                 a[np.array([i, j])]       does not take a list as an index
+    a[tuple(b)]               a[as_index(a, tuple(b))]  must know how many arrays an index has
     x in items                contains(items, x)        finds no tuple from `tuple(array)`, and reads no set
     for x in items            for x in iterable(items)  cannot loop over an enum, a dict or a tuple of mixed types
     Cell.WALL, of an IntEnum  its int                   takes the member in few of the places that take an int
@@ -20,6 +21,7 @@ import operator
 
 import numpy as np
 from numba.core import ir as numba_ir
+from numba.core.ir_utils import build_definitions
 
 from widestep._user.dialect import masks  # noqa: F401  # Importing it registers the masks with Numba.
 from widestep._user.dialect.arithmetic import IN_PLACE_OPERATORS, as_float, as_signed
@@ -28,7 +30,7 @@ from widestep._user.dialect.calls import CallRewriter, enum_member
 from widestep._user.dialect.linalg import matmul
 from widestep._user.dialect.lookups import constant_set
 from widestep._user.dialect.statements import redefine
-from widestep._user.dialect.tuples import contains
+from widestep._user.dialect.tuples import as_index, contains
 
 _OPERATOR_EXPRESSIONS = ("binop", "inplace_binop", "unary")
 _ARITHMETIC_OPERATORS = {*IN_PLACE_OPERATORS, *IN_PLACE_OPERATORS.values(), operator.neg, operator.invert}
@@ -36,11 +38,12 @@ _ARITHMETIC_OPERATORS = {*IN_PLACE_OPERATORS, *IN_PLACE_OPERATORS.values(), oper
 
 def rewrite_statements(function: numba_ir.FunctionIR, is_typed: bool) -> None:
     """Apply the rewrites to each statement of the function, in place."""
+    function._definitions = build_definitions(function.blocks)  # Numba leaves out some, such as those for `(*a, b)`.
     for block in function.blocks.values():
         for statement in list(block.body):
             rewriter = _Rewriter(function, block, statement)
             if isinstance(statement, numba_ir.SetItem):
-                rewriter.convert_list_index(statement)
+                rewriter.convert_index(statement.target, statement)
             elif isinstance(statement, numba_ir.Assign) and isinstance(statement.value, numba_ir.Expr):
                 rewriter.rewrite_expression()
                 if is_typed and isinstance(statement.value, numba_ir.Expr):
@@ -59,7 +62,7 @@ class _Rewriter(CallRewriter):
         elif expr.op == "inplace_binop":
             expr.rhs = self.insert_call(as_operand, expr.lhs, expr.rhs)
         elif expr.op == "getitem":
-            self.convert_list_index(expr)
+            self.convert_index(expr.value, expr)
         elif expr.op == "binop" and expr.fn is operator.contains:
             self._rewrite_search(expr)
         elif expr.op == "getiter":
@@ -78,9 +81,12 @@ class _Rewriter(CallRewriter):
             redefine(self._function, expr.lhs, numba_ir.Global("set", constant_set(items) or items, expr.loc))
         self.statement.value = self.call_expression(contains, expr.lhs, expr.rhs)
 
-    def convert_list_index(self, access: numba_ir.Expr | numba_ir.SetItem) -> None:
-        if getattr(self.definition(access.index), "op", None) == "build_list":
+    def convert_index(self, container: numba_ir.Var, access: numba_ir.Expr | numba_ir.SetItem) -> None:
+        index = self.definition(access.index)
+        if getattr(index, "op", None) == "build_list":
             access.index = self.insert_call(np.array, access.index)
+        elif getattr(index, "op", None) == "call" and self.global_value(index.func) is tuple:
+            access.index = self.insert_call(as_index, container, access.index)
 
     def make_operand_signed(self) -> None:
         """Wrap the first operand of an arithmetic operator in `as_signed`.

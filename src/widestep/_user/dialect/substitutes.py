@@ -1,19 +1,21 @@
 """Provides our own versions of some library functions, which replace the originals within users' functions only.
 
 Numba's sine and cosine call the C library, which keeps a loop from being vectorised. Its `clip` and `roll` accept less
-than NumPy's. `dispatchers.py` makes the replacements, by looking each global up in `SUBSTITUTES`.
+than NumPy's. `dispatchers.py` makes the replacements, by looking each global up in `SUBSTITUTES`, which also lists the
+functions of `library.py` and `linalg.py`.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 from numpy.typing import ArrayLike
 
-from widestep._user.dialect import linalg
+from widestep._user.dialect import library, linalg
 from widestep._user.dialect.emit import REAL_TYPES
 from widestep._user.dialect.jit_options import INLINED, NOT_INLINED
 
@@ -121,40 +123,16 @@ def _overload_clip(a: types.Type, a_min: types.Type, a_max: types.Type, out: typ
     return lambda a, a_min, a_max, out=None: np.minimum(np.maximum(a, a_min), a_max)
 
 
-@register_jitable(**INLINED)
-def isclose(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool | np.bool_:
-    """Stand for `math.isclose`, which Numba lacks, as it does the next two."""
-    if rel_tol < 0 or abs_tol < 0:
-        raise ValueError("the tolerances of math.isclose may not be negative")
-    x, y = np.float64(a), np.float64(b)
-    return x == y or (math.isfinite(x - y) and abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
-
-
-@register_jitable(**INLINED)
-def dist(p: Any, q: Any) -> float:
-    if len(p) != len(q):
-        raise ValueError("the two points of math.dist must have the same length")
-    total = 0.0
-    for k in range(len(p)):
-        total += (np.float64(p[k]) - np.float64(q[k])) ** 2
-    return math.sqrt(total)
-
-
-@register_jitable(**INLINED)
-def prod(items: Any, start: float = 1) -> float:
-    for item in items:
-        start = start * item
-    return start
-
-
 _PAIRS: list[tuple[Callable, Callable]] = [
     (math.sin, sin),
     (np.sin, sin),
     (math.cos, cos),
     (np.cos, cos),
-    (math.isclose, isclose),
-    (math.dist, dist),
-    (math.prod, prod),
+    (itertools.product, library.product),
+    *((getattr(math, name), getattr(library, name)) for name in ("isclose", "dist", "prod")),
+    *((getattr(np, name), getattr(library, name)) for name in ("flip", "sort", "diff", "repeat", "tile", "isin")),
+    (np.unravel_index, library.unravel_index),
+    (np.ravel_multi_index, library.ravel_multi_index),
     (np.clip, clip),
     (np.roll, roll),
     (np.dot, linalg.matmul),

@@ -4,6 +4,7 @@ Numba must know a tuple's length when it compiles, but does not know an array's.
 own, which is stored as a list. The exception is a field of the state, whose length is in its dtype.
 """
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from numba.core import ir as numba_ir
 from numba.core.base import BaseContext
 from numba.core.datamodel.models import ListModel
 from numba.core.imputils import impl_ret_borrowed
+from numba.core.registry import cpu_target
 from numba.core.typeconv import Conversion
 from numba.core.typing import Context as TypingContext
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
@@ -28,6 +30,9 @@ from widestep._user.dialect.jit_options import INLINED
 from widestep._user.dialect.records import RecordType
 
 _MAX_FIXED_LENGTH = 16  # A longer tuple is slow to compile.
+_ONE_FOR_EACH_AXIS = (
+    "an index from tuple(...) must have one number for each axis; otherwise write it out, as in a[i[0], i[1]]"
+)
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 
 
@@ -76,6 +81,11 @@ def is_sequence(value_type: types.Type) -> bool:
     return isinstance(value_type, types.BaseTuple | types.List)
 
 
+def _common_type(item_types: Sequence[types.Type]) -> types.Type | None:
+    """Return a type that can hold a value of each of these types, or None if there is none."""
+    return cpu_target.typing_context.unify_types(*map(types.unliteral, item_types)) if item_types else None
+
+
 def _retyped(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> Any:
     return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
 
@@ -86,9 +96,22 @@ def _list_as_tuple(context: TypingContext, items: types.List) -> tuple[Signature
 
 
 @intrinsic
+def _flattened(context: TypingContext, rows: types.Tuple) -> tuple[Signature, Callable]:
+    """Return the items of a tuple of tuples as one tuple."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> Any:
+        places = [(k, j) for k, row in enumerate(rows) for j in range(len(row))]
+        values = [builder.extract_value(arguments[0], place) for place in places]
+        return impl_ret_borrowed(context, builder, result, context.make_tuple(builder, result, values))
+
+    result = types.Tuple([item for row in rows for item in row])
+    return result(rows), emit
+
+
+@intrinsic
 def with_one_type(context: TypingContext, items: types.Type) -> tuple[Signature, Callable]:
     """Give a tuple's items one type if they have a common one, as `(0, 0.5)` has. Return any other value as it is."""
-    common = context.unify_types(*map(types.unliteral, items)) if isinstance(items, types.Tuple) and items else None
+    common = _common_type(items) if isinstance(items, types.Tuple) else None
     result = items if common is None else types.UniTuple(common, len(items))
     return result(result), _retyped
 
@@ -134,9 +157,10 @@ def _equal(first: Any, second: Any) -> bool:
 
 @overload(operator.eq, jit_options=INLINED, strict=False)
 def _overload_equal(first: types.Type, second: types.Type) -> Callable | None:
-    if isinstance(first, types.BaseTuple) and isinstance(second, RunTimeTuple):
+    """Compare a tuple with a `RunTimeTuple`, or with any list, since a global list is compiled as a tuple."""
+    if isinstance(first, types.BaseTuple) and isinstance(second, types.List):
         return lambda first, second: second == first
-    return _equal if isinstance(first, RunTimeTuple) and isinstance(second, types.BaseTuple) else None
+    return _equal if isinstance(first, types.List) and isinstance(second, types.BaseTuple) else None
 
 
 @overload(operator.ne, jit_options=INLINED, strict=False)
@@ -163,14 +187,55 @@ def _overload_contains(container: types.Type, item: types.Type) -> Callable:
     return lambda container, item: item in container
 
 
+def index_of(items: Any, item: Any) -> Any:
+    """Stand for `items.index(item)`."""
+
+
+@overload(index_of, jit_options=INLINED, strict=False)
+def _overload_index_of(items: types.Type, item: types.Type) -> Callable:
+    def search(items: Any, item: Any) -> int:
+        for k, other in enumerate(with_one_type(items)):
+            if other == item:
+                return k
+        raise ValueError("index did not find the item")
+
+    return search if is_sequence(items) else lambda items, item: items.index(item)
+
+
+@overload(operator.add, jit_options=INLINED, strict=False)
+def _overload_add(first: types.Type, second: types.Type) -> Callable | None:
+    """Join a `RunTimeTuple` and an ordinary tuple, as `(*position, 0)` does."""
+    if isinstance(first, RunTimeTuple) and isinstance(second, types.BaseTuple):
+        return lambda first, second: _list_as_tuple(list(first) + list(with_one_type(second)))
+    if not (isinstance(first, types.BaseTuple) and isinstance(second, RunTimeTuple)):
+        return None
+    if not first:
+        return lambda first, second: second
+    return lambda first, second: _list_as_tuple(list(with_one_type(first)) + list(second))
+
+
 # Indexing
+
+
+@intrinsic
+def as_index(context: TypingContext, array: types.Type, index: types.Type) -> tuple[Signature, Callable]:
+    """Give an index such as `tuple(positions.T)` one array for each axis. Return any other index as it is."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]) -> Any:
+        value = arguments[1]
+        if result != index:
+            value = fixed_tuple(Emitter(context, builder), index, result, value, _ONE_FOR_EACH_AXIS)
+        return impl_ret_borrowed(context, builder, result, value)
+
+    has_arrays = isinstance(index, RunTimeTuple) and isinstance(index.dtype, types.Array)
+    result = types.UniTuple(index.dtype, array.ndim) if has_arrays and isinstance(array, types.Array) else index
+    return result(array, index), emit
 
 
 def fixed_index(emitter: Emitter, index_type: RunTimeTuple, index: ir.Value, ndim: int) -> tuple[types.Type, ir.Value]:
     """Return a tuple from `tuple(array)` as an ordinary one, with an index for each of `ndim` axes."""
     fixed_type = types.UniTuple(types.int64, ndim)
-    why = "an index from tuple(...) must have one number for each axis; otherwise write it out, as in a[i[0], i[1]]"
-    return fixed_type, fixed_tuple(emitter, index_type, fixed_type, index, why)
+    return fixed_type, fixed_tuple(emitter, index_type, fixed_type, index, _ONE_FOR_EACH_AXIS)
 
 
 @infer_global(operator.getitem)
@@ -189,19 +254,21 @@ class _IndexByTuple(AbstractTemplate):
 
 @overload(operator.getitem, jit_options=INLINED, strict=False)
 def _overload_get_item(items: types.Type, index: types.Type) -> Callable | None:
-    """Let a variable index a tuple such as `((0, 0), (0.5, 1))`, whose items have a common type."""
-    if isinstance(items, types.Tuple) and isinstance(index, types.Integer):
-        return lambda items, index: _uniform_item(with_one_type(items), index)
-    return None
+    """Let a variable index a tuple whose items have a common type, or are rows of several lengths."""
 
+    def row(items: Any, index: int) -> Any:
+        flat = with_one_type(_flattened(items))
+        return _list_as_tuple([flat[k] for k in range(starts[index], ends[index])])
 
-def _uniform_item(items: Any, index: int) -> Any:
-    """Stand for `items[index]`, if the items are of one type."""
-
-
-@overload(_uniform_item, jit_options=INLINED, strict=False)
-def _overload_uniform_item(items: types.Type, index: types.Type) -> Callable | None:
-    return (lambda items, index: items[index]) if isinstance(items, types.UniTuple) else None
+    if not (isinstance(items, types.Tuple) and isinstance(index, types.Integer)):
+        return None
+    if _common_type(items):
+        return lambda items, index: with_one_type(items)[index]
+    if not all(isinstance(each, types.BaseTuple) for each in items):
+        return None
+    ends = tuple(itertools.accumulate(map(len, items)))
+    starts = (0, *ends[:-1])
+    return row if _common_type([item for each in items for item in each]) else None
 
 
 # Arithmetic with arrays
