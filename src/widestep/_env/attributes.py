@@ -3,17 +3,16 @@
 A batch has no Python object for each env, so every attribute is computed from its arrays and parameters on request.
 """
 
-import difflib
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
-from widestep._base.errors import suggestion
+from widestep._base.errors import closest_name, suggestion
 from widestep._base.inputs import real_array
 from widestep._env import seeding
 from widestep._env.batch import Batch
@@ -61,6 +60,20 @@ class _Envs(Protocol):
     def get_state(self) -> np.ndarray: ...
     def set_state(self, state: ArrayLike) -> object: ...
     def set_params(self, /, **params: Any) -> None: ...
+
+
+class _DerivedList(list[float]):
+    """The value of a derived list, such as `AVAIL_TORQUE`. It refuses edits, since they would have no effect."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("this list is derived from the task's parameters, so set those, or edit a copy")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[type, tuple[list[float]]]:
+        """Copy or pickle it as a plain list."""
+        return list, (list(self),)
 
 
 def _state_fields(batch: Batch) -> tuple[str, ...]:
@@ -136,7 +149,8 @@ def _formula_values(batch: Batch, formula: Formula) -> list[Any]:
     """Return each env's value of a quantity that the task computes from its parameters, such as `total_mass`."""
     names = list(batch.settings)
     by_env = zip(*(_parameter_values(batch, each) for each in names), strict=True)
-    return [formula(SimpleNamespace(**dict(zip(names, values, strict=True)))) for values in by_env]
+    results = (formula(SimpleNamespace(**dict(zip(names, values, strict=True)))) for values in by_env)
+    return [_DerivedList(result) if isinstance(result, list) else result for result in results]
 
 
 def _observation(batch: Batch, env: int) -> object:
@@ -231,7 +245,7 @@ def write_attribute(envs: _Envs, batch: Batch, name: str, values: Any) -> None:
         envs.set_params(**{name: values})
     elif name == "state":
         envs.set_state(values)
-    elif difflib.get_close_matches(name.lower(), map(str.lower, [*batch.settings, *batch.task.tables]), cutoff=0.8):
+    elif any(closest_name(name, [known]) for known in (*batch.settings, *batch.task.tables)):
         # Storing a misspelt parameter as a new attribute would leave the physics unchanged without a word.
         hint = suggestion(name, [*batch.settings, *batch.task.tables])
         raise AttributeError(f"{batch.task.id} has no parameter {name!r}; {hint}")

@@ -89,8 +89,10 @@ def seed_envs(
 def seed_from_generator(arrays: Mapping[str, np.ndarray], generator: object, first_index: int) -> None:
     """Restart every env's stream from the state of a NumPy generator, which is left as it is.
 
-    A lone env in exact mode goes on with the generator's own numbers, as Gymnasium's env would.
+    A lone env in exact mode goes on with the generator's own numbers, as Gymnasium's env would. None stands for a
+    new generator that the OS seeds.
     """
+    generator = np.random.default_rng() if generator is None else generator
     if not isinstance(generator, np.random.Generator):
         raise TypeError(f"np_random must be a numpy.random.Generator, not {generator!r}")
     seed_envs(arrays, int(copy.deepcopy(generator).integers(2**62)), None, first_index)

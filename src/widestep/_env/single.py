@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
 from widestep._env import attributes, drawing
+from widestep._env.numpy_generator import NP_RANDOM, NP_RANDOM_SEED, seed_np_random
 from widestep._env.seeding import checked_seed
 from widestep._env.specs import BATCH_ONLY_KEYWORDS
 from widestep._env.step_results import Info, Observations, info_of_env, observation_of_env
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._native.task_table import STATUS_ENDED
 
-_OWN_FIELDS = ("_envs", "_ended", "_warned", "_np_random", "_np_random_seed")
+_OWN_FIELDS = ("_envs", "_ended", "_warned", "_np_random_seed")
 
 
 def _single_space(name: str) -> Any:
@@ -50,6 +51,7 @@ class Env(gymnasium.Env):
     metadata: dict[str, Any] = {"render_modes": list(drawing.RENDER_MODES)}  # noqa: RUF012
     observation_space = _single_space("single_observation_space")
     action_space = _single_space("single_action_space")
+    np_random, np_random_seed = NP_RANDOM, NP_RANDOM_SEED
 
     def __init__(self, _task: str = "", **keywords: Any) -> None:
         for name in BATCH_ONLY_KEYWORDS:
@@ -78,7 +80,8 @@ class Env(gymnasium.Env):
         """
         seed = checked_seed(seed)
         observations, info = self._envs.reset(seed=seed, options=options)
-        super().reset(seed=seed)
+        if seed is not None:
+            seed_np_random(self, seed)
         self._ended = self._warned = False
         return observation_of_env(observations, 0), info_of_env(info, 0)
 
@@ -174,7 +177,7 @@ class Env(gymnasium.Env):
             is_parameter = batch.task.definition.aliases.get(name, name) in batch.settings
             self._envs.set_attr(name, value if is_parameter else [value])
         else:
-            if name in ("render_mode", "np_random"):
+            if name in ("render_mode", "_np_random"):
                 setattr(self._envs, name, value)
             attributes.check_own_attribute(batch, name, value)
             super().__setattr__(name, value)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from widestep._base.inputs import seconds
 from widestep._env import attributes, drawing, pickling
 from widestep._env.batch import Batch, batch_of, shared_space
+from widestep._env.numpy_generator import NP_RANDOM, NP_RANDOM_SEED, seed_np_random
 from widestep._env.seeding import SeedLike, checked_seeds, seed_from_generator
 from widestep._env.simulate import Simulation, simulate
 from widestep._env.snapshot import Snapshot, restore_snapshot, take_snapshot
@@ -83,6 +84,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     action_space = shared_space("action_space")
     single_observation_space = shared_space("single_observation_space")
     single_action_space = shared_space("single_action_space")
+    np_random, np_random_seed = NP_RANDOM, NP_RANDOM_SEED
 
     def __init__(
         self,
@@ -133,7 +135,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if batch := getattr(self, "_batch", None):
             if name == "render_mode":
                 drawing.checked_render_mode(batch.task, value)
-            elif name == "np_random":
+            elif name == "_np_random":
                 with batch.lock:
                     batch.ensure_seeded()
                     seed_from_generator(batch.arrays, value, batch.first_index)
@@ -182,7 +184,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             seeds = checked_seeds(seed, self.num_envs)
             result = self._batch.reset(seeds, options)
             if isinstance(seeds, int):
-                super().reset(seed=seeds)
+                seed_np_random(self, seeds)
             return result
 
     def reset_async(self, seed: SeedLike = None, options: dict[str, Any] | None = None) -> None:
@@ -450,7 +452,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         # Name the class, because a subclass's constructor may take other arguments.
         VectorEnv.__init__(self, **pickling.stored_arguments(state))
         pickling.restore_batch(self._batch, state)
-        self._np_random, self._np_random_seed = state["generator"]
+        vars(self)["_np_random"], self._np_random_seed = state["generator"]
         vars(self).update(state.get("attributes", {}))
         self.metadata.update(state["metadata"])
         if self.spec:

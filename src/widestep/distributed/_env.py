@@ -13,6 +13,7 @@ from widestep._base.inputs import seconds
 from widestep._base.trees import map_tree
 from widestep._env.attributes import check_own_attribute
 from widestep._env.batch import Batch, batch_of, cut_episodes_short, shared_space
+from widestep._env.numpy_generator import NP_RANDOM, NP_RANDOM_SEED, seed_np_random
 from widestep._env.seeding import checked_seeds
 from widestep._env.step_results import StepResult
 from widestep._env.vector import StepTimeout, VectorEnv, batch_behind
@@ -39,6 +40,7 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
     action_space = shared_space("action_space")
     single_observation_space = shared_space("single_observation_space")
     single_action_space = shared_space("single_action_space")
+    np_random, np_random_seed = NP_RANDOM, NP_RANDOM_SEED
 
     def __init__(
         self, id: str, num_envs: int, num_workers: int, timeout: float | None, max_restarts: int, **keywords: Any
@@ -58,7 +60,7 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
         if hasattr(self, "_sharded"):
             if name == "render_mode" and value is not None:
                 raise AttributeError("render_mode cannot be assigned, because distributed envs do not render")
-            if name == "np_random":
+            if name == "_np_random":
                 raise AttributeError("np_random cannot be assigned on distributed envs: give the seed to reset")
             check_own_attribute(self._template, name, value)
         super().__setattr__(name, value)
@@ -186,7 +188,7 @@ class DistributedVectorEnv(gymnasium.vector.VectorEnv):
         self._started, self._reset_mask = False, mask
         sharded.workers.send(calls)
         if isinstance(seeds, int):
-            super().reset(seed=seeds)
+            seed_np_random(self, seeds)
 
     def _reset_result(self) -> ResetResult:
         observations, infos = zip(*self._sharded.workers.results(), strict=True)
