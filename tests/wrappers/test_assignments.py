@@ -54,6 +54,7 @@ def test_a_setting_changed_under_a_collector_acts_as_the_argument_does(wrap, nam
         ("RescaleAction", "max_action", 3),
         ("ClipReward", "min_reward", 0),
         *[("ClipReward", name, 5) for name in ("env", "g", "state", "max_episode_steps", "autoreset_mode")],
+        *[("ClipReward", name, 5) for name in ("_np_random", "copy", "screen_dim")],
         *[("ClipReward", name, 1) for name in ("obs_rms", "update_running_mean", "gamma", "num_repeats", "std")],
     ],
 )
@@ -110,6 +111,22 @@ def test_an_agent_trains_on_the_other_envs_if_there_are_as_many():
     envs.env = pendulums(3)
     with pytest.raises(ValueError, match="there are 3 envs"):
         agent.learn(20)
+
+
+@pytest.mark.parametrize("wrap", [wrappers.NormalizeReward, lambda envs: wrappers.RepeatAction(envs, 2)])
+@pytest.mark.parametrize("depth", [0, 1])
+def test_returns_stay_raw_when_an_inner_reward_wrapper_comes_or_goes(wrap, depth):
+    def returns(envs):
+        return widestep.evaluate(envs, lambda _: np.ones((2, 1)), seed=0)
+
+    def clipped():
+        return wrappers.ClipReward(pendulums(2), -0.01)
+
+    envs = wrap(wrappers.ClipAction(pendulums(2)))
+    target, expected = envs.env if depth else envs, returns(envs)
+    for other in (clipped(), clipped(), pendulums(2)):
+        target.env = other
+        np.testing.assert_allclose(returns(envs), expected, rtol=1e-6)
 
 
 def test_only_a_wrapper_that_keeps_no_episodes_takes_another_number_of_envs():

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from widestep._base.inputs import finite_array, first_entry, real_array
+from widestep._env.attributes import is_reserved
 from widestep._env.batch import batch_of
 from widestep._env.inspection import layers_of
 
@@ -17,8 +18,6 @@ _WRAPPER_ATTRIBUTES = {
     *("obs_rms", "return_rms", "update_running_mean", "_update_running_mean", "epsilon", "gamma", "accumulated_reward"),
     *("episode_count", "episode_returns", "episode_lengths", "return_queue", "length_queue", "time_queue"),
 }
-# These names mean something for the envs of every task.
-_ENV_ATTRIBUTES = ("state", "max_episode_steps", "elapsed_steps", "exact", "num_threads", "episode_stats")
 
 
 class GuardedWrapper(gymnasium.vector.VectorWrapper):
@@ -55,7 +54,7 @@ class GuardedWrapper(gymnasium.vector.VectorWrapper):
 
     def _owns(self, name: str) -> bool:
         """Return True if this wrapper itself uses the attribute."""
-        return hasattr(type(self), name)
+        return hasattr(type(self), name) and name != "_np_random"  # A wrapper inherits that one, but never reads it.
 
     def _advice_for(self, name: str) -> str | None:
         """Return what to do instead of setting this attribute, or None if it is free for the user's own purposes."""
@@ -63,13 +62,12 @@ class GuardedWrapper(gymnasium.vector.VectorWrapper):
             return "make a new wrapper with the arguments that you want"
         if "env" not in self.__dict__:
             return None
-        if batch := batch_of(self.unwrapped):
-            plain = name.removeprefix("_")  # Gymnasium's MuJoCo envs keep their keywords under private names.
-            keywords = [entry.name for entry in batch.task.definition.keywords]
-            if plain in (*_ENV_ATTRIBUTES, *keywords, *getattr(batch.task, "tables", ())):
-                return "it belongs to envs.unwrapped, or is an argument of make_vec"
-            if plain in batch.settings or plain in batch.task.definition.derived:
+        if name == "_np_random":
+            return "assign np_random, which reaches the envs"
+        if (batch := batch_of(self.unwrapped)) and is_reserved(batch, name):
+            if batch.task.definition.aliases.get(name, name) in batch.settings:
                 return "use envs.unwrapped.set_params to change the task's parameters"
+            return "it belongs to envs.unwrapped, or is an argument of make_vec"
         for depth, layer in enumerate(layers_of(self.env), 1):
             is_managed = inspect.isdatadescriptor(getattr(type(layer), name, None))
             is_argument = isinstance(layer, GuardedWrapper) and name in layer._REFUSED

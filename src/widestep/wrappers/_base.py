@@ -83,20 +83,21 @@ class Wrapper(GuardedWrapper):
         super().__init__(env)
         self._frozen = False
         self._records_raw_rewards = False
-        self._read_autoreset_mode()
+        self._read_inner_envs()
         self._load_kernels()
 
     def _replace_env(self, env: gymnasium.vector.VectorEnv) -> None:
         old_count = self.num_envs
         super()._replace_env(env)
-        self._read_autoreset_mode()
+        self._read_inner_envs()
         self._load_kernels()
         if env.num_envs != old_count:
             for name in ("observation_space", "action_space"):
                 if (own := getattr(self, f"_single_{name}")) is not None:
                     self._set_space(name, own)
 
-    def _read_autoreset_mode(self) -> None:
+    def _read_inner_envs(self) -> None:
+        """Note what this wrapper must know about the layers inside it. A subclass adds what it needs."""
         mode = autoreset_mode_of(self.env)
         self.__dict__["_resets_next_step"] = mode == AutoresetMode.NEXT_STEP
         self.__dict__["_resets_same_step"] = mode == AutoresetMode.SAME_STEP
@@ -141,9 +142,9 @@ class Wrapper(GuardedWrapper):
             reset_envs = env_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
             # Pass a copy of the options, because Gymnasium's envs remove the mask from the dict.
             options = options | {"reset_mask": reset_envs.copy()}
-        else:
-            self._read_autoreset_mode()  # A wrapper inside this one may have been given other envs.
         observations, info = self.env.reset(seed=seed, options=options)
+        if isinstance(reset_envs, slice):
+            self._read_inner_envs()  # A wrapper inside this one may have been given other envs.
         return self._after_reset(observations, reset_envs), info
 
     def _after_reset(self, observations: Observations, reset_envs: EnvIndex) -> Observations:
@@ -291,6 +292,18 @@ class Wrapper(GuardedWrapper):
     def _observe_again(self, observations: Observations) -> Observations:
         """Return the wrapped observations of envs that have not stepped since this wrapper last saw them."""
         return observations
+
+
+class RewardWrapper(Wrapper):
+    """A wrapper that changes rewards, and so passes on the raw ones of the nearest such wrapper inside it."""
+
+    _PICKLED_STATE: ClassVar = {"inner_reward_wrapper": "_inner_reward_wrapper"}
+    _FITS_KERNEL_INSIDE_REPEAT = False
+
+    def _read_inner_envs(self) -> None:
+        super()._read_inner_envs()
+        self._inner_reward_wrapper = outermost_reward_wrapper(self.env)
+        self._records_raw_rewards = True
 
 
 class EpisodeWrapper(Wrapper):

@@ -14,11 +14,11 @@ from widestep._env.inspection import layers_of
 from widestep._env.step_results import Observations, StepResult
 from widestep._env.vector import VectorEnv
 from widestep._tasks.registered_task import MAX_STEPS
-from widestep.wrappers._base import Wrapper, outermost_reward_wrapper, raw_rewards
+from widestep.wrappers._base import RewardWrapper, Wrapper, raw_rewards
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 
-class RepeatAction(Wrapper):
+class RepeatAction(RewardWrapper):
     """A wrapper that steps widestep envs several times with each action, and sums the rewards.
 
     An env stops repeating the action when its episode ends. The observations and info come from each env's last step.
@@ -43,8 +43,7 @@ class RepeatAction(Wrapper):
         [3.0, 3.0]
     """
 
-    _PICKLED_STATE: ClassVar = {"num_repeats": "num_repeats", "inner_reward_wrapper": "_inner_reward_wrapper"}
-    _FITS_KERNEL_INSIDE_REPEAT = False
+    _PICKLED_STATE: ClassVar = {"num_repeats": "num_repeats"}
 
     num_repeats: int = checked(lambda value, name: whole_number(value, name, 1, MAX_STEPS))
 
@@ -55,8 +54,10 @@ class RepeatAction(Wrapper):
             if not isinstance(layer, Wrapper):
                 raise TypeError(f"{type(layer).__name__} cannot step some envs alone: put it around RepeatAction")
         self.num_repeats = num_repeats
-        self._inner_reward_wrapper = outermost_reward_wrapper(env)
-        self._records_raw_rewards = self._inner_reward_wrapper is not None
+
+    def _read_inner_envs(self) -> None:
+        super()._read_inner_envs()
+        self._records_raw_rewards = self._inner_reward_wrapper is not None  # A sum of raw rewards is raw itself.
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs up to `num_repeats` times, and return the summed rewards. See `Wrapper.step`."""

@@ -17,11 +17,10 @@ from widestep.wrappers._base import (
     BadBound,
     EnvIndex,
     EpisodeWrapper,
-    Wrapper,
+    RewardWrapper,
     as_flags,
     as_floats,
     as_ids,
-    outermost_reward_wrapper,
     positive_number,
     raw_rewards,
 )
@@ -36,7 +35,7 @@ from widestep.wrappers._statistics import (
 )
 
 
-class ClipReward(Wrapper):
+class ClipReward(RewardWrapper):
     """A wrapper that clips rewards to a range.
 
     Args:
@@ -56,8 +55,7 @@ class ClipReward(Wrapper):
         [0.5, 0.5]
     """
 
-    _PICKLED_STATE: ClassVar = {"maps": "_maps", "inner_reward_wrapper": "_inner_reward_wrapper"}
-    _FITS_KERNEL_INSIDE_REPEAT = False
+    _PICKLED_STATE: ClassVar = {"maps": "_maps"}
     _REFUSED = ("min_reward", "max_reward", "func", "wrapper")
 
     def __init__(
@@ -71,8 +69,6 @@ class ClipReward(Wrapper):
         if low > high:
             raise BadBound(f"min_reward is {low}, but must not exceed max_reward, which is {high}")
         self._maps = affine_maps(low=low, high=high)
-        self._inner_reward_wrapper = outermost_reward_wrapper(env)
-        self._records_raw_rewards = True
 
     def step(self, actions: ArrayLike, env_ids: ArrayLike | None = None) -> StepResult:
         """Step the wrapped envs, and clip the rewards. See `Wrapper.step`."""
@@ -96,7 +92,7 @@ def _checked_return_statistics(statistics: Any, name: str) -> Any:
     return statistics
 
 
-class NormalizeReward(EpisodeWrapper):
+class NormalizeReward(RewardWrapper, EpisodeWrapper):
     """A wrapper that divides rewards by the running standard deviation of the discounted returns.
 
     A reward that would make the statistics infinite or NaN raises ValueError, and is not added to them.
@@ -130,9 +126,7 @@ class NormalizeReward(EpisodeWrapper):
         "return_rms": "return_rms",
         "accumulated_reward": "accumulated_reward",
         "update_running_mean": "update_running_mean",
-        "inner_reward_wrapper": "_inner_reward_wrapper",
     }
-    _FITS_KERNEL_INSIDE_REPEAT = False
     _REFUSED = ("_prev_dones", "_autoreset_mode")
 
     gamma: float = checked(_checked_gamma)
@@ -148,8 +142,6 @@ class NormalizeReward(EpisodeWrapper):
         self.return_rms = RunningMeanStd()
         self.accumulated_reward = np.zeros(self.num_envs)
         self.update_running_mean = True
-        self._inner_reward_wrapper = outermost_reward_wrapper(env)
-        self._records_raw_rewards = True
 
     def _scaled(self, rewards: np.ndarray) -> np.ndarray:
         maps = self._kernels.standardizing_maps(0.0, self.return_rms.var, self.epsilon, math.inf)
