@@ -207,7 +207,15 @@ def test_a_run_without_a_target_is_resumed_without_one(run):
     assert widestep.load("a.npz").num_timesteps >= 400_000
 
 
-@pytest.mark.parametrize("options", ["", "--steps 1000"])
+def test_a_finished_run_goes_on_to_the_tasks_default_steps_and_no_further(run):
+    widestep.PPO("CartPole-v1", seed=0, num_envs=1024, n_steps=32, n_epochs=1, hidden=(8,)).learn(1).save("a.npz")
+    run("train CartPole-v1 --resume a.npz --target inf")
+    before = Path("a.npz").read_bytes()
+    assert "already has 524,288 steps" in run("train CartPole-v1 --resume a.npz")
+    assert Path("a.npz").read_bytes() == before
+
+
+@pytest.mark.parametrize("options", ["--steps 2048", "--steps 1000"])
 def test_resuming_for_no_steps_changes_nothing(run, options):
     run(f"{TRAIN} --checkpoint a.npz")
     before = Path("a.npz").stat().st_ino

@@ -101,9 +101,10 @@ def _train_ppo(job: Job, run_spec: Run, target: float | None, arguments: argpars
         agent = resumed_agent(resume, run_spec)
         if in_place:
             job.adopt("--checkpoint")
-        if not steps and arguments.target is None and learned_without_target(agent):
-            target = None
-        steps = steps or planned_end(agent)
+        if not steps and planned_end(agent) > agent.num_timesteps:
+            steps = planned_end(agent)
+            if arguments.target is None and learned_without_target(agent):
+                target = None
     steps, steps_before = steps or run_spec.task.training.steps, agent.num_timesteps
 
     save = (lambda: job.save_progress("--checkpoint", agent.save)) if arguments.checkpoint or resume else None
