@@ -14,7 +14,7 @@ import pytest
 from gymnasium.spaces import Discrete, flatten, flatten_space, unflatten
 from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers import vector
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -146,6 +146,8 @@ def test_contains_of_other_things(x):
 @quick
 @given(bounds(), st.integers(0, 2**32))
 def test_sample_gives_gymnasiums_stream(backend, arguments, seed):
+    # NumPy takes the range from 0 to -0 for a negative one, so Gymnasium has no sample to compare with.
+    assume(not np.any((arguments["low"] == 0) & np.signbit(arguments["high"]) & ~np.signbit(arguments["low"])))
     ours, theirs = Box(**arguments, seed=seed), GymBox(**arguments, seed=seed)
     for _ in range(2):
         assert_same(outcome(ours.sample)[0], outcome(theirs.sample)[0])
