@@ -127,6 +127,8 @@ cdef class Engine(Envs):
         if self.watch.failed_index >= 0:
             self.started = False
             raise self.rules.failure(self.env_in_row(self.watch.failed_index), self.watch.cause)
+        if self.watch.all_notices():
+            self.rules.warn(self.watch.all_notices())
         if self.reporter is None:
             return result
         steps = self.arrays["steps"]

@@ -211,11 +211,13 @@ cdef class Envs:
         return self.raise_failure()
 
     cdef int raise_failure(self) except -1:
-        """Raise the error of the first env that failed in the last job, if any did."""
+        """Raise the error of the first env that failed in the last job, if any did, or else give its warnings."""
         if self.watch.failed_index >= 0:
             if self.watch.cause == POLICY_OVERFLOWED:
                 raise overflow_error(self.batch.first_index + self.watch.failed_index)
             raise self.rules.failure(self.batch.first_index + self.watch.failed_index, self.watch.cause)
+        if self.watch.all_notices():
+            self.rules.warn(self.watch.all_notices())
         return 0
 
     def new_param_rows(self, Py_ssize_t rows):

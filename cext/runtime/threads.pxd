@@ -1,6 +1,6 @@
 # The types that a job on the thread pool is made of. The headers explain them, and pool.pyx runs the jobs.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 # A kernel does one item of a job, on any thread. `slot` numbers the job's threads, and is 0 on the calling thread.
 ctypedef void (*Kernel)(const void* job, Py_ssize_t item, int slot) noexcept nogil
@@ -16,4 +16,5 @@ cdef extern from "runtime/watch.h" namespace "widestep" nogil:
         bint was_stopped()
         void note_episode_end()
         bint any_episode_ended()
+        uint32_t all_notices()
         void report(int64_t index, int64_t cause)

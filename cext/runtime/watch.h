@@ -31,6 +31,7 @@ class Watch {
     static constexpr int64_t POLL_INTERVAL = 50'000'000;  // The nanoseconds between two checks for Ctrl-C.
 
     std::atomic<bool> stopped{false}, episode_ended{false};
+    std::atomic<uint32_t> notices{0};
     std::atomic<bool> report_lock{false};  // This spin lock guards `failed_index` and `cause`.
     int (*poll)() = nullptr;
     int64_t next_poll = 0;  // The time at which `poll` is next due.
@@ -44,6 +45,7 @@ public:
     void begin(int (*interrupted)()) {
         stopped.store(false, std::memory_order_relaxed);
         episode_ended.store(false, std::memory_order_relaxed);
+        notices.store(0, std::memory_order_relaxed);
         failed_index = -1;
         poll = interrupted;
         if (poll) next_poll = coarse_nanoseconds() + POLL_INTERVAL;
@@ -68,6 +70,10 @@ public:
     }
 
     bool any_episode_ended() const { return episode_ended.load(std::memory_order_relaxed); }
+
+    // Records something that the caller should warn of, as bits whose meaning is up to the task. The job goes on.
+    void add_notices(uint32_t bits) { notices.fetch_or(bits, std::memory_order_relaxed); }
+    uint32_t all_notices() const { return notices.load(std::memory_order_relaxed); }
 
     // Records a failure. The lowest index is kept, so that the error does not depend on which thread came first.
     void report(int64_t index, int64_t new_cause) {

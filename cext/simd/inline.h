@@ -8,6 +8,9 @@
 #define INLINED __attribute__((always_inline))
 #define INLINE inline INLINED
 
+// This marks the large stages of the dynamics, so that each is compiled only once, however many callers it has.
+#define OUT_OF_LINE inline __attribute__((noinline))
+
 namespace widestep {
 
 template <class Body, int... I>

@@ -72,6 +72,8 @@ struct divisor {
 
 INLINE real operator/(real x, divisor y) { return x / y.value; }
 
+INLINE real exp(real x) { return std::exp(x.value); }
+INLINE real log(real x) { return std::log(x.value); }
 INLINE real sin(real x) { return std::sin(x.value); }
 INLINE real cos(real x) { return std::cos(x.value); }
 INLINE real sin_by_cos(real x) { return cos(x - PI / 2); }

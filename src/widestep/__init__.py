@@ -15,6 +15,7 @@ from widestep._env.simulate import Status
 from widestep._env.vector import VectorEnv, make_vec
 from widestep._learn.algorithms.ppo import PPO
 from widestep._old_paths import keep_old_paths as _keep_old_paths
+from widestep._physics.physics import Physics
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.evaluate import evaluate
@@ -37,6 +38,7 @@ __all__ = [
     "MLPPolicy",
     "MultiUniform",
     "Normal",
+    "Physics",
     "Rollout",
     "Status",
     "Task",

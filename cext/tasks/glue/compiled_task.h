@@ -20,10 +20,13 @@ struct CompiledTask {
     const char* name;
     TaskFunctions functions;
     void (*describe)(const Description&);
+    const void* engine;  // A family whose models are data has a PhysicsEngine here.
     const CompiledTask* next;
 
-    CompiledTask(const char* name, TaskFunctions functions, void (*describe)(const Description&))
-        : name(name), functions(functions), describe(describe), next(first) {
+    CompiledTask(
+        const char* name, TaskFunctions functions, void (*describe)(const Description&), const void* engine = nullptr
+    )
+        : name(name), functions(functions), describe(describe), engine(engine), next(first) {
         first = this;
     }
 };

@@ -15,6 +15,7 @@ cdef extern from "tasks/glue/compiled_task.h" namespace "widestep":
         const char* name
         TaskFunctions functions
         void describe(const Description&) const
+        const void* engine
         const CompiledTask* next
 
     const CompiledTask* first_task "widestep::CompiledTask::first"
@@ -53,6 +54,11 @@ def functions(bytes name):
         "park": <size_t>f.park,
         "draw": <size_t>f.draw,
     }
+
+
+def engine(bytes name):
+    """Return the address of the task's PhysicsEngine."""
+    return <size_t>find(name).engine
 
 
 def set_numpy_normal(size_t address):

@@ -116,7 +116,7 @@ struct PlanarTask : Task {
             d.add("parameters", name);
             d.add("masses", BODIES[b].name, MASS_PROPERTIES[b].mass);
         }
-        d.add("parameters", "friction_scale, damping_scale, gear_scale");
+        d.add("parameters", "friction_scale, damping_scale, gear_scale, mass_scale");
         d.add("parameters", T::Params::NAMES);
 
         d.add("world", "timestep", WORLD.timestep);

@@ -120,7 +120,7 @@ def _table(report: Mapping[str, object], results: list[_Measurement]) -> str:
     table = text_table(list(zip(names.splitlines(), numbers.splitlines(), strict=True)))
     footing = (
         f"Each rate is the median of {_ROUNDS} interleaved rounds. It is compared with the same task in Gymnasium:",
-        "with its NumPy implementation if it has one, and with its SyncVectorEnv, which for planar tasks needs MuJoCo.",
+        "with its NumPy implementation if it has one, and with its SyncVectorEnv, which for robots needs MuJoCo.",
     )
     return "\n".join([heading, "", table, "", *footing])
 

@@ -6,6 +6,7 @@ import widestep
 from widestep._base.backends import choose_backend
 from widestep._base.threads import choose_threads
 from widestep._cli.arguments import TASK_HELP, task_id
+from widestep._tasks.built_in import BUILT_IN
 from widestep._tasks.describe import describe_task
 
 
@@ -17,10 +18,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.task is not None:
         print(describe_task(task_id(arguments.task)))
         return
+    unavailable = [f"{task.id} (needs widestep[mujoco])" for task in BUILT_IN if not task.is_available]
     print(
         f"widestep {widestep.__version__}",
         f"backend  {choose_backend()} (available: {', '.join(widestep.available_backends())})",
         f"threads  {choose_threads()}",
-        "tasks    " + "\n         ".join(widestep.task_ids()),
+        "tasks    " + "\n         ".join([*widestep.task_ids(), *unavailable]),
         sep="\n",
     )

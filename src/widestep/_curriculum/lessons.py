@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from widestep._base.errors import closest_name
+from widestep._base.parameters import Choice
 from widestep._base.paths import FilePath
 from widestep._curriculum.yaml_reader import YamlEntry, read_yaml
 from widestep._tasks.built_in import BUILT_IN
-from widestep._tasks.definition import Choice
 from widestep._tasks.samplers import MultiUniform, Normal, Sampler, Uniform
 
 SECTION = "environment_parameters"
@@ -55,9 +55,9 @@ def read_lessons(path: FilePath) -> dict[str, tuple[Lesson, ...]]:
         _reject_misplaced_parameters(root, sections)
         return {}
     # A choice selects a variant of a task, such as its integrator. Its values are words or bools, not numbers.
-    choices = {
-        entry.name: entry for task in BUILT_IN for entry in task.definition.parameters if isinstance(entry, Choice)
-    }
+    # The 3D tasks have no choices that the planar ones lack, and reading their models would need MuJoCo.
+    parameters = (entry for task in BUILT_IN if not task.family.reads_models for entry in task.definition.parameters)
+    choices = {entry.name: entry for entry in parameters if isinstance(entry, Choice)}
     return {name: _read_parameter(name, entry, choices) for name, entry in sections[SECTION].mapping().items()}
 
 

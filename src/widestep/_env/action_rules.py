@@ -1,6 +1,7 @@
 """Converts actions to a form that the kernels can read, and builds the errors for a step that is refused."""
 
 import math
+import warnings
 
 import numpy as np
 from gymnasium import Space
@@ -61,6 +62,7 @@ class ActionRules:
         self._size = math.prod(self._shape)
         self.integer_actions = np.dtype(space.dtype).kind != "f"  # If True, actions must be whole numbers.
         self.failure, self.env_ids = task.failure, checked_env_ids
+        self._warned = 0  # These are the bits of the notices that have had their warning.
 
     def _is_batch_shape(self, shape: tuple[int, ...], num_envs: int) -> bool:
         """Return True if the shape holds one action for each env: in the space's shape, flattened, or as a scalar."""
@@ -102,6 +104,12 @@ class ActionRules:
         else:
             expected = f"whole numbers from {low} to {high}"
         return ValueError(f"{place} is {action.reshape(-1)[component]!s}, but {self._task.id} takes {expected}")
+
+    def warn(self, notices: int) -> None:
+        """Give the task's warning for each bit of `notices`, unless these envs have given it before."""
+        new, self._warned = notices & ~self._warned, self._warned | notices
+        for notice in (1 << bit for bit in range(new.bit_length()) if new >> bit & 1):
+            warnings.warn(self._task.warning(notice), RuntimeWarning, stacklevel=3)
 
     def reset_needed(self) -> Exception:
         """Return the error for using envs before their first reset, or after a call that failed partway."""

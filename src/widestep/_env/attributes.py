@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from widestep._base.errors import closest_name, suggestion
 from widestep._base.inputs import real_array
+from widestep._base.parameters import Choice, Formula
 from widestep._env import seeding
 from widestep._env.batch import Batch
 from widestep._env.mujoco_attributes import MujocoView
 from widestep._env.specs import BATCH_ONLY_KEYWORDS, single_specs
 from widestep._env.step_results import observation_of_env
 from widestep._tasks.built_in import BuiltInTask
-from widestep._tasks.definition import Choice, Formula
 
 _SHARED_ATTRIBUTES = ("observation_space", "action_space", "metadata", "render_mode")
 _BATCH_ATTRIBUTES: dict[str, Callable[[Batch], Sequence[int | None]]] = {

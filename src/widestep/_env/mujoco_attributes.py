@@ -25,6 +25,16 @@ class MujocoView:
         value = self._batch.settings[parameter].value
         return float(value[self._index] if isinstance(value, np.ndarray) else value)
 
+    @property
+    def _nq(self) -> int:
+        """The number of positions, which come first in the state."""
+        definition = self._batch.task.definition
+        return definition.model.nq if definition.model else len(definition.state) // 2
+
+    def live_joints(self) -> list[np.ndarray]:
+        """Return `qpos` and `qvel`, each as a view of the memory that the physics steps."""
+        return np.split(self.live_state(), [self._nq])
+
     def live_state(self) -> np.ndarray:
         """Return `qpos` and `qvel` as a view of the memory that the physics steps."""
         batch = self._batch
@@ -40,9 +50,8 @@ class MujocoView:
         """Set the joints' positions and velocities. Without `qvel`, the first argument is a whole state vector."""
         batch = self._batch
         size, dtype = batch.fields.state.size, batch.fields.state.dtype
-        parts = {"state": qpos} if qvel is None else {"qpos": qpos, "qvel": qvel}
-        shapes = [(size // len(parts),)]
-        state = np.concatenate([finite_array(part, name, dtype, shapes=shapes) for name, part in parts.items()])
+        parts = [("state", qpos, size)] if qvel is None else [("qpos", qpos, self._nq), ("qvel", qvel, size - self._nq)]
+        state = np.concatenate([finite_array(part, name, dtype, shapes=[(length,)]) for name, part, length in parts])
         if batch.count == 1 and not batch.started:  # Gymnasium lets `set_state` take the place of the first reset.
             self._envs.reset()
         self._envs.set_state(state, np.arange(batch.count) == self._index)
@@ -54,8 +63,9 @@ class MujocoView:
     @property
     def is_healthy(self) -> bool:
         """Whether the state is strictly inside all the healthy ranges."""
-        state, settings = self.live_state(), self._batch.task.definition.settings
-        parts = {"healthy_z": state[1], "healthy_angle": state[2], "healthy_state": state[2:]}
+        state, definition = self.live_state(), self._batch.task.definition
+        settings, height = definition.settings, state[2 if definition.model else 1]
+        parts = {"healthy_z": height, "healthy_angle": state[2], "healthy_state": state[2:]}
         return all(
             np.all((settings[f"{name}_low"] < part) & (part < settings[f"{name}_high"]))
             for name, part in parts.items()
@@ -78,7 +88,7 @@ class MujocoView:
     def model(self) -> "Model":
         """The stand-in for MuJoCo's `MjModel`."""
         fields = self._batch.fields
-        return Model(nq=fields.state.size // 2, nv=fields.state.size // 2, nu=fields.actions.size)
+        return Model(nq=self._nq, nv=fields.state.size - self._nq, nu=fields.actions.size)
 
 
 class Data:
@@ -92,7 +102,7 @@ class Data:
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in ("qpos", "qvel"):
             raise AttributeError(f"data has only qpos and qvel, and no {name!r}, because MuJoCo does not run this task")
-        return np.split(self._view.live_state(), 2)[name == "qvel"]
+        return self._view.live_joints()[name == "qvel"]
 
     def __setattr__(self, name: str, value: ArrayLike) -> None:
         joints = self.__getattr__(name)
@@ -102,7 +112,7 @@ class Data:
 class Model:
     """Has the sizes `nq`, `nv` and `nu`, and points to the parameters for everything else."""
 
-    _ADVICE = "it is compiled in, and parameters such as gravity, <body>_mass and friction_scale change it"
+    _ADVICE = "MuJoCo does not run it, and parameters such as gravity, <body>_mass and friction_scale change it"
 
     def __init__(self, **sizes: int) -> None:
         vars(self).update(sizes)

@@ -6,11 +6,11 @@ import numpy as np
 
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.inputs import finite_number, whole_number
+from widestep._base.parameters import Choice, checked_value
 from widestep._env.batch import Batch
 from widestep._native.pool import clock
 from widestep._native.task_table import STATUS_CUT_SHORT, STATUS_ENDED, STREAM_WORDS
-from widestep._tasks.definition import Choice
-from widestep._tasks.params import Setting, Settings, changed, checked_value, default_settings
+from widestep._tasks.params import Setting, Settings, changed, default_settings
 from widestep._tasks.samplers import check_sampler, sampler_from_json, sampler_to_json
 
 

@@ -19,7 +19,7 @@ from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._learn.training_envs import TrainingEnvs
 from widestep._rollouts.runner import RolloutRunner
 from widestep._tasks.params import default_settings
-from widestep._tasks.registry import task_ids
+from widestep._tasks.registry import is_built_in, task_ids
 
 # A file also has the envs' backend and thread limit, unless it is from a version that did not keep them.
 _STORED_ARGUMENTS = ("id", "num_envs", "exact", "autoreset_mode", "max_episode_steps", "episode_stats")
@@ -100,7 +100,7 @@ class SavedEnvs:
                 "this agent was saved without its envs, since a file holds only widestep's envs and wrappers: "
                 "call set_env"
             )
-        if self._arguments["id"] not in task_ids():
+        if self._arguments["id"] not in task_ids() and not is_built_in(self._arguments["id"]):
             raise ValueError(f"this agent learns {self._arguments['id']}, which is not registered: register it first")
         bare = make_vec(**self._arguments, params=self._keywords)
         batch = batch_behind(bare)

@@ -1,6 +1,7 @@
 """Joins each built-in task's specification to its compiled physics, matching the two by name."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
@@ -8,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from widestep._base.compiled import Description, description_of, functions_of
+from widestep._native import physics
 from widestep._native.task_table import TaskTable
-from widestep._tasks import classic, planar
-from widestep._tasks.compiled import Description, description_of, functions_of
+from widestep._physics.model import MAX_CONTACTS, Model
+from widestep._physics.packing import engine_address, engine_description, pack
+from widestep._physics.reading import has_mujoco
+from widestep._tasks import classic, planar, spatial
 from widestep._tasks.definition import Definition
 from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registered_task import RegisteredTask
@@ -33,6 +38,10 @@ class BuiltInTask(RegisteredTask):
         return _load, (self.id, self.keywords)
 
     @property
+    def is_available(self) -> bool:
+        return not self.family.reads_models or has_mujoco()
+
+    @property
     def _compiled(self) -> Description:
         return description_of(self.family.name, self._specification.name)
 
@@ -42,17 +51,20 @@ class BuiltInTask(RegisteredTask):
 
     def table(self, backend: str, exact: bool) -> TaskTable:
         where = self.family.name, self._specification.name, "exact" if exact else backend
-        sizes = description_of(*where)["sizes"]
         return TaskTable(
             self.fields(exact),
             param_count=len(self.definition.parameters),
             option_count=len(self.definition.options),
-            shape_count=int(sizes["shapes"]),
-            step_cost=int(sizes["step_cost"]),
+            **self._sizes(backend, exact),
             **functions_of(*where),
         )
 
-    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
+    def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
+        """Return the sizes that the task's table needs, apart from those of its arrays."""
+        sizes = description_of(self.family.name, self._specification.name, "exact" if exact else backend)["sizes"]
+        return {"shape_count": int(sizes["shapes"]), "step_cost": int(sizes["step_cost"])}
+
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         # No classic task overflows while each parameter is within half of its default, so it then skips the check.
         may_overflow = any(
             abs(getattr(end, name) - default) > abs(default) / 2
@@ -64,6 +76,10 @@ class BuiltInTask(RegisteredTask):
 
     @functools.cached_property
     def parameter_order(self) -> tuple[str, ...]:
+        return self._own_parameter_order()
+
+    def _own_parameter_order(self) -> tuple[str, ...]:
+        """Return the names of the parameters in the task's C++ struct."""
         names = {entry.symbol or entry.name: entry.name for entry in self.definition.parameters}
         return tuple(names[symbol] for symbol in self._compiled["parameters"])
 
@@ -82,7 +98,7 @@ class BuiltInTask(RegisteredTask):
                 chosen.append((entry.name, value))
         if tuple(chosen) == self._chosen:
             return self, rest
-        return BuiltInTask(self._specification, self._variant, tuple(chosen)), rest
+        return type(self)(self._specification, self._variant, tuple(chosen)), rest
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -93,19 +109,85 @@ class BuiltInTask(RegisteredTask):
         return {name: str(value) for name, value in self._chosen}
 
     def fields(self, exact: bool) -> Fields:
-        fields, carried = super().fields(exact), int(self._compiled["sizes"]["carried"])
-        info = [(name, fields.rewards.dtype) for name in self._compiled["info"]]
+        fields, carried = super().fields(exact), self._carried_size
+        info = self._info_members(fields.rewards.dtype)
         return replace(
             fields,
             carried=replace(fields.state, shape=(carried,)) if carried else None,
-            info=Field(np.dtype(info)) if info else None,
+            info=Field(np.dtype(info, align=True)) if info else None,
             start_info=self.definition.start_info,
         )
+
+    @property
+    def _carried_size(self) -> int:
+        return int(self._compiled["sizes"]["carried"])
+
+    def _info_members(self, real: np.dtype) -> list[tuple[Any, ...]]:
+        """Return the members of a record of `info`, as NumPy's structured dtypes take them."""
+        return [(name, real) for name in self._compiled["info"]]
 
     def failure(self, env: int, cause: int) -> Exception:
         return FloatingPointError(
             f"the physics of {self.id} overflowed in env {env}: its parameters, state or action are too extreme"
         )
+
+
+class SpatialTask(BuiltInTask):
+    """A built-in task on the 3D engine. Its sizes come from its model, and not from its compiled code."""
+
+    # Each such task reads its own definition, as a user may edit a model's file between two calls of `make_vec`.
+    @functools.cached_property
+    def definition(self) -> Definition:
+        return self._specification.define(self._compiled, **self.keywords)
+
+    @property
+    def _model(self) -> Model:
+        assert self.definition.model is not None
+        return self.definition.model
+
+    @functools.cached_property
+    def _packed_models(self) -> dict[bool, np.ndarray]:
+        return {exact: pack(self._model.tables, exact) for exact in (False, True)}
+
+    def _setting(self, name: str) -> int:
+        return int(np.ravel(self._model.tables["settings"][name])[0])
+
+    def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
+        sizes, visible = engine_description()["sizes"], np.count_nonzero(self._model.tables["geoms"]["is_visible"])
+        return {
+            "shape_count": int(sizes["floor_shapes"] + sizes["shapes_per_geom"] * visible),
+            "step_cost": self._model.step_cost(exact) * self._setting("frame_skip"),
+            "workspace_bytes": physics.workspace_bytes(engine_address(backend, exact), self._packed_models[exact]),
+        }
+
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
+        return self._packed_models[exact]
+
+    @functools.cached_property
+    def parameter_order(self) -> tuple[str, ...]:
+        return *(entry.name for entry in self._model.parameters()), *self._own_parameter_order()
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        # A snapshot stays valid if its model's file moves to another folder.
+        return {name: os.path.basename(text) if name == "xml_file" else text for name, text in super().identity.items()}
+
+    @property
+    def _carried_size(self) -> int:
+        return self._setting("carried_size")
+
+    def _info_members(self, real: np.dtype) -> list[tuple[Any, ...]]:
+        tendons = [name for name in spatial.TENDON_INFO if name in self.definition.start_info]
+        shape = self._model.field_shapes["ten_length"]
+        return [*super()._info_members(real), *((name, real, shape) for name in tendons), ("diverged", np.bool_)]
+
+    def warning(self, notice: int) -> str:
+        cause = (
+            f"had more than {MAX_CONTACTS} contacts between moving bodies, which is the limit"
+            if notice == physics.FAILURE_TOO_MANY_CONTACTS
+            else "diverged, as its parameters, state or action were too extreme for its time step"
+        )
+        return f"an env of {self.id} {cause}. Such an env terminates, with info['diverged'] set. This warns only once."
 
 
 @functools.lru_cache(maxsize=64)
@@ -133,10 +215,14 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
 
 
 def _variants(specifications: Iterable[Specification]) -> tuple[BuiltInTask, ...]:
-    return tuple(BuiltInTask(each, variant) for each in specifications for variant in each.variants)
+    return tuple(
+        (SpatialTask if each.family.reads_models else BuiltInTask)(each, variant)
+        for each in specifications
+        for variant in each.variants
+    )
 
 
-BUILT_IN = _variants((*classic.SPECIFICATIONS, *planar.SPECIFICATIONS))
+BUILT_IN = _variants((*classic.SPECIFICATIONS, *planar.SPECIFICATIONS, *spatial.SPECIFICATIONS))
 
 
 def ids_in(family: Family) -> list[str]:

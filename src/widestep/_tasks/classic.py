@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from math import inf, pi
 from types import SimpleNamespace
 
-from widestep._tasks.compiled import Description
-from widestep._tasks.definition import Attribute, Bounds, Choice, Definition, Option, Parameter
+from widestep._base.compiled import Description
+from widestep._base.parameters import Choice, Parameter
+from widestep._tasks.definition import Attribute, Bounds, Definition, Option
 from widestep._tasks.gymnasium_attributes import COMPILED, DRAWING, FOLLOWS, absent, constants, pygame_window, read_only
 from widestep._tasks.specification import Family, Specification, Variant, tuned
 

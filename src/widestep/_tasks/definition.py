@@ -1,40 +1,15 @@
-"""The terms in which a task describes its parameters, reset options, keywords, spaces and picture."""
+"""The terms in which a task describes its reset options, keywords, spaces and picture."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-# Both kinds of function take an object that has the task's parameters as attributes.
-Formula = Callable[[SimpleNamespace], Any]
+from widestep._base.parameters import Choice, Formula, Parameter
+from widestep._physics.model import Model
+
+# Like a Formula, this takes an object that has the task's parameters as attributes.
 Bounds = Callable[[SimpleNamespace], Sequence[tuple[float, float]]]
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A number from `low` to `high`, which may differ between envs.
-
-    A default that is a formula follows the other parameters until this one is set. `symbol` is the parameter's name in
-    the compiled equations, where that differs from the name that users give.
-    """
-
-    name: str
-    default: float | Formula
-    low: float
-    high: float
-    unit: str = ""
-    meaning: str = ""
-    symbol: str = ""
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A parameter that takes one of a few values, of which the first is the default. The physics sees its index."""
-
-    name: str
-    values: tuple[Any, ...]
-    meaning: str = ""
-    symbol: str = ""
 
 
 @dataclass(frozen=True)
@@ -96,6 +71,7 @@ class Definition:
         aliases: For each parameter or keyword that Gymnasium's env keeps under another name, that name and ours.
         attributes: The other attributes of Gymnasium's env.
         rest_state: The state before the first reset, if Gymnasium's env has one.
+        model: The model, if the task runs on the 3D engine.
     """
 
     state: tuple[str, ...]
@@ -114,6 +90,7 @@ class Definition:
     aliases: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     rest_state: tuple[float, ...] = ()
+    model: Model | None = None
 
     def defaults(self) -> SimpleNamespace:
         """Return each parameter's default as the physics sees it. For a choice, that is the index 0."""

@@ -2,9 +2,9 @@
 
 from gymnasium.spaces import Box, Discrete, Space
 
+from widestep._base.parameters import Choice
 from widestep._base.tables import markdown_table, text_table
 from widestep._tasks.built_in import BUILT_IN
-from widestep._tasks.definition import Choice
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import find_task
 

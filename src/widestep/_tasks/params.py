@@ -6,12 +6,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from widestep._base.errors import suggestion
-from widestep._base.inputs import first_entry, real_array
+from widestep._base.parameters import Choice, Parameter, checked_value
 from widestep._native.engine import Engine
-from widestep._tasks.definition import Choice, Parameter
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, sampler_bounds
 
@@ -93,50 +92,6 @@ def changed(task: RegisteredTask, settings: Settings, changes: Mapping[str, Any]
     return new
 
 
-def checked_value(entry: Parameter | Choice, given: ArrayLike, num_envs: int) -> float | np.ndarray:
-    """Return a user's value as a float or a float64 (N,) array, or raise if it is outside the parameter's range."""
-    if isinstance(entry, Choice):
-        expected = " or ".join(map(repr, entry.values))
-        if not isinstance(entry.values[0], str):
-            require_no_string(given, entry.name, expected, ValueError)
-        try:
-            array = np.array(given, dtype=object)
-            matches = [array == choice for choice in entry.values]
-        except (TypeError, ValueError, RuntimeError):  # The list holds arrays.
-            raise ValueError(f"{entry.name} must be {expected}, or a flat list of those") from None
-        _check_shape(entry, array, num_envs)
-        values = np.select(matches, range(len(matches)), -1.0)
-        good = values >= 0
-    else:
-        require_no_string(given, entry.name, "a number")
-        array = real_array(given, entry.name)
-        _check_shape(entry, array, num_envs)
-        with np.errstate(over="ignore"):
-            values = array.astype(np.float64)
-            # Compare in the array's own precision, so that what `envs.params` shows can always be given back.
-            ends = np.array([entry.low, entry.high], np.float32 if array.dtype == np.float32 else np.float64)
-        good = (values >= ends[0]) & (values <= ends[1]) & np.isfinite(values)
-        values = np.clip(values, entry.low, entry.high)  # A bound that was rounded to float32 may lie just outside.
-        expected = f"from {entry.low:g} to {entry.high:g}"
-    if not good.all():
-        raise ValueError(f"{first_entry(entry.name, array, ~good)}, but must be {expected}")
-    return values if values.ndim else float(values)
-
-
-def require_no_string(given: object, name: str, expected: str, error: type[Exception] = TypeError) -> None:
-    """Raise if a flag or a number came as a string, as it does from a command line or a configuration file."""
-    if isinstance(given, str):
-        raise error(f"{name} is the string {str(given)!r}, but must be {expected}")
-    if isinstance(given, list | tuple) and str in set(map(type, given)):
-        index = list(map(type, given)).index(str)
-        raise error(f"{name}[{index}] is the string {given[index]!r}, but {name} must be {expected}")
-
-
-def _check_shape(entry: Parameter | Choice, array: np.ndarray, num_envs: int) -> None:
-    if array.shape not in ((), (num_envs,)):
-        raise ValueError(f"{entry.name} has shape {array.shape}, but there are {num_envs} envs")
-
-
 def install(task: RegisteredTask, settings: Settings, engine: Engine) -> Settings:
     """Hand the settings to the engine, and return them with each array replaced by a view of the engine's own row."""
     per_env = [name for name, setting in settings.items() if setting.sampler or isinstance(setting.value, np.ndarray)]
@@ -154,7 +109,7 @@ def install(task: RegisteredTask, settings: Settings, engine: Engine) -> Setting
     ]
     shared = np.array([0.0 if name in per_env else settings[name].value for name in order], np.float64)
     row_of = [per_env.index(name) if name in per_env else -1 for name in order]
-    engine.set_params(shared, row_of, rows, samplers, task.context(*extremes(settings)))
+    engine.set_params(shared, row_of, rows, samplers, task.context(*extremes(settings), rows.dtype == np.float64))
     return installed
 
 

@@ -3,42 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from widestep._base.inputs import boolean, real_array, whole_number
-from widestep._tasks.compiled import Description
-from widestep._tasks.definition import Attribute, Choice, Definition, Keyword, Parameter
-from widestep._tasks.gymnasium_attributes import COMPILED, DRAWING, FOLLOWS, absent, constants, read_only
-from widestep._tasks.params import require_no_string
+from widestep._base.compiled import Description
+from widestep._base.parameters import Choice, Parameter
+from widestep._physics.model import scale_parameter
+from widestep._tasks import mujoco_env
+from widestep._tasks.definition import Attribute, Definition, Keyword
+from widestep._tasks.mujoco_env import EXCLUDE_POSITIONS, TERMINATE_WHEN_UNHEALTHY
 from widestep._tasks.specification import Family, Specification, Variant, tuned
 
 PLANAR = Family("planar", quick=False, oracle="mujoco")
-MAX_FRAME_SKIP = 1000
 
-_EXCLUDE = "exclude_current_positions_from_observation"
-_NUMBERS = {  # These keywords of Gymnasium's are parameters here. Each has its low, high, unit and meaning.
-    "forward_reward_weight": (-1e6, 1e6, "", "reward for each m/s of forward speed"),
-    "ctrl_cost_weight": (-1e6, 1e6, "", "cost of the sum of the actions' squares"),
-    "healthy_reward": (-1e6, 1e6, "", "reward for a step that ends healthy"),
-    "reward_dist_weight": (-1e6, 1e6, "", "cost of each metre from the fingertip to the target"),
-    "reward_control_weight": (-1e6, 1e6, "", "cost of the sum of the actions' squares"),
-    "reset_noise_scale": (0, 10, "", "size of the noise in the start state"),
-}
-_RANGES = {
-    "healthy_state_range": "bounds on every angle and every velocity",
-    "healthy_z_range": "bounds on the torso's height",
-    "healthy_angle_range": "bounds on the torso's angle",
-}
-_CAMERA = ("default_camera_config", "camera_id", "camera_name", "width", "height", "max_geom", "visual_options")
-_REFUSED = {
-    "xml_file": "its model is compiled in, and parameters such as gravity and the masses change it",
-    **dict.fromkeys(_CAMERA, "it is drawn without MuJoCo's camera, and envs.render_batch gives frames of any size"),
-}
-_SET_STATE = "to change the state, call set_state"
+_CHANGE_MODEL = "its model is compiled in, and parameters such as gravity and the masses change it"
 
 
 @dataclass(frozen=True)
@@ -47,9 +24,9 @@ class _Defaults:
 
     Attributes:
         frame_skip: The physics steps in one step of the env.
-        numbers: The defaults of its parameters from `_NUMBERS`.
+        numbers: The defaults of the parameters that weigh its reward, or size its noise.
         choices: Its parameters that are choices.
-        ranges: The defaults of its keywords from `_RANGES`.
+        ranges: The defaults of its keywords that are ranges.
         unobserved: The number of positions that Gymnasium leaves out of an observation, unless told not to.
         start_info: The entries of `info` that a reset reports.
         qpos0: The joints whose positions in the model are not zero.
@@ -68,53 +45,39 @@ class _Defaults:
     def __call__(self, compiled: Description, **chosen: Any) -> Definition:
         keywords, world, sizes = self._keywords(), compiled["world"], compiled["sizes"]
         values: dict[str, Any] = {entry.name: entry.default for entry in keywords} | chosen
-        settings = {"frame_skip": values["frame_skip"], "unobserved": self.unobserved if values.get(_EXCLUDE) else 0}
-        for name in self.ranges:
-            settings[name.replace("_range", "_low")], settings[name.replace("_range", "_high")] = values[name]
+        skipped = self.unobserved if values.get(EXCLUDE_POSITIONS.name) else 0
+        settings = {"frame_skip": values["frame_skip"], "unobserved": skipped}
         dt, control = world["timestep"] * values["frame_skip"], world["max_control"]
         rest_state = tuple(self.qpos0.get(name, 0.0) for name in compiled["state"])
-        private = [*self.numbers, *(choice.name for choice in self.choices), *values.keys() - {"frame_skip"}]
+        names = [*self.numbers, *(choice.name for choice in self.choices), *values]
         return Definition(
             state=tuple(compiled["state"]),
             parameters=self._parameters(compiled),
-            derived={name: partial(_constant, value) for name, value in {"dt": dt, **values}.items()},
-            observation_bounds=lambda p: [(-math.inf, math.inf)] * int(sizes["observation"] - settings["unobserved"]),
+            derived=mujoco_env.fixed_values({"dt": dt, **values}),
+            observation_bounds=lambda p: [(-math.inf, math.inf)] * int(sizes["observation"] - skipped),
             actions=lambda p: [(-control, control)] * int(sizes["action"]),
-            frame_size=(480, 480),
+            frame_size=mujoco_env.FRAME_SIZE,
             fps=max(round(1 / dt), 1),
             start_info=self.start_info,
             step_info=tuple(name for name in compiled["info"] if name not in self.start_info),
             keywords=keywords,
-            settings=settings,
-            refused=_REFUSED,
-            aliases={f"_{name}": name for name in private},
-            attributes=self._attributes(compiled, rest_state, settings["unobserved"]),
+            settings=settings | mujoco_env.range_settings({name: values[name] for name in self.ranges}),
+            refused={"xml_file": _CHANGE_MODEL, **mujoco_env.CAMERA_REFUSALS},
+            aliases={f"_{name}": name for name in names if name != "frame_skip"},
+            attributes=self._attributes(compiled, names, rest_state, skipped),
             rest_state=rest_state,
         )
 
-    def _attributes(self, compiled: Description, rest_state: Sequence[float], skipped: int) -> dict[str, Attribute]:
-        qpos, qvel = np.split(read_only(rest_state), 2)
-        live = {"data": _SET_STATE, "model": _REFUSED["xml_file"]}
-        live |= dict.fromkeys(("set_state", "state_vector", "_get_obs"), COMPILED)
-        if "ctrl_cost_weight" in self.numbers:
-            live["control_cost"] = "set the parameter ctrl_cost_weight"
-        if self.ranges:
-            live["is_healthy"] = "give the healthy ranges as keywords when you make the envs"
+    def _attributes(
+        self, compiled: Description, names: Sequence[str], rest_state: Sequence[float], skipped: int
+    ) -> dict[str, Attribute]:
+        joints = len(rest_state) // 2
+        structure = ({"skipped_qpos": skipped} if self.unobserved else {}) | {"qpos": joints - skipped, "qvel": joints}
+        attributes = mujoco_env.env_attributes(
+            names, rest_state[:joints], joints, structure if self.has_structure else None, _CHANGE_MODEL
+        )
         if "target_x" in compiled["state"]:
-            live["goal"] = _SET_STATE
-        attributes = {
-            **{name: Attribute(advice, is_live=True) for name, advice in live.items()},
-            **constants("to start elsewhere, call set_state after the reset", {"init_qpos": qpos, "init_qvel": qvel}),
-            **constants(DRAWING, {"width": 480, "height": 480, "camera_id": None, "camera_name": None}),
-            **absent(DRAWING, "mujoco_renderer"),
-            **absent(_REFUSED["xml_file"], "fullpath"),
-            **absent(COMPILED, "do_simulation", "reset_model", "_get_rew", "_get_reset_info"),
-            **absent("only the joints' positions and velocities are kept, in data.qpos and data.qvel", "get_body_com"),
-        }
-        if self.has_structure:
-            structure = {"skipped_qpos": skipped} if self.unobserved else {}
-            structure |= {"qpos": len(qpos) - skipped, "qvel": len(qvel)}
-            attributes["observation_structure"] = Attribute(FOLLOWS, lambda p: dict(structure))
+            attributes["goal"] = Attribute(mujoco_env.SET_STATE, is_live=True)
         return attributes
 
     def _parameters(self, compiled: Description) -> tuple[Parameter | Choice, ...]:
@@ -130,34 +93,18 @@ class _Defaults:
             Parameter("friction_scale", 1.0, 0.01, 10, "", friction),
             Parameter("damping_scale", 1.0, 0, 100, "", "factor on the joints' damping"),
             Parameter("gear_scale", 1.0, 0, 100, "", "factor on the motors' strength"),
-            *(Parameter(name, default, *_NUMBERS[name]) for name, default in self.numbers.items()),
+            *mujoco_env.number_parameters(self.numbers),
             *self.choices,
+            scale_parameter("mass_scale"),
         )
 
     def _keywords(self) -> tuple[Keyword, ...]:
-        check_frame_skip = partial(whole_number, low=1, high=MAX_FRAME_SKIP)
-        keywords = [Keyword("frame_skip", self.frame_skip, check_frame_skip, "physics steps in one env step")]
-        keywords += [Keyword(name, default, _interval, _RANGES[name]) for name, default in self.ranges.items()]
-        if self.unobserved:
-            keywords.append(Keyword(_EXCLUDE, True, boolean, "whether observations leave out the distance travelled"))
-        return tuple(keywords)
-
-
-def _constant(value: object, parameters: object) -> object:
-    return value
-
-
-def _interval(given: ArrayLike, name: str) -> tuple[float, float]:
-    require_no_string(given, name, "a pair of numbers (low, high)")
-    ends = real_array(given, name).astype(np.float64)
-    if ends.shape != (2,) or not ends[0] <= ends[1]:
-        raise ValueError(f"{name} is {given!r}, but must be a pair (low, high) with low <= high")
-    return float(ends[0]), float(ends[1])
+        exclude = [EXCLUDE_POSITIONS] if self.unobserved else []
+        return mujoco_env.frame_skip_keyword(self.frame_skip), *mujoco_env.range_keywords(self.ranges), *exclude
 
 
 def _upright(**ranges: tuple[float, float]) -> _Defaults:
     """Return the defaults of Hopper or Walker2d, which differ only in their healthy ranges."""
-    meaning = "whether leaving a healthy range ends an episode"
     return _Defaults(
         frame_skip=4,
         numbers={
@@ -166,7 +113,7 @@ def _upright(**ranges: tuple[float, float]) -> _Defaults:
             "healthy_reward": 1.0,
             "reset_noise_scale": 5e-3,
         },
-        choices=[Choice("terminate_when_unhealthy", (True, False), meaning, symbol="survives_unhealthy")],
+        choices=[TERMINATE_WHEN_UNHEALTHY],
         ranges=ranges,
         unobserved=1,
         start_info=("x_position", "z_distance_from_origin"),

@@ -42,7 +42,7 @@ class RegisteredTask(ABC):
     def table(self, backend: str, exact: bool) -> TaskTable:
         """Return the table through which the driver calls the task. Its code must live as long as this object."""
 
-    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         """Return the memory that the task's functions find at `Block.context`."""
         return np.zeros(0)
 
@@ -55,6 +55,11 @@ class RegisteredTask(ABC):
     def target(self) -> float | None:
         """The mean return at which training counts the task as solved, if there is one."""
         return self.reward_threshold
+
+    @property
+    def is_available(self) -> bool:
+        """Whether the packages that the task needs are installed."""
+        return True
 
     @property
     def draws(self) -> bool:
@@ -93,6 +98,10 @@ class RegisteredTask(ABC):
     def failure(self, env: int, cause: int) -> Exception:
         """Return the exception to raise when a function of the table has failed for this env."""
         return RuntimeError(f"{self.id} failed in env {env}")
+
+    def warning(self, notice: int) -> str:
+        """Return the warning for one of the bits that a function of the table can give notice of."""
+        raise NotImplementedError
 
     def spaces(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> tuple[Space, Space]:
         """Return the observation and action spaces of one env, which hold for all parameters between the two."""

@@ -55,14 +55,15 @@ def task_ids() -> tuple[str, ...]:
     """List the tasks that `make_vec` can make.
 
     Returns:
-        The ids of the built-in tasks, followed by those of the tasks that you have registered.
+        The ids of the built-in tasks, followed by those of the tasks that you have registered. Ant-v5 and the
+        humanoids are among them only if the `mujoco` extra is installed.
 
     Examples:
         >>> import widestep
         >>> "CartPole-v1" in widestep.task_ids()
         True
     """
-    return tuple(_tasks)
+    return tuple(id for id, task in _tasks.items() if task.is_available)
 
 
 def find_task(id: str | RegisteredTask) -> RegisteredTask:

@@ -1,4 +1,4 @@
-"""A specification holds all that Python knows of one built-in task. classic.py and planar.py list them."""
+"""A specification holds all that Python knows of one built-in task. Each family has a file of them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,11 +15,13 @@ class Family:
         name: The folder's name.
         quick: Whether a few hundred envs step in microseconds.
         oracle: The package that Gymnasium needs for its versions of these tasks, if any.
+        reads_models: Whether its tasks are MuJoCo models that the `mujoco` extra reads, so that they need that extra.
     """
 
     name: str
     quick: bool
     oracle: str | None = None
+    reads_models: bool = False
 
 
 @dataclass(frozen=True)

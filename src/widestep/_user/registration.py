@@ -12,8 +12,9 @@ from gymnasium import Space
 
 from widestep._base.errors import import_extra, suggestion
 from widestep._base.inputs import boolean
+from widestep._base.parameters import Parameter
 from widestep._native.task_table import TaskTable
-from widestep._tasks.definition import Definition, Parameter
+from widestep._tasks.definition import Definition
 from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import add_task, find_task, is_free, remove_task
@@ -91,7 +92,7 @@ class UserTask(RegisteredTask):
             self.program.nan_warning.rearm()
         return self.program.table
 
-    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace) -> np.ndarray:
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         """Return the address and the length of each data table. Variants thus share their origin's compiled code."""
         return np.array([(table.ctypes.data, len(table)) for table in self.tables.values()], np.uint64)
 

@@ -11,7 +11,7 @@ inline namespace {
 
 // These are the parameters that every planar task has. PlanarTask::describe names them in the same order.
 struct Physics {
-    real gravity, mass[BODY_COUNT], friction_scale, damping_scale, gear_scale;
+    real gravity, mass[BODY_COUNT], friction_scale, damping_scale, gear_scale, mass_scale;
 };
 
 // This holds one action for each motor, and is MuJoCo's ctrl.
@@ -41,7 +41,7 @@ struct StepConstants {
         friction_scale = physics.friction_scale;
         repeat<BODY_COUNT>([&](auto b) INLINED {
             constexpr MassProperties solid = MASS_PROPERTIES[b];
-            real mass = is_lone_slider(b) ? solid.mass : physics.mass[b];
+            real mass = is_lone_slider(b) ? solid.mass : physics.mass_scale * physics.mass[b];
             Inertia& inertia = equations.bodies.smooth[b].inertia;
             inertia.xx = inertia.yy = mass, inertia.xy = 0.0;
             // As in MuJoCo, changing a body's mass does not change its moment of inertia about its centre.

@@ -22,9 +22,6 @@
 
 #include "simd/real.h"
 
-// This marks the large stages of the dynamics, so that each is compiled only once, however many callers it has.
-#define OUT_OF_LINE inline __attribute__((noinline))
-
 namespace widestep::planar {
 inline namespace {
 

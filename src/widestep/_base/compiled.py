@@ -24,6 +24,11 @@ def description_of(family: str, name: str, variant: str = "exact") -> Descriptio
     return dict(topics)
 
 
+def engine_of(family: str, name: str, variant: str) -> int:
+    """Return the address of the PhysicsEngine that a family's module has under this name."""
+    return load_native(family, variant).engine(name.encode())
+
+
 def functions_of(family: str, name: str, variant: str) -> dict[str, int]:
     """Return the addresses of the task's functions, as keywords for `TaskTable`."""
     module = load_native(family, variant)

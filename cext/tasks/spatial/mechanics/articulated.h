@@ -1,0 +1,132 @@
+// Solves the linear equations of a kinematic tree, by Featherstone's articulated-body algorithm:
+//
+//   (M + sum of J' W J) qacc = qfrc_smooth + sum of J' W aref
+//
+// The sums are over the linearised constraints that act on a single joint or a single link. The inward pass goes from
+// the leaves to the root. It eliminates each dof from its link's equation, and adds what is left to the parent's. The
+// outward pass then finds each dof's acceleration from that of its parent.
+#pragma once
+
+#include "tasks/spatial/mechanics/constraints.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+INLINE void add(Articulated& sum, const Articulated& more) {
+    sum.angular = sum.angular + more.angular, sum.coupling = sum.coupling + more.coupling;
+    sum.linear = sum.linear + more.linear, sum.force = sum.force + more.force;
+}
+
+INLINE void add(Articulated& sum, const Inertia& rigid) {
+    const Vector& h = rigid.moment;
+    Matrix& c = sum.coupling;
+    sum.angular = sum.angular + rigid.rotational;
+    c.x.y = c.x.y + h.z, c.x.z = c.x.z - h.y;
+    c.y.x = c.y.x - h.z, c.y.z = c.y.z + h.x;
+    c.z.x = c.z.x + h.y, c.z.y = c.z.y - h.x;
+    for (real* diagonal : {&sum.linear.xx, &sum.linear.yy, &sum.linear.zz}) *diagonal = *diagonal + rigid.mass;
+}
+
+// A contact with the world acts as a point mass that differs by direction. That mass is its W, in the world's axes.
+INLINE void add(Articulated& sum, const Model& m, const WorldContact& contact) {
+    Matrix weighted = contact.frame * stiffness_at(m, contact, contact.residual).full();
+    Vector force = weighted * contact.aref;
+    Symmetric linear = upper(weighted * transposed(contact.frame));
+    Matrix coupling = cross(contact.point, linear.full());
+    Symmetric angular = upper(cross(contact.point, transposed(coupling)));
+    add(sum, {angular, coupling, linear, {cross(contact.point, force), force}});
+}
+
+// Rewrites the equation about a point from which the present one lies at `offset`.
+INLINE void shift(Articulated& e, const Vector& offset) {
+    Matrix coupling = e.coupling + cross(offset, e.linear.full());
+    e.angular =
+        e.angular + upper(transposed(cross(offset, transposed(e.coupling))) + cross(offset, transposed(coupling)));
+    e.coupling = coupling;
+    e.force = force_from(offset, e.force);
+}
+
+// Eliminates a dof whose motion is s. With A for the articulated inertia and f for the force,
+//
+//   U = A s        inertia = s . U + the joint's own        free_force = s . f + the joint's own
+//   A becomes A - U U' / inertia, and f becomes f - U free_force / inertia
+INLINE void eliminate(Articulated& e, DofDynamics& dof, bool is_hinge) {
+    const Vector& axis = dof.axis;
+    Spatial U = is_hinge ? Spatial{e.angular * axis, transpose_times(e.coupling, axis)}
+                         : Spatial{e.coupling * axis, e.linear * axis};
+    real inverse_inertia = 1.0 / (dot(axis, is_hinge ? U.angular : U.linear) + dof.inertia);
+    real free_force = dot(axis, is_hinge ? e.force.angular : e.force.linear) + dof.force;
+    Spatial gain = inverse_inertia * U;
+    dof.gain = gain, dof.inverse_inertia = inverse_inertia, dof.free_force = free_force;
+    e.angular = upper(minus_outer(e.angular.full(), U.angular, gain.angular));
+    e.coupling = minus_outer(e.coupling, U.angular, gain.linear);
+    e.linear = upper(minus_outer(e.linear.full(), U.linear, gain.linear));
+    e.force = e.force - free_force * gain;
+}
+
+// Does the same for a slide of a link that hangs from the world. Nothing before such a slide turns, so only the linear
+// part of the equation still matters.
+INLINE void eliminate_root_slide(Articulated& e, DofDynamics& dof) {
+    Vector U = e.linear * dof.axis;
+    real inverse_inertia = 1.0 / (dot(dof.axis, U) + dof.inertia);
+    real free_force = dot(dof.axis, e.force.linear) + dof.force;
+    Vector gain = inverse_inertia * U;
+    dof.gain = {zero_vector(), gain}, dof.inverse_inertia = inverse_inertia, dof.free_force = free_force;
+    e.linear = upper(minus_outer(e.linear.full(), U, gain));
+    e.force.linear = e.force.linear - free_force * gain;
+}
+
+// Runs the inward pass over the limbs that are marked as changed, and over their ancestors. Without `link_forces`, it
+// leaves out the bias forces and the contacts, so that only the joints' own forces act.
+OUT_OF_LINE void inward_pass(const Model& m, Data& d, bool link_forces) {
+    int contacts = link_forces ? d.world_contact_count : 0;  // The list is in the order of the links.
+    for (int k = int(m.limbs.count) - 1; k >= 0; k--) {
+        if (!d.limb_changed[k]) continue;
+        const Limb& limb = m.limbs[k];
+        d.limb_changed[k] = false;
+        if (limb.parent >= 0) d.limb_changed[limb.parent] = true;
+        while (contacts && d.world_contacts[contacts - 1]->link >= limb.end_link) contacts--;
+
+        Articulated e = zeros<Articulated>();
+        for (int child = limb.first_child; child >= 0; child = m.limbs[child].next_sibling)
+            add(e, d.limb_equations[child]);
+        for (int l = limb.end_link - 1; l >= limb.first_link; l--) {
+            const Link& link = m.links[l];
+            if (link.has_mass) add(e, d.links[l].inertia);
+            if (link.has_mass && link_forces) e.force = e.force + d.links[l].force;
+            while (contacts && d.world_contacts[contacts - 1]->link == l) add(e, m, *d.world_contacts[--contacts]);
+            for (int j = link.end_dof - 1; j >= link.first_hinge; j--) eliminate(e, d.dofs[j], true);
+            for (int j = link.first_hinge - 1; j >= link.first_dof; j--)
+                link.parent ? eliminate(e, d.dofs[j], false) : eliminate_root_slide(e, d.dofs[j]);
+            if (link.parent) shift(e, d.links[l].offset);
+        }
+        if (limb.parent >= 0) d.limb_equations[k] = e;
+    }
+}
+
+INLINE void mark_all_limbs(const Model& m, Data& d) { std::fill_n(d.limb_changed, m.limbs.count, true); }
+
+// Runs the outward pass. `qacc` comes in as the free forces, and goes out as the accelerations. Each link's frame gets
+// the part of its acceleration that is due to `qacc`.
+OUT_OF_LINE void outward_pass(const Model& m, Data& d, real* qacc) {
+    for (int l = 1; l < m.links.count; l++) {
+        const Link& link = m.links[l];
+        Spatial a = zero_spatial();
+        if (link.parent) a = d.frames[link.parent].acceleration, a.linear = motion_at(d.links[l].offset, a);
+        auto accelerate = [&](int j, Vector& part) INLINED {
+            const DofDynamics& dof = d.dofs[j];
+            qacc[j] = qacc[j] * dof.inverse_inertia - dot(dof.gain, a);
+            part = part + qacc[j] * dof.axis;
+        };
+        for (int j = link.first_dof; j < link.first_hinge; j++) accelerate(j, a.linear);
+        for (int j = link.first_hinge; j < link.end_dof; j++) accelerate(j, a.angular);
+        d.frames[l].acceleration = a;
+    }
+}
+
+INLINE void copy_free_forces(const Model& m, const Data& d, real* to) {
+    for (int j = 0; j < m.nv(); j++) to[j] = d.dofs[j].free_force;
+}
+
+}  // namespace
+}  // namespace widestep::spatial

@@ -1,0 +1,209 @@
+// Defines the state of WIDTH envs, and all that the engine computes from it. It is our counterpart of MuJoCo's MjData,
+// and lies in the workspace of the thread that steps those envs.
+//
+// Vectors are in the world's axes. A link's spatial quantities are about its own anchor, which keeps the numbers small.
+// For the same reason, positions are measured from `origin`, a point on the ground that follows the robot.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <new>
+
+#include "runtime/watch.h"
+#include "tasks/glue/fields.h"
+#include "tasks/spatial/mechanics/algebra.h"
+#include "tasks/spatial/mechanics/model.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+// These are the parameters that every model has. The masses of its bodies follow them.
+struct Parameters {
+    NAMED(real, gravity, mass_scale, friction_scale, damping_scale, gear_scale, armature_scale, frictionloss_scale,
+          gain_scale);
+};
+
+// This is a rigid body's inertia about some point. `moment` is its mass times the position of its centre of mass.
+struct Inertia {
+    real mass;
+    Vector moment;
+    Symmetric rotational;
+};
+
+// This is the equation of motion of a link with all that hangs from it, for the link's acceleration (alpha, a):
+//
+//   | angular    coupling | | alpha |
+//   | coupling'  linear   | |   a   |  =  force + whatever its joint exerts
+struct Articulated {
+    Symmetric angular;
+    Matrix coupling;
+    Symmetric linear;
+    Spatial force;
+};
+
+// kinematics.h fills this in.
+struct Frame {
+    Matrix rotation;
+    Vector position;
+    Spatial velocity;
+    Spatial acceleration;  // This is for zero joint accelerations, and then for those of the latest solution.
+};
+
+// This is all that the articulated-body algorithm reads of a link.
+struct LinkDynamics {
+    Vector offset;  // The vector from the parent's anchor to this link's.
+    Inertia inertia;
+    Spatial force;  // This is the negative of the bias force, so it includes gravity.
+};
+
+struct DofDynamics {
+    Vector axis;
+    real inertia, force;  // These are the armature and the applied force, together with the joint's constraints.
+    // Eliminating the dof leaves qacc = free_force * inverse_inertia - gain . (the acceleration before it).
+    Spatial gain;
+    real inverse_inertia, free_force;
+};
+
+struct DofConstants {
+    real armature, damping;
+};
+
+struct PlacedGeom {
+    Vector centre, axis;  // The axis is the geom's own z.
+};
+
+// This is a joint limit or a joint's friction. constraints.h explains the members.
+struct JointRow {
+    real D, aref, min_force, max_force;
+    real residual, next, implied, predicted;
+    int dof;
+    int evaluation;  // The last evaluation in which some lane had this row.
+};
+
+// constraints.h explains these members too.
+struct Contact {
+    Matrix frame;  // The normal, and then the two tangents, each multiplied by its coefficient of friction.
+    Vector point;  // For a contact with the world, this is measured from the link's anchor.
+    real D;
+    Vector aref, residual, next;
+    real mu_squared;
+    Vector implied, predicted;
+};
+
+struct WorldContact : Contact {
+    int link;
+    const Pair* pair;
+};
+
+// A slot holds one contact between two links for each lane, which may be a different pair of links in each.
+struct Slot : Contact {
+    real link1, link2, body1, body2;
+    real id, previous_id;  // These identify the point of contact, or are -1 in a lane that has none.
+    real spring, damping, friction_damping;
+    int rows;  // This is 1 if no lane's contact has friction, and otherwise 3.
+};
+
+struct Data {
+    Parameters parameters;
+    Vector origin;
+    Vector travel;  // How far the origin would have to move to keep up with the last step.
+    real slot_counts;
+    flag running;  // The other lanes are idle, and have no constraints.
+    flag diverged, overflowed;
+
+    Watch* watch;
+    int thread;
+    int evaluation;  // This counts the evaluations of the dynamics since these envs were loaded.
+
+    // The state, and the point at which the dynamics were last evaluated.
+    real *qpos, *qvel, *ctrl, *evaluated_qpos, *evaluated_qvel, *qacc;
+    real *summed_rate, *summed_qacc, *rate;  // These belong to the integrators.
+    Vector* bases;                           // What has been taken out of each free link's position in qpos.
+
+    real* body_mass;
+    Inertia* local_inertias;
+    DofConstants* dof_constants;
+
+    Frame* frames;
+    LinkDynamics* links;
+    DofDynamics* dofs;
+    real *actuator_force, *qfrc_actuator, *qfrc_smooth;
+    PlacedGeom* geoms;
+    real *odometers, *wake_distances;  // collision.h explains these.
+    PlacedGeom* last_geoms;
+
+    JointRow *friction_rows, *limit_rows, **joint_rows;
+    WorldContact *world_points, **world_contacts;
+    int* point_evaluations;  // The last evaluation in which some lane had each contact with the world.
+    Slot* slots;
+    int joint_row_count, world_contact_count, slot_count, previous_slot_count;
+    real *jacobians, *coupling_rows, *scaled_row, *coupling_matrix, *coupling_forces;
+
+    Articulated* limb_equations;
+    Spatial* limb_forces;
+    bool* limb_changed;
+
+    Vector* subtree_com;
+    real *subtree_mass, *field;
+    Quaternion* quaternions;
+};
+
+// Hands out pieces of a workspace. With no workspace, it only adds up their sizes.
+struct Arena {
+    char* memory;
+    size_t used = 0;
+
+    template <class Item>
+    void take(Item*& items, int64_t count) {
+        items = memory ? reinterpret_cast<Item*>(memory + used) : nullptr;
+        used += (count * sizeof(Item) + 63) / 64 * 64;
+    }
+};
+
+// Points each array of `d` into the arena. Those that every evaluation uses lie together, and the large ones last.
+inline void allocate(const Model& m, Data& d, Arena& arena) {
+    const int nq = m.nq(), nv = m.nv(), rows = 3 * m.option().slots;
+    const int64_t links = m.links.count, limbs = m.limbs.count, geoms = m.geoms.count;
+    arena.take(d.qpos, nq), arena.take(d.evaluated_qpos, nq);
+    for (real** each : {&d.qvel, &d.evaluated_qvel, &d.qacc, &d.summed_rate, &d.summed_qacc, &d.rate})
+        arena.take(*each, nv);
+    arena.take(d.qfrc_actuator, nv), arena.take(d.qfrc_smooth, nv);
+    arena.take(d.dof_constants, nv), arena.take(d.dofs, nv);
+    arena.take(d.ctrl, m.nu()), arena.take(d.actuator_force, m.nu());
+    arena.take(d.bases, links), arena.take(d.local_inertias, links);
+    arena.take(d.frames, links), arena.take(d.links, links);
+    arena.take(d.limb_equations, limbs), arena.take(d.limb_forces, limbs), arena.take(d.limb_changed, limbs);
+    arena.take(d.geoms, geoms), arena.take(d.last_geoms, geoms), arena.take(d.odometers, geoms);
+    arena.take(d.wake_distances, m.pairs.count);
+    arena.take(d.friction_rows, m.frictions.count), arena.take(d.limit_rows, m.limits.count);
+    arena.take(d.joint_rows, m.frictions.count + m.limits.count);
+    arena.take(d.body_mass, m.nbody()), arena.take(d.subtree_mass, m.nbody()), arena.take(d.subtree_com, m.nbody());
+    arena.take(d.quaternions, links);
+    arena.take(d.field, std::max<int64_t>({10 * m.nbody(), 9 * m.sites.count, 3 * geoms, nq, m.nu(), m.ntendon()}));
+    arena.take(d.world_contacts, m.option().world_points), arena.take(d.point_evaluations, m.option().world_points);
+    arena.take(d.world_points, m.option().world_points);
+    arena.take(d.scaled_row, nv), arena.take(d.slots, m.option().slots), arena.take(d.coupling_forces, rows);
+    arena.take(d.jacobians, rows * nv), arena.take(d.coupling_rows, rows * nv);
+    arena.take(d.coupling_matrix, rows * (rows + 1) / 2);
+}
+
+inline size_t workspace_bytes(const Model& m) {
+    Arena arena = {nullptr};
+    Data d, *place;
+    arena.take(place, 1);
+    allocate(m, d, arena);
+    return arena.used;
+}
+
+// Lays out a Data in a workspace that is aligned to 64 bytes.
+inline Data& data_in(void* workspace, const Model& m, Watch* watch, int thread) {
+    Arena arena = {static_cast<char*>(workspace)};
+    Data* d;
+    arena.take(d, 1);
+    allocate(m, *new (d) Data, arena);
+    d->watch = watch, d->thread = thread;
+    return *d;
+}
+
+}  // namespace
+}  // namespace widestep::spatial

@@ -1,0 +1,161 @@
+// Computes fields of MuJoCo's MjData, with its names and its order of entries. All but the state and the controls are
+// from the last evaluation of the dynamics, as they are after mj_step and mj_rnePostConstraint.
+//
+// The fields whose names begin with "c" are in the world's axes, about the centre of mass of the body's whole tree.
+// They put rotation first.
+#pragma once
+
+#include "tasks/spatial/mechanics/constraints.h"
+#include "tasks/spatial/mechanics/forces.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+#define FIELD_LIST                                                                                                   \
+    qpos, qvel, xpos, xquat, xmat, xipos, site_xpos, site_xmat, geom_xpos, subtree_com, cinert, cvel, cfrc_ext, \
+    actuator_force, qfrc_actuator, ten_length, ten_velocity
+#define TEXT_OF(...) #__VA_ARGS__
+#define EXPANDED_TEXT_OF(...) TEXT_OF(__VA_ARGS__)
+
+enum class Field { FIELD_LIST };
+constexpr const char* FIELD_NAMES = EXPANDED_TEXT_OF(FIELD_LIST);
+
+OUT_OF_LINE Vector point_of(const Data& d, int link, const scalar* point) { return locate(d, link, point); }
+
+// Fills in `Data::subtree_com`. A subtree without mass has its first body's own centre.
+OUT_OF_LINE void find_centres_of_mass(const Model& m, Data& d) {
+    for (int b = 0; b < m.nbody(); b++) d.subtree_mass[b] = 0.0, d.subtree_com[b] = zero_vector();
+    for (int b = m.nbody() - 1; b >= 0; b--) {
+        const Body& body = m.bodies[b];
+        Vector centre = point_of(d, body.link, body.centre), moment = d.subtree_com[b] + d.body_mass[b] * centre;
+        real mass = d.subtree_mass[b] + d.body_mass[b];
+        d.subtree_com[b] = where(mass > TINY, (1.0 / mass) * moment, centre);
+        if (b == 0) break;
+        d.subtree_mass[body.parent] = d.subtree_mass[body.parent] + mass;
+        d.subtree_com[body.parent] = d.subtree_com[body.parent] + moment;
+    }
+}
+
+// The signs of MuJoCo's quaternions come from multiplying them down the tree, so a matrix would not give them.
+OUT_OF_LINE void write_quaternions(const Model& m, Data& d, real* out) {
+    d.quaternions[0] = {1.0, zero_vector()};
+    for (int l = 1; l < m.links.count; l++) {
+        const Link& link = m.links[l];
+        Quaternion& q = d.quaternions[l] = d.quaternions[link.parent];
+        if (link.is_free) q = normalised(quaternion_at(d.evaluated_qpos + m.dofs[link.first_dof].qpos + 3));
+        for (int j = link.first_dof; j < link.end_dof && !link.is_free; j++) {
+            q = q * quaternion_of(m.dofs[j].turn_quaternion);
+            if (j >= link.first_hinge) q = q * exponential({0.0, 0.0, displacement(m, d, m.dofs[j])});
+        }
+    }
+    for (const Body& body : m.bodies) put(out, d.quaternions[body.link] * quaternion_of(body.quaternion)), out += 4;
+}
+
+// MuJoCo stores a matrix row by row.
+OUT_OF_LINE void write_rotation(const Data& d, int link, const scalar* rotation, real* out) {
+    Matrix rows = transposed(d.frames[link].rotation * matrix_of(rotation));
+    put(out, rows.x), put(out + 3, rows.y), put(out + 6, rows.z);
+}
+
+// An entry of cinert is the rotational inertia, the first moment and the mass.
+OUT_OF_LINE void write_inertias(const Model& m, const Data& d, real* out) {
+    for (int b = 0; b < m.nbody(); b++, out += 10) {
+        const Body& body = m.bodies[b];
+        Vector centre = point_of(d, body.link, body.centre) - d.subtree_com[body.root];
+        Symmetric inertia =
+            in_world(d.frames[body.link].rotation, symmetric_of(body.inertia)) + point_inertia(d.body_mass[b], centre);
+        std::copy_n(&inertia.xx, 6, out);
+        put(out + 6, d.body_mass[b] * centre), out[9] = d.body_mass[b];
+    }
+}
+
+OUT_OF_LINE void write_velocities(const Model& m, const Data& d, real* out) {
+    for (const Body& body : m.bodies) {
+        const Frame& frame = d.frames[body.link];
+        put(out, frame.velocity.angular);
+        put(out + 3, motion_at(d.subtree_com[body.root] - frame.position, frame.velocity));
+        out += 6;
+    }
+}
+
+OUT_OF_LINE void add_external_force(const Model& m, const Data& d, int b, const Vector& point, const Vector& force,
+                                    real* out) {
+    if (b == 0) return;  // MuJoCo leaves out the world's forces.
+    out += 6 * b;
+    put(out, vector_at(out) + cross(point - d.subtree_com[m.bodies[b].root], force));
+    put(out + 3, vector_at(out + 3) + force);
+}
+
+OUT_OF_LINE Vector force_on_second_body(const Model& m, const Contact& c) { return c.frame * force_at(m, c, c.next); }
+
+OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out) {
+    std::fill_n(out, 6 * m.nbody(), real(0.0));
+    for (int k = 0; k < d.world_contact_count; k++) {
+        const WorldContact& c = *d.world_contacts[k];
+        Vector point = d.frames[c.link].position + c.point, force = force_on_second_body(m, c);
+        add_external_force(m, d, c.pair->body1, point, -force, out);
+        add_external_force(m, d, c.pair->body2, point, force, out);
+    }
+    for (int s = 0; s < d.slot_count; s++) {
+        const Slot& slot = d.slots[s];
+        Vector force = force_on_second_body(m, slot);
+        for (int b = 1; b < m.nbody(); b++) {
+            flag is_first = slot.body1 == double(b), is_either = is_first | (slot.body2 == double(b));
+            if (any_lane(is_either))
+                add_external_force(m, d, b, slot.point, zero_unless(is_either, where(is_first, -force, force)), out);
+        }
+    }
+}
+
+// Returns a field's entries, which are valid until the next call. Call `find_centres_of_mass` before asking for a field
+// from `subtree_com` to `cfrc_ext`.
+OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
+    real* out = d.field;
+    auto write_point = [&](int link, const scalar* point) { put(out, point_of(d, link, point) + d.origin), out += 3; };
+    switch (field) {
+        case Field::qpos: return d.qpos;
+        case Field::qvel: return d.qvel;
+        case Field::actuator_force: return d.actuator_force;
+        case Field::qfrc_actuator: return d.qfrc_actuator;
+        case Field::xquat: write_quaternions(m, d, out); break;
+        case Field::cinert: write_inertias(m, d, out); break;
+        case Field::cvel: write_velocities(m, d, out); break;
+        case Field::cfrc_ext: write_external_forces(m, d, out); break;
+        case Field::xpos:
+        case Field::xipos:
+            for (const Body& body : m.bodies)
+                write_point(body.link, field == Field::xpos ? body.position : body.centre);
+            break;
+        case Field::site_xpos:
+        case Field::geom_xpos:
+            for (const Geom& geom : field == Field::site_xpos ? m.sites : m.geoms)
+                write_point(geom.link, geom.position);
+            break;
+        case Field::xmat:
+            for (const Body& body : m.bodies) write_rotation(d, body.link, body.rotation, out), out += 9;
+            break;
+        case Field::site_xmat:
+            for (const Geom& site : m.sites) write_rotation(d, site.link, site.rotation, out), out += 9;
+            break;
+        case Field::subtree_com:
+            for (int b = 0; b < m.nbody(); b++) put(out + 3 * b, d.subtree_com[b] + d.origin);
+            break;
+        case Field::ten_length:
+        case Field::ten_velocity:
+            std::fill_n(out, m.ntendon(), real(0.0));
+            for (const TendonTerm& term : m.tendon_terms) {
+                real joint =
+                    field == Field::ten_length ? d.evaluated_qpos[m.dofs[term.dof].qpos] : d.evaluated_qvel[term.dof];
+                out[term.tendon] = out[term.tendon] + term.coefficient * joint;
+            }
+    }
+    return d.field;
+}
+
+INLINE bool needs_centres_of_mass(Field field) { return Field::subtree_com <= field && field <= Field::cfrc_ext; }
+
+// Returns x with -0 turned into 0. The sign of a zero is all that a constraint of another lane can change.
+INLINE real without_negative_zero(const real& x) { return x + 0.0; }
+
+}  // namespace
+}  // namespace widestep::spatial

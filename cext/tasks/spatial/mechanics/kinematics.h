@@ -1,0 +1,115 @@
+// Computes the forward kinematics: each link's pose and velocity, and the acceleration that it would have if no joint
+// accelerated. For a link whose anchor lies at r from its parent's, and slides at the velocity s relative to the
+// parent,
+//
+//   v = v_parent + w_parent x r + s
+//   a = a_parent + alpha_parent x r + w_parent x (w_parent x r + 2 s)
+//
+// Each hinge then adds its angular velocity u to w, and w x u to alpha. The world accelerates upward in place of
+// gravity.
+#pragma once
+
+#include "tasks/spatial/mechanics/data.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+INLINE Vector vector_at(const real* values) { return {values[0], values[1], values[2]}; }
+INLINE Quaternion quaternion_at(const real* values) { return {values[0], vector_at(values + 1)}; }
+INLINE void put(real* values, const Vector& v) { values[0] = v.x, values[1] = v.y, values[2] = v.z; }
+INLINE void put(real* values, const Quaternion& q) { values[0] = q.w, put(values + 1, q.v); }
+
+// Takes the horizontal position of each free link out of qpos, and puts the origin under the first. Motion within a
+// step is then as precise far away as it is at the start. `restore_positions` undoes this.
+OUT_OF_LINE void centre_positions(const Model& m, Data& d) {
+    d.origin = zero_vector();
+    for (int l = int(m.links.count) - 1; l > 0; l--) {
+        if (!m.links[l].is_free) continue;
+        real* position = d.qpos + m.dofs[m.links[l].first_dof].qpos;
+        d.origin = d.bases[l] = {position[0], position[1], 0.0};
+        position[0] = position[1] = 0.0;
+    }
+    Frame& world = d.frames[0];
+    const Options& option = m.option();
+    world.rotation = {{1.0, 0.0, 0.0}, {0.0, 1.0, 0.0}, {0.0, 0.0, 1.0}};
+    world.position = -d.origin;
+    world.velocity = world.acceleration = zero_spatial();
+    const Vector against_gravity = {-option.sideways_gravity[0], -option.sideways_gravity[1], d.parameters.gravity};
+    world.acceleration.linear = real(option.has_gravity) * against_gravity;
+}
+
+OUT_OF_LINE void restore_positions(const Model& m, Data& d) {
+    d.travel = zero_vector();
+    for (int l = int(m.links.count) - 1; l > 0; l--) {
+        if (!m.links[l].is_free) continue;
+        real* position = d.qpos + m.dofs[m.links[l].first_dof].qpos;
+        d.travel = {position[0], position[1], 0.0};
+        position[0] = d.bases[l].x + position[0], position[1] = d.bases[l].y + position[1];
+    }
+}
+
+// A free joint's linear velocity is in the world's axes, and its angular velocity is in the body's own.
+INLINE void move_free_link(const Model& m, Data& d, int l) {
+    const int first = m.links[l].first_dof;
+    const real *qpos = d.evaluated_qpos + m.dofs[first].qpos, *qvel = d.evaluated_qvel + first;
+    const Matrix rotation = rotation_of(normalised(quaternion_at(qpos + 3)));
+    d.frames[l] = {
+        rotation,
+        (d.bases[l] - d.origin) + vector_at(qpos),
+        {rotation * vector_at(qvel + 3), vector_at(qvel)},
+        d.frames[0].acceleration,
+    };
+    for (int k = 0; k < 3; k++) d.dofs[first + k].axis = d.frames[0].rotation[k];
+    d.dofs[first + 3].axis = rotation.x, d.dofs[first + 4].axis = rotation.y, d.dofs[first + 5].axis = rotation.z;
+}
+
+// Returns how far a slide or a hinge has moved from the pose in which the model was defined.
+INLINE real displacement(const Model& m, const Data& d, const Dof& dof) {
+    return d.evaluated_qpos[dof.qpos] - m.coordinates[dof.qpos].initial;
+}
+
+INLINE void move_jointed_link(const Model& m, Data& d, int l) {
+    const Link& link = m.links[l];
+    const Frame& parent = d.frames[link.parent];
+    Frame& frame = d.frames[l];
+    Matrix rotation = parent.rotation;
+    Vector offset = rotation * vector_of(link.offset), sliding = zero_vector();
+    for (int j = link.first_dof; j < link.first_hinge; j++) {
+        rotation = rotation * matrix_of(m.dofs[j].turn);
+        d.dofs[j].axis = rotation.z;
+        offset = offset + displacement(m, d, m.dofs[j]) * rotation.z;
+        sliding = sliding + d.evaluated_qvel[j] * rotation.z;
+    }
+
+    Vector spin = parent.velocity.angular, alpha = parent.acceleration.angular;
+    Vector relative = cross(spin, offset) + sliding;
+    d.links[l].offset = offset;
+    frame.position = parent.position + offset;
+    frame.velocity.linear = parent.velocity.linear + relative;
+    frame.acceleration.linear = motion_at(offset, parent.acceleration) + cross(spin, relative + sliding);
+
+    for (int j = link.first_hinge; j < link.end_dof; j++) {
+        real sine, cosine;
+        sincos(displacement(m, d, m.dofs[j]), sine, cosine);
+        Matrix turned = rotation * matrix_of(m.dofs[j].turn);
+        rotation = {cosine * turned.x + sine * turned.y, cosine * turned.y - sine * turned.x, turned.z};
+        d.dofs[j].axis = turned.z;
+        Vector own_spin = d.evaluated_qvel[j] * turned.z;
+        alpha = alpha + cross(spin, own_spin);
+        spin = spin + own_spin;
+    }
+    frame.rotation = rotation, frame.velocity.angular = spin, frame.acceleration.angular = alpha;
+}
+
+// Fills in the frame of link l, whose parent's is known.
+INLINE void move_link(const Model& m, Data& d, int l) {
+    m.links[l].is_free ? move_free_link(m, d, l) : move_jointed_link(m, d, l);
+}
+
+// Returns where a point that is fixed in a link lies.
+INLINE Vector locate(const Data& d, int link, const scalar* point) {
+    return d.frames[link].position + d.frames[link].rotation * vector_of(point);
+}
+
+}  // namespace
+}  // namespace widestep::spatial

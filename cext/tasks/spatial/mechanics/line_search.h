@@ -1,0 +1,69 @@
+// Searches the line from each constraint's `residual` to its `next` for the lowest cost.
+//
+// The equation of motion is linear, so the constraint force that it needs also moves along a line, from `implied` to
+// `predicted`. The cost's slope at a fraction t of the way is then a sum over the constraints alone:
+//
+//   slope(t) = sum of (next - residual) . (the force that is needed at t - the constraint's force at t)
+//
+// The cost is convex, so the slope rises with t. Newton's method finds its zero, and bisection keeps that in bounds.
+#pragma once
+
+#include "tasks/spatial/mechanics/constraints.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+template <class Visit>
+INLINE void for_each_constraint(Data& d, Visit visit) {
+    for (int k = 0; k < d.joint_row_count; k++) visit(*d.joint_rows[k]);
+    for (int k = 0; k < d.world_contact_count + d.slot_count; k++) {
+        const int slot = k - d.world_contact_count;
+        visit(slot < 0 ? static_cast<Contact&>(*d.world_contacts[k]) : d.slots[slot]);
+    }
+}
+
+struct Slope {
+    real value, derivative;
+};
+
+INLINE real force_given(const JointRow& row, const real&, const real& r) { return force_at(row, r); }
+INLINE Vector force_given(const Contact&, const Symmetric& W, const Vector& r) { return -(W * r); }
+
+OUT_OF_LINE Slope slope_at(const Model& m, Data& d, const real& t) {
+    Slope slope = {0.0, 0.0};
+    for_each_constraint(d, [&](const auto& c) INLINED {
+        auto step = c.next - c.residual, change = c.predicted - c.implied, r = c.residual + t * step;
+        auto W = stiffness_at(m, c, r);
+        slope.value = slope.value + dot(step, c.implied + t * change - force_given(c, W, r));
+        slope.derivative = slope.derivative + dot(step, change + W * step);
+    });
+    return slope;
+}
+
+// Returns how far each of the `searching` lanes should go. It stops once the slope has fallen tenfold.
+OUT_OF_LINE real search_line(const Model& m, Data& d, flag searching) {
+    constexpr int MAX_PROBES = 30;
+    real start = slope_at(m, d, 0.0).value, low = 0.0, high = 1.0, t = 1.0;
+    searching = searching & (start < 0.0);  // Only rounding can make the start uphill.
+    for (int probe = 0; probe < MAX_PROBES && any_lane(searching); probe++) {
+        Slope slope = slope_at(m, d, t);
+        flag is_past = slope.value > 0.0;
+        searching = searching & (absolute(slope.value) > -0.1 * start) & (is_past | (t < 1.0));
+        low = where(is_past, low, t), high = where(is_past, t, high);
+        real newton = t - slope.value / slope.derivative;
+        t = where(searching, where((low < newton) & (newton < high), newton, 0.5 * (low + high)), t);
+    }
+    return t;
+}
+
+// Moves the `moving` lanes a fraction t along the line.
+OUT_OF_LINE void move_along_line(Data& d, flag moving, const real& t) {
+    flag is_whole = t == 1.0;
+    for_each_constraint(d, [&](auto& c) INLINED {
+        c.residual = where(moving, where(is_whole, c.next, c.residual + t * (c.next - c.residual)), c.residual);
+        c.implied = where(is_whole, c.predicted, c.implied + t * (c.predicted - c.implied));
+    });
+}
+
+}  // namespace
+}  // namespace widestep::spatial

@@ -1,0 +1,174 @@
+// Defines the tables that describe a model to the 3D engine. src/widestep/_physics/ fills them in from an MjModel, and
+// finds their columns by name. All units are SI, with angles in radians.
+//
+// The files build on one another in this order, and use the terms of the "Computation" chapter of MuJoCo's manual:
+//
+//   algebra.h, model.h, data.h    vectors; what is fixed; what changes
+//   parameters.h                  the constants that follow from each env's parameters
+//   kinematics.h                  where the links are, and how fast they move
+//   forces.h                      inertia, bias forces, springs, dampers and actuators
+//   constraints.h                 the soft constraint model, and friction cones
+//   joint_rows.h                  joint limits and joint friction
+//   contacts.h, colliders.h       the lists of contacts, and the geometry that finds them
+//   collision.h                   which pairs of geoms to test
+//   articulated.h, coupling.h     the linear equations for the accelerations
+//   line_search.h, solver.h       Newton's method over the constraints
+//   implicit.h, integrators.h     a step in time
+//   fields.h                      the fields of MuJoCo's MjData
+//
+// The engine groups MuJoCo's bodies and joints in its own way:
+//
+//   A dof    is one degree of freedom, which slides along an axis or turns about it. A free joint is six of them.
+//   A link   is some dofs that share an anchor point, with all the bodies that they move as one. Its slides come before
+//            its hinges. Link 0 is the world. A link's frame has its origin at the anchor, and its z on the last axis.
+//   A limb   is a chain of links without a branch.
+//
+// Links and limbs are numbered depth first, so a parent comes before its children and each subtree is a range.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/debug.h"
+#include "simd/real.h"
+
+// These declare the columns of a table, and record their names for Python. The integers come first.
+#define INTEGERS(...)    \
+    int32_t __VA_ARGS__; \
+    static constexpr const char* INTEGER_NAMES = #__VA_ARGS__
+#define NUMBERS(...)    \
+    scalar __VA_ARGS__; \
+    static constexpr const char* NUMBER_NAMES = #__VA_ARGS__
+
+namespace widestep::spatial {
+inline namespace {
+
+template <class Row>
+struct Table {
+    const Row* rows;
+    int64_t count;
+
+    INLINE const Row& operator[](int64_t k) const {
+        DEBUG_ASSERT(0 <= k && k < count, "the table has the row");
+        return rows[k];
+    }
+
+    INLINE const Row* begin() const { return rows; }
+    INLINE const Row* end() const { return rows + count; }
+};
+
+// These have the values of MuJoCo's mjtIntegrator.
+enum Integrator { EULER = 0, RK4 = 1, IMPLICIT_FAST = 3 };
+
+// `is_implicit` says that the integrator treats some force implicitly, and `has_servos` that some actuator's force
+// depends on the state. `world_points` and `slots` count the contacts that there is memory for, as contacts.h explains.
+// `has_gravity` is 0 if the model disables it, whatever the parameter says. A picture follows the subtree of
+// `followed_body`, and shows `picture_reach` metres from its middle to its nearer edges.
+struct Options {
+    INTEGERS(integrator, is_elliptic, is_implicit, has_servos, world_points, slots, followed_body);
+    NUMBERS(timestep, impratio, has_gravity, sideways_gravity[2], picture_reach);
+};
+
+// A Coordinate is one entry of qpos.
+struct Coordinate {
+    static constexpr const char* INTEGER_NAMES = "";
+    NUMBERS(initial, spring_rest);
+};
+
+// A limb has the links from `first_link` up to `end_link`. Its parent, first child and next sibling are -1 for none.
+struct Limb {
+    INTEGERS(parent, first_child, next_sibling, first_link, end_link);
+    static constexpr const char* NUMBER_NAMES = "";
+};
+
+// A link has the dofs from `first_dof` up to `end_dof`, and its subtree has the links up to `end_link`. `offset` is the
+// anchor in the parent's frame, before any sliding.
+struct Link {
+    INTEGERS(parent, limb, end_link, first_dof, first_hinge, end_dof, is_free, has_mass);
+    NUMBERS(offset[3]);
+};
+
+// `turn` is the rotation from the frame before the dof to one whose z is its axis. `qpos` is its address there, and
+// `min_force` and `max_force` bound the sum of its actuators' forces. A free joint's three hinges share one address.
+struct Dof {
+    INTEGERS(limb, qpos, is_free);
+    NUMBERS(turn[9], turn_quaternion[4], stiffness, damping, armature, min_force, max_force);
+};
+
+// A body's pose, centre of mass and rotational inertia about that centre are all in its link's frame.
+struct Body {
+    INTEGERS(link, parent, root);
+    NUMBERS(position[3], quaternion[4], rotation[9], centre[3], inertia[6]);
+};
+
+// This is a geom or a site, with its pose in its link's frame. `type` and `size` are MuJoCo's.
+struct Geom {
+    INTEGERS(link, type, collides, is_visible);
+    NUMBERS(position[3], rotation[9], size[3], colour[3]);
+};
+
+// These have the values of MuJoCo's mjtGeom.
+enum GeomType { PLANE_GEOM = 0, SPHERE_GEOM = 2, CAPSULE_GEOM, ELLIPSOID_GEOM, CYLINDER_GEOM, BOX_GEOM };
+
+// An actuator's force is gain * ctrl + bias. Each of those has three terms: a constant, one in the actuator's length,
+// and one in its velocity. `has_stiffness` marks a position servo. `damping` and `armature` act on its joint.
+struct Actuator {
+    INTEGERS(dof, has_stiffness);
+    NUMBERS(gear, gain[3], bias[3], min_control, max_control, min_force, max_force, damping, armature);
+};
+
+// This is one term of a fixed tendon's length. Tendons exert no force here, and are only measured.
+struct TendonTerm {
+    INTEGERS(tendon, dof);
+    NUMBERS(coefficient);
+};
+
+// This is MuJoCo's solref and solimp, as constraints.h uses them.
+struct Softness {
+    static constexpr const char* INTEGER_NAMES = "";
+    NUMBERS(stiffness, damping, min_impedance, max_impedance, inverse_width, midpoint, power, low_gain, high_gain);
+};
+
+// `low` and `high` are the joint's range, narrowed by its margin. If both ends could act at once, each has its own row.
+struct Limit {
+    INTEGERS(dof, softness);
+    NUMBERS(low, high, inverse_weight);
+};
+
+// `loss` is the largest force of a joint's dry friction. `D` and `damping` are those of constraints.h.
+struct Friction {
+    INTEGERS(dof);
+    NUMBERS(loss, D, damping);
+};
+
+// This is a pair of geoms that may touch. geom1 has the lower type, as in MuJoCo. Pairs with the world come first, by
+// rising link2, and have the world as link1 and body1. `is_flipped` says that geom1 then belongs to link2.
+//
+// The geoms can touch only if their centres are within `reach`, or the second centre is that near to a plane.
+// `first_point` is the number of the pair's first contact with the world. `max_D` is explained in constraints.h.
+struct Pair {
+    INTEGERS(geom1, geom2, link1, link2, body1, body2, is_flipped, has_friction, softness, first_point);
+    NUMBERS(reach, margin, inverse_weight, max_D, friction[2], friction_damping);
+};
+
+// This lists each table's type and name, in the order in which Python must lay them out.
+#define MODEL_TABLES(TABLE)                                                                               \
+    TABLE(Options, options) TABLE(Coordinate, coordinates) TABLE(Limb, limbs) TABLE(Link, links)          \
+    TABLE(Dof, dofs) TABLE(Body, bodies) TABLE(Geom, geoms) TABLE(Geom, sites) TABLE(Actuator, actuators) \
+    TABLE(TendonTerm, tendon_terms) TABLE(Softness, softnesses) TABLE(Limit, limits)                      \
+    TABLE(Friction, frictions) TABLE(Pair, pairs)
+
+#define DECLARE_TABLE(Row, name) Table<Row> name;
+
+struct Model {
+    MODEL_TABLES(DECLARE_TABLE)
+
+    INLINE const Options& option() const { return options[0]; }
+    INLINE int nq() const { return int(coordinates.count); }
+    INLINE int nv() const { return int(dofs.count); }
+    INLINE int nu() const { return int(actuators.count); }
+    INLINE int nbody() const { return int(bodies.count); }
+    INLINE int ntendon() const { return tendon_terms.count ? tendon_terms[tendon_terms.count - 1].tendon + 1 : 0; }
+};
+
+}  // namespace
+}  // namespace widestep::spatial

@@ -1,0 +1,133 @@
+// Computes the forward dynamics: the accelerations at one state, with the constraints.
+//
+// MuJoCo defines them as the minimum of a convex cost, in what it calls the reduced primal problem. Newton's method
+// finds it. Each iteration linearises every constraint's force, solves the linear equations, and checks the result.
+//
+// With pyramidal cones the forces are piecewise linear, so a solution is exact once no constraint changes its piece.
+// Whole steps nearly always get there soonest, but they can cycle, so later iterations search along the step. Elliptic
+// cones need that search from the start.
+//
+// All lanes iterate until the slowest has converged, yet no lane's result depends on its neighbours. A converged lane
+// keeps its linearisation, and so gets the same answer again. A constraint that only other lanes have adds zeros to it.
+#pragma once
+
+#include "tasks/spatial/mechanics/collision.h"
+#include "tasks/spatial/mechanics/coupling.h"
+#include "tasks/spatial/mechanics/forces.h"
+#include "tasks/spatial/mechanics/joint_rows.h"
+#include "tasks/spatial/mechanics/line_search.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+constexpr int WHOLE_STEPS = 7;
+
+// Rounding can make a constraint whose force is almost at a bound change its piece for ever. Either piece is then
+// right, so the solver just stops after this many iterations.
+constexpr int MAX_ITERATIONS = 60;
+
+// Returns the lanes in which the row's linearisation does not hold at `next`.
+INLINE flag is_wrong(const JointRow& row) {
+    real before = -(row.D * row.residual), after = -(row.D * row.next);
+    return ((before <= row.min_force) ^ (after <= row.min_force))
+           | ((before >= row.max_force) ^ (after >= row.max_force));
+}
+
+// An elliptic cone's linearisation is never exact while it slides. It is good enough once its error is a tiny part of
+// the force, or is no more than the force's rounding error.
+OUT_OF_LINE flag is_wrong_cone(const Model& m, const Contact& c) {
+    constexpr double TOLERANCE = EXACT ? 1e-11 : 1e-5, ROUNDING = EXACT ? 1e-15 : 5e-7;
+    Vector force = force_at(m, c, c.next), error = force - linearised_force(m, c);
+    real allowed = TOLERANCE * TOLERANCE * dot(force, force) + ROUNDING * ROUNDING * square(c.D) * dot(c.next, c.next);
+    return dot(error, error) > allowed;
+}
+
+INLINE flag is_wrong(const Model& m, const Contact& c) {
+    return m.option().is_elliptic ? is_wrong_cone(m, c) : (c.D > 0.0) & Edges(c.residual).differ_from(Edges(c.next));
+}
+
+// Gives each constraint its residual in the latest solution, as `next`. Returns the lanes in which some linearisation
+// was wrong, and marks the limbs whose equations will change.
+OUT_OF_LINE flag check_solution(const Model& m, Data& d) {
+    flag any_wrong = never();
+    auto note = [&](flag wrong, int limb) INLINED {
+        any_wrong = any_wrong | wrong;
+        d.limb_changed[limb] |= any_lane(wrong);
+    };
+    for (int k = 0; k < d.joint_row_count; k++) {
+        JointRow& row = *d.joint_rows[k];
+        row.next = d.qacc[row.dof] - row.aref;
+        note(is_wrong(row), m.dofs[row.dof].limb);
+    }
+    for (int k = 0; k < d.world_contact_count; k++) {
+        WorldContact& c = *d.world_contacts[k];
+        c.next = transpose_times(c.frame, motion_at(c.point, d.frames[c.link].acceleration)) - c.aref;
+        note(is_wrong(m, c), m.links[c.link].limb);
+    }
+    for (int s = 0; s < d.slot_count; s++) {
+        Slot& slot = d.slots[s];
+        slot.next = jacobian_times(m, d, s, d.qacc) - slot.aref;
+        any_wrong = any_wrong | is_wrong(m, slot);
+    }
+    return any_wrong;
+}
+
+// Takes a whole step. Joint friction that would jump from one bound to the other tries sticking first, or it could
+// cycle.
+OUT_OF_LINE void take_whole_step(Data& d) {
+    for (int k = 0; k < d.joint_row_count; k++) {
+        JointRow& row = *d.joint_rows[k];
+        real before = force_at(row, row.residual), after = force_at(row, row.next);
+        row.residual = zero_if(absolute(after - before) >= row.max_force - row.min_force, row.next);
+    }
+    for (int k = 0; k < d.world_contact_count; k++) d.world_contacts[k]->residual = d.world_contacts[k]->next;
+    for (int s = 0; s < d.slot_count; s++) d.slots[s].residual = d.slots[s].next;
+}
+
+// Takes part of a step in the `wrong` lanes. The first such step is whole, since no forces are implied before it.
+OUT_OF_LINE void take_searched_step(const Model& m, Data& d, flag wrong, bool is_first) {
+    for_each_constraint(d, [&](auto& c) INLINED { c.predicted = linearised_force(m, c); });
+    move_along_line(d, wrong, is_first ? 1.0 : search_line(m, d, wrong));
+    mark_all_limbs(m, d);
+}
+
+OUT_OF_LINE void solve_constraints(const Model& m, Data& d) {
+    const int whole_steps = m.option().is_elliptic ? 1 : WHOLE_STEPS;
+    mark_all_limbs(m, d);
+    for (int iteration = 1; iteration <= MAX_ITERATIONS; iteration++) {
+        load_joints(m, d);
+        inward_pass(m, d, true);
+        copy_free_forces(m, d, d.qacc);
+        if (d.slot_count) add_coupling_forces(m, d, d.qacc);
+        outward_pass(m, d, d.qacc);
+
+        flag wrong = check_solution(m, d);
+        if (iteration < whole_steps) take_whole_step(d);
+        if (!any_lane(wrong)) return;
+        if (iteration < whole_steps) continue;
+        if (d.watch->should_stop(d.thread)) return;
+        take_searched_step(m, d, wrong, iteration == whole_steps);
+    }
+}
+
+// Makes the next evaluation start without any guess from the last, as it must for other envs.
+INLINE void forget_solution(const Model& m, Data& d) {
+    d.evaluation = d.slot_count = d.world_contact_count = 0;
+    std::fill_n(d.point_evaluations, m.option().world_points, -1);
+    for (int k = 0; k < m.limits.count; k++) d.limit_rows[k].evaluation = -1;
+}
+
+// Evaluates the dynamics at `evaluated_qpos` and `evaluated_qvel`, as MuJoCo's mj_forward does.
+OUT_OF_LINE void forward_dynamics(const Model& m, Data& d) {
+    d.evaluation++;
+    move_links(m, d);
+    if (m.option().has_servos) actuate(m, d);
+    sum_joint_forces(m, d);
+    find_joint_rows(m, d);
+    find_contacts(m, d);
+    if (d.slot_count) prepare_slots(m, d);
+    solve_constraints(m, d);
+}
+
+}  // namespace
+}  // namespace widestep::spatial

@@ -1,0 +1,48 @@
+// The 3D engine and its tasks are one unit of compilation, so that the module has just one copy of the engine.
+
+// Each stage already has many independent operations, so one native vector is enough to hide their latency.
+#if !defined(WIDESTEP_PARTS)
+#define WIDESTEP_PARTS 1
+#endif
+
+#include "tasks/spatial/ant.h"
+#include "tasks/spatial/block_functions.h"
+#include "tasks/spatial/humanoid.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+#define DESCRIBE_TABLE(Row, name)                   \
+    d.add("tables", #name, sizeof(Row));            \
+    d.add(#name ".integers", Row::INTEGER_NAMES);   \
+    d.add(#name ".numbers", Row::NUMBER_NAMES);
+
+// Tells Python how to lay out a model, and the names of the parameters and the fields.
+void describe_engine(const Description& d) {
+    MODEL_TABLES(DESCRIBE_TABLE)
+    TASK_TABLES(DESCRIBE_TABLE)
+    d.add("parameters", Parameters::NAMES);
+    d.add("fields", FIELD_NAMES);
+    d.add("sizes", "tracked", TRACKED_SIZE);
+    d.add("sizes", "floor_shapes", FLOOR_SHAPES);
+    d.add("sizes", "shapes_per_geom", SHAPES_PER_GEOM);
+}
+
+const PhysicsEngine ENGINE = {
+    WIDTH, [](const void* model) { return workspace_bytes(*static_cast<const Model*>(model)); }, rollout_kernel,
+};
+
+template <class T>
+CompiledTask compiled(const char* name) {
+    return CompiledTask(name, BlockFunctions<T>::table(), BlockFunctions<T>::describe);
+}
+
+const CompiledTask COMPILED[] = {
+    CompiledTask("engine", {}, describe_engine, &ENGINE),
+    compiled<Ant>("ant"),
+    compiled<Humanoid>("humanoid"),
+    compiled<HumanoidStandup>("humanoid_standup"),
+};
+
+}  // namespace
+}  // namespace widestep::spatial

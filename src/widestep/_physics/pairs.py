@@ -1,0 +1,167 @@
+"""Lists the pairs of geoms that can touch, with the parameters of their contacts."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from widestep._physics.model import MAX_PAIRS, MjModel, Table
+from widestep._physics.options import is_disabled, is_enabled
+from widestep._physics.softness import SoftnessTable, coefficients, mixed_solimp, mixed_solref
+
+GEOM_TYPES = ("plane", "hfield", "sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh", "sdf")  # as in mjtGeom
+
+# These are the pairs of types that mechanics/colliders.h has, each with the number of its points of contact.
+COLLIDERS = {
+    ("plane", "sphere"): 1,
+    ("plane", "capsule"): 2,
+    ("plane", "ellipsoid"): 1,
+    ("plane", "cylinder"): 4,
+    ("plane", "box"): 4,
+    ("sphere", "sphere"): 1,
+    ("sphere", "capsule"): 1,
+    ("capsule", "capsule"): 3,  # One is for crossed axes, and two are for parallel ones.
+}
+
+# A contact's D is at most this many times the mass that it acts on. Beyond that, float32 would lose the mass itself.
+_MAX_STIFFNESS = 3e4
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pairs of geoms, with a row for each in every array. In `geoms`, the one of the lower type comes first."""
+
+    geoms: np.ndarray
+    condim: np.ndarray
+    margin: np.ndarray
+    friction: np.ndarray  # This has the coefficients for the two tangents.
+    solref: np.ndarray
+    solreffriction: np.ndarray
+    solimp: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Pairs":
+        return Pairs(*(getattr(self, each.name)[rows] for each in fields(self)))
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        return Pairs(*(np.concatenate([getattr(self, each.name), getattr(other, each.name)]) for each in fields(self)))
+
+    def types(self, model: MjModel) -> list[tuple[str, str]]:
+        """Return the names of each pair's two types."""
+        return [(GEOM_TYPES[one], GEOM_TYPES[other]) for one, other in model.geom_type[self.geoms].tolist()]
+
+
+def find_pairs(model: MjModel) -> Pairs:
+    """Return the pairs whose contacts can move something: the explicit ones, and those that pass MuJoCo's filters."""
+    explicit = Pairs(
+        _by_type(model, np.stack([model.pair_geom1, model.pair_geom2], axis=1)),
+        *(model.pair_dim, model.pair_margin, model.pair_friction[:, :2]),
+        *(model.pair_solref, model.pair_solreffriction, model.pair_solimp),
+    )
+    pairs = explicit + _mixed(model, _by_type(model, _filtered(model)))
+    welds = model.body_weldid[model.geom_bodyid[pairs.geoms]]
+    can_move = (welds[:, 0] != welds[:, 1]) & (model.body_dofnum[welds] > 0).any(axis=1)
+    pairs = pairs[can_move & (not is_disabled(model, "contact", "constraint"))]
+    _require_few(len(pairs.geoms))
+    if is_enabled(model, "override"):  # These arrays are copies by now.
+        option = model.opt
+        pairs.margin[:], pairs.friction[:], pairs.solimp[:] = option.o_margin, option.o_friction[:2], option.o_solimp
+        pairs.solref[:] = pairs.solreffriction[:] = option.o_solref
+    return pairs
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_PAIRS:
+        raise ValueError(
+            f"the model has {count:,} pairs of geoms that could touch, but the limit is {MAX_PAIRS:,}: "
+            "leave some out with contype and conaffinity"
+        )
+
+
+def _by_type(model: MjModel, geoms: np.ndarray) -> np.ndarray:
+    types = model.geom_type[geoms]
+    return np.where(types[:, :1] > types[:, 1:], geoms[:, ::-1], geoms)
+
+
+def _filtered(model: MjModel) -> np.ndarray:
+    """Return the (pairs, 2) geoms that MuJoCo tests without being given an explicit pair for them."""
+    if is_disabled(model, "contact", "constraint"):
+        return np.zeros((0, 2), np.intp)
+    weld = model.body_weldid
+    moves = model.body_dofnum[weld] > 0
+    bodies = (weld[:, None] != weld) & (moves[:, None] | moves)
+    if not is_disabled(model, "filterparent"):
+        is_parent = (weld[model.body_parentid[weld]][:, None] == weld) & (weld != 0) & (weld[:, None] != 0)
+        bodies &= ~(is_parent | is_parent.T)
+    one, other = divmod(model.exclude_signature, 1 << 16)
+    bodies[one, other] = bodies[other, one] = False
+
+    matches = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    geoms = (matches | matches.T) & bodies[np.ix_(model.geom_bodyid, model.geom_bodyid)]
+    geoms[model.pair_geom1, model.pair_geom2] = geoms[model.pair_geom2, model.pair_geom1] = False
+    _require_few(int(np.count_nonzero(geoms)) // 2)
+    return np.argwhere(np.triu(geoms))
+
+
+def _mixed(model: MjModel, geoms: np.ndarray) -> Pairs:
+    """Return the pairs with parameters from their geoms. A geom of higher priority decides all but the margin."""
+    one, other = geoms.T
+    is_tied = model.geom_priority[one] == model.geom_priority[other]
+    winner = np.where(model.geom_priority[one] > model.geom_priority[other], one, other)
+    sliding = model.geom_friction[:, :1].repeat(2, axis=1)
+    mixes = (
+        np.maximum(sliding[one], sliding[other]),
+        np.sqrt(sliding[one] * sliding[other]),
+        np.minimum(sliding[one], sliding[other]),
+    )
+
+    def chosen(mixed: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return np.where(is_tied, mixed.T, own[winner].T).T
+
+    return Pairs(
+        geoms,
+        condim=chosen(model.geom_condim[geoms].max(axis=1), model.geom_condim),
+        margin=model.geom_margin[geoms].sum(axis=1),
+        friction=chosen(mixes[model.opt.fricmix], sliding),
+        solref=chosen(mixed_solref(model, model.geom_solref[one], model.geom_solref[other]), model.geom_solref),
+        solreffriction=np.zeros((len(geoms), 2)),
+        solimp=chosen(mixed_solimp(model, model.geom_solimp[one], model.geom_solimp[other]), model.geom_solimp),
+    )
+
+
+def pair_table(
+    model: MjModel, pairs: Pairs, body_links: np.ndarray, softnesses: SoftnessTable
+) -> tuple[Table, int, int]:
+    """Return the engine's table of pairs, and how many points of contact they have with the world and between links."""
+    links = body_links[model.geom_bodyid[pairs.geoms]]
+    pairs = pairs[np.lexsort((links.max(axis=1), links.min(axis=1) > 0))]
+    bodies = model.geom_bodyid[pairs.geoms]
+    is_flipped = body_links[bodies[:, 1]] == 0
+    bodies = np.where(is_flipped[:, None], bodies[:, ::-1], bodies)
+    links = body_links[bodies]
+    points = np.array([COLLIDERS[types] for types in pairs.types(model)], np.intp)
+    world_points = np.where(links[:, 0] == 0, points, 0)
+
+    # A body whose centre of mass cannot move has an inverse weight of 0, so the mass itself sets the scale there.
+    inverse_weight = model.body_invweight0[bodies, 0].sum(axis=1)
+    inverse_mass = 1 / np.maximum(model.body_subtreemass[model.body_weldid[bodies[:, 1]]], 1e-15)
+    has_own_solref = pairs.solreffriction.any(axis=1, keepdims=True) & (model.opt.cone == 1)
+    friction_solref = np.where(has_own_solref, pairs.solreffriction, pairs.solref)
+    table = {
+        **dict(
+            zip(
+                ("geom1", "geom2", "link1", "link2", "body1", "body2"),
+                (*pairs.geoms.T, *links.T, *bodies.T),
+                strict=True,
+            )
+        ),
+        "is_flipped": is_flipped,
+        "has_friction": pairs.condim > 1,
+        "softness": softnesses.add(pairs.solref, pairs.solimp),
+        "first_point": np.cumsum(world_points) - world_points,
+        "reach": model.geom_rbound[pairs.geoms].sum(axis=1) + pairs.margin,
+        "margin": pairs.margin,
+        "inverse_weight": inverse_weight,
+        "max_D": _MAX_STIFFNESS / np.where(inverse_weight > 1e-6 * inverse_mass, inverse_weight, inverse_mass),
+        "friction": pairs.friction,
+        "friction_damping": coefficients(model, friction_solref, pairs.solimp)["damping"],
+    }
+    return table, int(world_points.sum()), int((points - world_points).sum())

@@ -1,0 +1,136 @@
+"""Reads an MjModel into the tables of the 3D engine. This package alone uses MuJoCo, and only to read models."""
+
+import errno
+import importlib.util
+import os
+from types import ModuleType
+
+import numpy as np
+
+from widestep._base.errors import import_extra
+from widestep._physics import joints, shapes
+from widestep._physics.coverage import warn_of_unknown_fields
+from widestep._physics.model import MAX_CONTACTS, MjModel, Model, Table
+from widestep._physics.options import is_disabled, label_of, name_of
+from widestep._physics.pairs import find_pairs, pair_table
+from widestep._physics.refusals import INTEGRATORS, require_supported, require_within_limits
+from widestep._physics.softness import SoftnessTable
+from widestep._physics.tree import FREE, Tree
+
+_OLDEST_MUJOCO = 4, 2
+_FREE_POSITIONS, _FREE_VELOCITIES = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("vx", "vy", "vz", "wx", "wy", "wz")
+
+
+def has_mujoco() -> bool:
+    """Return True if MuJoCo is installed, without importing it."""
+    return importlib.util.find_spec("mujoco") is not None
+
+
+def import_mujoco(feature: str) -> ModuleType:
+    """Return MuJoCo, or raise an ImportError that says what to install for this feature."""
+    mujoco = import_extra("mujoco", "mujoco", feature)
+    if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST_MUJOCO:
+        raise ImportError(f"{feature} needs MuJoCo 4.2 or later, not {mujoco.__version__}: install widestep[mujoco]")
+    return mujoco
+
+
+def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Model:
+    """Return a copy of an MjModel, or of the model in a file, for the engine. `feature` is what needs it."""
+    mujoco = import_mujoco(feature)
+    model = _compile(mujoco, os.fsdecode(source)) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(model, mujoco.MjModel):
+        raise TypeError(f"model must be a mujoco.MjModel or the path of its file, not {type(model).__name__}")
+    require_within_limits(model)
+    warn_of_unknown_fields(model)
+    return Model(
+        _tables(model),
+        timestep=model.opt.timestep,
+        gravity=0.0 - float(model.opt.gravity[2]),
+        body_names=tuple(name_of(model, "body", body) for body in range(model.nbody)),
+        body_mass=model.body_mass.copy(),
+        qpos0=model.qpos0.copy(),
+        state_names=_state_names(model),
+        ctrlrange=model.actuator_ctrlrange.copy(),
+        field_shapes=_field_shapes(model),
+        sensors=tuple(label_of(model, "sensor", sensor) for sensor in range(model.nsensor)),
+        spatial_tendons=tuple(
+            label_of(model, "tendon", each) for each in np.flatnonzero(model.tendon_type != joints.FIXED_TENDON)
+        ),
+    )
+
+
+def _compile(mujoco: ModuleType, path: str) -> MjModel:
+    if path.lstrip().startswith("<"):
+        raise ValueError("model is XML text, not a path: pass mujoco.MjModel.from_xml_string(text)")
+    if not os.path.isfile(path):
+        raise FileNotFoundError(errno.ENOENT, "there is no such model file", path)
+    try:
+        return (mujoco.MjModel.from_binary_path if path.endswith(".mjb") else mujoco.MjModel.from_xml_path)(path)
+    except ValueError as error:
+        raise ValueError(f"MuJoCo cannot read {path}: {error}") from None
+
+
+def _tables(model: MjModel) -> dict[str, Table]:
+    pairs = find_pairs(model)
+    require_supported(model, pairs)
+    tree, softnesses = Tree(model), SoftnessTable(model)
+    pair_rows, world_points, points_between_links = pair_table(model, pairs, np.array(tree.body_links), softnesses)
+    tables = {
+        "coordinates": {"initial": model.qpos0.copy(), "spring_rest": model.qpos_spring.copy()},
+        "limbs": tree.limb_table(),
+        "links": tree.link_table(),
+        "dofs": joints.dof_table(model, tree),
+        "bodies": shapes.body_table(model, tree),
+        "geoms": shapes.geom_table(model, tree, pair_rows),
+        "sites": shapes.site_table(model, tree),
+        "actuators": joints.actuator_table(model),
+        "tendon_terms": joints.tendon_table(model),
+        "limits": joints.limit_table(model, softnesses),
+        "frictions": joints.friction_table(model),
+        "pairs": pair_rows,
+    }
+    memory = {"world_points": [world_points], "slots": [min(points_between_links, MAX_CONTACTS)]}
+    options = {**_options(model, tables["dofs"], tables["actuators"]), **memory, **shapes.picture_options(model)}
+    return tables | {"options": options, "softnesses": softnesses.table()}
+
+
+def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
+    option = model.opt
+    has_damping = np.any(dofs["damping"]) or np.any(actuators["damping"])
+    is_euler_damped = option.integrator == INTEGRATORS["Euler"] and has_damping and not is_disabled(model, "eulerdamp")
+    values = {
+        "integrator": option.integrator,
+        "is_elliptic": option.cone,
+        "is_implicit": is_euler_damped or option.integrator == INTEGRATORS["implicitfast"],
+        "has_servos": any(np.asarray(actuators[name])[:, 1:].any() for name in ("gain", "bias")),
+        "timestep": option.timestep,
+        "impratio": max(option.impratio, 1e-15),
+        "has_gravity": not is_disabled(model, "gravity"),
+        "sideways_gravity": option.gravity[:2],
+    }
+    return {name: np.array([value]) for name, value in values.items()}
+
+
+def _state_names(model: MjModel) -> tuple[str, ...]:
+    positions, velocities = [], []
+    for joint in range(model.njnt):
+        name, is_free = name_of(model, "joint", joint) or f"joint{joint}", model.jnt_type[joint] == FREE
+        positions += [f"{name}_{part}" for part in _FREE_POSITIONS] if is_free else [name]
+        velocities += [f"{name}_{part}" for part in (_FREE_VELOCITIES if is_free else ["velocity"])]
+    return *positions, *velocities
+
+
+def _field_shapes(model: MjModel) -> dict[str, tuple[int, ...]]:
+    of_bodies = {"xpos": 3, "xquat": 4, "xmat": 9, "xipos": 3, "subtree_com": 3, "cinert": 10, "cvel": 6, "cfrc_ext": 6}
+    return {
+        "qpos": (model.nq,),
+        "qvel": (model.nv,),
+        **{name: (model.nbody, size) for name, size in of_bodies.items()},
+        "site_xpos": (model.nsite, 3),
+        "site_xmat": (model.nsite, 9),
+        "geom_xpos": (model.ngeom, 3),
+        "actuator_force": (model.nu,),
+        "qfrc_actuator": (model.nv,),
+        "ten_length": (model.ntendon,),
+        "ten_velocity": (model.ntendon,),
+    }
