@@ -2,10 +2,11 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import CLASSIC_TASKS, PLANAR_TASKS
+from support import CLASSIC_TASKS, MUJOCO_TASKS
 
 import widestep
 from widestep._cli import main
+from widestep._physics.reading import has_mujoco
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this on import. The docs' samples inherit it.
@@ -16,8 +17,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# Of the slower planar tasks, Reacher stands for those with hidden state and Hopper for those with contacts.
-@pytest.fixture(params=[*CLASSIC_TASKS, "Reacher-v5", "Hopper-v5"])
+# Of the slower planar tasks, Reacher stands for those with hidden state and Hopper for those with contacts. Humanoid
+# stands for the 3D tasks, wherever MuJoCo is installed to read its model.
+@pytest.fixture(params=[*CLASSIC_TASKS, "Reacher-v5", "Hopper-v5", *(["Humanoid-v5"] if has_mujoco() else [])])
 def task(request):
     return request.param
 
@@ -47,8 +49,8 @@ def run(capsys):
 
 # Tests that take the `task` fixture, and the tasks that they leave out.
 LEFT_OUT = {
-    "test_attributes_read_as_on_sync_vector_env": PLANAR_TASKS,  # Gymnasium keeps theirs in MuJoCo's model and data
-    "test_results_do_not_depend_on_the_thread_count": ["Hopper-v5"],  # a million steps each
+    "test_attributes_read_as_on_sync_vector_env": MUJOCO_TASKS,  # Gymnasium keeps theirs in MuJoCo's model and data
+    "test_results_do_not_depend_on_the_thread_count": ["Hopper-v5", "Humanoid-v5"],  # a million steps each
 }
 
 

@@ -8,12 +8,17 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+import widestep
 from widestep._tasks.built_in import ids_in
 from widestep._tasks.classic import CLASSIC
 from widestep._tasks.planar import PLANAR
+from widestep._tasks.spatial import SPATIAL
 
 FIXTURES = Path(__file__).parent / "fixtures"
-PLANAR_TASKS = ids_in(PLANAR)
+PLANAR_TASKS, SPATIAL_TASKS = ids_in(PLANAR), ids_in(SPATIAL)
+MUJOCO_TASKS = [*PLANAR_TASKS, *SPATIAL_TASKS]
+# In tests that take many steps, Ant stands for the slower 3D tasks.
+ALL_BUT_HUMANOIDS = [task for task in widestep.task_ids() if "Humanoid" not in task]
 CLASSIC_TASKS = [task for task in ids_in(CLASSIC) if task != "CartPole-v0"]  # It differs from v1 only in its limit.
 
 
@@ -48,6 +53,18 @@ def assert_same_bits(ours, theirs):
         assert one.dtype == other.dtype
         np.testing.assert_array_equal(one, other, strict=True)
         assert one.tobytes() == other.tobytes()
+
+
+def assert_same_info(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for key, values in theirs.items():
+        if key == "final_info":
+            assert_same_info(ours[key], values)
+        elif key == "final_obs":
+            ended = theirs["_final_obs"]
+            np.testing.assert_allclose(ours[key][ended], np.stack(values[ended]), rtol=1e-5, atol=1e-6)
+        else:
+            np.testing.assert_allclose(ours[key], values, rtol=1e-5, atol=1e-6)
 
 
 def run_python(code, *arguments, **keywords):

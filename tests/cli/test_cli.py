@@ -103,7 +103,9 @@ def test_bench_has_a_row_for_each_task_without_mujoco():
     sys.exit(main("bench --envs 8 --seconds 0.01".split()))
     """
     out = run_python(script)
-    assert re.findall(r"^widestep +(\S+) +8 ", out, re.MULTILINE) == [task.id for task in BUILT_IN]
+    assert re.findall(r"^widestep +(\S+) +8 ", out, re.MULTILINE) == [
+        task.id for task in BUILT_IN if not task.family.reads_models
+    ]
     assert re.findall(r"^Gymnasium \w+ +(\S+)", out, re.MULTILINE) == [
         task.id for task in BUILT_IN if task.family.oracle != "mujoco" for _ in range(1 + ("CartPole" in task.id))
     ]

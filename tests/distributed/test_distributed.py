@@ -163,6 +163,7 @@ def alternating_policy():
         ("CartPole-v1", 3, {"autoreset_mode": "SameStep", "episode_stats": True, "length": widestep.Uniform(0.3, 0.7)}),
         ("Pendulum-v1", 2, {"exact": True, "max_episode_steps": 9, "episode_stats": True, "g": np.linspace(5, 12, N)}),
         ("Hopper-v5", 2, {"autoreset_mode": "SameStep", "exclude_current_positions_from_observation": False}),
+        ("Humanoid-v5", 2, {"autoreset_mode": "SameStep", "include_cinert_in_observation": False}),
         ("Acrobot-v1", 1, {"max_episode_steps": 9, "backend": "baseline", "copy": False}),
     ],
 )

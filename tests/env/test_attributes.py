@@ -6,16 +6,16 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
-from support import CLASSIC_TASKS, PLANAR_TASKS
+from support import CLASSIC_TASKS, MUJOCO_TASKS, SPATIAL_TASKS
 
 import widestep
 
-TASKS = [*CLASSIC_TASKS, *PLANAR_TASKS]
+TASKS = [*CLASSIC_TASKS, *MUJOCO_TASKS]
 # These are plain members of every env object, in Gymnasium too, or belong to its pickling.
 MEMBERS = {"spec", "metadata", "action_space", "observation_space", "render_mode", "_np_random", "_np_random_seed"}
 MEMBERS |= {"_ezpickle_args", "_ezpickle_kwargs", "step", "reset", "render", "close", "get_keys_to_action"}
 UNREADABLE = {"fullpath", "mujoco_renderer", "reset_model", "_get_rew", "_get_reset_info", "_dsdt", "_terminal"}
-UNREADABLE |= {"_height"}
+UNREADABLE |= {"_height", "contact_cost", "contact_forces"}
 
 
 def make(task, **keywords):
@@ -23,9 +23,11 @@ def make(task, **keywords):
 
 
 def both(task, **keywords):
-    if task in PLANAR_TASKS:
+    if task in MUJOCO_TASKS:
         pytest.importorskip("mujoco")
     pair = make(task, exact=True, **keywords).unwrapped, gymnasium.make(task, **keywords).unwrapped
+    if task in MUJOCO_TASKS:
+        pair[1].model.opt.solver = 2  # This is Newton's. The humanoids' own solver stops short of convergence.
     for env in pair:
         env.reset(seed=3)
     return pair
@@ -44,6 +46,8 @@ def assert_same_step(ours, theirs):
 @pytest.mark.parametrize("task", TASKS)
 def test_gymnasiums_attributes_have_its_values(task):
     ours, theirs = both(task)
+    if task in MUJOCO_TASKS:
+        theirs.data.ctrl = theirs.action_space.high  # Humanoid's `control_cost` reads this, and not its argument.
     for name in set(names_of(theirs)) - UNREADABLE:
         own, expected = getattr(ours, name), getattr(theirs, name)
         if callable(expected):
@@ -67,7 +71,7 @@ def test_no_way_of_assigning_keeps_a_value_that_the_task_never_sees(task):
                 assign(name, "nonsense")
 
 
-@pytest.mark.parametrize("task", PLANAR_TASKS)
+@pytest.mark.parametrize("task", MUJOCO_TASKS)
 def test_gymnasiums_private_weights_have_its_effect(task):
     ours, theirs = both(task)
     envs = widestep.make_vec(task, 2)
@@ -129,7 +133,7 @@ def test_an_assigned_generator_decides_the_episodes():
         assert first_observation(new(), 7) == first_observation(new(), 7) != first_observation(new(), 8)
 
 
-@pytest.mark.parametrize("task", PLANAR_TASKS)
+@pytest.mark.parametrize("task", MUJOCO_TASKS)
 def test_the_joints_are_read_and_written_as_in_mujoco(task):
     ours, theirs = both(task)
     held = ours.data.qvel
@@ -137,14 +141,14 @@ def test_the_joints_are_read_and_written_as_in_mujoco(task):
         env.set_state(env.init_qpos + 0.01, np.full(env.model.nv, 0.02))
     np.testing.assert_array_equal(ours.state_vector(), theirs.state_vector())
     for env in (ours, theirs):
-        env.data.qpos[0] += 0.05
+        env.data.qpos[2 if task in SPATIAL_TASKS else 0] += 0.05
         env.data.qvel = env.data.qvel * 2
     assert_same_step(ours, theirs)
     np.testing.assert_allclose(held, theirs.data.qvel, atol=1e-6)
     with pytest.raises(ValueError, match="qvel has shape"):
         ours.set_state(ours.init_qpos, [0.0])
     ours.data.qpos[:] = np.nan
-    with pytest.raises(FloatingPointError):
+    with pytest.warns(match="diverged") if task in SPATIAL_TASKS else pytest.raises(FloatingPointError):
         ours.step(ours.action_space.high)
 
 

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import ALL_BUT_HUMANOIDS
 
 import widestep
 from widestep import Status
 
-TASKS = widestep.task_ids()
+TASKS = ALL_BUT_HUMANOIDS
 ENGINES = [{"backend": backend} for backend in widestep.available_backends()] + [{"exact": True}]
 RECORD = ("observations", "rewards")
 FIELDS = ("returns", "lengths", "status", "final_state", "valid", *RECORD)

@@ -53,6 +53,7 @@ def test_a_saved_agent_resumes_bit_for_bit_in_another_process(tmp_path):
         ("CartPole-v1", {"length": widestep.Uniform(0.3, 0.8), "masspole": np.linspace(0.1, 0.2, 8, dtype="f")}),
         ("Acrobot-v1", {"exact": True, "max_episode_steps": 30, "episode_stats": True}),
         ("Hopper-v5", {"exclude_current_positions_from_observation": False, "healthy_z_range": (0.8, np.inf)}),
+        ("Ant-v5", {"xml_file": "humanoid.xml", "main_body": "pelvis", "mass_scale": widestep.Uniform(0.9, 1.1)}),
     ],
 )
 def test_the_envs_go_on_as_they_were_made(tmp_path, mode, task, keywords):

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 from networks import forward, log_softmax, policy_for
-from support import sync_envs
+from support import ALL_BUT_HUMANOIDS, sync_envs
 
 import widestep
 from widestep import Collector
@@ -72,7 +72,7 @@ def check_against_replay(collector, rollouts, twin, mode):
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("task", widestep.task_ids())
+@pytest.mark.parametrize("task", ALL_BUT_HUMANOIDS)
 def test_kernel_and_python_take_turns_and_equal_a_replay(task, mode, engine):
     envs, twin = (widestep.make_vec(task, 277, autoreset_mode=mode, max_episode_steps=13, **engine) for _ in range(2))
     network, _ = policy_for(envs)

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from networks import policy_for
+from support import ALL_BUT_HUMANOIDS
 
 import widestep
 
@@ -23,7 +24,7 @@ def plain_loop(envs, policy, seed):
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
-@pytest.mark.parametrize("task", widestep.task_ids())
+@pytest.mark.parametrize("task", ALL_BUT_HUMANOIDS)
 @pytest.mark.parametrize("members", [None, 37])
 def test_equals_a_plain_loop(task, engine, members, monkeypatch):
     envs = widestep.make_vec(task, 301, max_episode_steps=80, **engine)

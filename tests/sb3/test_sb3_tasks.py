@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 import user_tasks
+from physics_oracle import converge
 
 import widestep
 
@@ -55,6 +56,19 @@ def test_a_planar_tasks_infos_are_those_of_mujoco(tmp_path):
         if step == 1:  # This makes the episodes end at different steps.
             assert_close(*(envs.env_method("reset", indices=0) for envs in (ours, theirs)))
     assert (tmp_path / "0.monitor.csv").read_text().splitlines()[1] == "r,l,t,x_position"
+
+
+@pytest.mark.parametrize("task", ["Ant-v5", "Humanoid-v5"])
+def test_a_3d_tasks_steps_are_those_of_mujoco(task):
+    keywords = {"env_kwargs": {"max_episode_steps": 4}}
+    ours, theirs = make_vec_env(task, 2, 0, **keywords, exact=True), env_util.make_vec_env(task, 2, 0, **keywords)
+    for env in theirs.envs:
+        converge(env.unwrapped.model)
+    assert_close(ours.reset(), theirs.reset())
+    for actions in np.random.default_rng(0).uniform(-0.4, 0.4, (9, 2, *ours.action_space.shape)).astype(np.float32):
+        *arrays, infos = ours.step(actions)
+        assert [info.pop("diverged") for info in infos] == [False, False]
+        assert_close((*arrays, infos), theirs.step(actions))
 
 
 class OneEnv(gymnasium.Env):

@@ -1,6 +1,7 @@
-"""Gymnasium's MuJoCo envs as the oracle of the planar tasks.
+"""Gymnasium's MuJoCo envs as the oracle of the planar and the 3D tasks.
 
-`PYTHONPATH=tests python tests/tasks/mujoco_oracle.py` prints the figures in docs/planar.md.
+`PYTHONPATH=tests python tests/tasks/mujoco_oracle.py planar` prints the figures in docs/planar.md, and with `spatial`
+those in docs/spatial.md.
 """
 
 import functools
@@ -10,14 +11,12 @@ from dataclasses import dataclass
 import gymnasium
 import mujoco
 import numpy as np
-from support import FIXTURES, PLANAR_TASKS
+from physics_oracle import converge, edit_model, errors, renew_cached_masses
+from support import FIXTURES, PLANAR_TASKS, SPATIAL_TASKS
 
 import widestep
 
-POLICIES = FIXTURES / "planar"
 KINDS = ["random", "trained", "tumbling", "past limits", "parameters"]
-
-mujoco.set_mju_user_warning(lambda message: None)  # or it writes a log file into the working directory
 
 
 @dataclass
@@ -36,20 +35,27 @@ class Steps:
 
 
 def trained_policy(task):
-    return widestep.load(POLICIES / f"{task}.npz")
+    return widestep.load(FIXTURES / ("spatial" if task in SPATIAL_TASKS else "planar") / f"{task}.npz")
 
 
 def default_params(model):
-    masses = {f"{model.body(b).name}_mass": model.body_mass[b] for b in range(1, model.nbody)}
-    return {"gravity": -model.opt.gravity[2], **masses, "friction_scale": 1.0, "damping_scale": 1.0, "gear_scale": 1.0}
+    masses = {f"{model.body(b).name or f'unnamed{b}'}_mass": model.body_mass[b] for b in range(1, model.nbody)}
+    scales = ["friction", "damping", "gear", "mass", *(["armature"] if is_spatial(model) else [])]
+    return {"gravity": -model.opt.gravity[2], **masses, **{f"{name}_scale": 1.0 for name in scales}}
 
 
-def edit_model(model, original, params):
-    model.opt.gravity[2] = -params["gravity"]
-    model.body_mass[1:] = [params[f"{model.body(b).name}_mass"] for b in range(1, model.nbody)]
-    model.geom_friction[:] = original.geom_friction * params["friction_scale"]
-    model.dof_damping[:] = original.dof_damping * params["damping_scale"]
-    model.actuator_gear[:] = original.actuator_gear * params["gear_scale"]
+def apply_params(model, original, params):
+    edit_model(model, original, params)
+    if is_spatial(model):
+        renew_cached_masses(model)
+
+
+def is_spatial(model):
+    return model.nq != model.nv
+
+
+def set_state(env, state):
+    env.set_state(*np.split(state.astype(np.float64), [env.model.nq]))
 
 
 def scattered(env, rng, beyond):
@@ -57,18 +63,23 @@ def scattered(env, rng, beyond):
     model, qpos = env.model, env.init_qpos + rng.uniform(-3, 3, env.model.nq)
     limited = model.jnt_limited.astype(bool)
     low, high = model.jnt_range[limited].T
-    qpos[limited] = rng.uniform(low - beyond * (high - low), high + beyond * (high - low))
-    if model.joint(0).name == "rootx":  # with its lowest point about on the floor
+    qpos[model.jnt_qposadr[limited]] = rng.uniform(low - beyond * (high - low), high + beyond * (high - low))
+    if is_spatial(model):
+        qpos[3:7] /= np.linalg.norm(qpos[3:7])
+    if model.joint(0).name == "rootx" or is_spatial(model):  # with its lowest point about on the floor
         env.set_state(qpos, np.zeros(model.nv))
         upright = np.abs(env.data.geom_xmat[1:, 8])
         lowest = env.data.geom_xpos[1:, 2] - upright * model.geom_size[1:, 1] - model.geom_size[1:, 0]
-        qpos[1] -= lowest.min() + rng.uniform(-0.05, 0.02)
+        qpos[2 if is_spatial(model) else 1] -= lowest.min() + rng.uniform(-0.05, 0.02)
     return np.concatenate([qpos, rng.normal(size=model.nv)])
 
 
 @functools.cache
 def gymnasium_steps(task, kind, count, **keywords):
+    """Steps of one kind. A 3D model's solver is run to convergence, which the planar ones' reach by themselves."""
     env, original = (gymnasium.make(task, **keywords).unwrapped for _ in range(2))
+    if task in SPATIAL_TASKS:
+        converge(env.model)
     rng, model, rows = np.random.default_rng(0), env.model, []
     policy = trained_policy(task) if kind == "trained" else None
     run = {"random": 200, "trained": env.spec.max_episode_steps, "tumbling": 100, "past limits": 2, "parameters": 25}
@@ -80,11 +91,11 @@ def gymnasium_steps(task, kind, count, **keywords):
             if kind == "parameters":
                 defaults = default_params(original.model)
                 params = {name: float(np.float32(value * 2 ** rng.uniform(-1, 1))) for name, value in defaults.items()}
-                edit_model(model, original.model, params)
+                apply_params(model, original.model, params)
             if kind not in ("random", "trained"):
-                env.set_state(*np.split(scattered(env, rng, 0.1 if kind == "past limits" else 0), 2))
+                set_state(env, scattered(env, rng, 0.1 if kind == "past limits" else 0))
         state = env.state_vector().astype(np.float32)
-        env.set_state(*np.split(state.astype(np.float64), 2))
+        set_state(env, state)
         touching = (model.geom_bodyid[env.data.contact.geom] > 0).all(axis=1).any()
         action = rng.uniform(-1.1, 1.1, model.nu) * env.action_space.high
         if policy:
@@ -111,9 +122,16 @@ def our_steps(task, steps, **keywords):
     return envs.get_state(), *result
 
 
-def errors(ours, theirs):
-    """For each step, the largest difference, over 1 + the value's size."""
-    return (np.abs(ours - theirs) / (1 + np.abs(theirs))).reshape(len(theirs), -1).max(axis=1)
+def sensitivity(task, steps, index, noise=2e-7, trials=30):
+    """How far MuJoCo's own step moves, at most, when its start is moved by about the rounding error of float32."""
+    env, original = (gymnasium.make(task).unwrapped for _ in range(2))
+    apply_params(converge(env.model), original.model, {name: values[index] for name, values in steps.params.items()})
+    rng, state, ends = np.random.default_rng(0), steps.states[index].astype(np.float64), []
+    for _ in range(trials):
+        set_state(env, state + noise * (1 + np.abs(state)) * rng.normal(size=len(state)))
+        env.step(steps.actions[index])
+        ends.append(env.state_vector())
+    return errors(np.array(ends), np.tile(steps.next_states[index], (trials, 1))).max()
 
 
 def returns_here_and_there(task, episodes):
@@ -127,18 +145,23 @@ def returns_here_and_there(task, episodes):
     return widestep.evaluate(widestep.make_vec(task, 16 * episodes), policy, seed=0), returns
 
 
-def print_figures(count, episodes):
+def print_figures(tasks, count=3000, episodes=100):
     print(f"MuJoCo {mujoco.__version__}: median / 99th percentile / largest, in float32 and then in exact mode")
-    for task in PLANAR_TASKS:
+    outliers = []
+    for task in tasks:
         for kind in KINDS:
             steps = gymnasium_steps(task, kind, count)
-            found = (errors(our_steps(task, steps, exact=exact)[0], steps.next_states) for exact in (False, True))
+            found = [errors(our_steps(task, steps, exact=exact)[0], steps.next_states) for exact in (False, True)]
             cells = (" / ".join(f"{figure:.0e}" for figure in np.quantile(each, [0.5, 0.99, 1])) for each in found)
             print("|", " | ".join([task, kind, *cells]), "|")
-    for task in PLANAR_TASKS:
+            outliers += [found[0][k] / sensitivity(task, steps, k) for k in np.flatnonzero(found[0] > 1e-4)]
+    print(
+        f"{len(outliers)} errors are above 1e-4, and at most {max(outliers, default=0):.2g} times MuJoCo's sensitivity"
+    )
+    for task in tasks:
         both = returns_here_and_there(task, episodes)
-        print("|", task, *(f"| {each.mean():.5g} ± {each.std(ddof=1) / len(each) ** 0.5:.2g}" for each in both), "|")
+        print("|", task, *(f"| {each.mean():.6g} ± {each.std(ddof=1) / len(each) ** 0.5:.2g}" for each in both), "|")
 
 
 if __name__ == "__main__":
-    print_figures(*map(int, sys.argv[1:] or (3000, 100)))
+    print_figures({"planar": PLANAR_TASKS, "spatial": SPATIAL_TASKS}[sys.argv[1]], *map(int, sys.argv[2:]))

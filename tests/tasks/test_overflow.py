@@ -7,7 +7,7 @@ import pytest
 from support import CLASSIC_TASKS, PLANAR_TASKS, assert_same_bits, play, random_actions
 
 import widestep
-from widestep._tasks.definition import Parameter
+from widestep._base.parameters import Parameter
 from widestep._tasks.registry import find_task
 
 both_modes = pytest.mark.parametrize("exact", [False, True])

@@ -7,23 +7,11 @@ import gymnasium
 import numpy as np
 import pytest
 from scipy import stats
-from support import PLANAR_TASKS, assert_same_bits, play, random_actions, sync_envs
+from support import PLANAR_TASKS, assert_same_bits, assert_same_info, play, random_actions, sync_envs
 
 import widestep
 
 every_task = pytest.mark.parametrize("task", PLANAR_TASKS)
-
-
-def assert_same_info(ours, theirs):
-    assert ours.keys() == theirs.keys()
-    for key, values in theirs.items():
-        if key == "final_info":
-            assert_same_info(ours[key], values)
-        elif key == "final_obs":
-            ended = theirs["_final_obs"]
-            np.testing.assert_allclose(ours[key][ended], np.stack(values[ended]), rtol=1e-5, atol=1e-6)
-        else:
-            np.testing.assert_allclose(ours[key], values, rtol=1e-5, atol=1e-6)
 
 
 @every_task

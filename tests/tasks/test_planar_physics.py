@@ -5,7 +5,8 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
-from mujoco_oracle import KINDS, default_params, errors, gymnasium_steps, our_steps, returns_here_and_there
+from mujoco_oracle import KINDS, default_params, gymnasium_steps, our_steps, returns_here_and_there
+from physics_oracle import errors
 from support import PLANAR_TASKS, assert_same_bits
 
 import widestep

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from fixtures.write import digest_of_run
-from support import CLASSIC_TASKS, FIXTURES, PLANAR_TASKS, assert_same_bits, play, random_actions
+from support import FIXTURES, assert_same_bits, play, random_actions
 
 import widestep
 
@@ -32,7 +32,7 @@ def test_starts_are_the_documented_philox_draws(backend):
         np.testing.assert_array_equal(envs.reset(seed=seed, options={"low": 0, "high": 1})[0], expected)
 
 
-@pytest.mark.parametrize("task", [*CLASSIC_TASKS, *PLANAR_TASKS])
+@pytest.mark.parametrize("task", widestep.task_ids())
 def test_stored_vectors(task, backend):
     assert digest_of_run(task, backend) == json.loads((FIXTURES / "vectors.json").read_text())[task]
 

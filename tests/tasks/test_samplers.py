@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import widestep
 from widestep import MultiUniform, Normal, Uniform
+from widestep._base.parameters import Parameter
 from widestep._tasks.built_in import BUILT_IN
-from widestep._tasks.definition import Parameter
 
 stats = pytest.importorskip("scipy.stats")
 

@@ -15,11 +15,13 @@ from support import assert_same_bits, play, random_actions
 
 import widestep
 from widestep._base.backends import choose_backend, load_native
+from widestep._base.parameters import Parameter
 from widestep._native.task_table import BLOCK_OFFSETS, STATUS_ENDED, TaskTable
 from widestep._tasks import built_in, classic
-from widestep._tasks.definition import Definition, Parameter
+from widestep._tasks.definition import Definition
 from widestep._tasks.fields import Field
 from widestep._tasks.registered_task import RegisteredTask
+from widestep._tasks.registry import find_task
 
 BLOCK_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t)
 LIST_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.POINTER(ctypes.c_int32), ctypes.c_ssize_t)
@@ -184,7 +186,7 @@ def test_a_specification_that_misnames_a_parameter_is_refused():
 
 
 def test_a_built_in_task_is_pickled_with_its_keywords():
-    task, _ = built_in.BUILT_IN[-1].configured({"frame_skip": 2})
+    task, _ = find_task("HalfCheetah-v5").configured({"frame_skip": 2})
     loaded = pickle.loads(pickle.dumps(task))
     assert (loaded.id, loaded.keywords) == (task.id, {"frame_skip": 2})
 

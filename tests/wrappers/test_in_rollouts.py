@@ -77,7 +77,7 @@ def fields(*rollouts):
     return [np.concatenate([getattr(rollout, name) for rollout in rollouts]) for name in names]
 
 
-@pytest.mark.parametrize("task", ["Pendulum-v1", "Hopper-v5"])
+@pytest.mark.parametrize("task", ["Pendulum-v1", "Hopper-v5", "Ant-v5"])
 def test_the_kernel_gives_what_steps_give(stack, mode, task):
     envs = made(stack, task=task, autoreset_mode=mode, max_episode_steps=13 if task == "Pendulum-v1" else 30)
     Collector(envs, seed=1).collect(5)

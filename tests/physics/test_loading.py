@@ -1,0 +1,182 @@
+"""What the reader of models accepts and refuses."""
+
+import fnmatch
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+from physics_oracle import mujoco_rollout, state_errors, visited_states
+from support import run_python
+
+import widestep
+from widestep._physics import coverage
+
+GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+LISTS = coverage.IMPLEMENTED, coverage.HARMLESS, coverage.REFUSED
+
+
+def arm(joint="", geom="", body="", rest=""):
+    """An arm of two links over a floor. The arguments add attributes to the second link, and elements to the model."""
+    return mujoco.MjModel.from_xml_string(f"""
+        <mujoco>
+          <worldbody>
+            <geom name="floor" type="plane" size="1 1 1"/>
+            <site name="post" pos="0 0 1"/>
+            <body name="upper" pos="0 0 0.2">
+              <joint name="shoulder" axis="0 1 0"/><geom size="0.05" pos="0.1 0 0"/>
+              <body name="lower" pos="0.3 0 0" {body}>
+                <joint name="elbow" axis="0 1 0" {joint}/><geom name="hand" size="0.1 0.1 0.1" pos="0.2 0 0" {geom}/>
+                <site name="tip"/>
+              </body>
+            </body>
+          </worldbody>
+          {rest}
+        </mujoco>""")
+
+
+def tendon(attributes=""):
+    return f'<tendon><fixed name="cord" {attributes}><joint joint="elbow" coef="2"/></fixed></tendon>'
+
+
+def actuator(text):
+    return {"rest": f"<actuator><{text} name='drive'/></actuator>"}
+
+
+OBSTACLE = '<worldbody><geom name="rock" type="{}" size="0.1 0.1 0.1" pos="0.5 0 0"/></worldbody>'
+EQUALITY = '<equality><joint name="gears" joint1="shoulder" joint2="elbow"/></equality>'
+
+
+def test_every_field_of_mujoco_is_in_exactly_one_list():
+    def lists_with(name):
+        return sum(any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns) for patterns in LISTS)
+
+    assert len(coverage.all_fields()) > 500
+    assert [name for name in coverage.all_fields() if lists_with(name) != 1] == []
+
+
+def test_the_lists_name_no_field_that_mujoco_lacks():
+    assert [each for patterns in LISTS for each in patterns if not fnmatch.filter(coverage.all_fields(), each)] == []
+
+
+def test_a_field_from_a_later_mujoco_warns_if_it_is_set(monkeypatch):
+    monkeypatch.setattr(coverage, "unknown_fields", lambda: ("body_gravcomp", "jnt_stiffness"))
+    with pytest.warns(UserWarning, match="ignores them: jnt_stiffness$"):
+        widestep.Physics(arm(joint='stiffness="1"'))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"joint": 'type="ball"'}, "ball joints, in joint 'elbow'"),
+        ({"joint": 'damping="1 2"'}, "polynomial stiffness or damping, in joint 'elbow'"),
+        ({"body": 'gravcomp="1"'}, "gravity compensation, in body 'lower'"),
+        ({"geom": 'condim="6"'}, "condim 6, in geom 'hand': set condim to 3"),
+        ({"geom": 'adhesion="1"'}, "adhesion, in geom 'hand'"),
+        ({"geom": 'surfacevel="1 0 0 0 0 0"'}, "moving surfaces, in geom 'hand'"),
+        (
+            {"rest": OBSTACLE.format("box")},
+            "sphere-box collisions, in geom 'rock', geom 2 of body 'upper', geom 'hand'",
+        ),
+        ({"rest": '<option integrator="implicit"/>'}, "its integrator, in <option>: choose one of Euler, RK4"),
+        ({"rest": '<option density="1"/>'}, "fluid forces"),
+        ({"rest": '<option noslip_iterations="2"/>'}, "the noslip solver"),
+        ({"rest": '<option><flag sleep="enable"/></option>'}, "the flag sleep"),
+        ({"rest": EQUALITY}, "equality constraints, in equality 'gears'"),
+        ({"rest": tendon('range="-1 1"')}, "tendon limits, in tendon 'cord'"),
+        ({"rest": tendon('stiffness="1"')}, "tendon forces, in tendon 'cord'"),
+        (actuator("motor site='tip'"), "do not drive one hinge or slide, in actuator 'drive'"),
+        (actuator("position joint='elbow' timeconst='0.1'"), "activation state, in actuator 'drive'"),
+        (actuator("motor joint='elbow' delay='0.01' nsample='3'"), "delayed controls, in actuator 'drive'"),
+    ],
+)
+def test_a_missing_feature_is_refused_by_name(changes, words):
+    with pytest.raises(NotImplementedError, match=words):
+        widestep.Physics(arm(**changes))
+
+
+def test_all_the_missing_features_are_listed_at_once():
+    with pytest.raises(NotImplementedError) as caught:
+        widestep.Physics(arm(body='gravcomp="1"', geom='condim="4"', rest=EQUALITY))
+    assert len(str(caught.value).splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        EQUALITY + '<option><flag equality="disable"/></option>',
+        OBSTACLE.format("box") + '<option><flag contact="disable"/></option>',
+        tendon(),
+        '<tendon><spatial><site site="post"/><site site="tip"/></spatial></tendon>',
+        '<sensor><accelerometer site="tip"/></sensor>',
+        '<option solver="CG" iterations="1" wind="5 0 0"/>',
+        '<worldbody><body mocap="true" pos="0.5 0 0.1"><geom size="0.1" margin="0.02" gap="0.01"/></body></worldbody>',
+    ],
+)
+def test_what_is_switched_off_or_has_no_effect_is_accepted(rest):
+    model = arm(rest=rest)
+    states = visited_states(model, 32, gap=40)
+    assert (
+        state_errors(widestep.Physics(model, exact=True).rollout(*states), mujoco_rollout(model, *states)).max() < 1e-9
+    )
+
+
+def test_a_sensor_matters_only_if_it_is_recorded():
+    physics = widestep.Physics(arm(rest='<sensor><gyro name="spin" site="tip"/></sensor>'))
+    with pytest.raises(NotImplementedError, match="sensor 'spin'"):
+        physics.rollout([0, 0], [0, 0], np.zeros((1, 1, 0)), record=["sensordata"])
+
+
+@pytest.mark.parametrize(
+    "name", ["half_cheetah", "hopper", "walker2d_v5", "reacher", "inverted_pendulum", "inverted_double_pendulum"]
+)
+def test_gymnasiums_planar_models_run_too(name):
+    model = mujoco.MjModel.from_xml_path(str(GYMNASIUM_MODELS / f"{name}.xml"))
+    states = visited_states(model, 100)
+    found = state_errors(widestep.Physics(model).rollout(*states), mujoco_rollout(model, *states))
+    assert np.quantile(found, 0.95) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("bodies", "words"),
+    [
+        ("<body/>" * 1024, "1,025 bodies, but the limit is 1,024"),
+        ('<body><freejoint/><geom size="1"/></body>' * 43, "258 dofs, but the limit is 256"),
+        ('<geom size="1"/>' * 4097, "4,097 geoms, but the limit is 4,096"),
+        (("<body><freejoint/>" + '<geom size="1"/>' * 200 + "</body>") * 2, "40,000 pairs .* the limit is 32,768"),
+        ('<geom size="1"/>', "has no joints"),
+    ],
+    ids=["bodies", "dofs", "geoms", "pairs", "nothing"],
+)
+def test_limits(bodies, words):
+    with pytest.raises(ValueError, match=words):
+        widestep.Physics(mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>"))
+
+
+def test_what_is_not_a_model(tmp_path):
+    (tmp_path / "broken.xml").write_text("<mujoco><worldbody><bodyy/></worldbody></mujoco>")
+    for model, error, words in [
+        (tmp_path / "broken.xml", ValueError, "(?s)cannot read .*broken.xml.*bodyy"),
+        (tmp_path / "absent.xml", FileNotFoundError, "absent.xml"),
+        ("<mujoco/>", ValueError, "from_xml_string"),
+        (mujoco.MjData(arm()), TypeError, "not MjData"),
+    ]:
+        with pytest.raises(error, match=words):
+            widestep.Physics(model)
+
+
+def test_without_mujoco_the_3d_features_say_what_to_install():
+    output = run_python("""
+        import sys
+        sys.modules["mujoco"] = None
+        import gymnasium, widestep
+        for task in widestep.task_ids():
+            widestep.make_vec(task)
+        for make in (widestep.make_vec, widestep.Physics, widestep.PPO, lambda id: gymnasium.make(f"widestep/{id}")):
+            try:
+                make("Ant-v5")
+            except ImportError as error:
+                print(error)
+    """)
+    assert output.count("widestep[mujoco]") == 4
