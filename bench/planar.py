@@ -14,7 +14,7 @@ from widestep._cli.timing import make_step_function
 from widestep._tasks.built_in import ids_in
 from widestep._tasks.planar import PLANAR
 
-POLICIES = Path(__file__).parents[1] / "tests" / "fixtures" / "planar"
+FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 TASKS = ids_in(PLANAR)
 TWO_LEGGED = ("HalfCheetah-v5", "Walker2d-v5")
 TIMES_SYNC = {"avx512": 250, "avx2": 120, "baseline": 60}
@@ -44,7 +44,7 @@ def _beside_peers(results: Results, task: str) -> None:
         for call, _ in contenders.values():
             for _ in range(20):  # Let the bodies reach the floor, so that the timed steps have contacts.
                 call()
-        contenders[TRAINED] = _replay_of_trained_policy(task)
+        contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "planar", ENVS)
         calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
         race = results.race(f"planar/{task}", calls, work, rounds=9)
     targets = TWO_LEGGED_TIMES_SYNC if task in TWO_LEGGED else TIMES_SYNC
@@ -58,9 +58,9 @@ def _beside_peers(results: Results, task: str) -> None:
         )
 
 
-def _replay_of_trained_policy(task: str, steps: int = 16) -> Contender:
+def replay_of_trained_policy(task: str, policies: Path, num_envs: int, steps: int = 16) -> Contender:
     """Return a contender that replays a trained policy's actions from mid-episode, without the policy's own cost."""
-    envs, policy = widestep.make_vec(task, ENVS, num_threads=1), widestep.load(POLICIES / f"{task}.npz")
+    envs, policy = widestep.make_vec(task, num_envs, num_threads=1), widestep.load(policies / f"{task}.npz")
     observations = envs.reset(seed=0)[0]
     for _ in range(120):
         observations = envs.step(policy(observations))[0]
@@ -74,7 +74,7 @@ def _replay_of_trained_policy(task: str, steps: int = 16) -> Contender:
         for actions in recorded:
             envs.step(actions)
 
-    return replay, steps * ENVS
+    return replay, steps * num_envs
 
 
 def _few_envs(results: Results, task: str) -> None:

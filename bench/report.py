@@ -8,7 +8,10 @@ from pathlib import Path
 import widestep
 from widestep._base.tables import markdown_table
 
-PACKAGES = "widestep numpy gymnasium envpool gymnax rejax jax torch stable-baselines3 numba ray".split()  # noqa: SIM905
+PACKAGES = (
+    *("widestep", "numpy", "gymnasium", "mujoco", "envpool", "gymnax", "rejax", "jax"),
+    *("torch", "stable-baselines3", "numba", "ray"),
+)
 # A speed has regressed if it falls below this share of its old value, and a cost if it rises in the same proportion.
 TOLERANCE = 0.9
 
