@@ -48,6 +48,7 @@ nav:
       - cli.md
       - tasks.md
       - planar.md
+      - spatial.md
       - spaces.md
       - files.md
       - performance.md
