@@ -122,6 +122,15 @@ def test_what_is_switched_off_or_has_no_effect_is_accepted(rest):
     )
 
 
+def test_a_body_may_have_the_name_that_an_unnamed_one_would_get():
+    body = '<body {} pos="0 0 {}"><freejoint/><geom size="0.1" mass="{}"/></body>'
+    bodies = body.format('name="unnamed2"', 0, 1) + body.format("", 1, 2) + body.format("", 2, 3)
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    states = model.qpos0, np.zeros(model.nv), np.zeros((1, 1, 0))
+    result = widestep.Physics(model).rollout(*states, record=["cinert"], unnamed2_mass=5)
+    assert result["cinert"][0, 0, :, 9].tolist() == [0, 5, 2, 3]
+
+
 def test_a_sensor_matters_only_if_it_is_recorded():
     physics = widestep.Physics(arm(rest='<sensor><gyro name="spin" site="tip"/></sensor>'))
     with pytest.raises(NotImplementedError, match="sensor 'spin'"):

@@ -88,7 +88,10 @@ class Model:
     def _mass_parameter(self, body: int) -> Parameter:
         name, mass = self.body_names[body], float(self.body_mass[body])
         low, high = min(1e-4, mass / 100), max(1e3, 100 * mass)
-        return Parameter(f"{name or f'unnamed{body}'}_mass", mass, low, high, "kg", f"mass of the body {name or body}")
+        prefix = name or f"unnamed{body}"
+        while not name and prefix in self.body_names:  # Each body needs a parameter of its own.
+            prefix += "_"
+        return Parameter(f"{prefix}_mass", mass, low, high, "kg", f"mass of the body {name or body}")
 
     def step_cost(self, exact: bool) -> int:
         """Return a rough estimate of the nanoseconds in one physics step of one env."""
