@@ -189,3 +189,21 @@ def test_without_mujoco_the_3d_features_say_what_to_install():
                 print(error)
     """)
     assert output.count("widestep[mujoco]") == 4
+
+
+def test_a_mujoco_that_is_too_old_counts_as_missing(tmp_path):
+    (tmp_path / "mujoco.py").write_text('__version__ = "3.3.0"')
+    (tmp_path / "mujoco-3.3.0.dist-info").mkdir()
+    (tmp_path / "mujoco-3.3.0.dist-info" / "METADATA").write_text("Name: mujoco\nVersion: 3.3.0\n")
+    output = run_python(f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import widestep
+        for task in widestep.task_ids():
+            widestep.make_vec(task)
+        try:
+            widestep.make_vec("Ant-v5")
+        except ImportError as error:
+            print(error)
+    """)
+    assert "needs MuJoCo 4.2 or later, not 3.3.0" in output

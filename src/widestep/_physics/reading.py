@@ -1,6 +1,8 @@
 """Reads an MjModel into the tables of the 3D engine. This package alone uses MuJoCo, and only to read models."""
 
 import errno
+import functools
+import importlib.metadata
 import importlib.util
 import os
 from types import ModuleType
@@ -22,14 +24,26 @@ _FREE_POSITIONS, _FREE_VELOCITIES = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("v
 
 
 def has_mujoco() -> bool:
-    """Return True if MuJoCo is installed, without importing it."""
-    return importlib.util.find_spec("mujoco") is not None
+    """Return True if a MuJoCo that can read our models is installed, without importing it."""
+    return importlib.util.find_spec("mujoco") is not None and not _installed_mujoco_is_too_old()
+
+
+@functools.cache
+def _installed_mujoco_is_too_old() -> bool:
+    try:
+        return _is_too_old(importlib.metadata.version("mujoco"))
+    except importlib.metadata.PackageNotFoundError:  # It was not installed as a package, so only an import can tell.
+        return False
+
+
+def _is_too_old(version: str) -> bool:
+    return tuple(map(int, version.split(".")[:2])) < _OLDEST_MUJOCO
 
 
 def import_mujoco(feature: str) -> ModuleType:
     """Return MuJoCo, or raise an ImportError that says what to install for this feature."""
     mujoco = import_extra("mujoco", "mujoco", feature)
-    if tuple(map(int, mujoco.__version__.split(".")[:2])) < _OLDEST_MUJOCO:
+    if _is_too_old(mujoco.__version__):
         raise ImportError(f"{feature} needs MuJoCo 4.2 or later, not {mujoco.__version__}: install widestep[mujoco]")
     return mujoco
 
