@@ -163,6 +163,34 @@ def test_limits(bodies, words):
         widestep.Physics(mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>"))
 
 
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("geom_pos", np.nan, "is nan, but must be finite"),
+        ("dof_frictionloss", np.nan, "is nan, but must be finite"),
+        ("dof_armature", np.inf, "is inf, but must be finite"),
+        ("jnt_range", np.nan, "is nan, but must be a number"),
+        ("body_mass", -1, "must not be negative"),
+        ("geom_gap", -0.01, "must not be negative"),
+        ("geom_quat", 0, "must be 1"),
+        ("jnt_axis", 1, "must be 1"),
+        ("geom_condim", 2, "is 2, but must be one of"),
+    ],
+)
+def test_an_edit_that_makes_no_sense_is_refused(field, value, words):
+    model = arm()
+    getattr(model, field)[1] = value
+    with pytest.raises(ValueError, match=rf"{field}\[1.*{words}"):
+        widestep.Physics(model)
+
+
+def test_an_unknown_option_is_refused():
+    model = arm()
+    model.opt.fricmix = 5
+    with pytest.raises(ValueError, match=r"opt\.fricmix is 5, but must be one of"):
+        widestep.Physics(model)
+
+
 def test_what_is_not_a_model(tmp_path):
     (tmp_path / "broken.xml").write_text("<mujoco><worldbody><bodyy/></worldbody></mujoco>")
     for model, error, words in [

@@ -44,7 +44,8 @@ class Physics:
     Raises:
         ImportError: If MuJoCo is not installed.
         NotImplementedError: If the model has features that the engine lacks. The message lists them all.
-        ValueError: If MuJoCo cannot read the file, or the model is beyond the engine's limits.
+        ValueError: If MuJoCo cannot read the file, the model is beyond the engine's limits, or it has an invalid value
+            such as NaN or a negative mass.
         FileNotFoundError: If there is no such file.
 
     Examples:

@@ -18,6 +18,7 @@ from widestep._physics.pairs import find_pairs, pair_table
 from widestep._physics.refusals import INTEGRATORS, require_supported, require_within_limits
 from widestep._physics.softness import SoftnessTable
 from widestep._physics.tree import FREE, Tree
+from widestep._physics.validity import require_valid_values
 
 _OLDEST_MUJOCO = 4, 2
 _FREE_POSITIONS, _FREE_VELOCITIES = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("vx", "vy", "vz", "wx", "wy", "wz")
@@ -55,6 +56,7 @@ def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Mode
     if not isinstance(model, mujoco.MjModel):
         raise TypeError(f"model must be a mujoco.MjModel or the path of its file, not {type(model).__name__}")
     require_within_limits(model)
+    require_valid_values(model)
     warn_of_unknown_fields(model)
     return Model(
         _tables(model),
