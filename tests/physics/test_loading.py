@@ -131,6 +131,15 @@ def test_a_body_may_have_the_name_that_an_unnamed_one_would_get():
     assert result["cinert"][0, 0, :, 9].tolist() == [0, 5, 2, 3]
 
 
+def test_an_edit_can_switch_off_the_collisions_of_a_whole_body():
+    model = arm()
+    states = visited_states(model, 32, gap=40)
+    assert mujoco_rollout(model, *states)["cfrc_ext"][:, :, 2].any()
+    model.body_contype[2] = model.body_conaffinity[2] = 0
+    ours = widestep.Physics(model, exact=True).rollout(*states)
+    assert state_errors(ours, mujoco_rollout(model, *states)).max() < 1e-9
+
+
 def test_a_sensor_matters_only_if_it_is_recorded():
     physics = widestep.Physics(arm(rest='<sensor><gyro name="spin" site="tip"/></sensor>'))
     with pytest.raises(NotImplementedError, match="sensor 'spin'"):

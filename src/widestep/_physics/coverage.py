@@ -17,7 +17,7 @@ from widestep._physics.model import MjModel
 IMPLEMENTED = """
     nq nv nu nactuator nout nbody njnt ngeom nsite npair nexclude ntendon nwrap opt qpos0 qpos_spring
     body_parentid body_rootid body_weldid body_jntnum body_jntadr body_dofnum body_pos body_quat body_ipos body_iquat
-    body_mass body_inertia body_invweight0
+    body_mass body_inertia body_invweight0 body_contype body_conaffinity
     jnt_type jnt_qposadr jnt_dofadr jnt_bodyid jnt_limited jnt_actfrclimited jnt_solref jnt_solimp jnt_pos jnt_axis
     jnt_stiffness jnt_range jnt_actfrcrange jnt_margin
     dof_bodyid dof_jntid dof_solref dof_solimp dof_frictionloss dof_armature dof_damping dof_invweight0
@@ -50,7 +50,7 @@ HARMLESS = """
 
     B_* D_* M_* mapD2M mapM2D mapM2M nB nC nD nM nJmom nJten ten_J_* bvh_* nbvh* tree_* ntree narena nbuffer njmax
     nconmax body_dofadr body_treeid body_geomnum body_geomadr body_simple body_sameframe body_subtreemass body_margin
-    body_contype body_conaffinity body_bvhadr body_bvhnum jnt_actuatorid dof_parentid dof_treeid dof_Madr dof_simplenum
+    body_bvhadr body_bvhnum jnt_actuatorid dof_parentid dof_treeid dof_Madr dof_simplenum
     dof_M0 dof_length geom_sameframe geom_aabb site_sameframe pair_signature tendon_adr tendon_treenum tendon_treeid
     tendon_length0 wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 body_mocapid nmocap
     geom_gap pair_gap

@@ -81,21 +81,26 @@ def _by_type(model: MjModel, geoms: np.ndarray) -> np.ndarray:
     return np.where(types[:, :1] > types[:, 1:], geoms[:, ::-1], geoms)
 
 
+def _match(contype: np.ndarray, conaffinity: np.ndarray) -> np.ndarray:
+    """Return a square array that is True where the type of either element shares a bit with the other's affinity."""
+    matches = (contype[:, None] & conaffinity) != 0
+    return matches | matches.T
+
+
 def _filtered(model: MjModel) -> np.ndarray:
     """Return the (pairs, 2) geoms that MuJoCo tests without being given an explicit pair for them."""
     if is_disabled(model, "contact", "constraint"):
         return np.zeros((0, 2), np.intp)
     weld = model.body_weldid
     moves = model.body_dofnum[weld] > 0
-    bodies = (weld[:, None] != weld) & (moves[:, None] | moves)
+    bodies = (weld[:, None] != weld) & (moves[:, None] | moves) & _match(model.body_contype, model.body_conaffinity)
     if not is_disabled(model, "filterparent"):
         is_parent = (weld[model.body_parentid[weld]][:, None] == weld) & (weld != 0) & (weld[:, None] != 0)
         bodies &= ~(is_parent | is_parent.T)
     one, other = divmod(model.exclude_signature, 1 << 16)
     bodies[one, other] = bodies[other, one] = False
 
-    matches = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
-    geoms = (matches | matches.T) & bodies[np.ix_(model.geom_bodyid, model.geom_bodyid)]
+    geoms = _match(model.geom_contype, model.geom_conaffinity) & bodies[np.ix_(model.geom_bodyid, model.geom_bodyid)]
     geoms[model.pair_geom1, model.pair_geom2] = geoms[model.pair_geom2, model.pair_geom1] = False
     _require_few(int(np.count_nonzero(geoms)) // 2)
     return np.argwhere(np.triu(geoms))
