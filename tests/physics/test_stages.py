@@ -77,6 +77,13 @@ def test_a_lone_body_that_spins_fast(integrator):
     assert_matches(model, ["qpos", "qvel"], states, tolerance=1e-12)
 
 
+@pytest.mark.parametrize("dampings", [(-0.1, 0), (-0.1, 0.1)])
+def test_negative_damping_with_euler(dampings):
+    joints = [element("joint", axis=axis, damping=each) for axis, each in zip(np.eye(3), dampings, strict=False)]
+    body = element("body", *joints, element("geom", size=0.1, pos=(0.1, 0.1, 0.1)))
+    assert_matches(mujoco.MjModel.from_xml_string(element("mujoco", element("worldbody", body))), ["qvel"])
+
+
 def two_shapes(first, second, cone="pyramidal", condim=3):
     """A model of a shape that is free, and another that is free too unless it is a plane."""
 

@@ -112,7 +112,8 @@ def _tables(model: MjModel) -> dict[str, Table]:
 
 def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
     option = model.opt
-    has_damping = np.any(dofs["damping"]) or np.any(actuators["damping"])
+    # In MuJoCo, a joint's negative damping is implicit only if some other damping makes the step so.
+    has_damping = np.any(np.greater(dofs["damping"], 0)) or np.any(actuators["damping"])
     is_euler_damped = option.integrator == INTEGRATORS["Euler"] and has_damping and not is_disabled(model, "eulerdamp")
     values = {
         "integrator": option.integrator,
