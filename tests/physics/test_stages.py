@@ -144,3 +144,15 @@ def test_shapes_that_are_exactly_upright_parallel_or_concentric(shapes, qpos, ex
     ours, theirs = widestep.Physics(model, exact=exact).rollout(*states), mujoco_rollout(model, *states)
     assert theirs["cfrc_ext"].any()
     assert state_errors(ours, theirs) < (1e-10 if exact else 1e-5)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("shape", ["sphere", "box", "cylinder"])
+def test_a_puck_on_slides_that_just_touches_the_floor_has_no_friction(shape, exact):
+    slides = [element("joint", type="slide", axis=axis) for axis in np.eye(3)[:2]]
+    puck = element("body", *slides, element("geom", type=shape, size=(0.1, 0.1, 0.1), pos=(0, 0, 0.1)))
+    world = element("worldbody", element("geom", type="plane", size=(1, 1, 1)), puck)
+    model = mujoco.MjModel.from_xml_string(element("mujoco", world))
+    states = visited_states(model, 16)
+    ours = widestep.Physics(model, exact=exact).rollout(*states)
+    assert state_errors(ours, mujoco_rollout(model, *states)).max() < 1e-6

@@ -30,7 +30,10 @@ class Pose:
         """The orientation as a matrix."""
         w, x, y, z = self.quaternion
         cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-        return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+        matrix = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+        # Quarter turns are made exact. Otherwise rounding would sink a geom that was placed to just touch the floor.
+        whole = np.rint(matrix)
+        return whole if np.abs(matrix - whole).max() < 1e-14 else matrix
 
     @property
     def columns(self) -> np.ndarray:
