@@ -156,3 +156,18 @@ def test_a_puck_on_slides_that_just_touches_the_floor_has_no_friction(shape, exa
     states = visited_states(model, 16)
     ours = widestep.Physics(model, exact=exact).rollout(*states)
     assert state_errors(ours, mujoco_rollout(model, *states)).max() < 1e-6
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("tilt", [(0, 0, 0), (90, 0, 0), (0, 90, 0), (20, 15, 10)])
+@pytest.mark.parametrize(("shape", "height"), [("capsule", 0.299), ("cylinder", 0.199)])
+def test_a_shape_that_stands_square_on_a_tilted_plane_with_unequal_frictions(shape, height, tilt, exact):
+    geom = element("geom", name="shape", type=shape, size=(0.1, 0.2))
+    plane = element("geom", name="plane", type="plane", size=(1, 1, 1))
+    frame = element("frame", plane, element("body", "<freejoint/>", geom, pos=(0, 0, height)), euler=tilt)
+    pair = element("contact", element("pair", geom1="plane", geom2="shape", friction=(1, 0.1)))
+    model = mujoco.MjModel.from_xml_string(element("mujoco", element("worldbody", frame), pair))
+    states = model.qpos0[None], np.linspace(-0.2, 0.3, 6)[None], np.zeros((1, 1, 0))
+    ours, theirs = widestep.Physics(model, exact=exact).rollout(*states), mujoco_rollout(model, *states)
+    assert theirs["cfrc_ext"].any()
+    assert state_errors(ours, theirs) < (1e-10 if exact else 1e-5)

@@ -75,7 +75,7 @@ class Collider {
         Vector down = where(height_of(second.axis) > 0.0, -second.axis, second.axis);
         Vector outward = cross(down, cross(down, first.axis));
         real size = length(outward);
-        outward = real(geom2.size[0]) * where(size > TINY, (1.0 / size) * outward, second_rotation().x);
+        outward = real(geom2.size[0]) * where(size > PARALLEL, (1.0 / size) * outward, second_rotation().x);
         Vector end = real(geom2.size[1]) * down, sideways = real(0.8660254037844386) * cross(outward, down);
         Vector opposite = end - real(0.5) * outward;
         Vector offsets[] = {outward + end, outward - end, opposite + sideways, opposite - sideways};

@@ -27,13 +27,21 @@ constexpr int MAX_POINTS = 4;  // No collider numbers more points than this.
 // This is the first guess for a new contact, which is that it sticks.
 INLINE Vector sticking_residual() { return {-1.0, 0.0, 0.0}; }
 
+// Two unit vectors count as parallel if their cross product is shorter than this, since its direction is then noise.
+constexpr double PARALLEL = EXACT ? TINY : 1e-6;
+
 // Returns the contact's frame, with unit tangents. By default the first follows the world's y, or its z if the normal
-// is too near y.
+// is too near y. A guide that is parallel to the normal gives way to the world's x, and that in turn to the default.
 INLINE Matrix contact_frame(const Vector& normal, const Vector* guide) {
     Vector second = where(absolute(normal.y) < 0.5, Vector{-normal.z, 0.0, normal.x}, Vector{normal.y, -normal.x, 0.0});
     if (guide) {
         Vector guided = cross(normal, *guide);
-        second = where(dot(guided, guided) > TINY * TINY, guided, second);
+        flag is_guided = dot(guided, guided) > PARALLEL * PARALLEL;
+        if (any_lane(negated(is_guided))) {
+            Vector across_x = {0.0, normal.z, -normal.y};
+            second = where(dot(across_x, across_x) > PARALLEL * PARALLEL, across_x, second);
+        }
+        second = where(is_guided, guided, second);
     }
     second = (1.0 / length(second)) * second;
     return {normal, cross(second, normal), second};
