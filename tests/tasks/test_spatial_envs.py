@@ -154,6 +154,12 @@ def test_an_env_that_diverges_terminates_alone_with_one_warning(task, exact):
         assert not envs.step(actions)[4]["diverged"].any()
 
 
+def test_gymnasiums_own_vector_env_reports_divergence_as_bools():
+    envs = gymnasium.make_vec("widestep/Ant-v5", 2, vectorization_mode="sync")
+    envs.reset(seed=0)
+    assert envs.step(envs.action_space.sample())[4]["diverged"].dtype == np.bool_
+
+
 def test_divergence_warns_from_a_rollout_too():
     envs = widestep.make_vec("Humanoid-v5", 8, gear_scale=100, armature_scale=0, damping_scale=100, mass_scale=0.01)
     with pytest.warns(RuntimeWarning, match="diverged"):

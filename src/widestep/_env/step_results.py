@@ -114,4 +114,6 @@ def info_of_env(info: Info, env: int) -> Info:
     }
     if "action_mask" in entries:  # Gymnasium's `action_space.sample(mask)` accepts only int8.
         entries["action_mask"] = entries["action_mask"].astype(np.int8)
+    if isinstance(entries.get("diverged"), np.bool_):  # Gymnasium's vector envs would put it in an array of objects.
+        entries["diverged"] = bool(entries["diverged"])
     return entries
