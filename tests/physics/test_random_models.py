@@ -39,6 +39,8 @@ def test_a_step_matches_mujoco(cone, exact):
     for name in FIELDS:
         found = [errors(ours[name][0], theirs[name][0]) for ours, theirs in results]
         assert np.quantile(found, 0.9) < tail * (100 if name == "cfrc_ext" else 1), name  # Forces are hundreds of N.
+        if exact:  # The quantile over all the models would let a field be wrong in a few of them.
+            assert np.median(found, axis=1).max() < tail, name
 
 
 @pytest.mark.parametrize("seed", range(12))
