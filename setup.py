@@ -44,8 +44,8 @@ FLAGS = [
 KERNEL_FLAGS = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]  # Lanes must stay in registers.
 # Modules that are called once for a whole rollout or update compile much sooner at -O1, and lose nothing.
 OPTIMISATION = dict.fromkeys(
-    ("cpu", "family", "learner", "physics", "policies", "rollouts", "task_table", "wrapper_chain"), "-O1"
-)
+    ("cpu", "family", "physics", "policies", "rollouts", "task_table", "wrapper_chain"), "-O1"
+) | dict.fromkeys(("networks", "ppo_learner", "replay_learner"), "-O1")
 OPTIMISATION["advantages"] = "-O3"
 GCC_CLASSIC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]  # These interleave the vectors of a classic task.
 if "avx2" in BACKENDS:  # Spills then go through the frame pointer, which makes Acrobot a quarter faster on Zen 3.

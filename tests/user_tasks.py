@@ -4,6 +4,7 @@ Each factory takes keywords that override the arguments of `Task`, and gives eve
 `fixtures/` refer to the tasks' functions by name, so do not rename them.
 """
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -49,6 +50,14 @@ def forget_tasks_afterwards():
     yield
     for id in set(widestep.task_ids()) - set(known):
         remove_task(id)
+
+
+@contextlib.contextmanager
+def registered(task):
+    """Register the task for the length of a `with` block, which gets its id."""
+    widestep.register(task)
+    yield task.id
+    remove_task(task.id)
 
 
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))

@@ -88,8 +88,8 @@ def play_episodes(Envs envs not None, BoundPolicy policy not None, PackedWrapper
 
 def collect(
     Engine envs not None, BoundPolicy policy not None, PackedWrappers wrappers not None, Py_ssize_t steps, returns, *,
-    observations, action_mask, actions, log_probs, rewards, terminated, truncated, next_observations, info, valid,
-    episode_steps, episode_returns, repeats_taken,
+    observations, action_mask, actions, log_probs, rewards, terminated, truncated, next_observations, next_action_mask,
+    info, valid, episode_steps, episode_returns, repeats_taken,
 ):
     """Step the envs under the policy, and fill a rollout's arrays. Add to `returns`, those of the running episodes."""
     cdef const Task* t = envs.batch.task
@@ -103,7 +103,7 @@ def collect(
         observation_bytes=wrappers.observations.nbytes,
         returns=<double*>pointer(returns, cnp.NPY_FLOAT64, envs.count, True),
         before=envs.records_in(None, action_mask, None, rows),
-        after=envs.records_in(None, None, info, rows),
+        after=envs.records_in(None, next_action_mask, info, rows),
         actions=field_pointer(actions, policy.action_field, rows),
         log_probs=<float*>pointer(log_probs, cnp.NPY_FLOAT32, rows, True),
         rewards=pointer(rewards, envs.real_type, rows, True),

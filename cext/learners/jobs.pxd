@@ -1,56 +1,42 @@
-# The jobs that learner.pyx hands to PPO's kernels. A kernel does one item of one job, on any thread.
+# The jobs that the learners hand to their kernels. A kernel does one item of one job, on any thread.
 
 from libc.stdint cimport int32_t, uint8_t
-from nn.training cimport NetworkInputs, NetworkSet
+from nn.training cimport Mlp, NetworkInputs
 from runtime.threads cimport Kernel, Watch
 
 
-# A minibatch is cut into groups of samples, each of which gets a gradient of its own. The groups depend only on the
-# size of the minibatch, so the number of threads cannot change any sum.
-cdef enum:
-    SAMPLES_PER_GROUP = 256  # Groups are larger than this only when there would otherwise be too many.
-    MAX_GRADIENT_GROUPS = 32
-
-cdef enum:  # This is the order of the two networks.
+cdef enum:  # This is the order of PPO's two networks.
     ACTOR, CRITIC
 
-cdef enum:  # These are the distributions that actions can have.
+cdef enum:  # These are the distributions that PPO's actions can have.
     CATEGORICAL, GAUSSIAN, BERNOULLI
 
-cdef enum:  # These are the metrics that an update reports, in the order of LOSS_METRICS in Python.
+cdef enum:  # These are the metrics that PPO's update reports, in the order of LOSS_METRICS in Python.
     POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, METRIC_COUNT
 
 # PPO's two networks, and the distribution that the actor's outputs describe.
 cdef struct ActorCritic:
-    # The actor's layers come first, and then the critic's. A last layer, with no inputs, has a Gaussian's log standard
-    # deviations as its biases, so that Adam trains them like any other parameter.
-    NetworkSet networks
+    const Mlp* actor  # Its extra parameters are a Gaussian's log standard deviations.
+    const Mlp* critic
     int distribution
     Py_ssize_t components  # The number of components in an action.
     const Py_ssize_t* choices  # The number of actor outputs for each component.
-    Py_ssize_t loss_rows_at  # Where the four (outputs, WIDTH) arrays of `LossRows` begin in a thread's buffer.
+    float* loss_rows  # Each thread has three (outputs, TILE) arrays, for `LossRows`.
 
-# Runs the critic on some observations. An item is SAMPLES_PER_GROUP of them.
-cdef struct ValueJob:
-    const ActorCritic* model
-    Watch* watch
-    NetworkInputs observations
-    Py_ssize_t count
-    float* values
-
-# The training data. Each array has a row for each sample.
+# PPO's training data. Each array has a row for each sample.
 cdef struct Samples:
-    NetworkInputs observations
+    NetworkInputs observations[2]  # The actor may see less than the critic.
     const float* actions  # (samples, components). A discrete choice is stored as its index.
     const uint8_t* masks  # (samples, outputs), or null.
     const float* log_probs  # The log-probabilities under the policy that collected the samples.
     const float* advantages
     const float* returns
+    const float* values  # The critic's values before the update, or null if they are not clipped.
 
 cdef struct LossSettings:
-    float clip_range, ent_coef, vf_coef
+    float clip_range, clip_range_vf, ent_coef, vf_coef
 
-# Computes the gradients for one minibatch. An item is one network on one group, and the actor's items come first.
+# Computes PPO's gradients for one minibatch. An item is one network on one group, and the actor's items come first.
 cdef struct GradientJob:
     const ActorCritic* model
     Watch* watch
@@ -62,12 +48,33 @@ cdef struct GradientJob:
     float* inverse_std  # For a Gaussian, this has exp(-log_std) for each component.
     double* metrics  # (items, METRIC_COUNT). Each item writes its share of the minibatch's means.
 
-# One backend's kernels, and the sizes that its arrays must be padded to.
+# A replay buffer. Each record has an observation, an action, the next observation, the reward, and then 0 if the
+# episode terminated or else 1. A discrete action is its index.
+cdef struct Replay:
+    NetworkInputs records  # Its mean and scale cover an observation, and then a continuous action.
+    Py_ssize_t count, record_size, observation_size, action_size
+    const uint8_t* forbidden  # (records, choices) flags of the choices that are masked in the next state, or null.
+
+cdef enum:  # These are the metrics that a ReplayJob reports.
+    CRITIC_LOSS, ACTOR_LOSS, LOG_PROB, REPLAY_METRIC_COUNT
+
+# Computes the gradients of the critics, or of the actor, for one batch from a replay buffer. An item is one group.
+cdef struct ReplayJob:
+    Watch* watch
+    Replay replay
+    const double* draws  # Each sample is the record that lies this fraction of the way through the buffer.
+    const float* noise  # Normal draws, as a row of `count` for each component of an action. A tile of padding follows.
+    Py_ssize_t count, group_size
+    const Mlp* actor
+    const Mlp* next_actor  # This chooses the actions in the next states.
+    const Mlp* critics[2]  # DQN has only one.
+    const Mlp* target_critics[2]
+    bint is_gaussian  # SAC's actor is, and TD3's is not.
+    float gamma, ent_coef, target_noise, target_noise_clip
+    float* rows  # Each thread has `rows_size` floats of scratch memory.
+    Py_ssize_t rows_size
+    double* metrics  # (items, REPLAY_METRIC_COUNT). Each item writes its share of the batch's means.
+
+# One backend's kernels.
 cdef struct LearnerKernels:
-    Py_ssize_t lanes  # The number of floats in one vector.
-    Py_ssize_t width  # The number of floats in a `real`.
-    Kernel values
-    Kernel gradients
-    Kernel sum_gradients
-    Kernel adam
-    Kernel transpose
+    Kernel ppo, critics, actor, dqn

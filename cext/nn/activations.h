@@ -9,7 +9,7 @@
 
 namespace widestep {
 
-// Python passes these by number, so they must match ACTIVATIONS in _policy/network.py.
+// Python passes these by number, so they must match ACTIVATIONS in _policy/frozen_mlp.py.
 enum Activation { LINEAR, TANH, RELU, ELU, SILU, GELU };
 
 // Evaluates a polynomial, whose coefficients run from the highest power down.

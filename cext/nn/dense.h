@@ -2,6 +2,7 @@
 // rows of WIDTH floats, one row for each unit.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "nn/activations.h"
@@ -48,16 +49,47 @@ INLINE void dense_tile(const InferenceLayer& layer, ptrdiff_t first, const float
     });
 }
 
-// Computes all the outputs, in the largest tiles that fit.
+// Computes the outputs from `first` on, in the largest tiles that fit.
 template <int VECTORS, bool SHARED>
-__attribute__((noinline)) void dense_tiles(InferenceLayer layer, const float* in, float* out) {
+__attribute__((noinline)) void dense_tiles(InferenceLayer layer, const float* in, float* out, ptrdiff_t first = 0) {
     constexpr int UNITS = (simd::LANES == 16 && SHARED ? 16 : 8) / VECTORS;  // More sums would spill from registers.
-    ptrdiff_t first = 0;
     if constexpr (SHARED && simd::LANES == 8 && VECTORS == 2)  // Eight sums only just keep two FMA pipes full.
         for (; first + 6 <= layer.outputs; first += 6) dense_tile<6, VECTORS, SHARED>(layer, first, in, out);
     for (; first + UNITS <= layer.outputs; first += UNITS) dense_tile<UNITS, VECTORS, SHARED>(layer, first, in, out);
     for (; first + 2 <= layer.outputs; first += 2) dense_tile<2, VECTORS, SHARED>(layer, first, in, out);
     if (first < layer.outputs) dense_tile<1, VECTORS, SHARED>(layer, first, in, out);
+}
+
+// Computes the outputs of only ENVS envs, which would leave most lanes empty. So here each lane is a unit instead. Each
+// sum has the same terms in the same order as in `dense_tile`, so an env's outputs do not depend on its company.
+template <int ENVS>
+__attribute__((noinline)) void dense_for_few(InferenceLayer layer, const float* in, float* out) {
+    using simd::Floats, simd::LANES;
+    constexpr int VECTORS = ENVS == 1 ? 4 : 8 / ENVS;
+    const float* biases = layer.weights + layer.inputs * layer.outputs;
+    ptrdiff_t first = 0;
+    for (; first + VECTORS * LANES <= layer.outputs; first += VECTORS * LANES) {
+        Floats sums[ENVS * VECTORS];
+        repeat<ENVS * VECTORS>([&](auto k)
+                                   INLINED { sums[k] = simd::load<Floats>(biases + first + k % VECTORS * LANES); });
+        const float* x = in;
+        for (const float* row = layer.weights; row != biases; row += layer.outputs, x += WIDTH) {
+            Floats w[VECTORS];
+            repeat<VECTORS>([&](auto part) INLINED { w[part] = simd::load<Floats>(row + first + part * LANES); });
+            repeat<ENVS * VECTORS>([&](auto k) INLINED {
+                sums[k] = simd::multiply_add(w[k % VECTORS], simd::broadcast(x[k / VECTORS]), sums[k]);
+            });
+        }
+        float values[ENVS][VECTORS * LANES];
+        with_activation(layer.activation, [&](auto kind) INLINED {
+            repeat<ENVS * VECTORS>([&](auto k) INLINED {
+                simd::store(values[k / VECTORS] + k % VECTORS * LANES, activate<decltype(kind)::value>(sums[k]).value);
+            });
+        });
+        for (int unit = 0; unit < VECTORS * LANES; ++unit)
+            repeat<ENVS>([&](auto env) INLINED { out[(first + unit) * WIDTH + env] = values[env][unit]; });
+    }
+    dense_tiles<1, true>(layer, in, out, first);
 }
 
 // Computes the layer's outputs for at least the first `lanes` lanes. The other lanes may keep their old contents.
@@ -68,8 +100,14 @@ inline void dense(InferenceLayer layer, const float* in, float* out, ptrdiff_t l
         dense_tiles<PARTS, false>(layer, in, out);
     else if (lanes > simd::LANES)
         dense_tiles<PARTS, true>(layer, in, out);
-    else
+    else if (lanes > std::min(simd::LANES / 2, 4))
         dense_tiles<1, true>(layer, in, out);
+    else if (lanes > 2)
+        dense_for_few<4>(layer, in, out);
+    else if (lanes == 2)
+        dense_for_few<2>(layer, in, out);
+    else
+        dense_for_few<1>(layer, in, out);
 }
 
 }  // namespace widestep

@@ -30,9 +30,12 @@ DTYPE_CODES = {
 }
 
 
+class OverflowedOutputs(ValueError):
+    """No action can be drawn from a network's outputs."""
+
+
 def overflow_error(Py_ssize_t env):
-    """Return the error for an env for which no action can be drawn from the network's outputs."""
-    return ValueError(f"the policy's outputs for env {env} overflow float32, or its observation is not finite")
+    return OverflowedOutputs(f"the policy's outputs for env {env} overflow float32, or its observation is not finite")
 
 
 cdef Py_ssize_t member_row_length(Py_ssize_t members) noexcept:
@@ -50,10 +53,14 @@ cdef Py_ssize_t member_row_length(Py_ssize_t members) noexcept:
 
 @cython.final
 cdef class PackedNetwork:
-    """A network or a population, in the layout that the kernels read. It never changes, so threads can share it."""
+    """A network or a population, in the layout that the kernels read. Threads can share it.
+
+    It never changes, unless it belongs to a learner, which writes to `parameters` and calls `explore` between steps.
+    """
 
     cdef PolicyNetwork network
-    cdef object arrays  # The arrays that `network` points to.
+    cdef object arrays  # The arrays that `network` points to, apart from `parameters`.
+    cdef readonly cnp.ndarray parameters
     cdef readonly double cost  # An estimate of the nanoseconds that one env's action takes.
 
     def __init__(
@@ -75,7 +82,7 @@ cdef class PackedNetwork:
                 copies.reshape(-1, *part.shape[1:])[...] = part[:len(copies)]
             start = end
         sizes, layer_norms = np.array(sizes, np.intp), np.array(layer_norms, np.uint8)
-        self.arrays = sizes, layer_norms, packed
+        self.arrays, self.parameters = (sizes, layer_norms), packed
         self.cost = 5 + count * (0.03 if members == 1 else 0.1)
         self.network = PolicyNetwork(
             depth=depth,
@@ -92,7 +99,13 @@ cdef class PackedNetwork:
             outputs_log_std=outputs_log_std,
             squashes=squashes,
             epsilon=epsilon,
+            max_log_std=np.inf,
+            action_noise=0,
         )
+
+    def explore(self, double epsilon, double action_noise, double max_log_std):
+        """Set how the network explores. PolicyNetwork explains the arguments."""
+        self.network.epsilon, self.network.action_noise, self.network.max_log_std = epsilon, action_noise, max_log_std
 
 
 cdef class BoundPolicy:

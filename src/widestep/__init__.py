@@ -13,10 +13,12 @@ from widestep._base.public import publish as _publish
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.simulate import Status
 from widestep._env.vector import VectorEnv, make_vec
+from widestep._learn.algorithms.off_policy import DQN, SAC, TD3
 from widestep._learn.algorithms.ppo import PPO
 from widestep._old_paths import keep_old_paths as _keep_old_paths
 from widestep._physics.physics import Physics
 from widestep._policy.mlp import MLPPolicy
+from widestep._policy.network import Network
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.evaluate import evaluate
 from widestep._rollouts.prefetch import prefetch
@@ -32,11 +34,15 @@ from widestep._video.recorder import VideoRecorder
 __version__ = "0.1.0"
 
 __all__ = [
+    "DQN",
     "PPO",
+    "SAC",
+    "TD3",
     "Collector",
     "Curriculum",
     "MLPPolicy",
     "MultiUniform",
+    "Network",
     "Normal",
     "Physics",
     "Rollout",

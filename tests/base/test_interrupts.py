@@ -21,7 +21,7 @@ import widestep
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 
 CASES = {}
-SLOW = ("saves", "learning", "state_and_snapshots", "evaluations")
+SLOW = ("saves", "learning", "learning_from_a_replay_buffer", "state_and_snapshots", "evaluations")
 N = 8
 PUSH = np.ones(N, int)
 
@@ -211,6 +211,38 @@ def learning():
         assert np.isfinite(agent.value(np.zeros((1, 4)))).all()
 
     yield lambda: agent.learn(4 * N), check
+
+
+@case
+def learning_from_a_replay_buffer():
+    settings = {"num_envs": N, "train_freq": 4, "gradient_steps": 2, "batch_size": 16, "learning_starts": 0}
+    agent = widestep.SAC("Pendulum-v1", seed=0, hidden=(8,), buffer_size=100, **settings)
+
+    def check():
+        steps, twin = agent.num_timesteps, copy.deepcopy(agent)
+        assert agent.learn(4 * N).num_timesteps == twin.learn(4 * N).num_timesteps == steps + 4 * N
+        assert {len(column) for column in agent.history.values()} == {agent.num_timesteps // (4 * N)}
+        assert np.isfinite(agent.value(np.zeros((1, 3)))).all()
+
+    yield lambda: agent.learn(4 * N), check
+
+
+@case
+def steps_of_a_network():
+    net, x = widestep.Network(3, (8,), 2, seed=0), np.ones((5, 3))
+
+    def train(net):
+        net.zero_grad()
+        y, backward = net.vjp(x)
+        backward(y - 1)
+        net.step()
+        return net(x)
+
+    def check():
+        twin = net.copy()
+        np.testing.assert_array_equal(train(net), train(twin))
+
+    yield lambda: train(net), check
 
 
 def wrapped_cartpoles():

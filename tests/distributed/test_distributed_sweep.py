@@ -1,5 +1,6 @@
 """Runs sweeps on a real Ray cluster, whose workers get killed."""
 
+import functools
 import os
 import shutil
 import signal
@@ -56,6 +57,22 @@ def test_ray_gives_the_same_results_though_a_worker_is_lost(monkeypatch, tmp_pat
     monkeypatch.setattr(_runs, "_train_pickled_run", die_once)
     np.testing.assert_equal(results(widestep.sweep("Pendulum-v1", 4000, num_workers=2, **SWEEP)), results(local))
     assert Path(mark).exists()
+
+
+def test_workers_take_an_algorithm_and_envs_that_they_cannot_import():
+    class Impatient(widestep.SAC):
+        def __init__(self, envs, *, horizon, **settings):
+            super().__init__(envs, gamma=1 - 1 / horizon, **settings)
+
+    def make_envs(num_envs, frames):
+        return widestep.wrappers.FrameStackObservation(widestep.make_vec("Pendulum-v1", num_envs), frames)
+
+    keywords = {"algorithm": functools.partial(Impatient, hidden=(8,), learning_starts=64), "seeds": [0], "frames": 2}
+    local, remote = (
+        widestep.sweep(make_envs, 256, grid={"horizon": [2, 9]}, num_workers=workers, **keywords)
+        for workers in (None, 1)
+    )
+    np.testing.assert_equal(results(remote), results(local))
 
 
 def test_an_error_in_a_worker_is_raised_as_itself(monkeypatch):

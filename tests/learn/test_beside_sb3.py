@@ -27,12 +27,15 @@ class Witness(gymnasium.Wrapper):
         return super().step(action)
 
 
-def test_the_same_draws_give_the_same_weights_and_returns(monkeypatch):
+@pytest.mark.parametrize(
+    "more", [{}, {"clip_range_vf": 0.3, "normalize_advantage": False}, {"target_kl": 0.001}], ids=str
+)
+def test_the_same_draws_give_the_same_weights_and_returns(more, monkeypatch):
     witness = Witness()
     envs = gymnasium.vector.SyncVectorEnv([lambda: witness], autoreset_mode="SameStep")
     own = {"hidden": (64, 64), "activation": "tanh", "anneal": False, "normalize": False, "gae_lambda": 0.95}
-    ours = widestep.PPO(envs, seed=0, **own, **SETTINGS)
-    theirs = stable_baselines3.PPO("MlpPolicy", Witness(), device="cpu", **SETTINGS)
+    ours = widestep.PPO(envs, seed=0, **own, **SETTINGS, **more)
+    theirs = stable_baselines3.PPO("MlpPolicy", Witness(), device="cpu", **SETTINGS, **more)
     networks, policy = ours._model.networks, theirs.policy
     hidden = policy.mlp_extractor
     layers = [*hidden.policy_net[::2], policy.action_net, *hidden.value_net[::2], policy.value_net]
@@ -42,7 +45,7 @@ def test_the_same_draws_give_the_same_weights_and_returns(monkeypatch):
     orders, train = [], networks.train
 
     def train_and_note_orders(samples, scaling, given, rate):
-        orders.extend(given.astype(int))
+        orders.append(list(given.astype(int)))
         return train(samples, scaling, given, rate)
 
     def act_as_ours_did(observations):
@@ -52,9 +55,12 @@ def test_the_same_draws_give_the_same_weights_and_returns(monkeypatch):
     monkeypatch.setattr(networks, "train", train_and_note_orders)
     ours.learn(UPDATES * SETTINGS["n_steps"])
     monkeypatch.setattr(policy, "forward", act_as_ours_did)
-    monkeypatch.setattr(np.random, "permutation", lambda _: orders.pop(0))
+    monkeypatch.setattr(
+        np.random, "permutation", lambda _: orders[theirs.num_timesteps // SETTINGS["n_steps"] - 1].pop(0)
+    )
     theirs.learn(UPDATES * SETTINGS["n_steps"])
 
+    assert any(orders) == ("target_kl" in more)  # Only then does an update skip some epochs.
     episodes = list(theirs.ep_info_buffer)
     assert {episode["l"] == 25 for episode in episodes} == {True, False}
     assert ours.history["return_mean"][-1] == pytest.approx(np.mean([episode["r"] for episode in episodes]))

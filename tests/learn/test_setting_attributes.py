@@ -25,8 +25,12 @@ CHANGES = {
     "vf_coef": 3.0,
     "max_grad_norm": 0.01,
     "evaluate_every": 100,
+    "clip_range_vf": 0.001,
+    "normalize_advantage": False,
+    "target_kl": 1e-7,
 }
 FIXED = {"num_envs": 4, "hidden": (3, 3), "activation": "relu", "log_std_init": -3.0, "normalize": False}
+FIXED |= {"ortho_init": False, "actor_keys": ("angle",)}
 
 
 def small_agent(kind=widestep.PPO, **settings):
@@ -86,7 +90,8 @@ def test_evaluations_cannot_be_switched_on_for_envs_that_cannot_be_copied():
 
 
 @pytest.mark.parametrize(
-    ("name", "advice"), [("env", "set_env"), ("lr_schedule", "callback"), ("seed", "pass it"), ("target_kl", "epochs")]
+    ("name", "advice"),
+    [("env", "set_env"), ("lr_schedule", "callback"), ("seed", "pass it"), ("use_sde", "state-dependent")],
 )
 def test_assigning_a_name_of_stable_baselines3_warns(name, advice):
     agent = small_agent()
@@ -121,9 +126,8 @@ def test_a_subclass_keeps_its_own_attributes():
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("normalize_advantage", "always normalised"),
-        ("norm_adv", "always normalised"),
-        ("clip_range_vf", "never clipped"),
+        ("norm_adv", "use normalize_advantage"),
+        ("clip_vloss", "use clip_range_vf"),
         ("clip_coef", "use clip_range"),
         ("num_steps", "use n_steps"),
         ("num_minibatches", "use batch_size"),

@@ -53,15 +53,18 @@ class TorchPPO:
         log_probs = sum(part.log_prob(actions[:, index]) for index, part in enumerate(parts))
         return log_probs, sum(part.entropy() for part in parts)
 
-    def step(self, observations, actions, masks, old_log_probs, advantages, returns):
+    def step(self, observations, actions, masks, old_log_probs, advantages, returns, old_values=None):
         settings = self.settings
-        if len(advantages) > 1:
+        if settings.normalize_advantage and len(advantages) > 1:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         log_probs, entropies = self.likelihood(observations, actions, masks)
         ratio = (log_probs - old_log_probs).exp()
         clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
         policy_loss = -torch.min(advantages * ratio, advantages * clipped).mean()
-        value_loss = nn.functional.mse_loss(self.critic(observations)[:, 0], returns)
+        values = self.critic(observations)[:, 0]
+        if settings.clip_range_vf:
+            values = old_values + (values - old_values).clamp(-settings.clip_range_vf, settings.clip_range_vf)
+        value_loss = nn.functional.mse_loss(values, returns)
         entropy = entropies.mean()
         self.optimizer.zero_grad()
         (policy_loss - settings.ent_coef * entropy + settings.vf_coef * value_loss).backward()

@@ -191,7 +191,7 @@ cdef inline uint64_t clear_overflows(const PolicyNetwork* net, float* outputs) n
         usable = usable & (absolute(load(outputs + k * WIDTH)) < 3.39e38)
     # A larger log_std than this could overflow once it is exponentiated and multiplied by noise.
     for k in range(count // 2 if net.outputs_log_std and not net.deterministic else count, count):
-        usable = usable & (load(outputs + k * WIDTH) <= 80.0)
+        usable = usable & (minimum(load(outputs + k * WIDTH), net.max_log_std) <= 80.0)
     cdef uint64_t unusable = lane_bits(usable) ^ ((<uint64_t>1 << WIDTH) - 1)
     for k in range(count if unusable else 0):
         store(outputs + k * WIDTH, where(usable, load(outputs + k * WIDTH), 0.0))

@@ -14,7 +14,7 @@ cdef inline void read_std(
     cdef const PolicyNetwork* net = policy.network
     cdef real log_std, smaller
     if net.outputs_log_std:
-        log_std = load(outputs + (policy.action_size + k) * WIDTH)
+        log_std = minimum(load(outputs + (policy.action_size + k) * WIDTH), net.max_log_std)
         smaller = exp(-absolute(log_std))  # The lanes' `exp` takes no positive argument.
         (&std)[0] = where(log_std > 0.0, 1.0 / smaller, smaller)
         (&log_scale)[0] = log_std + 0.9189385332046727  # This is log(2 pi) / 2.
@@ -42,6 +42,12 @@ cdef inline real squash(const ActionComponent* component, real draw, real& log_j
     return scale_to_span(component, where(draw < 0.0, -position, position))
 
 
+cdef inline real perturbed(const ActionComponent* component, real action, real noise) noexcept nogil:
+    """Move an action by `noise` times half of its span, but not beyond the span."""
+    cdef double low = component.span_low, high = component.span_high
+    return clip(action + noise * (0.5 * (high - low)), low, high)
+
+
 cdef inline real draw_gaussians(
     const Policy* policy, const EnvLanes* lanes, const float* outputs, Random& random
 ) noexcept nogil:
@@ -60,6 +66,8 @@ cdef inline real draw_gaussians(
             action = squash(policy.components + k, action, log_jacobian)
             if not net.deterministic:
                 log_prob = log_prob - log_jacobian
+        if net.action_noise:
+            action = perturbed(policy.components + k, action, net.action_noise * random.normal())
         store(lanes.actions + k * lanes.stride, action)
     return log_prob
 

@@ -34,6 +34,9 @@ cdef struct PolicyNetwork:
     bint outputs_log_std  # Whether the second half of the outputs are the Gaussians' log standard deviations.
     bint squashes  # Whether an action goes through tanh, and is then scaled to its component's span.
     double epsilon  # The probability of taking a uniformly random action in place of the network's.
+    # Only a learner's own policy sets these two.
+    double max_log_std  # Log standard deviations that are outputs are clipped to this.
+    double action_noise  # The standard deviation of noise that is added after the squash, in units of half the span.
 
 # One part of an observation's record, which becomes some of a network's inputs. It is either a run of numbers, or one
 # integer that is encoded as one-hot inputs. Python builds these as rows of int64.

@@ -98,7 +98,7 @@ def rebuild(kind: str, version: int, header: dict[str, Any], arrays: Arrays) -> 
 
 
 def load(path: FilePath) -> Any:
-    """Read a snapshot, rollout, policy, agent or study from a file that its `save` method wrote.
+    """Read a snapshot, rollout, policy, network, agent or study from a file that its `save` method wrote.
 
     Loading runs no code from the file.
 

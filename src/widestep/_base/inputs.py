@@ -41,6 +41,18 @@ def finite_number(value: object, name: str) -> float:
     return number
 
 
+def number_in_range(value: object, name: str, low: float, high: float) -> float:
+    """Return `value` as a float from `low` to `high`. If `high` is infinite it may be too, but must be above `low`."""
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number = math.inf if isinstance(value, float) and value == math.inf else finite_number(value, name)
+    if high == math.inf and number <= low:  # Such numbers are clips, and clipping to zero would stop all learning.
+        raise ValueError(f"{name} is {number}, but must be above {low:g}")
+    if not low <= number <= high:
+        raise ValueError(f"{name} is {number}, but must be from {low:g} to {high:g}")
+    return number
+
+
 def boolean(value: object, name: str) -> bool:
     """Return `value` as a bool, or raise TypeError unless it is True, False, 0 or 1."""
     if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):

@@ -5,11 +5,12 @@ import enum
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import gymnasium
 import numpy as np
 from gymnasium import Space
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from widestep._base.descriptors import overridable
@@ -19,17 +20,22 @@ from widestep._base.guards import ReentrantGuard
 from widestep._base.inputs import boolean, finite_number, whole_number
 from widestep._base.stored_trees import under_prefix, with_prefixes
 from widestep._curriculum.curriculum import Curriculum
+from widestep._env.seeding import checked_seed, fresh_seed
+from widestep._env.step_results import Observations
 from widestep._env.vector import make_vec
 from widestep._learn.evaluation import can_be_copied, require_copyable
 from widestep._learn.history import Evaluations, History
 from widestep._learn.old_agents import upgraded_header
 from widestep._learn.saved_envs import SavedEnvs, checked_thread_limit, store_envs
 from widestep._learn.setting_attributes import SettingAttributes
+from widestep._learn.settings import AgentSettings, checked_step_count
 from widestep._learn.targets import in_last_lessons, surely_reaches
 from widestep._learn.training_envs import TrainingEnvs, requested_backend, task_id_of
+from widestep._learn.wrapper_warnings import warn_of_wrappers
 from widestep._policy.mlp import MLPPolicy, with_observation_space
 from widestep._rollouts.python_policies import require_policy
 from widestep._rollouts.python_steps import require_vector_env
+from widestep._rollouts.rollout import Rollout
 from widestep._rollouts.runner import EndedEpisodes
 from widestep._tasks.registry import find_task
 
@@ -52,24 +58,20 @@ class RandomStream(enum.IntEnum):
     EVALUATION = 4
 
 
-class AgentSettings(Protocol):
-    """An algorithm's hyperparameters, as a dataclass whose fields are the keywords of the agent's constructor."""
-
-    @property
-    def num_envs(self) -> int: ...
-
-    @property
-    def evaluate_every(self) -> int | None: ...
-
-
 class AgentModel(Protocol):
     """Everything that an algorithm learns, such as its networks and the state of their optimiser."""
 
     observation_space: Space
     action_space: Space
 
+    def initialize(self, rng: np.random.Generator) -> None:
+        """Draw the first weights."""
+
     def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
         """Return a copy of the current policy."""
+
+    def values(self, observations: Observations) -> np.ndarray:
+        """Return the values of observations of any batch shape."""
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         """Return the header and the arrays that store the model in a file."""
@@ -93,12 +95,13 @@ class Iteration(NamedTuple):
 class Agent(Stored, SettingAttributes):
     """The base class of all agents.
 
-    An algorithm subclasses it, sets `_METRICS` and the class variables of `SettingAttributes`, and implements
-    `_collect_and_update` and `_load_model`. Its constructor calls `_init_agent_state` and then `_start_envs`.
+    An algorithm subclasses it, sets `_SETTINGS` and `_METRICS`, and implements the methods that raise
+    NotImplementedError.
     """
 
     _KIND = "agent"
     _FORMAT_VERSION = 2
+    _SETTINGS: ClassVar[type[AgentSettings]]
     _METRICS: ClassVar[tuple[str, ...]]  # The algorithm adds these columns to the history.
     _algorithms: ClassVar[dict[str, type["Agent"]]] = {}
 
@@ -107,21 +110,49 @@ class Agent(Stored, SettingAttributes):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        Agent._algorithms.setdefault(cls._ALGORITHM, cls)  # A user's subclass must not take over the loading of files.
+        if "_SETTINGS" in vars(cls):  # A user's subclass must not take over the loading of files.
+            cls._ALGORITHM = cls._SETTINGS.ALGORITHM
+            Agent._algorithms[cls._ALGORITHM] = cls
 
-    def _collect_and_update(self, envs: TrainingEnvs, progress: float) -> Iteration:
-        """Step the envs, learn from those steps, and add 1 to `_updates`.
+    def __init__(
+        self,
+        envs: str | gymnasium.vector.VectorEnv,
+        *,
+        seed: int | None = None,
+        curriculum: Curriculum | None = None,
+        num_threads: int | None = None,
+        **settings: Any,
+    ) -> None:
+        seed, thread_limit = checked_seed(seed), checked_thread_limit(num_threads)
+        envs, all_settings = _envs_and_settings(envs, settings, self._SETTINGS, num_threads)
+        warn_of_wrappers(envs, self._ALGORITHM, all_settings.normalize and settings.get("normalize") is None)
+        hardware = Hardware(requested_backend(envs), thread_limit)
+        model = self._new_model((envs.single_observation_space, envs.single_action_space), all_settings, hardware)
+        self._init_agent_state(model, all_settings, fresh_seed() if seed is None else seed, hardware)
+        model.initialize(self._rng(RandomStream.INITIAL_WEIGHTS))
+        self._start_envs(envs, curriculum)
 
-        `progress` is the fraction of the steps of `learn` that were taken before this iteration.
-        """
+    def _collect_and_update(self, envs: TrainingEnvs, steps_done: int, steps_planned: int) -> Iteration:
+        """Step the envs, learn from those steps, and add 1 to `_updates`. The counts are of this call of `learn`."""
+        raise NotImplementedError
+
+    def _learn_from(self, rollout: Rollout) -> dict[str, float]:
+        """Train on a user's (T, N) rollout, add 1 to `_updates`, and return the metrics."""
         raise NotImplementedError
 
     @classmethod
-    def _load_model(
-        cls, settings: Mapping[str, Any], header: dict[str, Any], arrays: Arrays, hardware: Hardware
-    ) -> tuple[AgentModel, AgentSettings]:
-        """Check the settings, and rebuild the model from what its `parts` method returned."""
+    def _new_model(cls, spaces: tuple[Space, Space], settings: Any, hardware: Hardware) -> AgentModel:
+        """Return a model for an observation space and an action space, whose weights are still to be drawn."""
         raise NotImplementedError
+
+    @classmethod
+    def _load_model(cls, settings: Any, header: dict[str, Any], arrays: Arrays, hardware: Hardware) -> AgentModel:
+        """Rebuild the model from what its `parts` method returned."""
+        raise NotImplementedError
+
+    def _with_settings(self, settings: Any) -> AgentModel:
+        """Return a model that has learned the same as this one, and that goes on with other settings."""
+        return self._load_model(settings, *self._model.parts(), self._hardware)
 
     def _init_agent_state(self, model: AgentModel, settings: AgentSettings, seed: int, hardware: Hardware) -> None:
         """Set up an agent that has not learned yet, except for its envs."""
@@ -133,16 +164,12 @@ class Agent(Stored, SettingAttributes):
         self._sampling_policies = 0, 0  # After this many updates, `policy` has returned this many that sample.
         self._expose_settings(vars(settings))
 
-    def _rebuilt_model(self, settings: Mapping[str, Any], hardware: Hardware) -> tuple[AgentModel, AgentSettings]:
-        """Return a model that has learned the same as this one, and that goes on with other settings or hardware."""
-        return self._load_model(settings, *self._model.parts(), hardware)
-
     def _change_setting(self, name: str, value: object) -> object:
         with self._guard():
-            model, settings = self._rebuilt_model(vars(self._settings) | {name: value}, self._hardware)
+            settings = self._SETTINGS.checked(vars(self._settings) | {name: value})
             if isinstance(self._training_envs, TrainingEnvs):
                 require_copyable(self._training_envs.envs, settings.evaluate_every)
-            self._model, self._settings = model, settings
+            self._model, self._settings = self._with_settings(settings), settings
         return getattr(settings, name)
 
     def _already_uses(self, name: str, value: object) -> bool:
@@ -268,7 +295,7 @@ class Agent(Stored, SettingAttributes):
         self._model.action_space = envs.envs.single_action_space  # A change of parameters can move its bounds.
         self._require_num_envs(envs.envs)  # The user may have put other envs inside a wrapper.
         envs.restart_if_moved(lambda: self._draw_seed(RandomStream.ENVS))
-        num_steps, ended, metrics = self._collect_and_update(envs, steps_done / steps_planned)
+        num_steps, ended, metrics = self._collect_and_update(envs, steps_done, steps_planned)
         self._history.add(num_steps, time.perf_counter() - start_time, ended.returns, ended.lengths, metrics)
         envs.advance_curriculum(ended.returns, (steps_done + num_steps) / steps_planned)
 
@@ -319,6 +346,60 @@ class Agent(Stored, SettingAttributes):
                 seed, self._sampling_policies = seed + earlier, (self._updates, earlier + 1)
             return with_observation_space(self._model.policy(deterministic, seed), self._model.observation_space)
 
+    def value(self, observations: Observations) -> NDArray[np.float32]:
+        """Return the agent's estimate of the discounted return from each observation.
+
+        Args:
+            observations: Observations with any leading batch shape. For a `Dict` or `Tuple` space, pass a dict or
+                tuple of such arrays.
+
+        Returns:
+            A float32 array of that batch shape, in the units of the rewards that the agent receives. PPO gives its
+            critic's value. SAC and TD3 give the smaller of their critics' values for the deterministic action, and DQN
+            the largest value of any action.
+
+        Raises:
+            TypeError: If the observations are not numeric.
+            ValueError: If the observations do not fit the observation space, or are not finite.
+        """
+        with self._guard():
+            return self._model.values(observations)
+
+    def update(self, rollout: Rollout) -> dict[str, float]:
+        """Train on a rollout that you collected yourself.
+
+        PPO trains on it for `n_epochs` epochs. The other agents add it to their replay buffer, and then take
+        `gradient_steps` steps. The update uses the full `learning_rate`, without annealing, and changes neither
+        `history` nor `num_timesteps`.
+
+        Args:
+            rollout: A rollout of batch shape (T, N). For PPO it must have `log_probs`, so collect it with
+                `agent.policy(deterministic=False)`.
+
+        Returns:
+            The algorithm's own metrics, which mean the same as in `history`.
+
+        Raises:
+            TypeError: If `rollout` is not a `Rollout`.
+            ValueError: If the rollout does not fit the agent's spaces, has non-finite numbers, or lacks `log_probs`
+                that PPO needs.
+            FloatingPointError: If the update diverges. The networks stay as they were before the call.
+
+        Examples:
+            >>> import widestep
+            >>> agent = widestep.PPO("CartPole-v1", seed=0)
+            >>> envs = widestep.make_vec("CartPole-v1", 8)
+            >>> rollout = widestep.Collector(envs, agent.policy(deterministic=False), seed=0).collect(32)
+            >>> agent.update(rollout)["entropy"] > 0
+            True
+        """
+        if not isinstance(rollout, Rollout):
+            raise TypeError(f"rollout must be a widestep.Rollout, not {type(rollout).__name__}")
+        if len(rollout.batch_shape) != 2:
+            raise ValueError(f"the rollout has the batch shape {rollout.batch_shape}, but must have (T, N)")
+        with self._guard():
+            return self._learn_from(rollout)
+
     def get_env(self) -> gymnasium.vector.VectorEnv:
         """Return the envs that `learn` steps.
 
@@ -352,7 +433,7 @@ class Agent(Stored, SettingAttributes):
                 raise ValueError(f"the envs' observations are {theirs}, but the agent's are {ours}")
             self._start_envs(envs, self._training_envs.curriculum)
             if (hardware := self._hardware._replace(backend=requested_backend(envs))) != self._hardware:
-                self._model, self._hardware = self._rebuilt_model(vars(self._settings), hardware)[0], hardware
+                self._model, self._hardware = self._load_model(self._settings, *self._model.parts(), hardware), hardware
 
     def _require_num_envs(self, envs: gymnasium.vector.VectorEnv) -> None:
         if envs.num_envs != self._settings.num_envs:
@@ -396,8 +477,8 @@ class Agent(Stored, SettingAttributes):
             raise ValueError(f"its algorithm is {header['algorithm']!r}, which is none of {', '.join(cls._algorithms)}")
         envs = SavedEnvs(header["envs"], under_prefix(arrays, "envs"))
         hardware = Hardware(envs.backend, checked_thread_limit(header.get("num_threads")))
-        model_arrays = under_prefix(arrays, "model")
-        model, settings = algorithm._load_model(header["settings"], header["model"], model_arrays, hardware)
+        settings = algorithm._SETTINGS.checked(header["settings"])
+        model = algorithm._load_model(settings, header["model"], under_prefix(arrays, "model"), hardware)
         agent = algorithm.__new__(algorithm)
         agent._init_agent_state(model, settings, whole_number(header["seed"], "seed", 0), hardware)
         agent._history.restore(under_prefix(arrays, "history"))
@@ -410,34 +491,25 @@ class Agent(Stored, SettingAttributes):
         return agent
 
 
-_SettingsT = TypeVar("_SettingsT", bound=AgentSettings)
-
-
-def envs_and_settings(
-    envs: str | gymnasium.vector.VectorEnv,
-    given: Mapping[str, Any],
-    settings_for: Callable[[str | None, Mapping[str, Any]], _SettingsT],
-    num_threads: int | None,
-) -> tuple[gymnasium.vector.VectorEnv, _SettingsT]:
-    """Return the envs and the complete settings for the arguments of an agent's constructor.
-
-    `settings_for(task_id, given)` is the algorithm's function that checks the given settings and fills in the rest.
-    """
+def _envs_and_settings(
+    envs: str | gymnasium.vector.VectorEnv, given: Mapping[str, Any], kind: type[AgentSettings], num_threads: int | None
+) -> tuple[gymnasium.vector.VectorEnv, AgentSettings]:
+    """Return the envs and the complete settings for the arguments of an agent's constructor."""
     if isinstance(envs, str):
-        task_id = find_task(envs).id
-        settings = settings_for(task_id, given)
-        return make_vec(task_id, settings.num_envs, autoreset_mode="SameStep", num_threads=num_threads), settings
+        task = find_task(envs)
+        settings = kind.for_task(task.id, task.default_spaces()[1], given)
+        return make_vec(task.id, settings.num_envs, autoreset_mode="SameStep", num_threads=num_threads), settings
     if not isinstance(envs, gymnasium.vector.VectorEnv):
         raise TypeError(f"envs must be a task's id or a Gymnasium vector env, not {type(envs).__name__}")
     require_vector_env(envs)
     if given.get("num_envs") not in (None, envs.num_envs):
         raise ValueError(f"num_envs is {given['num_envs']!r}, but there are {envs.num_envs} envs")
-    return envs, settings_for(task_id_of(envs), {**given, "num_envs": envs.num_envs})
+    return envs, kind.for_task(task_id_of(envs), envs.single_action_space, {**given, "num_envs": envs.num_envs})
 
 
-def checked_step_count(value: object, name: str, minimum: int = 0) -> int:
-    """Return a number of env steps as an int. A whole float is accepted too, since people often write 1e6."""
-    return whole_number(int(value) if isinstance(value, float) and value.is_integer() else value, name, minimum)
+def settings_class(algorithm: object) -> type[AgentSettings] | None:
+    """Return the class of an algorithm's settings, or None unless it is one of our agents' classes or a subclass."""
+    return algorithm._SETTINGS if isinstance(algorithm, type) and issubclass(algorithm, Agent) else None
 
 
 def wrappers_before_policy(agent: Agent) -> list[str]:

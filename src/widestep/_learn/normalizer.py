@@ -8,19 +8,12 @@ import numpy as np
 
 from widestep._base.files import Arrays, require_layout
 from widestep._base.moments import RunningMeanStd, moment_kernels
+from widestep._policy.trainable import InputScaling
 
 LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
 _EPSILON = 1e-8
 _MIN_STD = 1e-30  # The reciprocal of a standard deviation must fit in a float32.
 _CEILING_STDS = 2.0  # The best reward counts as a ceiling if it is within this many standard deviations of the mean.
-
-
-class InputScaling(NamedTuple):
-    """The scaling of a network's inputs, which are `clip((observation - mean) * scale, -limit, limit)`."""
-
-    mean: np.ndarray
-    scale: np.ndarray
-    limit: float
 
 
 class RewardSteps(NamedTuple):
@@ -85,6 +78,12 @@ class Normalizer:
             later._add_rewards(steps)
         if not math.isfinite(later.reward_unit):
             raise FloatingPointError("the sums of the rewards have overflowed")
+        return later
+
+    def after_observations(self, observations: np.ndarray) -> Self:
+        """Return a normalizer whose statistics also include these (samples, inputs) observations."""
+        later = copy.copy(self)
+        later._observations = _updated(self._observations, observations, np.ones(1, np.bool_))
         return later
 
     def _add_rewards(self, steps: RewardSteps) -> None:

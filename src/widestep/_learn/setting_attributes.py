@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from widestep._learn.settings import AgentSettings
+
 
 class SettingAttributes:
     """A base class that mirrors the fields of a dataclass of settings as attributes.
@@ -15,9 +17,7 @@ class SettingAttributes:
     """
 
     _ALGORITHM: ClassVar[str]  # This names the algorithm in messages and in files.
-    _FIXED_SETTINGS: ClassVar[tuple[str, ...]]  # These cannot change once the agent exists.
-    # This maps names that other libraries' users would try, and that have no effect here, to advice for them.
-    _FOREIGN_NAMES: ClassVar[Mapping[str, str]]
+    _SETTINGS: ClassVar[type[AgentSettings]]
 
     _first_settings: Mapping[str, Any] = {}  # This stays empty until the agent has its settings.
 
@@ -26,7 +26,7 @@ class SettingAttributes:
         raise NotImplementedError
 
     def _already_uses(self, name: str, value: object) -> bool:
-        """Return True if assigning this value to one of the `_FOREIGN_NAMES` only records what is already so."""
+        """Return True if assigning this value to a foreign name only records what is already so."""
         raise NotImplementedError
 
     def _expose_settings(self, settings: Mapping[str, Any]) -> None:
@@ -44,12 +44,14 @@ class SettingAttributes:
                 if "_ALGORITHM" in vars(type(self)):  # This is one of our classes, and not a user's subclass.
                     raise
                 warnings.warn(f"assigning {name} does not affect training: {error}", stacklevel=2)
-        elif self._first_settings and name in self._FOREIGN_NAMES and not self._already_uses(name, value):
-            warnings.warn(f"assigning {name} does not affect training: {self._FOREIGN_NAMES[name]}", stacklevel=2)
+        elif self._first_settings and name in self._SETTINGS.FOREIGN_NAMES and not self._already_uses(name, value):
+            warnings.warn(
+                f"assigning {name} does not affect training: {self._SETTINGS.FOREIGN_NAMES[name]}", stacklevel=2
+            )
         super().__setattr__(name, value)
 
     def _assigned_setting(self, name: str, value: Any) -> object:
-        if name not in self._FIXED_SETTINGS:
+        if name not in self._SETTINGS.FIXED:
             return self._change_setting(name, value)
         if not np.array_equal(value, current := self._first_settings[name]):
             algorithm = self._ALGORITHM

@@ -62,11 +62,11 @@ class TrainingEnvs:
         if self._restart_seed is None and self._runner.has_lost_track():
             self._restart_seed = draw_seed()
 
-    def collect(self, policy: MLPPolicy, num_steps: int) -> tuple[Rollout, EndedEpisodes]:
+    def collect(self, policy: MLPPolicy, num_steps: int, next_masks: bool = False) -> tuple[Rollout, EndedEpisodes]:
         """Step each env `num_steps` times, and return the rollout and the episodes that ended in it."""
         if self._restart_seed is not None:
             self._runner, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
-        return self._runner.run(policy, num_steps, None, self._timers)
+        return self._runner.run(policy, num_steps, None, self._timers, next_masks)
 
     def running_returns(self) -> np.ndarray:
         """Return the (N,) returns of the running episodes so far."""

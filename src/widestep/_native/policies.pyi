@@ -5,7 +5,10 @@ import numpy as np
 
 DTYPE_CODES: dict[np.dtype, int]
 
+class OverflowedOutputs(ValueError): ...
+
 class PackedNetwork:
+    parameters: np.ndarray
     def __init__(
         self,
         parameters: Sequence[np.ndarray],
@@ -20,6 +23,7 @@ class PackedNetwork:
         squashes: bool,
         epsilon: float,
     ) -> None: ...
+    def explore(self, epsilon: float, action_noise: float, max_log_std: float) -> None: ...
 
 class BoundPolicy:
     def __init__(

@@ -29,6 +29,7 @@ def collect(
     *,
     observations: np.ndarray | None,
     action_mask: np.ndarray | None,
+    next_action_mask: np.ndarray | None,
     actions: np.ndarray | None,
     log_probs: np.ndarray | None,
     rewards: np.ndarray | None,

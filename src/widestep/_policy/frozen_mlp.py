@@ -113,8 +113,16 @@ class FrozenMLP:
             raise ValueError("a policy with one output needs log_std or deterministic=True")
         return ActionSpec.indices(self.outputs)
 
+    def seen_part(self, space: Space) -> Space:
+        """Return the part of a space that the network sees: its own entries of a `Dict` that has more, or else all."""
+        own = self.observation_space
+        if isinstance(own, spaces.Dict) and isinstance(space, spaces.Dict) and own.spaces.keys() < space.spaces.keys():
+            return spaces.Dict([(key, space[key]) for key in own])
+        return space
+
     def require_inputs_match(self, observation_space: Space) -> None:
         """Raise ValueError unless a flattened observation has one number for each input."""
+        observation_space = self.seen_part(observation_space)
         if (size := spaces.flatdim(observation_space)) != self.inputs:
             raise ValueError(f"the policy takes {self.inputs} inputs, but {observation_space} flattens to {size}")
 

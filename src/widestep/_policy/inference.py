@@ -51,7 +51,7 @@ def bind(mlp: FrozenMLP | None, observation_space: Space | None, spec: ActionSpe
             input_parts, observation_bytes = flat_input_table(inputs), inputs * _FLOAT32.itemsize
         else:
             record = field_of(observation_space)
-            input_parts, observation_bytes = input_table(observation_space, record.dtype), record.nbytes
+            input_parts, observation_bytes = input_table(mlp.seen_part(observation_space), record.dtype), record.nbytes
     return BoundPolicy(
         None if mlp is None else mlp.packed,
         input_parts,
@@ -74,6 +74,9 @@ def input_rows(mlp: FrozenMLP, observations: Any, space: Space | None = None) ->
     if space is None and mlp.observation_space is not None and _are_unflattened(observations, mlp.observation_space):
         space = mlp.observation_space
     if space is not None:
+        space = mlp.seen_part(space)
+        if isinstance(mlp.observation_space, spaces.Dict) and isinstance(space, spaces.Dict):
+            observations = _own_entries(observations, space)
         rows = flattened(space, observations)
     elif isinstance(observations, Mapping):
         raise TypeError("observations must be an array: flatten a dict as gymnasium.spaces.flatten does")
@@ -82,6 +85,12 @@ def input_rows(mlp: FrozenMLP, observations: Any, space: Space | None = None) ->
     if rows.ndim < 2 or math.prod(rows.shape[1:]) != mlp.inputs:
         raise ValueError(f"observations has shape {rows.shape}, but the policy takes (N, {mlp.inputs})")
     return rows.reshape(len(rows), mlp.inputs)
+
+
+def _own_entries(observations: Any, space: spaces.Dict) -> Any:
+    """Leave out of a dict the entries that only a critic saw. Anything else is left for `flattened` to refuse."""
+    has_more = isinstance(observations, Mapping) and observations.keys() > space.spaces.keys()
+    return {key: observations[key] for key in space} if has_more else observations
 
 
 def _are_unflattened(observations: Any, space: Space) -> bool:

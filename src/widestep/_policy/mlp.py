@@ -271,6 +271,8 @@ def with_observation_space(policy: MLPPolicy, observation_space: Space) -> MLPPo
     policy._network.require_inputs_match(observation_space)
     if isinstance(observation_space, spaces.Box | spaces.MultiBinary) and observation_space.shape:
         return policy  # Every policy takes such arrays already.
-    result = policy_from_mlp(dataclasses.replace(policy._network, observation_space=observation_space))
+    result = policy_from_mlp(
+        dataclasses.replace(policy._network, observation_space=policy._network.seen_part(observation_space))
+    )
     result._key, result._calls = policy._key, policy._calls
     return result

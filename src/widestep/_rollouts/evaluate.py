@@ -43,7 +43,7 @@ def evaluate(
     """
     require_vector_env(envs)
     require_policy(envs, policy)
-    seeds, limit = checked_seeds(seed, envs.num_envs), _step_limit(envs)
+    seeds, limit = checked_seeds(seed, envs.num_envs), find_step_limit(envs)
     if limit is None:
         raise ValueError("evaluate needs envs with a step limit, or an episode might never end: set max_episode_steps")
 
@@ -71,7 +71,7 @@ def _play_from_python(
     return returns
 
 
-def _step_limit(envs: gymnasium.vector.VectorEnv) -> int | None:
+def find_step_limit(envs: gymnasium.vector.VectorEnv) -> int | None:
     """Return the maximum length of an episode, or None if there is no limit or it cannot be found."""
     inner: Any = envs.unwrapped
     if isinstance(inner, VectorEnv):

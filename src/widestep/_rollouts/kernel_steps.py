@@ -18,12 +18,13 @@ from widestep._native.wrapper_chain import PackedWrappers
 from widestep._policy.in_envs import bind_policy, gives_log_probs, recorded_action_field
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.buffer_cache import BufferCache
-from widestep._rollouts.rollout import Rollout, arrays_of
+from widestep._rollouts.rollout import NEXT_MASKS, Rollout, arrays_of
 from widestep._tasks.fields import Field, field_of, parts_by_name
 from widestep.wrappers._base import WrapperStack
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
-_EXTRAS_FIELDS = ("action_mask", "info")  # The kernel fills these like any field, but a rollout keeps them in `extras`.
+# The kernel fills these like any field, but a rollout keeps them in `extras`.
+_EXTRAS_FIELDS = ("action_mask", NEXT_MASKS, "info")
 
 
 def runs_in_kernel(policy: object) -> TypeGuard[MLPPolicy | None]:
@@ -31,7 +32,9 @@ def runs_in_kernel(policy: object) -> TypeGuard[MLPPolicy | None]:
     return policy is None or type(policy) is MLPPolicy
 
 
-def _rollout_fields(batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None) -> dict[str, Field | None]:
+def _rollout_fields(
+    batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None, next_masks: bool
+) -> dict[str, Field | None]:
     """Return the dtype and shape of one step of one env for each array, or None for an array that is not recorded."""
     observation_space, action_space = spaces
     observations = field_of(observation_space)
@@ -44,6 +47,7 @@ def _rollout_fields(batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy
         **dict.fromkeys(("terminated", "truncated", "valid"), Field(np.dtype(np.bool_))),
         "episode_steps": Field(np.dtype(np.int32)),
         "action_mask": batch.fields.action_masks,
+        NEXT_MASKS: batch.fields.action_masks if next_masks else None,
         "info": batch.fields.info,
     }
 
@@ -54,8 +58,10 @@ class RolloutLayout:
     `spaces` holds the observation space and the action space of a single env.
     """
 
-    def __init__(self, batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None) -> None:
-        self._num_envs, self.fields = batch.count, _rollout_fields(batch, spaces, policy)
+    def __init__(
+        self, batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None, next_masks: bool = False
+    ) -> None:
+        self._num_envs, self.fields = batch.count, _rollout_fields(batch, spaces, policy, next_masks)
         # The kernel writes these fields as structured arrays, which a rollout holds as dicts of plain arrays.
         self.records = {name: field for name, field in self.fields.items() if field and field.dtype.names}
         self._trees = {name: field and parts_by_name(field) for name, field in self.fields.items()}
@@ -96,24 +102,26 @@ class KernelStepper:
 
     def __init__(self, stack: WrapperStack) -> None:
         self._stack, self._spaces = stack, stack.spaces()
-        self._layouts: dict[tuple[bool, bool], RolloutLayout] = {}
+        self._layouts: dict[tuple[bool, bool, bool], RolloutLayout] = {}
         self._bound: tuple[MLPPolicy | None, BoundPolicy] | None = None
 
-    def layout(self, policy: MLPPolicy | None) -> RolloutLayout:
+    def layout(self, policy: MLPPolicy | None, next_masks: bool) -> RolloutLayout:
         """Return the layout of this policy's rollouts."""
         # Changing the envs' parameters can replace their spaces, which makes everything in the caches stale.
         if any(map(operator.is_not, spaces := self._stack.spaces(), self._spaces)):
             self._layouts, self._bound, self._spaces = {}, None, spaces
-        if (kind := (policy is None, gives_log_probs(policy))) not in self._layouts:
-            self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy)
+        if (kind := (policy is None, gives_log_probs(policy), next_masks)) not in self._layouts:
+            self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy, next_masks)
         return self._layouts[kind]
 
-    def collect(self, policy: MLPPolicy | None, returns: np.ndarray, arrays: dict[str, Any]) -> np.ndarray:
+    def collect(
+        self, policy: MLPPolicy | None, layout: RolloutLayout, returns: np.ndarray, arrays: dict[str, Any]
+    ) -> np.ndarray:
         """Fill a rollout's arrays, and update the (N,) running `returns` in place.
 
         The result is a (T, N) array that holds each episode's return at the step where it ended.
         """
-        stack, layout, shape = self._stack, self.layout(policy), arrays["rewards"].shape
+        stack, shape = self._stack, arrays["rewards"].shape
         scratch = layout.buffers.empty
         records = {name: scratch(f"{name} as records", field.layout(*shape)) for name, field in layout.records.items()}
         trees = arrays | arrays["extras"]

@@ -18,8 +18,9 @@ from widestep._policy.in_envs import has_action_space
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.env_masks import EnvMasks
 from widestep._rollouts.python_policies import Policy, PolicyCaller
+from widestep._rollouts.rollout import NEXT_MASKS
 from widestep._rollouts.timers import Timers
-from widestep._tasks.fields import parts_by_name
+from widestep._tasks.fields import mask_size, parts_by_name
 from widestep.wrappers._base import outermost_reward_wrapper, stack_of, summing_raw_rewards
 
 
@@ -108,6 +109,15 @@ class PythonStepper:
                 entries[name][ended] = final[name][ended]
         return entries
 
+    def _next_masks(self, next_observations: Any, info: Any, ended: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return the masks of the observations that a step led to. Envs without masks allow every action."""
+        self._masks.note(info, np.ones_like(ended))
+        if ended.any() and self._mode == AutoresetMode.SAME_STEP:
+            self._masks.note(info.get("final_info", {}) if isinstance(info, dict) else {}, ended)
+        if self._masks.exist(next_observations):
+            return self._masks.read(next_observations, ended)
+        return np.ones((len(ended), mask_size(self._envs.single_action_space) or 0), np.bool_)
+
     def decide(self, policy: Policy, timers: Timers) -> dict[str, Any]:
         """Call the policy, and return the (N, ...) values of the rollout fields that are known before the step."""
         masks = self._masks_for(policy)
@@ -144,7 +154,7 @@ class PythonStepper:
             template["extras"] = decision["extras"] | {"info": self._task_info({}, decision["valid"])}
         return template
 
-    def step(self, decision: dict[str, Any], timers: Timers) -> dict[str, Any]:
+    def step(self, decision: dict[str, Any], timers: Timers, next_masks: bool = False) -> dict[str, Any]:
         """Step the envs with the actions from `decide`, and return the (N, ...) values of all rollout fields."""
         with timers("step"), summing_raw_rewards(self._keeper) as own_rewards:
             next_observations, rewards, terminated, truncated, info = self._envs.step(self._taken)
@@ -157,6 +167,9 @@ class PythonStepper:
             step["extras"] = decision["extras"] | {"info": self._task_info(info, ended)}
         if ended.any() and self._mode == AutoresetMode.SAME_STEP:
             put_final_observations(step["next_observations"], info, ended)
+        if next_masks:
+            masks = self._next_masks(step["next_observations"], info, ended)
+            step["extras"] = step.get("extras", decision["extras"]) | {NEXT_MASKS: masks}
         self.lengths = np.where(ended, 0, self.lengths + decision["valid"])
         self.resume(next_observations, info, ended)
         return decision | step

@@ -15,6 +15,8 @@ from widestep._base.stored_trees import store_tree, stored_tree
 from widestep._base.trees import leaves, map_tree
 from widestep._native.advantages import estimate_advantages
 
+NEXT_MASKS = "next_action_mask"  # A learner can ask for the masks of the next observations, as this entry of `extras`.
+
 
 @dataclass(eq=False, repr=False)
 class Rollout(Stored):

@@ -130,35 +130,45 @@ class RolloutRunner:
         stack = stack_of(self._envs) if self._has_other_layers() else self._stack
         return stack is not None and stack.fits_kernel and runs_in_kernel(policy)
 
-    def run(self, policy: Policy, steps: int, out: Rollout | None, timers: Timers) -> tuple[Rollout, EndedEpisodes]:
+    def run(
+        self, policy: Policy, steps: int, out: Rollout | None, timers: Timers, next_masks: bool = False
+    ) -> tuple[Rollout, EndedEpisodes]:
         """Run the next rollout, and return it with the episodes that ended in it.
 
         It starts new episodes first if an exception interrupted the last call, or if it has lost track of the envs.
+        With `next_masks`, the rollout has the masks of its next observations too, if the envs may have any.
         """
         if self._cut_off or self.has_lost_track():
             self._start_episodes(None)
         if self._stack and self._stack.fits_kernel and runs_in_kernel(policy):
-            arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers)
+            arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers, next_masks)
         else:
-            arrays, episode_returns = self._fill_from_python(policy, steps, out, timers)
+            arrays, episode_returns = self._fill_from_python(policy, steps, out, timers, next_masks)
         self._moves = self._batch and self._batch.engine.moves
         self._note_position()
         rollout = out or Rollout(**arrays, policy_version=0)
         return rollout, _ended_episodes(rollout, episode_returns, nan_is_unknown=self._batch is not None)
 
     def _fill_in_kernel(
-        self, stack: WrapperStack, policy: MLPPolicy | None, steps: int, out: Rollout | None, timers: Timers
+        self,
+        stack: WrapperStack,
+        policy: MLPPolicy | None,
+        steps: int,
+        out: Rollout | None,
+        timers: Timers,
+        next_masks: bool,
     ) -> tuple[dict[str, Any], np.ndarray]:
         """Return the rollout's arrays, and a (T, N) array that holds an episode's return at the step where it ended."""
         assert self._kernel is not None
-        arrays = self._kernel.layout(policy).arrays(steps, out)
+        layout = self._kernel.layout(policy, next_masks)
+        arrays = layout.arrays(steps, out)
         with timers("kernel"), stack.batch.lock:
             returns = self.running_returns()
             self._cut_off = True
-            return arrays, self._kernel.collect(policy, returns, arrays)
+            return arrays, self._kernel.collect(policy, layout, returns, arrays)
 
     def _fill_from_python(
-        self, policy: Policy, steps: int, out: Rollout | None, timers: Timers
+        self, policy: Policy, steps: int, out: Rollout | None, timers: Timers, next_masks: bool
     ) -> tuple[dict[str, Any], np.ndarray]:
         """Return the same as `_fill_in_kernel`, but step the envs from Python."""
         stepper, shape = self._stepper, (steps, self._envs.num_envs)
@@ -177,7 +187,7 @@ class RolloutRunner:
 
         self._cut_off, episode_returns = True, np.empty(shape)
         for index in range(steps):
-            step = stepper.step(stepper.decide(policy, timers) if index else decision, timers)
+            step = stepper.step(stepper.decide(policy, timers) if index else decision, timers, next_masks)
             arrays = arrays or _arrays_for(step, steps, None)
             if "action_mask" in step["extras"] and "action_mask" not in arrays["extras"]:
                 # These are the envs' first masks, so every action was allowed on the earlier steps.

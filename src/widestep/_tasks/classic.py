@@ -102,7 +102,9 @@ PENDULUM = Specification(
     tuned(
         "es", 1_000_000, width=32, num_envs=32, n_steps=200,
         activation="relu", n_epochs=5, learning_rate=3e-3, gamma=0.97, ent_coef=0.02, log_std_init=0.7,
-    ),
+    )
+    .also("sac", 100_000, num_envs=16, learning_rate=3e-3, gamma=0.98)
+    .also("td3", 100_000, num_envs=16, learning_rate=3e-3, gamma=0.98),
 )  # fmt: skip
 
 

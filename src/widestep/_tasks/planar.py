@@ -179,7 +179,7 @@ SPECIFICATIONS = (
         tuned(
             "ppo", 6_000_000, width=32, num_envs=64, n_steps=64,
             batch_size=512, n_epochs=3, learning_rate=1.5e-3, log_std_init=-0.3,
-        ),
+        ).also("sac", 2_000_000, num_envs=64),
     ),
     Specification(
         "walker2d",
@@ -204,7 +204,12 @@ SPECIFICATIONS = (
         tuned(
             "ppo", 5_000_000, width=48, num_envs=128, n_steps=32,
             batch_size=512, n_epochs=3, learning_rate=1.5e-3, gamma=0.98, gae_lambda=0.9, log_std_init=-1.2,
-        ),
+        )
+        .also(
+            "sac", 2_000_000, num_envs=128,
+            batch_size=256, learning_starts=10_000, learning_rate=3e-3, gamma=0.98, tau=0.05,
+        )
+        .also("td3", 2_000_000, num_envs=64, learning_starts=10_000, gamma=0.98),
     ),
 )
 # fmt: on

@@ -213,7 +213,7 @@ SPECIFICATIONS = (
     Specification(
         "ant",
         SPATIAL,
-        (Variant("Ant-v5", 1000, 6000.0, target=5000.0),),
+        (Variant("Ant-v5", 1000, 6000.0, target=4000.0),),
         _Defaults(
             "ant.xml",
             numbers={
@@ -233,7 +233,7 @@ SPECIFICATIONS = (
     Specification(
         "humanoid",
         SPATIAL,
-        (Variant("Humanoid-v5", 1000, None, target=5000.0),),
+        (Variant("Humanoid-v5", 1000, None, target=6000.0),),
         _Defaults(
             "humanoid.xml",
             numbers={

@@ -42,27 +42,45 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """How one algorithm trains a task by default.
+
+    Attributes:
+        steps: The most env steps that `widestep train` takes. It stops sooner if it reaches the target.
+        settings: The algorithm's settings, where they differ from its general ones.
+    """
+
+    steps: int = 1_000_000
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Training:
     """How a task is trained by default. The defaults here are those of a user's task.
 
     Attributes:
         algorithm: The algorithm that `widestep train` uses.
-        steps: The most env steps that it takes. It stops sooner if it reaches the target.
-        settings: PPO's settings, where they differ from the general ones.
+        tunings: What was tuned for each algorithm, by its name in lower case.
     """
 
     algorithm: str = "es"
-    steps: int = 1_000_000
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    tunings: Mapping[str, Tuning] = field(default_factory=dict)
+
+    def tuning(self, algorithm: str) -> Tuning:
+        return self.tunings.get(algorithm, Tuning())
+
+    def also(self, algorithm: str, steps: int, **settings: Any) -> "Training":
+        """Return this training with a tuning for one more algorithm."""
+        return Training(self.algorithm, {**self.tunings, algorithm: Tuning(steps, settings)})
 
 
 def tuned(algorithm: str, steps: int, *, width: int, **settings: Any) -> Training:
-    """Return a `Training` whose networks have two hidden layers of this width.
+    """Return a `Training` with a tuning for PPO, whose networks have two hidden layers of this width.
 
     The built-in tasks are tuned for the time to their targets on two cores. Their small networks and few epochs take
     more steps than the usual settings do, but less time.
     """
-    return Training(algorithm, steps, {"hidden": (width, width), **settings})
+    return Training(algorithm).also("ppo", steps, hidden=(width, width), **settings)
 
 
 @dataclass(frozen=True, eq=False)

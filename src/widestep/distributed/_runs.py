@@ -9,7 +9,8 @@ from typing import NoReturn, cast
 
 from ray.exceptions import RayError, RayTaskError
 
-from widestep._learn.sweeps.runs import Run, RunResult, train_run
+from widestep._learn.sweeps.results import RunResult
+from widestep._learn.sweeps.runs import Run, train_run
 from widestep.distributed import _cluster
 from widestep.distributed._replies import RemoteError, RemoteWarning, Reply, capture_reply
 from widestep.distributed._supervisor import Supervisor, Worker

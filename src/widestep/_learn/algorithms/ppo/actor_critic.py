@@ -1,26 +1,20 @@
-"""The Python interface to the compiled learner, which holds PPO's actor, its critic and the state of Adam."""
+"""The Python interface to PPO's compiled update, with its actor and its critic."""
 
-import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from widestep._base.backends import choose_backend, load_native
-from widestep._base.files import Arrays, require_layout
-from widestep._base.memory import require_memory
+from widestep._base.files import Arrays
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.settings import Settings
-from widestep._learn.normalizer import InputScaling
-from widestep._native.learner import DISTRIBUTIONS, Learner, max_gradient_groups
-from widestep._policy.frozen_mlp import ACTIVATIONS
+from widestep._native.ppo_learner import DISTRIBUTIONS, PPOLearner
+from widestep._policy.trainable import InputScaling, TrainableMLP, learner_kernels
 
-# The compiled learner returns its metrics in this order, and has these three rows in its `state`.
+# The compiled learner returns its metrics in this order.
 LOSS_METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
-_STATE_ROWS = ("weights", "first_moments", "second_moments")
 _MAX_LOG_STD = 40.0  # Much beyond this magnitude, a variance overflows or underflows in float32.
-
-Layers = list[tuple[np.ndarray, np.ndarray]]  # Each layer has an (outputs, inputs) weight and an (outputs,) bias.
+_KL_MARGIN = 1.5  # As in Stable-Baselines3, an update stops only at this multiple of `target_kl`.
 
 
 class Samples(NamedTuple):
@@ -32,10 +26,13 @@ class Samples(NamedTuple):
     log_probs: np.ndarray
     advantages: np.ndarray
     returns: np.ndarray
+    values: np.ndarray | None = None  # Only `clip_range_vf` needs the critic's values from before the update.
 
 
 class ActorCritic:
     """An actor and a critic that share no layers, and are trained together by Adam.
+
+    The actor sees only the `actor_columns` of an observation, if they are given.
 
     Attributes:
         actor: Views of the actor's live weights and biases, in PyTorch's layout.
@@ -44,42 +41,49 @@ class ActorCritic:
     """
 
     def __init__(
-        self, inputs: int, encoder: ActionEncoder, settings: Settings, threads: int, backend: str | None = None
+        self,
+        inputs: int,
+        encoder: ActionEncoder,
+        settings: Settings,
+        threads: int,
+        backend: str | None = None,
+        actor_columns: np.ndarray | None = None,
     ) -> None:
-        sizes, outputs = [inputs, *settings.hidden], int(encoder.outputs_per_component.sum())
-        self._settings = settings
-        self._shapes = [
-            (fan_out, fan_in) for last in (outputs, 1) for fan_in, fan_out in itertools.pairwise([*sizes, last])
-        ]
-        self._num_log_stds = outputs if encoder.distribution == "gaussian" else 0
-        # Training needs several float32 vectors as long as the parameters, and a gradient for each group of samples.
-        vectors = 5 + max_gradient_groups(settings.batch_size)
-        require_memory(4 * vectors * sum(map(math.prod, self._shapes)), f"networks with hidden={settings.hidden}")
-        self._learner = Learner(
-            load_native("learner_kernels", choose_backend(backend)).TABLE_ADDRESS,
-            sizes,
-            ACTIVATIONS[settings.activation],
+        self._settings, self._actor_columns = settings, actor_columns
+        outputs = int(encoder.outputs_per_component.sum())
+
+        def network(inputs: int, outputs: int, extras: int = 0) -> TrainableMLP:
+            sizes = inputs, *settings.hidden, outputs
+            return TrainableMLP(
+                sizes, settings.activation, threads, backend, extras=extras, batch_size=settings.batch_size
+            )
+
+        seen = inputs if actor_columns is None else len(actor_columns)
+        self._actor, self._critic = (
+            network(seen, outputs, outputs * (encoder.distribution == "gaussian")),
+            network(inputs, 1),
+        )
+        self._natives = self._actor.native, self._critic.native
+        self._learner = PPOLearner(
+            learner_kernels(backend).TABLE_ADDRESS,
+            *self._natives,
             DISTRIBUTIONS[encoder.distribution],
             encoder.outputs_per_component,
-            settings.batch_size,
-            threads,
         )
-        *weights, self.log_std = self._views(self._learner.state[0]).values()
-        layers: Layers = list(zip(weights[::2], weights[1::2], strict=True))
-        self.actor, self.critic = layers[: len(sizes)], layers[len(sizes) :]
+        self.actor, self.critic, self.log_std = self._actor.layers, self._critic.layers, self._actor.extras
 
     def initialize(self, rng: np.random.Generator) -> None:
-        """Draw orthogonal weights with Stable-Baselines3's gains, so that the actor's first outputs are near zero."""
-        for layers, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
-            for index, (weight, _) in enumerate(layers, 1):
-                q, r = np.linalg.qr(rng.standard_normal((max(weight.shape), min(weight.shape))))
-                q *= np.sign(np.diagonal(r)) * (last_gain if index == len(layers) else math.sqrt(2))
-                weight[...] = q if q.shape == weight.shape else q.T
+        """Draw the weights as Stable-Baselines3 does. With `ortho_init`, the actor's first outputs are near zero."""
+        for network, last_gain in ((self._actor, 0.01), (self._critic, 1.0)):
+            if self._settings.ortho_init:
+                network.initialize_orthogonal(rng, last_gain)
+            else:
+                network.initialize_uniform(rng)
         self.log_std[...] = self._settings.log_std_init or 0
 
     def values(self, observations: np.ndarray, scaling: InputScaling) -> np.ndarray:
         """Return the critic's (samples,) outputs for float32 observations of shape (samples, inputs)."""
-        return self._learner.values(observations, tuple(scaling))
+        return self._critic.native.forward(observations, scaling)[:, 0]
 
     def train(
         self, samples: Samples, scaling: InputScaling, orders: np.ndarray, learning_rate: float
@@ -89,61 +93,57 @@ class ActorCritic:
         Each row lists the indices of the samples in the order in which they fill the minibatches. If training diverges
         or is interrupted, the networks and Adam are restored to their earlier state before the exception propagates.
         """
-        learner, settings = self._learner, self._settings
-        earlier_state, earlier_steps = learner.state.copy(), learner.steps
+        settings, actor_inputs = self._settings, (samples.observations, scaling)
+        if (columns := self._actor_columns) is not None:
+            seen = InputScaling(scaling.mean[columns], scaling.scale[columns], scaling.limit)
+            actor_inputs = samples.observations.take(columns, axis=1), seen
+        earlier = [(native.state.copy(), native.steps) for native in self._natives]
+        for native in self._natives:
+            native.weights_changed()
         try:
-            metrics = learner.train(
-                samples.observations,
-                tuple(scaling),
-                *samples[1:],
+            metrics = self._learner.train(
+                actor_inputs,
+                (samples.observations, scaling),
+                samples.actions,
+                samples.masks,
+                samples.log_probs,
+                samples.advantages,
+                samples.returns,
+                None if settings.clip_range_vf is None else samples.values,
                 orders,
+                batch_size=settings.batch_size,
                 learning_rate=learning_rate,
                 clip_range=settings.clip_range,
+                clip_range_vf=settings.clip_range_vf or math.inf,
                 ent_coef=settings.ent_coef,
                 vf_coef=settings.vf_coef,
                 max_grad_norm=settings.max_grad_norm,
+                max_kl=_KL_MARGIN * (settings.target_kl or math.inf),
+                normalize_advantage=settings.normalize_advantage,
             )
             if metrics is None or not np.isfinite(metrics).all():
                 raise FloatingPointError("a loss or its gradient is not finite")
             self._require_no_overflow()
         except BaseException:
-            learner.state[...], learner.steps = earlier_state, earlier_steps
+            for native, (state, steps) in zip(self._natives, earlier, strict=True):
+                native.state[...], native.steps = state, steps
             raise
         return dict(zip(LOSS_METRICS, metrics.tolist(), strict=True))
 
     def _require_no_overflow(self) -> None:
         """Raise FloatingPointError if a weight or `log_std` has grown too large to compute with."""
-        with np.errstate(over="ignore"):
-            if not np.isfinite(np.square(self._learner.state[0])).all():
-                raise FloatingPointError("a weight has overflowed")
-        if self._num_log_stds and np.abs(self.log_std).max() > _MAX_LOG_STD:
+        if self._actor.has_overflowed() or self._critic.has_overflowed():
+            raise FloatingPointError("a weight has overflowed")
+        if np.abs(self.log_std).max(initial=0) > _MAX_LOG_STD:
             raise FloatingPointError(f"log_std has reached {self.log_std[np.abs(self.log_std).argmax()]:.3g}")
-
-    def _views(self, vector: np.ndarray) -> Arrays:
-        """Return named views of the weights, biases and `log_std` in a flat vector, without the backend's padding."""
-        views: Arrays = {}
-        depth = len(self._shapes) // 2
-        *layout, (log_std_start, _, _) = self._learner.layout
-        for index, ((start, rows, width), (outputs, inputs)) in enumerate(zip(layout, self._shapes, strict=True)):
-            matrix = vector[start : start + (rows + 1) * width].reshape(rows + 1, width)
-            name = f"{'actor' if index < depth else 'critic'}.{index % depth}"
-            views |= {f"{name}.weight": matrix[:inputs, :outputs].T, f"{name}.bias": matrix[rows, :outputs]}
-        return views | {"log_std": vector[log_std_start : log_std_start + self._num_log_stds]}
-
-    def _state_views(self) -> Arrays:
-        """Return named views of all parameters, and of Adam's two moments for each."""
-        rows = zip(_STATE_ROWS, self._learner.state, strict=True)
-        return {f"{row}.{name}": view for row, vector in rows for name, view in self._views(vector).items()}
 
     def state(self) -> Arrays:
         """Return copies of the parameters and of Adam's state, in a form that does not depend on the backend."""
-        arrays = {name: view.copy() for name, view in self._state_views().items()}
-        return arrays | {"adam_steps": np.array(self._learner.steps, np.int64)}
+        arrays = self._actor.state("actor", "log_std") | self._critic.state("critic")
+        return arrays | {"adam_steps": np.array(self._actor.native.steps, np.int64)}
 
     def restore(self, arrays: Arrays) -> None:
         """Load the arrays that `state` returned, or raise ValueError if they are invalid."""
-        for name, view in self._state_views().items():
-            view[...] = require_layout(arrays, name, view.shape, np.float32)
-        self._learner.steps = int(require_layout(arrays, "adam_steps", (), np.int64))
-        if self._learner.steps < 0 or not np.isfinite(self._learner.state).all() or self._learner.state[2].min() < 0:
-            raise ValueError("its weights or their moments are impossible")
+        self._actor.restore(arrays, "actor", "log_std")
+        self._critic.restore(arrays, "critic")
+        self._actor.restore_steps(arrays, "adam_steps")

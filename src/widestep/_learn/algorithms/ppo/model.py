@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import ArrayLike, DTypeLike
 
+from widestep._base.errors import suggestion
 from widestep._base.files import Arrays
 from widestep._base.flattening import flattened
 from widestep._base.inputs import finite_array, real_array, whole_number
@@ -18,10 +19,11 @@ from widestep._env.step_results import Observations
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.action_scale import ActionScale
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
-from widestep._learn.algorithms.ppo.settings import MAX_SAMPLES, Settings
+from widestep._learn.algorithms.ppo.settings import Settings
 from widestep._learn.normalizer import Normalizer, RewardSteps, UnitFreeNormalizer
+from widestep._learn.settings import MAX_SAMPLES
 from widestep._native.advantages import estimate_advantages
-from widestep._policy.mlp import MLPPolicy
+from widestep._policy.mlp import MLPPolicy, with_observation_space
 from widestep._rollouts.rollout import Rollout
 
 METRICS = (*LOSS_METRICS, "explained_variance", "learning_rate")  # Each update returns these.
@@ -38,7 +40,8 @@ class PPOModel:
         self.observation_space, self.action_space, self._settings = observation_space, action_space, settings
         self._num_inputs = whole_number(spaces.flatdim(observation_space), "the size of an observation", 1)
         self._encoder = ActionEncoder(action_space)
-        self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads, backend)
+        self._actor_space, self._actor_columns = _actor_inputs(observation_space, settings.actor_keys)
+        self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads, backend, self._actor_columns)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
         self._action_scale: ActionScale | None = None
         if settings.log_std_init is None:  # Whoever gives it has chosen the units, and gets Stable-Baselines3's method.
@@ -47,20 +50,27 @@ class PPOModel:
             if self._encoder.distribution == "gaussian":
                 self._action_scale = ActionScale.of_space(action_space)
 
+    def initialize(self, rng: np.random.Generator) -> None:
+        self.networks.initialize(rng)
+
     def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
         """Return a copy of the actor that takes observations and gives actions in the envs' units."""
         layers, log_std = self.networks.actor, self.networks.log_std
         if scale := self._action_scale:
             layers, log_std = [*layers[:-1], scale.output_layer(*layers[-1])], log_std + np.log(scale.half_width)
-        return MLPPolicy(
+        normalize = self._normalizer.for_policy()
+        if normalize and (columns := self._actor_columns) is not None:
+            normalize = normalize[0][columns], normalize[1][columns], normalize[2]
+        policy = MLPPolicy(
             layers,
             self._settings.activation,
             log_std if self._encoder.distribution == "gaussian" else None,
             deterministic,
             seed,
             action_space=self.action_space,
-            normalize=self._normalizer.for_policy(),
+            normalize=normalize,
         )
+        return policy if self._actor_columns is None else with_observation_space(policy, self._actor_space)
 
     def values(self, observations: Observations) -> np.ndarray:
         """Return the critic's values for observations of any batch shape, in the units of the rollouts' rewards."""
@@ -112,7 +122,7 @@ class PPOModel:
         orders = np.tile(valid_indices, (settings.n_epochs, 1))
         for order in orders:
             rng.shuffle(order)
-        samples = Samples(observations, actions, masks, log_probs, advantages, returns)
+        samples = Samples(observations, actions, masks, log_probs, advantages, returns, values.ravel())
         losses = self.networks.train(samples, scaling, orders, learning_rate)
         self._normalizer = normalizer
         if scale:
@@ -187,6 +197,19 @@ class PPOModel:
                 under_prefix(arrays, "action_scale"), len(model.networks.log_std)
             )
         return model
+
+
+def _actor_inputs(space: Space, keys: tuple[str, ...] | None) -> tuple[Space, np.ndarray | None]:
+    """Return the part of an observation that the actor sees, and its columns once flattened, or None for them all."""
+    if keys is None:
+        return space, None
+    if not isinstance(space, spaces.Dict):
+        raise ValueError(f"actor_keys needs Dict observations, but they are {space}")
+    for key in keys:
+        if key not in space.spaces:
+            raise ValueError(f"actor_keys has {key!r}, which the observations lack; {suggestion(key, space.spaces)}")
+    is_seen = np.repeat([key in keys for key in space], [spaces.flatdim(part) for part in space.values()])
+    return spaces.Dict([(key, part) for key, part in space.items() if key in keys]), np.flatnonzero(is_seen)
 
 
 def _checked_field(rollout: Rollout, name: str, dtype: DTypeLike) -> np.ndarray:

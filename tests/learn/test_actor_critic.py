@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from widestep._learn.action_encoder import ActionEncoder
 from widestep._learn.algorithms.ppo.actor_critic import LOSS_METRICS, ActorCritic, Samples
 from widestep._learn.algorithms.ppo.settings import Settings
-from widestep._learn.normalizer import InputScaling
 from widestep._policy.frozen_mlp import ACTIVATIONS
+from widestep._policy.trainable import InputScaling
 
 torch = pytest.importorskip("torch")
 from torch_ppo import TorchPPO, weights_in  # noqa: E402
