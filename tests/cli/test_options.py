@@ -49,7 +49,7 @@ def test_spaces_in_a_grid_are_dropped():
         ("train CartPole-v1 --set num_threads=1", "cannot give num_threads"),
         ("train CartPole-v1 --set seed=1", "use --seed"),
         ("train CartPole-v1 --set lr=0.1", "use learning_rate"),
-        ("sweep CartPole-v1 --grid normalize_advantage=true,false", "always normalised"),
+        ("sweep CartPole-v1 --grid norm_adv=true,false", "use normalize_advantage"),
         ("play CartPole-v1 --set lenght=1", "did you mean 'length'"),
         ("play CartPole-v1 --set num_envs=2", "use --envs"),
         ("play CartPole-v1 --set length=1 --config c.yaml", "both give length"),

@@ -125,7 +125,7 @@ def test_an_overflow_in_an_evaluation_along_the_way_changes_no_result(monkeypatc
     np.testing.assert_equal(timeless(widestep.sweep("CartPole-v1", 2000, seeds=[0], **SMALL)), expected)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_study_of_each_format_loads_with_its_scores_as_its_last_evaluations(version):
     study = widestep.load(FIXTURES / f"study-{version}.npz")
     assert [table["timesteps"].tolist() for table in study.evaluations] == [[128, 256][-version:]] * 4

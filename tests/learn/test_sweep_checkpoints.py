@@ -148,11 +148,12 @@ def test_a_file_of_another_kind_is_refused_and_kept(content, message, tmp_path):
     assert path.read_bytes() == content
 
 
-def test_a_stored_checkpoint_is_still_recognised(tmp_path):
-    (path := tmp_path / "study.npz").write_bytes((FIXTURES / "study-2.npz").read_bytes())
+@pytest.mark.parametrize("name", ["study-2.npz", "study-3.npz"])
+def test_a_stored_checkpoint_is_still_recognised(name, tmp_path):
+    (path := tmp_path / "study.npz").write_bytes((FIXTURES / name).read_bytes())
     grid = {"hidden": [(4,), (4, 4)], "length": [widestep.Uniform(0.4, 0.6)]}
     study = widestep.sweep("CartPole-v1", 256, seeds=[0, 1], grid=grid, num_envs=8, n_steps=16, checkpoint=path)
-    assert study.runs == widestep.load(FIXTURES / "study-2.npz").runs
+    assert study.runs == widestep.load(FIXTURES / name).runs
 
 
 def test_a_bad_path_is_refused_before_any_run(tmp_path):

@@ -94,3 +94,30 @@ def test_a_study_with_nothing_to_draw_says_why(tmp_path):
     assert "No run has finished" in study_of([]).plot(tmp_path / "empty.png").get_title()
     axes = study_of([[[math.nan]]], diverged=[(0, 0)]).plot(tmp_path / "failed.png")
     assert axes.get_legend().get_texts()[0].get_text().endswith("(1 of 1 diverged)")
+
+
+def test_against_seconds_each_evaluation_is_at_the_time_in_its_history(tmp_path):
+    study = widestep.sweep("CartPole-v1", 512, seeds=[0], num_envs=8, n_steps=16, hidden=(8,))
+    axes = study.plot(tmp_path / "curves.png", x="seconds")
+    np.testing.assert_equal(
+        axes.lines[0].get_xydata().T, [study.curves[0]["time"], study.evaluations[0]["return_mean"]]
+    )
+    assert axes.get_xlabel() == "Seconds of training"
+    with pytest.raises(ValueError, match="x is 'time', but must be 'steps' or 'seconds'"):
+        study.plot(x="time")
+
+
+def test_against_seconds_a_run_keeps_its_score_until_the_slowest_ends(tmp_path):
+    study = study_of([[[0, 10], [0, 20]]])
+    study.runs[0]["time"], study.runs[1]["time"] = 1.0, 4.0
+    study.curves = [{"timesteps": np.zeros(0, int)}] * 2
+    assert study.plot(tmp_path / "curves.png", x="seconds").lines[0].get_xydata().tolist() == [[2, 5], [4, 15]]
+
+
+def test_shared_axes_name_each_algorithm_and_all_the_seeds():
+    axes, small = Figure().subplots(), {"num_envs": 8, "hidden": (8,)}
+    widestep.sweep("CartPole-v1", 512, seeds=range(2), n_steps=16, **small).plot(ax=axes)
+    assert axes.get_title().startswith("PPO on CartPole-v1\n")
+    widestep.sweep("CartPole-v1", 512, seeds=[0], algorithm=widestep.DQN, grid={"gamma": [0.9]}, **small).plot(ax=axes)
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["PPO", "DQN, gamma=0.9"]
+    assert axes.get_title().startswith("CartPole-v1\nInterquartile mean (IQM) of 1 to 2 seeds")

@@ -117,6 +117,20 @@ def test_rllib_learns_on_a_remote_runner_and_stays_on_loopback(tmp_path):
     assert hosts <= {"'127.0.0.1'", "'::1'", "'localhost'"}
 
 
+def test_rl_zoo_trains_and_replays_with_the_manuals_commands(tmp_path):
+    section = PAGES.split("\n## RL Zoo\n")[1].split("\n## ")[0]
+    (config,) = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)
+    (tmp_path / "hopper.yml").write_text(config)
+    variables = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    for command in re.findall(r"^python (-m rl_zoo3.*)", section, re.MULTILINE):
+        subprocess.run(
+            [sys.executable, *command.split(), "-n", "256"], env=os.environ | variables, check=True, timeout=600
+        )
+    runs = [tmp_path / "logs" / "ppo" / f"widestep-Hopper-v5_{number}" for number in (1, 2)]
+    assert all((run / "widestep-Hopper-v5.zip").exists() for run in runs)
+    assert [len(list(run.glob("*.monitor.csv"))) for run in runs] == [1, 8]
+
+
 def test_tianshou_learns():
     network = run_example("Tianshou")["network"]
     assert mean_return_in_gymnasium(lambda observations: network(observations)[0]) > 150

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from widestep._learn.sweeps.runs import PARAMETER_PREFIX
+from widestep._learn.sweeps.env_sources import PARAMETER_PREFIX
 
 _BOOLEANS = {"true": True, "false": False}
 _INFINITY = re.compile(r"\binf\b", re.IGNORECASE)

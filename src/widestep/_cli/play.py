@@ -14,9 +14,8 @@ from widestep._cli.viewers import Size, show_in_terminal, show_in_window
 from widestep._curriculum.curriculum import Curriculum, last_params
 from widestep._env.batch import Batch, batch_of
 from widestep._env.vector import VectorEnv, batch_behind
-from widestep._learn.agent import wrappers_before_policy
-from widestep._learn.algorithms.ppo import PPO
-from widestep._learn.sweeps.runs import with_params_gathered
+from widestep._learn.agent import Agent, wrappers_before_policy
+from widestep._learn.sweeps.env_sources import with_params_gathered
 from widestep._learn.targets import make_vec_with_step_limit, resized_copy, step_limit
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--policy",
         type=Path,
         metavar="policy.npz",
-        help="a saved policy or PPO checkpoint (default: the random policy)",
+        help="a saved policy or an agent's checkpoint (default: the random policy)",
     )
     add_set_option(parser, "a physics parameter or one of the task's keywords")
     parser.add_argument(
@@ -139,10 +138,10 @@ def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
     return values | {"params": params | lessons}
 
 
-def _load_policy(path: Path) -> tuple[MLPPolicy, PPO | None]:
+def _load_policy(path: Path) -> tuple[MLPPolicy, Agent | None]:
     """Return the policy in a file, and its agent if the file is a checkpoint."""
     stored = load(path)
-    if isinstance(stored, PPO):
+    if isinstance(stored, Agent):
         if wrappers := wrappers_before_policy(stored):
             raise ValueError(f"the agent in {path} learned under {wrappers[0]}, so it can be played only from Python")
         return stored.policy(), stored
@@ -151,7 +150,7 @@ def _load_policy(path: Path) -> tuple[MLPPolicy, PPO | None]:
     return stored, None
 
 
-def _batch_in_checkpoint(agent: PPO, task: str) -> Batch | None:
+def _batch_in_checkpoint(agent: Agent, task: str) -> Batch | None:
     """Return the batch that a loaded agent trained on, or None unless its file holds envs of this task."""
     try:
         batch = batch_of(agent.get_env().unwrapped)

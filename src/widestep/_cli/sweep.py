@@ -1,4 +1,4 @@
-"""Train with PPO over many seeds and a grid of settings, and compare the results."""
+"""Train over many seeds and a grid of settings, and compare the results."""
 
 import argparse
 import contextlib
@@ -18,7 +18,9 @@ from widestep._cli.assignments import add_set_option, alternatives, by_name, ref
 from widestep._cli.job import Job
 from widestep._cli.outputs import holds_training
 from widestep._curriculum.curriculum import Curriculum
+from widestep._learn.sweeps.algorithms import AGENTS
 from widestep._learn.sweeps.checkpoints import UnusableCheckpoint
+from widestep._learn.sweeps.env_sources import parameter_names
 from widestep._learn.sweeps.study import Study, point_label
 from widestep._sweep import sweep
 from widestep._tasks.registry import find_task
@@ -38,6 +40,7 @@ _OPTIONS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help=TASK_HELP)
+    add("--algo", choices=AGENTS, default="ppo", help="the algorithm (default: ppo)")
     add("--steps", type=at_least(1), metavar="N", help="the env steps of each run (default: set by the task)")
     add("--seeds", type=at_least(1), default=10, metavar="N", help="train with the seeds 0 to N - 1 (default: 10)")
     add(
@@ -46,9 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=A,B",
-        help="compare these values of a PPO setting or a physics parameter; repeat it to try every combination",
+        help="compare these values of a setting or a physics parameter; repeat it to try every combination",
     )
-    add_set_option(parser, "a PPO setting or a physics parameter for all runs")
+    add_set_option(parser, "a setting or a physics parameter for all runs")
     add("--config", type=Path, metavar="FILE.yaml", help="read parameters and a curriculum in ML-Agents' format")
     add("--workers", type=at_least(1), metavar="N", help="train in this many Ray workers (default: on local threads)")
     add("--out", type=output_path, metavar="study.npz", help="save the results as the runs end, and go on from them")
@@ -59,8 +62,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     task, grid, settings = task_id(arguments.task), by_name(arguments.grid, "--grid"), by_name(arguments.set, "--set")
     refuse_names(settings, "--set", _OPTIONS)
-    if "checkpoint" in settings:  # `sweep` has an argument of this name, but here it can only be a task's parameter.
-        settings["params"] = {"checkpoint": settings.pop("checkpoint"), **settings.get("params", {})}
+    refuse_names(settings.keys() - parameter_names(find_task(task)), "--set", {"algorithm": "--algo"})
+    # `sweep` has arguments of these names, but here they can only be a task's parameters.
+    for name in settings.keys() & {"algorithm", "checkpoint"}:
+        settings["params"] = {name: settings.pop(name), **settings.get("params", {})}
     curriculum = None if arguments.config is None else Curriculum.from_yaml(arguments.config)
     # Without --out, the finished runs are kept beside another output until the sweep has ended.
     beside = arguments.csv or arguments.plot
@@ -70,7 +75,8 @@ def run(arguments: argparse.Namespace) -> None:
     def train() -> Study:
         return sweep(
             task,
-            arguments.steps or find_task(task).training.steps,
+            arguments.steps or find_task(task).training.tuning(arguments.algo).steps,
+            algorithm=AGENTS[arguments.algo],
             seeds=range(arguments.seeds),
             grid=grid,
             num_workers=arguments.workers,

@@ -1,4 +1,4 @@
-"""Runs PPO or the evolution strategy for `widestep train`. Either gives its result so far if it is stopped."""
+"""Runs an agent or the evolution strategy for `widestep train`. Either gives its result so far if it is stopped."""
 
 import math
 import time
@@ -12,18 +12,20 @@ from tqdm import tqdm
 from widestep._cli.checkpoints import training_batch
 from widestep._curriculum.curriculum import Curriculum
 from widestep._env.vector import VectorEnv
+from widestep._learn.agent import Agent
 from widestep._learn.algorithms import evolution
-from widestep._learn.algorithms.ppo import PPO
 from widestep._learn.sweeps.runs import Run
 from widestep._learn.targets import make_vec_with_step_limit, resized_copy
 from widestep._policy.mlp import MLPPolicy
 
+# Training goes on for this long between checkpoints. If writing one takes over a second, as it can with a large replay
+# buffer, training goes on for this long for each of those seconds.
 CHECKPOINT_SECONDS = 10.0
 
 
 @dataclass
 class TrainingResult:
-    """What either algorithm returns for the command to report, save and plot.
+    """What either kind of training returns for the command to report, save and plot.
 
     Attributes:
         duration: How long training went on in the algorithm's own unit, such as "generations: 12".
@@ -50,7 +52,7 @@ class EvolutionTraining:
 
     def train(self) -> None:
         run, best_lessons = self._run, None
-        with tqdm(desc=run.task.id, total=self._generations, unit="gen", leave=False, disable=None) as bar:
+        with tqdm(desc=run.source.name, total=self._generations, unit="gen", leave=False, disable=None) as bar:
 
             def on_generation(champion: evolution.Champion) -> None:
                 nonlocal best_lessons
@@ -63,7 +65,7 @@ class EvolutionTraining:
                 bar.update()
 
             self._best = evolution.evolve(
-                run.task.id,
+                run.source.name,
                 run.seed,
                 generations=self._generations,
                 curriculum=run.curriculum,
@@ -82,33 +84,34 @@ class EvolutionTraining:
             self._best.policy,
             f"generations: {len(self._scores)}",
             run.curriculum,
-            lambda count: make_vec_with_step_limit(run.task.id, count, **keywords),
+            lambda count: make_vec_with_step_limit(run.source.name, count, **keywords),
             (np.arange(1, len(self._scores) + 1), self._scores),
             x_label="Generation",
             curve_label="best member",
         )
 
 
-class PPOTraining:
+class AgentTraining:
     """Trains a new or resumed agent until it reaches the target, or has taken `steps` steps in all its runs."""
 
-    def __init__(self, agent: PPO, steps: int, target: float | None, save: Callable[[], None] | None) -> None:
+    def __init__(self, agent: Agent, steps: int, target: float | None, save: Callable[[], None] | None) -> None:
         self._agent, self._steps, self._target, self._save = agent, steps, target, save
         self._batch = training_batch(agent)
 
     def train(self) -> None:
-        steps, done, saved_at = self._steps, self._agent.num_timesteps, time.monotonic()
+        steps, done, next_save = self._steps, self._agent.num_timesteps, time.monotonic() + CHECKPOINT_SECONDS
         task = self._batch.task.id
         with tqdm(desc=task, total=steps, initial=done, unit="step", unit_scale=True, leave=False, disable=None) as bar:
 
-            def on_update(agent: PPO) -> None:
-                nonlocal saved_at
+            def on_update(agent: Agent) -> None:
+                nonlocal next_save
                 if not bar.disable:
                     bar.set_postfix_str(f"return {agent.history['return_mean'][-1]:.1f}", refresh=False)
                     bar.update(min(agent.num_timesteps, steps) - bar.n)
-                if self._save and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                if self._save and (start := time.monotonic()) >= next_save:
                     self._save()
-                    saved_at = time.monotonic()
+                    end = time.monotonic()
+                    next_save = end + CHECKPOINT_SECONDS * max(end - start, 1)
 
             self._agent.learn(steps - done, on_update, target=self._target)
 

@@ -1,23 +1,16 @@
 """Keeps a sweep's finished runs, and lets it go on from a file that the same sweep wrote."""
 
-import hashlib
-import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from widestep._base.files import kind_of, load
 from widestep._base.paths import FilePath, writable_target
-from widestep._learn.algorithms.ppo.settings import checked_setting
-from widestep._learn.sweeps.runs import Run, RunResult
+from widestep._learn.sweeps.descriptions import as_text
+from widestep._learn.sweeps.results import RunResult
 from widestep._learn.sweeps.study import RUN_KEYS, Study, description_of
-
-_MAX_LISTED = 20  # A longer list is described by its digest.
 
 
 class UnusableCheckpoint(ValueError):
@@ -34,13 +27,14 @@ class Progress:
     def __init__(
         self,
         task: str,
+        algorithm: str,
         varied: list[str],
         rows: list[dict[str, Any]],
         description: dict[str, str],
         checkpoint: FilePath | None,
     ) -> None:
         self._task, self._varied, self._rows, self._description = task, varied, rows, description
-        self._checkpoint = checkpoint
+        self._algorithm, self._checkpoint = algorithm, checkpoint
         self.results: dict[int, RunResult] = {}
         if checkpoint is not None:
             self.results = _saved_results(checkpoint, description, varied, rows)
@@ -51,7 +45,7 @@ class Progress:
         finished = sorted(self.results.copy().items())
         runs = [self._rows[index] | result.row for index, result in finished]
         curves, evaluations = [result.curve for _, result in finished], [result.evaluations for _, result in finished]
-        return Study(self._task, self._varied, runs, curves, evaluations, self._description)
+        return Study(self._task, self._varied, runs, curves, evaluations, self._description, self._algorithm)
 
     def save(self) -> None:
         """Write the checkpoint, if there is one and it lacks a finished run."""
@@ -89,31 +83,6 @@ class Progress:
             error.add_note(f"{note} and in {os.fspath(self._checkpoint)}, from which the same call goes on.")
 
 
-def describe_sweep(
-    shared: Run, total_timesteps: int, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]
-) -> dict[str, str]:
-    """Return everything that decides a sweep's results, as text under the name that a message would use for it.
-
-    `shared` is a run with the keywords that all runs share. The code of a user's task is left out, so that a sweep can
-    go on after a fault in that code has been fixed.
-    """
-    task, keywords = shared.task, shared.env_keywords
-    values = {"the task": task.id, "total_timesteps": total_timesteps, "seeds": seeds}
-    values |= {f"grid[{name!r}]": column for name, column in grid.items()}
-    values |= {
-        f"the setting {name}": checked_setting(name, value)
-        for name, value in shared.settings.items()
-        if value is not None
-    }
-    params = keywords.pop("params", None) or {}
-    defaults = {"max_episode_steps": task.max_episode_steps, **vars(task.definition.defaults()), **task.identity}
-    of_envs = {**defaults, **params, **keywords}
-    values |= {f"the envs' {name}": value for name, value in of_envs.items()}
-    if shared.curriculum is not None:
-        values["the curriculum"] = _digest(json.dumps(shared.curriculum.__getstate__(), sort_keys=True).encode())
-    return {name: _as_text(value) for name, value in values.items()}
-
-
 def _saved_results(
     path: FilePath, description: Mapping[str, str], names: Sequence[str], rows: Sequence[Mapping[str, Any]]
 ) -> dict[int, RunResult]:
@@ -138,7 +107,7 @@ def _saved_results(
         )
 
     def key(row: Mapping[str, Any]) -> tuple[str, ...]:
-        return tuple(_as_text(row[name]) for name in (*names, "seed"))
+        return tuple(as_text(row[name]) for name in (*names, "seed"))
 
     saved = {
         key(row): RunResult({name: row[name] for name in RUN_KEYS}, curve, evaluations)
@@ -153,30 +122,11 @@ def _mismatch(stored: Any, ours: Mapping[str, str]) -> str | None:
         return f"its kind is {kind_of(stored)!r}, not 'study'"
     if not (theirs := description_of(stored)):
         return "its study has format 1, which does not record the sweep's settings"
-    names = ["the task"] if theirs.get("the task") != ours["the task"] else {**ours, **theirs}
+    # With another task or algorithm, the other differences would only distract.
+    names = [name for name in ("the task", "the algorithm") if theirs.get(name) != ours[name]] or {**ours, **theirs}
     differences = [
         f"{name} is {theirs.get(name, 'not given')} there and {ours.get(name, 'not given')} here"
         for name in names
         if theirs.get(name) != ours.get(name)
     ]
     return f"it holds a different sweep, as {'; '.join(differences)}" if differences else None
-
-
-def _as_text(value: object) -> str:
-    """Return text that is the same for equal values, such as 1 and 1.0, or a list and an array."""
-    if isinstance(value, np.ndarray | np.generic) and value.size <= _MAX_LISTED:
-        value = value.tolist()
-    if isinstance(value, list | tuple) and len(value) <= _MAX_LISTED:
-        return f"[{', '.join(map(_as_text, value))}]"
-    if isinstance(value, list | tuple):
-        return f"{len(value)} values {_digest(', '.join(map(_as_text, value)).encode())}"
-    if isinstance(value, Real) and not isinstance(value, int):
-        return repr(float(value)).removesuffix(".0")
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return f"an array of shape {array.shape} {_digest(array.tobytes())}"
-    return str(value)
-
-
-def _digest(data: bytes) -> str:
-    return f"#{hashlib.sha256(data).hexdigest()[:12]}"

@@ -1,15 +1,16 @@
 """Draws a study's learning curves: a line with a band for each point of its grid."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widestep._base.files import Arrays
 from widestep._learn.plots import Axes
-from widestep._learn.sweeps.statistics import iqm_with_interval
+from widestep._learn.sweeps.statistics import CONFIDENCE, iqm_with_interval
 
+_NUM_SEEDS = "widestep_num_seeds"  # A drawn line keeps its number of seeds in this attribute.
 _MAX_VERTICES = 100
 _MAX_MARKS = 10  # A line has about this many markers at most.
 # There are 11 markers for the 10 colours, so that lines which share a colour differ in both marker and dashes.
@@ -21,30 +22,49 @@ class Line(NamedTuple):
 
     Attributes:
         label: Its entry in the legend.
-        steps: The env steps of its vertices.
+        num_seeds: The number of runs behind it.
+        x: The env steps or the seconds of its vertices.
         middle: The interquartile mean at each of those. This and the bounds of the band can be NaN or -inf.
     """
 
     label: str
-    steps: np.ndarray
+    num_seeds: int
+    x: np.ndarray
     middle: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
 
-def line_of(label: str, tables: Sequence[Arrays], failed_at: Sequence[float]) -> Line:
-    """Summarise the "return_mean" against the "timesteps" of several runs.
+def line_of(label: str, curves: Sequence[tuple[np.ndarray, np.ndarray]], failed_at: Sequence[float]) -> Line:
+    """Summarise several runs, each of which has its x values and its returns in `curves`.
 
-    Each run counts as -inf from the step in `failed_at`, which is infinite for a run that did not fail.
+    A run keeps its last return until the longest has ended. It counts as -inf from its x value in `failed_at`, which is
+    infinite for a run that did not fail.
     """
-    steps = max((table["timesteps"] for table in tables), key=lambda steps: steps.max(initial=-1))
-    steps = steps[np.unique(np.linspace(0, len(steps) - 1, min(len(steps), _MAX_VERTICES)).astype(int))]
-    returns = np.full((len(tables), len(steps)), math.nan)
-    for row, table, failure in zip(returns, tables, failed_at, strict=True):
-        if len(table["timesteps"]):
-            row[:] = np.interp(steps, table["timesteps"], table["return_mean"])
-        row[steps >= failure] = -math.inf
-    return Line(label, steps, *np.array([iqm_with_interval(column) for column in returns.T]).reshape(-1, 3).T)
+    x = max((own_x for own_x, _ in curves), key=lambda own_x: own_x.max(initial=-1))
+    x = x[np.unique(np.linspace(0, len(x) - 1, min(len(x), _MAX_VERTICES)).astype(int))]
+    returns = np.full((len(curves), len(x)), math.nan)
+    for row, (own_x, own_returns), failure in zip(returns, curves, failed_at, strict=True):
+        if len(own_x):
+            row[:] = np.interp(x, own_x, own_returns)
+        row[x >= failure] = -math.inf
+    return Line(label, len(curves), x, *np.array([iqm_with_interval(column) for column in returns.T]).reshape(-1, 3).T)
+
+
+def seconds_at(steps: np.ndarray, run: Mapping[str, Any], history: Arrays) -> np.ndarray:
+    """Return how long a run had trained at each step count. Without times in its history, its pace counts as even."""
+    known = (history["timesteps"], history["time"]) if "time" in history else ((), ())
+    return np.interp(steps, [0, *known[0], run["timesteps"]], [0, *known[1], run["time"]])
+
+
+def caption(axes: Axes) -> str:
+    """Return the words that say what the lines and bands are, for all the studies that these axes show."""
+    counts = [vars(line)[_NUM_SEEDS] for line in axes.get_lines() if _NUM_SEEDS in vars(line)]
+    if not counts:
+        return "No run has finished"
+    fewest, most = min(counts), max(counts)
+    seeds = f"{fewest} to {most} seeds" if fewest < most else f"{most} seed{'s' * (most > 1)}"
+    return f"Interquartile mean (IQM) of {seeds}, with {CONFIDENCE:.0%} bootstrap interval"
 
 
 def draw_lines(axes: Axes, lines: Sequence[Line]) -> list[str]:
@@ -55,16 +75,17 @@ def draw_lines(axes: Axes, lines: Sequence[Line]) -> list[str]:
     floor = values[np.isfinite(values)].min(initial=math.inf)
     for index, line in enumerate(lines, len(axes.get_lines())):
         colours.append(colour := f"C{index % _NUM_COLOURS}")
-        axes.plot(
-            line.steps,
+        (drawn,) = axes.plot(
+            line.x,
             np.where(np.isfinite(line.middle), line.middle, math.nan),
             label=line.label,
             color=colour,
             linestyle=_DASHES[index // _NUM_COLOURS % len(_DASHES)],
             marker=_MARKERS[index % len(_MARKERS)],
             markersize=4,
-            markevery=slice(None, None, -max(len(line.steps) // _MAX_MARKS, 1)),  # The last vertex always has one.
+            markevery=slice(None, None, -max(len(line.x) // _MAX_MARKS, 1)),  # The last vertex always has one.
         )
+        vars(drawn)[_NUM_SEEDS] = line.num_seeds
         low, shown = np.maximum(line.low, floor), np.isfinite(line.middle)
-        axes.fill_between(line.steps, low, line.high, where=shown, color=colour, alpha=opacity, linewidth=0)
+        axes.fill_between(line.x, low, line.high, where=shown, color=colour, alpha=opacity, linewidth=0)
     return colours

@@ -1,27 +1,28 @@
 """The results of a sweep, with their summary statistics and their plot."""
 
 import math
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from widestep._base.files import Arrays, Stored, require_layout
 from widestep._base.paths import FilePath
 from widestep._base.stored_trees import under_prefix, with_prefixes
-from widestep._learn.algorithms.ppo.model import METRICS
 from widestep._learn.history import history_dtypes
 from widestep._learn.plots import Axes, add_legend_beside, new_axes, require_axes, save_plot
-from widestep._learn.sweeps.curves import draw_lines, line_of
-from widestep._learn.sweeps.statistics import CONFIDENCE, interquartile_mean, iqm_with_interval
+from widestep._learn.sweeps.curves import Line, caption, draw_lines, line_of, seconds_at
+from widestep._learn.sweeps.statistics import interquartile_mean, iqm_with_interval
+from widestep._learn.sweeps.tables import EVALUATION_COLUMNS, joined_columns, split_columns, table_lengths
 from widestep._tasks.samplers import Sampler, sampler_from_json, sampler_to_json
 
 RUN_KEYS = ("seed", "return", "timesteps", "time", "diverged")
-_CURVE_DTYPES = history_dtypes(METRICS)
-_EVALUATION_DTYPES: dict[str, type[np.generic]] = {
-    "timesteps": np.int64,
-    "return_mean": np.float64,
-    "return_std": np.float64,
-}
+_X_LABELS = {"steps": "Env steps", "seconds": "Seconds of training"}
+# Formats 1 and 2 hold only PPO's histories, which had these columns.
+_OLD_COLUMNS = tuple(
+    history_dtypes(
+        ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")
+    )
+)
 
 
 def point_label(point: dict[str, Any]) -> str:
@@ -39,13 +40,14 @@ class Study(Stored):
         runs: A list with a flat dict for each run. It holds the run's values from the grid, and "seed", "return",
             "timesteps", "time" and "diverged". The return is the mean of the final deterministic policy over 100 new
             episodes, and the time is the seconds spent training.
-        curves: A list with the `PPO.history` of each run, in the same order.
-        evaluations: A list with the `PPO.evaluations` of each run, in the same order. The last evaluation of a run is
-            the one that gave its "return". A study from a file of format 1 has only that one.
+        curves: A list with the `history` of each run's agent, in the same order. Its columns depend on the
+            algorithm. For an agent without a history, there is only an empty "timesteps".
+        evaluations: A list with the `evaluations` of each run's agent, in the same order. The last evaluation of a run
+            is the one that gave its "return". A study from a file of format 1 has only that one.
     """
 
     _KIND = "study"
-    _FORMAT_VERSION = 2
+    _FORMAT_VERSION = 3
 
     def __init__(
         self,
@@ -55,8 +57,9 @@ class Study(Stored):
         curves: list[Arrays],
         evaluations: list[Arrays],
         description: dict[str, str],
+        algorithm: str = "PPO",
     ) -> None:
-        self._task, self._varied, self._description = task, varied, description
+        self._task, self._algorithm, self._varied, self._description = task, algorithm, varied, description
         self.runs, self.curves, self.evaluations = runs, curves, evaluations
 
     def __repr__(self) -> str:
@@ -93,16 +96,20 @@ class Study(Stored):
                 ranked.append(((interquartile_mean(scores), len(sound) / len(scores), sound.mean()), point))
         return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
-    def plot(self, path: FilePath | None = None, *, ax: Axes | None = None) -> Axes:
-        """Plot the evaluations against env steps, with one line for each point of the grid.
+    def plot(
+        self, path: FilePath | None = None, *, ax: Axes | None = None, x: Literal["steps", "seconds"] = "steps"
+    ) -> Axes:
+        """Plot the evaluations against env steps or seconds, with one line for each point of the grid.
 
         Each line is the interquartile mean over the seeds, and its band is the 95% bootstrap interval, so they end at
-        the values in `summary`. A study from a file of format 1 shows the returns while training, and stars for scores.
+        the values in `summary`. If the runs were evaluated only at their ends, the lines show the returns while
+        training instead, and stars show the scores.
 
         Args:
             path: An image file to write. Its suffix chooses the format, and the default is PNG.
             ax: The Matplotlib axes to draw on. By default there is a new figure, which belongs to pyplot if there is
                 no `path`.
+            x: "steps" for env steps, or "seconds" for the time spent training.
 
         Returns:
             The axes.
@@ -110,25 +117,29 @@ class Study(Stored):
         Raises:
             ImportError: If Matplotlib, which the `plot` extra installs, is missing.
             TypeError: If `ax` is not one Matplotlib axes.
-            ValueError: If Matplotlib does not support the format.
+            ValueError: If `x` is neither choice, or Matplotlib does not support the format.
             OSError: If the file cannot be written.
         """
+        if not (isinstance(x, str) and x in _X_LABELS):
+            raise ValueError(f"x is {x!r}, but must be 'steps' or 'seconds'")
         axes = new_axes("plot", for_screen=path is None) if ax is None else ax
         require_axes(axes, "ax")
-        summary, has_evaluations = self.summary(), bool(self._description)
-        tables, lines = self.evaluations if has_evaluations else self.curves, []
+        # Other studies may share the caller's axes, so there each label names its algorithm.
+        summary, is_shared, while_training = self.summary(), bool(axes.get_lines()), self._has_only_training_curves()
+        lines, ends = [], []
         for (point, indices), row in zip(self._runs_by_point(), summary, strict=True):
-            label = point_label(point) or self._task
+            names = [self._algorithm if ax is not None or not point else "", point_label(point)]
+            label = ", ".join(filter(None, [*names, "while training" if while_training and ax is not None else ""]))
             label += f" ({row['diverged']} of {row['runs']} diverged)" if row["diverged"] else ""
-            failed_at = [
-                self.runs[index]["timesteps"] if self.runs[index]["diverged"] else math.inf for index in indices
-            ]
-            lines.append(line_of(label, [tables[index] for index in indices], failed_at))
+            lines.append(self._line(label, indices, x, self.curves if while_training else self.evaluations))
+            ends.append(max(self.runs[index]["timesteps" if x == "steps" else "time"] for index in indices))
         colours = draw_lines(axes, lines)
-        if not has_evaluations:
-            axes.scatter([row["timesteps"] for row in summary], [row["iqm"] for row in summary], c=colours, marker="*")
-        axes.set(xlabel="Env steps", ylabel="Evaluation return" if has_evaluations else "Return while training")
-        axes.set_title(f"{self._task}\n{_caption([row['runs'] for row in summary])}", fontsize="medium")
+        if while_training:
+            axes.scatter(ends, [row["iqm"] for row in summary], c=colours, marker="*")
+        y_label = "Return while training\n(stars: final evaluation)" if while_training else "Evaluation return"
+        axes.set(xlabel=_X_LABELS[x], ylabel=y_label)
+        subject = self._task if is_shared else f"{self._algorithm} on {self._task}"
+        axes.set_title(f"{subject}\n{caption(axes)}", fontsize="medium")
         if lines and (self._varied or any(row["diverged"] for row in summary) or len(axes.get_lines()) > 1):
             if ax is None:
                 add_legend_beside(axes)
@@ -137,6 +148,21 @@ class Study(Stored):
         if path is not None:
             save_plot(axes, path)
         return axes
+
+    def _has_only_training_curves(self) -> bool:
+        """Return True if no run was evaluated before its end, but all recorded their returns while training."""
+        has_curves = bool(self.curves) and all(len(curve.get("return_mean", ())) for curve in self.curves)
+        return has_curves and all(len(table["timesteps"]) == 1 for table in self.evaluations)
+
+    def _line(self, label: str, indices: list[int], x: str, tables: list[Arrays]) -> Line:
+        """Return the line that summarises these runs' entries in `tables`."""
+        curves, failed_at = [], []
+        for index in indices:
+            run, steps = self.runs[index], tables[index]["timesteps"]
+            own_x = steps if x == "steps" else seconds_at(steps, run, self.curves[index])
+            curves.append((own_x, tables[index]["return_mean"]))
+            failed_at.append(run["timesteps" if x == "steps" else "time"] if run["diverged"] else math.inf)
+        return line_of(label, curves, failed_at)
 
     def _scores(self, indices: list[int]) -> np.ndarray:
         """Return the returns of these runs, with -inf for each that failed."""
@@ -154,8 +180,10 @@ class Study(Stored):
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         runs = [{name: _to_json(value) for name, value in run.items()} for run in self.runs]
         header = {"task": self._task, "varied": self._varied, "runs": runs, "sweep": self._description}
-        evaluations = with_prefixes(evaluations=_joined(self.evaluations, _EVALUATION_DTYPES))
-        return header, _joined(self.curves, _CURVE_DTYPES) | evaluations
+        header |= {"algorithm": self._algorithm, "columns": [list(curve) for curve in self.curves]}
+        evaluations = joined_columns(self.evaluations) | {"lengths": table_lengths(self.evaluations)}
+        tables = with_prefixes(curves=joined_columns(self.curves), evaluations=evaluations)
+        return header, tables | {"lengths": table_lengths(self.curves)}
 
     @classmethod
     def _from_parts(cls, header: dict[str, Any], arrays: Arrays) -> Self:
@@ -164,52 +192,32 @@ class Study(Stored):
         kinds = {"return": float, "diverged": bool, "timesteps": int}
         if not all(type(run[name]) is kind for run in runs for name, kind in kinds.items()):
             raise ValueError("its runs lack their results")
-        curves = _split(arrays, _CURVE_DTYPES, len(runs))
+        count, algorithm = len(runs), str(header.get("algorithm", "PPO"))
+        lengths = require_layout(arrays, "lengths", (count,), np.int64)
+        if "columns" in header:
+            curves = split_columns(under_prefix(arrays, "curves"), header["columns"], lengths)
+        else:
+            curves = split_columns(arrays, [_OLD_COLUMNS] * count, lengths)
         if "sweep" in header:
             description = {name: str(text) for name, text in header["sweep"].items()}
-            evaluations = _split(under_prefix(arrays, "evaluations"), _EVALUATION_DTYPES, len(runs))
+            if description:  # Format 2 does not name the algorithm.
+                description.setdefault("the algorithm", algorithm)
+            stored = under_prefix(arrays, "evaluations")
+            lengths = require_layout(stored, "lengths", (count,), np.int64)
+            evaluations = split_columns(stored, [EVALUATION_COLUMNS] * count, lengths)
         else:  # Format 1 does not describe its sweep, and has no evaluation but the final one.
             description = {}
             finals = [(run["timesteps"], run["return"], math.nan) for run in runs]
             evaluations = [
-                {name: np.array([value]) for name, value in zip(_EVALUATION_DTYPES, final, strict=True)}
+                {name: np.array([value]) for name, value in zip(EVALUATION_COLUMNS, final, strict=True)}
                 for final in finals
             ]
-        return cls(str(header["task"]), varied, runs, curves, evaluations, description)
+        return cls(str(header["task"]), varied, runs, curves, evaluations, description, algorithm)
 
 
 def description_of(study: Study) -> dict[str, str]:
     """Return what `describe_sweep` gave for the study's sweep. It is empty if the study comes from format 1."""
     return study._description
-
-
-def _caption(seed_counts: list[int]) -> str:
-    """Return the words that say what a plot's lines and bands are, given the number of runs behind each line."""
-    if not seed_counts:
-        return "No run has finished"
-    fewest, most = min(seed_counts), max(seed_counts)
-    seeds = f"{fewest} to {most} seeds" if fewest < most else f"{most} seed{'s' * (most > 1)}"
-    return f"Interquartile mean (IQM) of {seeds}, with {CONFIDENCE:.0%} bootstrap interval"
-
-
-def _joined(tables: list[Arrays], dtypes: dict[str, type[np.generic]]) -> Arrays:
-    """Return each column with the rows of all the tables in it, and the tables' "lengths"."""
-    columns = {
-        name: np.concatenate([np.zeros(0, dtype), *(table[name] for table in tables)]) for name, dtype in dtypes.items()
-    }
-    return columns | {"lengths": np.array([len(table["timesteps"]) for table in tables], np.int64)}
-
-
-def _split(arrays: Arrays, dtypes: dict[str, type[np.generic]], count: int) -> list[Arrays]:
-    """Return the `count` tables that `_joined` stored."""
-    lengths = require_layout(arrays, "lengths", (count,), np.int64)
-    if (lengths < 0).any():
-        raise ValueError("a curve has a negative length")
-    columns = {name: require_layout(arrays, name, (lengths.sum(),), dtype) for name, dtype in dtypes.items()}
-    return [
-        {name: column[end - length : end] for name, column in columns.items()}
-        for length, end in zip(lengths, np.cumsum(lengths), strict=True)
-    ]
 
 
 def _to_json(value: object) -> object:
