@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 .PHONY: build demo docs fuzz test test-long test-trainers lint wheel test-wheel sanitize emulate test-avx512 \
-	test-pythons test-windows test-aarch64 check-macos bench soak learning-curves
+	test-pythons test-windows test-aarch64 check-macos bench soak learning-curves cleanrl-table
 
 demo:
 	$(MAKE) --no-print-directory build WIDESTEP_BEST_BACKEND_ONLY=1
@@ -92,6 +92,9 @@ soak: build
 
 learning-curves: $(VENV)/.dev build
 	$(BIN)/python -m bench.learning_curves
+
+cleanrl-table: build
+	$(BIN)/python -m bench.cleanrl_table
 
 $(VENV)/.made:
 	$(PYTHON) -m venv $(VENV)

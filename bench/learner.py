@@ -1,21 +1,20 @@
 """Measures the compiled PPO: updates against PyTorch and the peak FMA rate, sweeps, and whole runs against rejax."""
 
-import ctypes
+import dataclasses
 import functools
+import runpy
 from collections.abc import Callable
 
 import numpy as np
 
 import widestep
-from bench.peers import Contender, native_library
+from bench.peers import Contender, peak, race_of
 from bench.results import Results
-from bench.stepping import BEST
+from bench.training import EXAMPLES
 from widestep._base.threads import choose_threads
 
 TASK, INPUTS, ACTIONS = "HalfCheetah-v5", 17, 6
 ENVS, STEPS, EPOCHS = 256, 32, 10
-# Training on one sample costs as much as three forward passes of the actor and the critic.
-MULTIPLY_ADDS = 3 * (2 * (INPUTS * 64 + 64 * 64) + 64 * (ACTIONS + 1))
 NETWORKS = {"hidden": (64, 64), "activation": "tanh"}
 TIMES_PYTORCH = {64: 20, 4096: 4}  # These are the target speed-ups, by minibatch size.
 
@@ -23,15 +22,25 @@ TIMES_PYTORCH = {64: 20, 4096: 4}  # These are the target speed-ups, by minibatc
 RUN = {"num_envs": 64, "n_steps": 64, "batch_size": 256, "n_epochs": 5, "learning_rate": 3e-4, "ent_coef": 0.01}
 RUN_STEPS = 131_072
 
+# These are the settings of RLtools' benchmark of PPO on Pendulum (Eschmann et al., 2024).
+SMALL_RUN = {"num_envs": 4, "n_steps": 1024, "batch_size": 256, "n_epochs": 2, "hidden": (64, 64), "activation": "relu"}
+SMALL_RUN_ROLLOUTS = 74
+SMALL_RUN_SHARE = 0.63  # This is 1.3 times the share that commit 1af603a, which is level with RLtools, has on a Zen 3.
 
-def our_update(batch_size: int, threads: int) -> Contender:
+
+def training_multiply_adds(inputs: int, width: int, actions: int) -> int:
+    """Return the cost of training on one sample, which is that of three forward passes of the actor and the critic."""
+    return 3 * (2 * (inputs * width + width * width) + width * (actions + 1))
+
+
+def our_update(batch_size: int, threads: int, networks: dict = NETWORKS) -> Contender:
     """Return a function that runs our `update`, and the number of samples that it trains on.
 
     The time includes the critic's values, the advantages and the shuffling, as well as the minibatches.
     """
     # The learning rate is tiny, so that the one rollout stays on-policy however often it is reused.
     settings = {"batch_size": batch_size, "n_epochs": EPOCHS, "learning_rate": 1e-7}
-    agent = widestep.PPO(TASK, seed=0, num_threads=threads, normalize=False, **NETWORKS, **settings)
+    agent = widestep.PPO(TASK, seed=0, num_threads=threads, normalize=False, **networks, **settings)
     rollout = widestep.Collector(widestep.make_vec(TASK, ENVS), agent.policy(False), seed=0).collect(STEPS)
     return functools.partial(agent.update, rollout), EPOCHS * int(rollout.valid.sum())
 
@@ -73,26 +82,60 @@ def torch_epoch(batch_size: int) -> Contender:
 
 def updates(results: Results) -> None:
     """Compare our PPO update with PyTorch's and with the peak rate of multiply-adds, at several minibatch sizes."""
-    library = native_library(results) if BEST != "baseline" else None
     for size in (64, 256, 1024, 4096):
-        entries = {"widestep": our_update(size, 1)}
+        entries = {"widestep": our_update(size, 1), **peak(results, training_multiply_adds(INPUTS, 64, ACTIONS))}
         if choose_threads(2) == 2:
             entries["two threads"] = our_update(size, 2)
         if results.has("PyTorch's update", "torch"):
             entries["PyTorch"] = torch_epoch(size)
-        if library:
-            library.multiply_adds.restype = ctypes.c_double
-            entries["peak FMA"] = library.multiply_adds, library.multiply_adds() / MULTIPLY_ADDS
-        calls, samples = ({who: entry[part] for who, entry in entries.items()} for part in (0, 1))
-        race, name = results.race(f"update/{size}", calls, samples, seconds_each=1.5), f"update at minibatch {size}"
-        if library and size >= 256:
+        race, name = race_of(results, f"update/{size}", entries, seconds_each=1.5), f"update at minibatch {size}"
+        if "peak FMA" in entries and size >= 256:
             share = race.ratio("widestep", "peak FMA")
             results.target(f"{name}, share of the peak FMA rate", share, at_least=0.55)
             results.target(f"goal: {name}, share of the peak FMA rate", share, at_least=0.75)
-        if "PyTorch" in calls and size in TIMES_PYTORCH:
+        if "PyTorch" in entries and size in TIMES_PYTORCH:
             results.target(f"{name}, times PyTorch", race.ratio("widestep", "PyTorch"), at_least=TIMES_PYTORCH[size])
-        if "two threads" in calls and size == 1024:
+        if "two threads" in entries and size == 1024:
             results.target(f"{name}, two threads over one", race.ratio("two threads", "widestep"), at_least=1.5)
+
+
+def wide_updates(results: Results) -> None:
+    """Compare the update of 256x256 ReLU networks with the peak rate of multiply-adds."""
+    if not (entries := peak(results, training_multiply_adds(INPUTS, 256, ACTIONS))):
+        return
+    for size, least in ((256, 0.6), (4096, 0.7)):
+        entries["widestep"] = our_update(size, 1, {"hidden": (256, 256), "activation": "relu"})
+        share = race_of(results, f"wide update/{size}", entries, rounds=5).ratio("widestep", "peak FMA")
+        for prefix, minimum in (("", least), ("goal: ", 0.8)):
+            name = f"{prefix}256x256 update at minibatch {size}, share of the peak FMA rate"
+            results.target(name, share, at_least=minimum)
+
+
+def small_run(results: Results) -> None:
+    """Compare a whole run on only four Pendulums, in which steps cannot fill the lanes, with the peak."""
+    if not (entries := peak(results, SMALL_RUN["n_epochs"] * training_multiply_adds(3, 64, 1))):
+        return
+    steps = max(round(SMALL_RUN_ROLLOUTS * results.effort), 1) * SMALL_RUN["num_envs"] * SMALL_RUN["n_steps"]
+    entries["widestep"] = lambda: widestep.PPO("Pendulum-v1", seed=0, num_threads=1, **SMALL_RUN).learn(steps), steps
+    share = race_of(results, "a small PPO run", entries, rounds=7).ratio("widestep", "peak FMA")
+    results.target("a whole PPO run on 4 Pendulums, share of the peak FMA rate", share, at_least=SMALL_RUN_SHARE)
+
+
+def changed_algorithm(results: Results) -> None:
+    """Compare examples/ppo.py, which has an auxiliary loss and its losses in PyTorch, with the built-in PPO."""
+    if not results.has("PPO with an auxiliary loss", "torch"):
+        return
+    import torch
+
+    torch.set_num_threads(1)
+    example = runpy.run_path(str(EXAMPLES / "ppo.py"))
+    own = dataclasses.replace(example["SETTINGS"][TASK], batch_size=1024)
+    same = {"num_envs": own.envs, "n_steps": own.steps, "n_epochs": own.epochs, "batch_size": own.batch_size}
+    same |= {"hidden": own.hidden, "activation": "tanh", "log_std_init": own.log_std, "anneal": False}
+    agent, steps = widestep.PPO(TASK, seed=0, num_threads=1, **same), own.envs * own.steps
+    calls = {"built in": lambda: agent.learn(steps), "example": example["rollouts"](TASK, own, 0, 1).__next__}
+    race = results.race("PPO with an auxiliary loss", calls, steps, seconds_each=2)
+    results.target("examples/ppo.py, over the built-in PPO's time", race.ratio("built in", "example"), at_most=2)
 
 
 def sweeps(results: Results) -> None:

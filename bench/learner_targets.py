@@ -19,6 +19,8 @@ SEEDS = range(1000, 1010)  # None of these seeds was used to tune the settings.
 MUJOCO = ("HalfCheetah", "Walker2d", "Hopper", "Swimmer", "Reacher", "InvertedPendulum", "InvertedDoublePendulum")
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1")
 RANDOM_STEPS = 100_000
+RANDOM_STEPS_IN_3D = {"Ant-v5": 300_000, "Humanoid-v5": 1_000_000}  # Training may take as long as these do.
+GOAL_SECONDS_IN_3D = {"Ant-v5": 30, "Humanoid-v5": 120}
 SCORING_STEPS, SCORING_ENVS = 50_000, 200  # This gives 50 episodes of 1,000 steps, or more shorter ones.
 
 
@@ -51,16 +53,17 @@ def train_in_process(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
 
 
 def seconds_to_target(
-    results: Results, task: str, train: Callable[[str, int], tuple[float, widestep.MLPPolicy]]
+    results: Results, task: str, train: Callable[[str, int], tuple[float, widestep.MLPPolicy]], seeds: range = SEEDS
 ) -> list[float]:
     """Return each seed's training time, or infinity if its policy misses the target in Gymnasium's env."""
     episodes = min(SCORING_STEPS // gymnasium.spec(task).max_episode_steps, SCORING_ENVS)
     envs = gymnasium.make_vec(task, max(round(episodes * results.effort), 2), vectorization_mode="sync")
     seconds, scores = [], []
-    for seed in SEEDS[: max(round(len(SEEDS) * results.effort), 1)]:
+    for seed in seeds[: max(round(len(seeds) * results.effort), 1)]:
         spent, policy = train(task, seed)
         scores.append(float(widestep.evaluate(envs, policy, seed=1000 * seed).mean()))
         seconds.append(spent if scores[-1] >= target_return(task) else math.inf)
+        print(f"{task}, seed {seed}: {spent:.2f} s, and a return of {scores[-1]:.0f}", file=sys.stderr)
     results.metrics[f"{task}: median return in Gymnasium"] = statistics.median(scores)
     return seconds
 
@@ -79,3 +82,15 @@ def time_to_target(results: Results) -> None:
         results.target(f"train {task}, over Gymnasium's time for 100,000 random steps", median / allowed, at_most=1)
         in_time = statistics.mean(each <= 3 * allowed for each in seconds)
         results.target(f"train {task}, share of seeds within three times that", in_time, at_least=0.9)
+
+
+def time_to_3d_target(results: Results) -> None:
+    if not results.has("the time to train the 3D tasks", "mujoco"):
+        return
+    for task, steps in RANDOM_STEPS_IN_3D.items():
+        # A fifth of the usual steps takes long enough to time.
+        allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
+        results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
+        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5]))
+        results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
+        results.target(f"goal: train {task}, seconds", median, at_most=GOAL_SECONDS_IN_3D[task])

@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.results import Results
+from bench.results import Race, Results
 from widestep._cli.timing import make_step_function
 
 # A contender is a function to time, and the units of work, such as env steps, that one call does.
@@ -113,6 +113,21 @@ def native_library(results: Results) -> ctypes.CDLL | None:
         return _compiled_limits()
     results.skip("the floor and the peak FMA rate", "there is no C compiler")
     return None
+
+
+def peak(results: Results, multiply_adds: float) -> dict[str, Contender]:
+    """Return "peak FMA", a contender that counts this many multiply-adds as one unit of work, if it can run here."""
+    library = native_library(results) if widestep.available_backends()[0] != "baseline" else None
+    if library is None:
+        return {}
+    library.multiply_adds.restype = ctypes.c_double
+    return {"peak FMA": (library.multiply_adds, library.multiply_adds() / multiply_adds)}
+
+
+def race_of(results: Results, name: str, entries: dict[str, Contender], **options) -> Race:
+    """Race some contenders, each of which does its own amount of work in a call."""
+    calls, work = ({who: entry[part] for who, entry in entries.items()} for part in (0, 1))
+    return results.race(name, calls, work, **options)
 
 
 @functools.cache

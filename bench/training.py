@@ -1,6 +1,5 @@
 """Measures rollout collection, the time to solve CartPole and the Stable-Baselines3 adapter, all on one thread."""
 
-import ctypes
 import functools
 import itertools
 import runpy
@@ -12,9 +11,8 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import native_library
+from bench.peers import peak
 from bench.results import Results
-from bench.stepping import BEST
 from widestep._learn.algorithms.evolution import evolve
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -66,9 +64,9 @@ def collection(results: Results) -> None:
         refilling = widestep.Collector(widestep.make_vec("CartPole-v1", size, num_threads=1), mlp, seed=0)
         calls["into out"] = functools.partial(refilling.collect, steps, refilling.collect(steps))
         work = dict.fromkeys(calls, size * steps)
-        if size == 4096 and BEST != "baseline" and (library := native_library(results)):
-            library.multiply_adds.restype = ctypes.c_double
-            calls["peak FMA"], work["peak FMA"] = library.multiply_adds, library.multiply_adds() / MULTIPLY_ADDS
+        if size == 4096:
+            for who, entry in peak(results, MULTIPLY_ADDS).items():
+                calls[who], work[who] = entry
         race = results.race(f"collect/{size}", calls, work, seconds_each=1)
         results.target(
             f"collect at {size} envs, times a PyTorch loop", race.ratio("widestep", "PyTorch"), at_least=times

@@ -1,24 +1,23 @@
-"""Train with proximal policy optimization (Schulman et al., 2017).
+"""Train with PPO (Schulman et al., 2017) and an auxiliary loss, to show how to change an algorithm and stay fast.
 
-widestep collects the rollouts inside its kernel, and PyTorch updates the networks.
+Beside the value, the critic learns to predict how the observation will change. The losses are plain PyTorch, so edit
+them as you like. The rollouts, the networks' matrix products and Adam run in widestep's compiled code.
 
-python examples/ppo.py [CartPole-v1 | Pendulum-v1] [--seed N]
+python examples/ppo.py [HalfCheetah-v5 | Pendulum-v1 | CartPole-v1] [--seed N]
 """
 
 import argparse
-import itertools
 import time
 from dataclasses import dataclass
 
 import gymnasium
 import torch
-from torch import nn
+from torch.nn.functional import mse_loss
 
 import widestep
 
-CLIP = 0.2
-MAX_ROLLOUTS = 300
-TEST_EPISODES = 400  # With this many, a lucky score seldom ends training too early.
+CLIP, AUXILIARY_WEIGHT, MAX_GRAD_NORM = 0.2, 0.1, 0.5
+MAX_ROLLOUTS = 2000
 
 
 @dataclass(frozen=True)
@@ -26,133 +25,133 @@ class Settings:
     """The hyperparameters for one task."""
 
     target: float  # Training stops when the mean return of the test episodes reaches this.
-    envs: int
-    steps: int  # Each env takes this many steps in a rollout.
-    epochs: int  # Each epoch is one gradient step on the whole rollout, since PyTorch's cost is mostly per call.
-    hidden: tuple[int, ...]
+    test_episodes: int
+    test_every: int  # This counts rollouts.
     learning_rate: float
-    gamma: float
-    lam: float
     reward_scale: float  # Rewards are multiplied by this, to bring the critic's targets near 1.
-    observation_scale: tuple[float, ...]  # The initial input weights are divided by these typical magnitudes.
+    hidden: tuple[int, ...] = (64, 64)
+    envs: int = 128
+    steps: int = 32  # Each env takes this many steps in a rollout.
+    epochs: int = 4
+    batch_size: int = 1024
+    gamma: float = 0.98
+    lam: float = 0.9
+    log_std: float = 0.0
 
 
 SETTINGS = {
-    "CartPole-v1": Settings(
-        target=475,
-        envs=32,
-        steps=64,
-        epochs=4,
-        hidden=(16,),
-        learning_rate=0.02,
-        gamma=0.98,
-        lam=0.98,
-        reward_scale=0.05,
-        observation_scale=(1, 1, 0.1, 1),
-    ),
-    "Pendulum-v1": Settings(
-        target=-200,
-        envs=256,
-        steps=8,
-        epochs=8,
-        hidden=(32, 32),
-        learning_rate=0.01,
-        gamma=0.95,
-        lam=0.8,
-        reward_scale=0.02,
-        observation_scale=(0.5, 0.5, 2),
-    ),
+    "HalfCheetah-v5": Settings(4000, 16, 25, learning_rate=1.5e-3, reward_scale=0.02, log_std=-1.0),
+    "Pendulum-v1": Settings(-200, 400, 5, learning_rate=5e-3, reward_scale=0.02, gamma=0.95),
+    "CartPole-v1": Settings(475, 400, 1, learning_rate=0.02, reward_scale=0.05, hidden=(16,), envs=32, steps=64),
 }
 
 
-def network(inputs, hidden, outputs):
-    """Return a tanh MLP whose outputs start at zero."""
-    layers = nn.Sequential()
-    for before, after in itertools.pairwise((inputs, *hidden)):
-        layers.extend([nn.Linear(before, after), nn.Tanh()])
-    layers.append(nn.Linear(hidden[-1], outputs))
-    nn.init.zeros_(layers[-1].weight)
-    nn.init.zeros_(layers[-1].bias)
-    return layers
-
-
-class Agent(nn.Module):
+class Agent:
     """An actor and a critic. The actor is categorical for discrete actions, and Gaussian for continuous ones."""
 
-    def __init__(self, envs, settings):
-        super().__init__()
-        inputs, actions = envs.single_observation_space.shape[0], envs.single_action_space
-        discrete = isinstance(actions, gymnasium.spaces.Discrete)
-        self.actor = network(inputs, settings.hidden, int(actions.n) if discrete else actions.shape[0])
-        self.critic = network(inputs, settings.hidden, 1)
-        self.log_std = None if discrete else nn.Parameter(torch.zeros(actions.shape))
-        with torch.no_grad():
-            for layers in (self.actor, self.critic):
-                layers[0].weight /= torch.tensor(settings.observation_scale)
+    def __init__(self, envs, settings, seed, num_threads):
+        inputs, space = envs.single_observation_space.shape[0], envs.single_action_space
+        is_discrete = isinstance(space, gymnasium.spaces.Discrete)
+        outputs = int(space.n) if is_discrete else space.shape[0]
+        shared = {"learning_rate": settings.learning_rate, "max_grad_norm": MAX_GRAD_NORM, "num_threads": num_threads}
+        self.actor = widestep.Network(inputs, settings.hidden, outputs, activation="tanh", seed=seed, **shared)
+        self.critic = widestep.Network(inputs, settings.hidden, 1 + inputs, activation="tanh", seed=seed + 1, **shared)
+        *hidden_layers, (weight, bias) = self.actor.layers
+        self.actor.layers = [*hidden_layers, (0.01 * weight, 0 * bias)]  # The first policy favours no action.
 
-    def log_probs(self, observations, actions):
-        outputs = self.actor(observations)
+        # Parameters outside the networks are ordinary tensors, with an optimiser of their own.
+        self.log_std = None if is_discrete else torch.full((outputs,), settings.log_std, requires_grad=True)
+        self.optimizer = None if is_discrete else torch.optim.Adam([self.log_std], settings.learning_rate, fused=True)
+        self.mean, self.std = torch.zeros(inputs), torch.ones(inputs)
+
+    def normalized(self, observations):
+        return (observations - self.mean) / self.std
+
+    def track(self, observations, rate):
+        """Move the mean and the standard deviation, by which the inputs are normalised, toward these observations'."""
+        self.mean.lerp_(observations.mean((0, 1)), rate)
+        self.std.lerp_(observations.std((0, 1)) + 1e-3, rate)
+
+    def log_probs(self, inputs, actions):
+        outputs = self.actor(inputs)
         if self.log_std is None:
-            return outputs.log_softmax(-1).gather(-1, actions[..., None])[..., 0]
+            return outputs.log_softmax(-1).gather(-1, actions[:, None])[:, 0]
         return torch.distributions.Normal(outputs, self.log_std.exp(), validate_args=False).log_prob(actions).sum(-1)
 
-    def values(self, observations):
-        return self.critic(observations)[..., 0]
+    def step(self):
+        """Take a step of Adam with the gradients that `backward` has left, and clear them."""
+        self.actor.step()
+        self.critic.step()
+        if self.optimizer:
+            self.optimizer.step()
+            self.optimizer.zero_grad()
 
     def policy(self, deterministic=False):
         """Return a copy of the actor that runs inside the kernel."""
-        return widestep.MLPPolicy.from_torch(self.actor, log_std=self.log_std, deterministic=deterministic)
+        return self.actor.policy(log_std=self.log_std, normalize=(self.mean, self.std), deterministic=deterministic)
 
 
-def learn(agent, optimizer, rollout, settings):
-    """Update the agent on one rollout, with PPO's clipped objective."""
+def loss(agent, inputs, actions, old_log_probs, advantages, returns, changes):
+    """Return the loss of one minibatch."""
+    ratios = (agent.log_probs(inputs, actions) - old_log_probs).exp()
+    policy_loss = -torch.minimum(ratios * advantages, ratios.clamp(1 - CLIP, 1 + CLIP) * advantages).mean()
+    values, predicted_changes = agent.critic(inputs).tensor_split([1], dim=1)
+    return policy_loss + mse_loss(values, returns) + AUXILIARY_WEIGHT * mse_loss(predicted_changes, changes)
+
+
+def learn(agent, rollout, settings):
+    """Update the agent on one rollout."""
+    inputs, next_inputs = agent.normalized(rollout.observations), agent.normalized(rollout.next_observations)
     rollout.rewards *= settings.reward_scale
     with torch.no_grad():
-        values, next_values = agent.values(rollout.observations), agent.values(rollout.next_observations)
+        values, next_values = agent.critic(inputs)[..., 0], agent.critic(next_inputs)[..., 0]
     advantages = rollout.advantages(values, next_values, settings.gamma, settings.lam)
-    value_targets = values + advantages
+    returns = (values + advantages)[..., None]
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    columns = [inputs, rollout.actions, rollout.log_probs, advantages, returns, next_inputs - inputs]
+    columns = [column.flatten(0, 1) for column in columns]
 
     for _ in range(settings.epochs):
-        ratios = (agent.log_probs(rollout.observations, rollout.actions) - rollout.log_probs).exp()
-        clipped = ratios.clamp(1 - CLIP, 1 + CLIP)
-        policy_loss = -torch.minimum(ratios * advantages, clipped * advantages).mean()
-        value_loss = (agent.values(rollout.observations) - value_targets).square().mean()
-        optimizer.zero_grad()
-        (policy_loss + value_loss).backward()
-        optimizer.step()
+        for rows in torch.randperm(values.numel()).split(settings.batch_size):
+            loss(agent, *(column.index_select(0, rows) for column in columns)).backward()
+            agent.step()
 
 
-def train(task="CartPole-v1", seed=0, log=print, num_threads=None):
-    """Return a policy as soon as it reaches the task's target on the test episodes. Raise if it never does."""
-    settings = SETTINGS[task]
+def rollouts(task, settings, seed, num_threads=None):
+    """Collect a rollout and learn from it, again and again. Yield the agent after each."""
     torch.manual_seed(seed)
     # In same-step autoreset mode, every step is a real transition, so none has to be masked out.
     envs = widestep.make_vec(task, settings.envs, autoreset_mode="SameStep", num_threads=num_threads)
-    test_envs = widestep.make_vec(task, TEST_EPISODES, num_threads=num_threads)
-    test_envs.reset(seed=seed + 1)
-    agent = Agent(envs, settings)
-    optimizer = torch.optim.Adam(agent.parameters(), settings.learning_rate, fused=True)
-    collector = widestep.Collector(envs, seed=seed)
-
-    start = time.perf_counter()
-    for rollouts in range(1, MAX_ROLLOUTS + 1):
+    agent, collector = Agent(envs, settings, seed, num_threads), widestep.Collector(envs, seed=seed)
+    agent.track(collector.collect(settings.steps).to_torch().observations, rate=1.0)
+    for count in range(1, MAX_ROLLOUTS + 1):
         collector.set_policy(agent.policy())
-        learn(agent, optimizer, collector.collect(settings.steps).to_torch(), settings)
+        rollout = collector.collect(settings.steps).to_torch()
+        learn(agent, rollout, settings)
+        agent.track(rollout.observations, rate=1 / (count + 1))
+        yield agent
 
-        policy = agent.policy(deterministic=True)
-        score = widestep.evaluate(test_envs, policy).mean()
-        steps, seconds = rollouts * settings.envs * settings.steps, time.perf_counter() - start
-        log(f"{steps:9,} steps  {seconds:5.2f} s  {steps / seconds:9,.0f} steps a second  return {score:7.1f}")
-        if score >= settings.target:
-            return policy
+
+def train(task="HalfCheetah-v5", seed=0, log=print, num_threads=None):
+    """Return a policy as soon as it reaches the task's target on the test episodes. Raise if it never does."""
+    settings, start = SETTINGS[task], time.perf_counter()
+    test_envs = widestep.make_vec(task, settings.test_episodes, num_threads=num_threads)
+    test_envs.reset(seed=seed + 1)
+    for count, agent in enumerate(rollouts(task, settings, seed, num_threads), start=1):
+        if count % settings.test_every == 0:
+            policy = agent.policy(deterministic=True)
+            score = widestep.evaluate(test_envs, policy).mean()
+            steps, seconds = count * settings.envs * settings.steps, time.perf_counter() - start
+            log(f"{steps:9,} steps  {seconds:5.2f} s  {steps / seconds:9,.0f} steps a second  return {score:7.1f}")
+            if score >= settings.target:
+                return policy
     raise RuntimeError(f"{task} did not reach {settings.target} in {MAX_ROLLOUTS} rollouts")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("task", nargs="?", choices=SETTINGS, default="CartPole-v1")
+    parser.add_argument("task", nargs="?", choices=SETTINGS, default="HalfCheetah-v5")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)  # The networks are too small to gain from more threads.
+    torch.set_num_threads(1)  # The losses are too small to gain from more threads.
     train(arguments.task, arguments.seed)
