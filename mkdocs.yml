@@ -32,6 +32,8 @@ nav:
       - reproducibility.md
   - Train:
       - ppo.md
+      - off-policy.md
+      - networks.md
       - sweeps.md
       - curricula.md
       - policies.md
