@@ -1,6 +1,7 @@
 """What SAC, TD3 and DQN collect, learn, save and refuse."""
 
 import pickle
+import threading
 
 import gymnasium
 import numpy as np
@@ -249,6 +250,23 @@ environment_parameters:
     agent = widestep.SAC("Pendulum-v1", seed=0, curriculum=curriculum, **SMALL).learn(1280)
     assert agent.curriculum.lessons == {"max_torque": 1}
     assert np.abs(buffer_of(agent)[:, 3]).max() > 4
+
+
+def test_another_threads_learning_does_not_change_a_file_that_is_being_saved(tmp_path, monkeypatch):
+    agent = widestep.SAC("Pendulum-v1", seed=0, gradient_steps=0, **SMALL).learn(1024)
+    before, learner = buffer_of(agent).copy(), threading.Thread(target=agent.learn, args=(256,))
+    write_array = np.lib.format.write_array
+
+    def write_while_learning(*arguments, **keywords):
+        if learner.ident is None:
+            learner.start()
+            learner.join(0.2)
+        write_array(*arguments, **keywords)
+
+    monkeypatch.setattr(np.lib.format, "write_array", write_while_learning)
+    agent.save(tmp_path / "agent.npz")
+    learner.join()
+    np.testing.assert_array_equal(buffer_of(widestep.load(tmp_path / "agent.npz")), before)
 
 
 @every_algorithm

@@ -3,6 +3,7 @@
 A file is an uncompressed .npz that holds a kind, a format version, a JSON header and named arrays. It holds no pickle.
 """
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -41,6 +42,10 @@ class Stored:
         """Rebuild an object from its header and arrays. They may come from a damaged file, so check all of them."""
         raise NotImplementedError
 
+    def _lock_for_saving(self) -> contextlib.AbstractContextManager[object]:
+        """Return a lock that keeps other threads from changing the arrays of `_parts` while they are written."""
+        return contextlib.nullcontext()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (self._KIND, self._FORMAT_VERSION, *self._parts())
 
@@ -56,10 +61,11 @@ class Stored:
             OSError: If the file cannot be written.
             TypeError: If the object holds something that cannot be stored without pickle.
         """
-        header, arrays = self._parts()
-        labels = {"kind": self._KIND, "format_version": self._FORMAT_VERSION, "header": json.dumps(header)}
-        entries = {name: np.array(label) for name, label in labels.items()} | arrays
-        replace_file(path, lambda file: write_arrays(file, entries), "save")
+        with self._lock_for_saving():
+            header, arrays = self._parts()
+            labels = {"kind": self._KIND, "format_version": self._FORMAT_VERSION, "header": json.dumps(header)}
+            entries = {name: np.array(label) for name, label in labels.items()} | arrays
+            replace_file(path, lambda file: write_arrays(file, entries), "save")
 
 
 def parts_of(stored: Stored) -> tuple[dict[str, Any], Arrays]:

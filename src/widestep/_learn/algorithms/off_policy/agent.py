@@ -33,6 +33,9 @@ class OffPolicyAgent(Agent):
         self._model.settings = settings  # Rebuilding the model would copy its buffer.
         return self._model
 
+    def _lock_for_saving(self) -> contextlib.AbstractContextManager[object]:
+        return self._guard()  # The buffer is written without a copy, so `learn` must wait.
+
     def _gradient_steps(self, env_steps: int) -> int:
         return env_steps if self._settings.gradient_steps < 0 else self._settings.gradient_steps
 
