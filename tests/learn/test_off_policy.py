@@ -270,6 +270,14 @@ def test_another_threads_learning_does_not_change_a_file_that_is_being_saved(tmp
 
 
 @every_algorithm
+def test_a_callback_may_call_learn(algorithm):
+    agent = algorithm(TASKS[algorithm], seed=0, anneal=True, **SMALL)
+    agent.learn(512, lambda agent: agent.learn(64) if agent.num_timesteps == 256 else None)
+    assert pickle.loads(pickle.dumps(agent)).num_timesteps == 512
+    assert agent.history["learning_rate"].min() == 0
+
+
+@every_algorithm
 def test_divergence_leaves_the_networks_as_they_were(algorithm):
     agent = algorithm(TASKS[algorithm], seed=0, **SMALL).learn(256)
     before, agent.learning_rate = agent.policy().layers, 1e30

@@ -42,20 +42,22 @@ class OffPolicyAgent(Agent):
     def _collect_and_update(self, envs: TrainingEnvs, steps_done: int, steps_planned: int) -> Iteration:
         model, settings = self._model, self._settings
         steps = settings.num_envs * settings.train_freq
-        updates = min(max(_STEPS_PER_ROW // steps, 1), -((steps_done - steps_planned) // steps))
+        # If a callback has called `learn` too, the outer call goes on past the end of that call's plan.
+        updates = max(min(_STEPS_PER_ROW // steps, -((steps_done - steps_planned) // steps)), 1)
         gradient_steps, spaces, ended = self._gradient_steps(steps), (model.observation_space, model.action_space), []
         wants_masks = "actor" not in model.networks
         with self._rolled_back_if_diverged():
             policy = model.live_policy
             for done in range(steps_done, steps_done + updates * steps, steps):
-                model.explore(done / steps_planned)
+                progress = min(done / steps_planned, 1.0)
+                model.explore(progress)
                 rollout, episodes = envs.collect(policy, settings.train_freq, next_masks=wants_masks)
                 ended.append(episodes)
                 try:
                     model.remember(own_transitions(rollout, *spaces), steps)
                 except ValueError as error:
                     raise FloatingPointError(f"in the rollout, {error}") from None
-                learning_rate = settings.learning_rate * (1 - done / steps_planned if settings.anneal else 1)
+                learning_rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
                 if model.steps_seen > settings.learning_starts:
                     model.train(gradient_steps, learning_rate)
         self._updates += 1
