@@ -277,6 +277,13 @@ def test_a_callback_may_call_learn(algorithm):
     assert agent.history["learning_rate"].min() == 0
 
 
+def test_assigning_a_new_first_ent_coef_restarts_the_learned_one():
+    agent = widestep.SAC("Pendulum-v1", seed=0, learning_rate=1e-4, **SMALL).learn(256)
+    for assigned, expected in (("auto_0.5", 0.5), (0.2, 0.2), ("auto", 0.5)):
+        agent.ent_coef = assigned
+        assert agent.learn(256).history["ent_coef"][-1] == pytest.approx(expected, rel=0.05)
+
+
 @every_algorithm
 def test_divergence_leaves_the_networks_as_they_were(algorithm):
     agent = algorithm(TASKS[algorithm], seed=0, **SMALL).learn(256)

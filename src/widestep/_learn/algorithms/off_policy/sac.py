@@ -12,6 +12,7 @@ from gymnasium import Space
 from widestep._learn import foreign_names
 from widestep._learn.algorithms.off_policy.actor_critic import ActorCriticModel, checked_action_noise
 from widestep._learn.algorithms.off_policy.agent import OffPolicyAgent
+from widestep._learn.algorithms.off_policy.model import OffPolicyModel
 from widestep._learn.algorithms.off_policy.settings import SB3, OffPolicySettings
 from widestep._learn.settings import COUNT, MAX_FLOAT32, NOT_NEGATIVE, number, setting
 
@@ -69,6 +70,10 @@ class SACModel(ActorCriticModel):
     def _live_options(self) -> dict[str, Any]:
         return self._policy_options(deterministic=False)
 
+    def restart_ent_coef(self) -> None:
+        """Forget the learned coefficient, so that `prepare` starts it from the value in the settings."""
+        self._learner.entropy_state[:] = 0
+
     def prepare(self) -> None:
         super().prepare()
         learner, ent_coef, target = self._learner, self.settings.ent_coef, self.settings.target_entropy
@@ -109,3 +114,10 @@ class SAC(OffPolicyAgent):
 
     _SETTINGS, _MODEL = SACSettings, SACModel
     _METRICS = (*SACModel.METRICS, "learning_rate")
+
+    _model: SACModel
+
+    def _with_settings(self, settings: Any) -> OffPolicyModel:
+        if settings.ent_coef != self._model.settings.ent_coef and str(settings.ent_coef).startswith("auto_"):
+            self._model.restart_ent_coef()
+        return super()._with_settings(settings)
