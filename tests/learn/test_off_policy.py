@@ -284,6 +284,20 @@ def test_assigning_a_new_first_ent_coef_restarts_the_learned_one():
         assert agent.learn(256).history["ent_coef"][-1] == pytest.approx(expected, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "name"),
+    [
+        (widestep.SAC, "max_grad_norm"),
+        (widestep.SAC, "policy_delay"),
+        (widestep.TD3, "max_grad_norm"),
+        (widestep.TD3, "target_update_interval"),
+    ],
+)
+def test_assigning_a_setting_of_a_similar_algorithm_warns(algorithm, name):
+    with pytest.warns(UserWarning, match=f"assigning {name} does not affect training"):
+        setattr(algorithm("Pendulum-v1", **SMALL), name, 2)
+
+
 @every_algorithm
 def test_divergence_leaves_the_networks_as_they_were(algorithm):
     agent = algorithm(TASKS[algorithm], seed=0, **SMALL).learn(256)

@@ -62,7 +62,8 @@ FOR_SAC = _by_name(
     | {
         "alpha autotune log_ent_coef": "use ent_coef, which is a number or 'auto'",
         "target_network_frequency": "use target_update_interval",
-        "policy_frequency": "the actor takes a step whenever the critics do",
+        "policy_frequency policy_delay": "the actor takes a step whenever the critics do",
+        "max_grad_norm": "SAC does not clip its gradients",
         "n_critics": "there are always two critics",
     }
 )
@@ -74,6 +75,8 @@ FOR_TD3 = _by_name(
         "policy_noise": "use target_policy_noise",
         "noise_clip": "use target_noise_clip",
         "policy_frequency": "use policy_delay",
+        "target_update_interval": "the targets move whenever the actor does, so use policy_delay",
+        "max_grad_norm": "TD3 does not clip its gradients",
         "n_critics": "there are always two critics",
     }
 )
