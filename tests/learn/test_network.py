@@ -205,6 +205,7 @@ def test_it_needs_no_pytorch():
         (lambda net: net.vjp(np.ones((5, 3)))[1](np.ones(5)), ValueError, r"dy has shape \(5,\)"),
         (lambda net: setattr(net, "learning_rate", -1), ValueError, "learning_rate is -1"),
         (lambda net: setattr(net, "activation", "tanh"), AttributeError, "cannot be changed"),
+        (lambda net: setattr(net, "lr", 0.1), AttributeError, "has no lr: only learning_rate"),
         (lambda net: setattr(net, "layers", net.layers[::-1]), ValueError, r"layers\[0\]\[0\] has shape"),
         (lambda net: net.move_toward(widestep.Network(3, (7,), 2), 0.1), ValueError, "other is a Network.3-7-2"),
         (lambda net: net.move_toward(net, 2), ValueError, "tau is 2"),

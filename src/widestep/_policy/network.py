@@ -20,6 +20,7 @@ from widestep._policy.trainable import InputScaling, TrainableMLP, checked_activ
 
 _MAX_INPUTS = 2**24
 _FIXED = ("inputs", "hidden", "outputs", "activation", "seed", "num_threads")
+_PYTORCH_NAMES = ("lr", "betas", "eps", "weight_decay")  # PyTorch's Adam has these settings.
 
 
 class Network(Stored):
@@ -89,6 +90,8 @@ class Network(Stored):
     def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED and type(self) is Network:
             raise AttributeError(f"a Network's {name} cannot be changed: make a new one")
+        if name in _PYTORCH_NAMES and type(self) is Network:
+            raise AttributeError(f"a Network has no {name}: only learning_rate and max_grad_norm change its steps")
         super().__setattr__(name, value)
 
     @property
