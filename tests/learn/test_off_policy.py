@@ -335,7 +335,10 @@ def test_bad_arguments(algorithm, task, settings, error, words):
         algorithm(task, **settings)
 
 
-def test_unbounded_actions_are_refused():
-    envs = gymnasium.vector.SyncVectorEnv([lambda: OneState(spaces.Box(0, np.inf), True)])
+@pytest.mark.parametrize(
+    "space", [spaces.Box(0, np.inf), spaces.Box(-1e35, 1e35), spaces.Box(0, 2**31 - 1, dtype=np.int32)]
+)
+def test_unbounded_actions_are_refused(space):
+    envs = gymnasium.vector.SyncVectorEnv([lambda: OneState(space, True)])
     with pytest.raises(ValueError, match="finite bounds"):
         widestep.SAC(envs)

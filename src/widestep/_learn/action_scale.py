@@ -11,6 +11,11 @@ from widestep._policy.action_space import ActionSpec
 _NO_BOUND = 1e30  # People write bounds such as the largest float32 when they mean that there is none.
 
 
+def _no_bound(spec: ActionSpec) -> float:
+    """Return the magnitude from which a bound of these actions counts as missing."""
+    return float(np.iinfo(spec.dtype).max) if spec.is_integer and spec.dtype.itemsize >= 4 else _NO_BOUND
+
+
 class ActionScale(NamedTuple):
     """The units in which an actor works: an action is `centre + half_width * output`. Both are (components,) arrays."""
 
@@ -24,11 +29,17 @@ class ActionScale(NamedTuple):
         A component with a missing bound starts from the action nearest to 0, and takes its unit from that action.
         """
         spec = ActionSpec.from_space(space)
-        no_bound = np.iinfo(spec.dtype).max if spec.is_integer and spec.dtype.itemsize >= 4 else _NO_BOUND
-        low, high = np.clip([spec.low, spec.high], -float(no_bound), float(no_bound))
+        no_bound = _no_bound(spec)
+        low, high = np.clip([spec.low, spec.high], -no_bound, no_bound)
         has_range = (-no_bound < low) & (low < high) & (high < no_bound)
         centre = np.where(has_range, (low + high) / 2, np.clip(0, low, high))
         return cls(centre, np.where(has_range, (high - low) / 2, np.maximum(np.abs(centre), 1)))
+
+    @staticmethod
+    def has_bounds(space: Space) -> bool:
+        """Return True if no component of a `Box` has a bound that `of_space` takes to be missing."""
+        spec = ActionSpec.from_space(space)
+        return all(abs(bound) < _no_bound(spec) for bound in (*spec.low, *spec.high))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, components: int) -> Self:

@@ -8,7 +8,6 @@ from gymnasium import spaces
 from widestep._learn.action_scale import ActionScale
 from widestep._learn.algorithms.off_policy.model import OffPolicyModel
 from widestep._learn.settings import NOT_NEGATIVE
-from widestep._policy.action_space import ActionSpec
 from widestep._policy.trainable import InputScaling
 
 MAX_LOG_STD = 2.0  # This must match cext/learners/sac_and_td3.pxi.
@@ -29,9 +28,10 @@ class ActorCriticModel(OffPolicyModel):
         space, algorithm = self.action_space, self.settings.ALGORITHM
         if not isinstance(space, spaces.Box):
             raise TypeError(f"{algorithm} takes Box actions, not {space}: use PPO, or DQN for Discrete actions")
-        if not (space.low.size and ActionSpec.from_space(space).is_bounded):
+        if not (space.low.size and ActionScale.has_bounds(space)):
             raise ValueError(
-                f"{algorithm} needs at least one action, and finite bounds, but the action space is {space}"
+                f"{algorithm} needs at least one action, and finite bounds, but the action space is {space}. "
+                "A bound of 1e30, or the largest integer, counts as none"
             )
         return space.low.size, 0
 
