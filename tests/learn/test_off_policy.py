@@ -298,6 +298,19 @@ def test_assigning_a_setting_of_a_similar_algorithm_warns(algorithm, name):
         setattr(algorithm("Pendulum-v1", **SMALL), name, 2)
 
 
+def test_a_copy_goes_on_alike_after_ctrl_c_during_a_change_of_statistics(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    agent = widestep.SAC("Pendulum-v1", seed=0, **SMALL).learn(256)
+    with monkeypatch.context() as patch:
+        patch.setattr(agent._model, "_use_statistics", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn(256)
+    twin = pickle.loads(pickle.dumps(agent))
+    np.testing.assert_equal(contents(agent.learn(256)), contents(twin.learn(256)))
+
+
 @every_algorithm
 def test_divergence_leaves_the_networks_as_they_were(algorithm):
     agent = algorithm(TASKS[algorithm], seed=0, **SMALL).learn(256)

@@ -172,8 +172,11 @@ class OffPolicyModel:
             return
         if self.settings.normalize and (not self._measured or replay.added >= self._measured + _MEASURING_INTERVAL):
             later = self._normalizer.after_observations(replay.latest_observations(replay.added - self._measured))
+            # If Ctrl-C comes before the new statistics are in use, the next `prepare` must put them in use.
+            live_space, self._live_space = self._live_space, None
             self._normalizer, self._measured = later, replay.added
             self._use_statistics()
+            self._live_space = live_space
         learner.learning_rate = learning_rate
         while steps > 0:
             self._draw(min(steps, max(_MAX_DRAWS_AT_ONCE // batch_size, 1)), batch_size)
