@@ -311,6 +311,20 @@ def test_a_copy_goes_on_alike_after_ctrl_c_during_a_change_of_statistics(monkeyp
     np.testing.assert_equal(contents(agent.learn(256)), contents(twin.learn(256)))
 
 
+@pytest.mark.parametrize("algorithm", [widestep.PPO, widestep.DQN])
+def test_a_copy_goes_on_alike_after_ctrl_c_just_before_the_envs_step(algorithm, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    agent = algorithm("CartPole-v1", seed=0, hidden=(8,)).learn(256)
+    with monkeypatch.context() as patch:
+        patch.setattr("widestep._rollouts.kernel_steps.KernelStepper.collect", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn(256)
+    twin = pickle.loads(pickle.dumps(agent))
+    np.testing.assert_equal(contents(agent.learn(256)), contents(twin.learn(256)))
+
+
 @every_algorithm
 def test_divergence_leaves_the_networks_as_they_were(algorithm):
     agent = algorithm(TASKS[algorithm], seed=0, **SMALL).learn(256)

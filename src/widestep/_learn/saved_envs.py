@@ -57,6 +57,7 @@ def store_envs(training: TrainingEnvs) -> tuple[dict[str, Any], Arrays, list[str
         "snapshot": snapshot_header,
         "snapshot_version": snapshot_version,
         "wrappers": wrapper_outlines,
+        "cut_off": training.was_cut_off(),
     }
     arrays = with_prefixes(snapshot=snapshot_arrays, tables=tables, wrappers=wrapper_arrays)
     return header | {"batch": batch_header}, arrays | {"running_returns": running_returns}, omissions
@@ -111,7 +112,7 @@ class SavedEnvs:
             envs = _restore_wrappers(bare, self.header["batch"]["wrappers"], under_prefix(self.arrays, "wrappers"))
         except (KeyError, TypeError, IndexError, AttributeError) as error:
             raise ValueError(f"the agent's wrappers are damaged: {error!r}") from None
-        if not batch.started:
+        if not batch.started or self.header["batch"].get("cut_off"):
             # Ctrl-C interrupted a rollout before the save. New episodes begin, but the random streams continue.
             batch.seeded = True
             return TrainingEnvs(envs, RolloutRunner(envs, None), self.curriculum)

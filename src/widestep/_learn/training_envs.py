@@ -68,6 +68,10 @@ class TrainingEnvs:
             self._runner, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
         return self._runner.run(policy, num_steps, None, self._timers, next_masks)
 
+    def was_cut_off(self) -> bool:
+        """Return True if the last rollout was interrupted, so that the next one starts new episodes."""
+        return self._runner.was_cut_off()
+
     def running_returns(self) -> np.ndarray:
         """Return the (N,) returns of the running episodes so far."""
         return self._runner.running_returns()

@@ -86,6 +86,10 @@ class RolloutRunner:
         """Return True if someone has assigned other envs to a wrapper's `env`."""
         return self._layers is not None and self._layers != list(layers_of(self._envs))
 
+    def was_cut_off(self) -> bool:
+        """Return True if the last rollout was interrupted, so that the next one starts new episodes."""
+        return self._cut_off
+
     def has_lost_track(self) -> bool:
         """Return True if someone else has replaced or moved the envs, so that the runner cannot go on from there."""
         return self._has_other_layers() or (self._mark is not None and self._mark != move_mark(self._envs))
