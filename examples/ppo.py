@@ -1,7 +1,8 @@
 """Train with PPO (Schulman et al., 2017) and an auxiliary loss, to show how to change an algorithm and stay fast.
 
 Beside the value, the critic learns to predict how the observation will change. The losses are plain PyTorch, so edit
-them as you like. The rollouts, the networks' matrix products and Adam run in widestep's compiled code.
+them as you like. The rollouts, the networks' matrix products and Adam run in widestep's compiled code. For another
+task, add an entry to SETTINGS.
 
 python examples/ppo.py [HalfCheetah-v5 | Pendulum-v1 | CartPole-v1] [--seed N]
 """
@@ -54,6 +55,7 @@ class Agent:
         is_discrete = isinstance(space, gymnasium.spaces.Discrete)
         outputs = int(space.n) if is_discrete else space.shape[0]
         shared = {"learning_rate": settings.learning_rate, "max_grad_norm": MAX_GRAD_NORM, "num_threads": num_threads}
+        seed *= 2  # Each network takes a seed, and no two runs should share one.
         self.actor = widestep.Network(inputs, settings.hidden, outputs, activation="tanh", seed=seed, **shared)
         self.critic = widestep.Network(inputs, settings.hidden, 1 + inputs, activation="tanh", seed=seed + 1, **shared)
         *hidden_layers, (weight, bias) = self.actor.layers

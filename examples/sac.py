@@ -45,6 +45,7 @@ class Agent:
     """An actor, two critics with their targets, and the entropy's coefficient. The critics see actions from -1 to 1."""
 
     def __init__(self, inputs, actions, seed):
+        seed *= 3  # Each network takes a seed, and no two runs should share one.
         # The actor's outputs are a Gaussian's means, and then its log standard deviations.
         self.actor = widestep.Network(inputs, HIDDEN, 2 * actions, seed=seed, learning_rate=LEARNING_RATE)
         self.critics = [
