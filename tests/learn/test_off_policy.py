@@ -369,3 +369,14 @@ def test_unbounded_actions_are_refused(space):
     envs = gymnasium.vector.SyncVectorEnv([lambda: OneState(space, True)])
     with pytest.raises(ValueError, match="finite bounds"):
         widestep.SAC(envs)
+
+
+def test_none_switches_off_what_it_does_in_stable_baselines3():
+    assert widestep.TD3("Pendulum-v1", action_noise=None).action_noise == 0
+    assert widestep.PPO("Pendulum-v1", preset="cleanrl", clip_range_vf=None).clip_range_vf is None
+
+
+def test_a_run_that_ends_before_learning_starts_warns():
+    with pytest.warns(UserWarning, match="train nothing, since learning_starts is 1,000") as caught:
+        widestep.SAC("Pendulum-v1", seed=0).learn(500)
+    assert [warning.filename for warning in caught] == [__file__]

@@ -106,7 +106,7 @@ class Twins:
         for ((weight, bias), modules), before in zip(self.layers(), first, strict=True):
             np.testing.assert_allclose(weight, torch.cat([module.weight for module in modules]).detach(), atol=2e-5)
             np.testing.assert_allclose(bias, torch.cat([module.bias for module in modules]).detach(), atol=2e-5)
-            assert np.abs(weight - before).max() > 1e-3 or isinstance(self.ours, widestep.DQN)
+            assert np.abs(weight - before).max() > 1e-3
 
 
 @pytest.fixture(autouse=True)

@@ -500,7 +500,8 @@ def _envs_and_settings(
         settings = kind.for_task(task.id, task.default_spaces()[1], given)
         return make_vec(task.id, settings.num_envs, autoreset_mode="SameStep", num_threads=num_threads), settings
     if not isinstance(envs, gymnasium.vector.VectorEnv):
-        raise TypeError(f"envs must be a task's id or a Gymnasium vector env, not {type(envs).__name__}")
+        advice = "; use gymnasium.make_vec, even for one env" if isinstance(envs, gymnasium.Env) else ""
+        raise TypeError(f"envs must be a task's id or a Gymnasium vector env, not {type(envs).__name__}{advice}")
     require_vector_env(envs)
     if given.get("num_envs") not in (None, envs.num_envs):
         raise ValueError(f"num_envs is {given['num_envs']!r}, but there are {envs.num_envs} envs")

@@ -71,7 +71,7 @@ FOR_SAC = _by_name(
 FOR_TD3 = _by_name(
     _OFF_POLICY
     | {
-        "exploration_noise": "use action_noise",
+        "exploration_noise noise_std noise_type": "use action_noise, the standard deviation of Gaussian noise",
         "policy_noise": "use target_policy_noise",
         "noise_clip": "use target_noise_clip",
         "policy_frequency": "use policy_delay",

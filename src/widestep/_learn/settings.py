@@ -71,6 +71,8 @@ class AgentSettings:
     # This maps names that other libraries' users would try, and that have no effect here, to advice for them.
     FOREIGN_NAMES: ClassVar[Mapping[str, str]]
     PRESETS: ClassVar[tuple[str, ...]] = ("sb3",)
+    # Stable-Baselines3 switches these off with None, so here None gives these values in place of a default.
+    SWITCHED_OFF: ClassVar[Mapping[str, Any]] = {}
 
     num_envs: int = setting(64, COUNT)
     hidden: tuple[int, ...] = setting((64, 64), widths)
@@ -112,10 +114,11 @@ class AgentSettings:
     def for_task(cls, task_id: str | None, action_space: Space, given: Mapping[str, Any]) -> Self:
         """Return the given settings, with the rest from their preset, or else the task's tuned or the general ones.
 
-        A setting that is None counts as not given.
+        A setting that is None counts as not given, unless it is in `SWITCHED_OFF`.
         """
         chosen = {name: cls.checked_value(name, value) for name, value in given.items() if name not in cls.names()}
         chosen |= {name: cls.checked_value(name, value) for name, value in given.items() if value is not None}
+        chosen |= {name: off for name, off in cls.SWITCHED_OFF.items() if name in given and given[name] is None}
         if preset := chosen.pop("preset", None):
             return cls.checked({**cls.preset_values(preset, action_space), **chosen})
         usual = cls.tuned_for(task_id) if task_id and is_built_in(task_id) else cls()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.files import Arrays, Stored
 from widestep._base.guards import Guard
-from widestep._base.inputs import boolean, finite_array, number_in_range, whole_number
+from widestep._base.inputs import boolean, finite_array, number_in_range, real_array, whole_number
 from widestep._base.memory import require_memory
 from widestep._base.threads import choose_threads
 from widestep._env.seeding import checked_seed
@@ -113,8 +113,8 @@ class Network(Stored):
         self._max_grad_norm = number_in_range(value, "max_grad_norm", 0, math.inf)
 
     @property
-    def layers(self) -> list[ArrayPair]:
-        """A copy of each layer's (W, b), where W is (out, in) as in PyTorch. Assign such a list to set the weights."""
+    def layers(self) -> tuple[ArrayPair, ...]:
+        """A read-only copy of each layer's (W, b), where W is (out, in). Assign them all to set the weights."""
         return self._copies(self._mlp.layers)
 
     @layers.setter
@@ -122,17 +122,20 @@ class Network(Stored):
         self._assign(self._mlp.layers, pairs, "layers")
 
     @property
-    def layer_norm(self) -> list[ArrayPair]:
-        """A copy of each LayerNorm's (weight, bias), or an empty list if there are none. It can be assigned too."""
+    def layer_norm(self) -> tuple[ArrayPair, ...]:
+        """A read-only copy of each LayerNorm's (weight, bias), if there are any. They can be assigned too."""
         return self._copies(self._mlp.norms)
 
     @layer_norm.setter
     def layer_norm(self, pairs: Iterable[tuple[ArrayLike, ArrayLike]]) -> None:
         self._assign(self._mlp.norms, pairs, "layer_norm")
 
-    def _copies(self, views: list[ArrayPair]) -> list[ArrayPair]:
+    def _copies(self, views: list[ArrayPair]) -> tuple[ArrayPair, ...]:
         with self._guard.in_turn():
-            return [(weight.copy(), bias.copy()) for weight, bias in views]
+            copies = tuple((weight.copy(), bias.copy()) for weight, bias in views)
+        for weight, bias in copies:  # Otherwise a user could edit them, and believe that the network had changed.
+            weight.flags.writeable = bias.flags.writeable = False
+        return copies
 
     def _assign(self, views: list[ArrayPair], pairs: Iterable[tuple[ArrayLike, ArrayLike]], name: str) -> None:
         try:
@@ -164,7 +167,8 @@ class Network(Stored):
 
         Raises:
             TypeError: If `x` does not hold real numbers.
-            ValueError: If `x` has the wrong shape, or is not finite.
+            ValueError: If `x` has the wrong shape.
+            FloatingPointError: If `x` is not finite. The backward pass raises it if the loss's gradient is not.
         """
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(x, torch.Tensor):
@@ -186,7 +190,8 @@ class Network(Stored):
 
         Raises:
             TypeError: If `x` does not hold real numbers.
-            ValueError: If `x` has the wrong shape, or is not finite.
+            ValueError: If `x` has the wrong shape.
+            FloatingPointError: If `x` is not finite. The backward pass raises it if the loss's gradient is not.
         """
         y, recorded = self._forward(x, records=True)
 
@@ -198,7 +203,7 @@ class Network(Stored):
     def _forward(self, x: ArrayLike, records: bool) -> tuple[np.ndarray, Callable[[ArrayLike, bool, bool], Any]]:
         """Return the outputs and a backward pass, which may be called only if `records` is True."""
         native, inputs = self._mlp.native, self._mlp.sizes[0]
-        array = finite_array(x, "x", np.float32, copy=False)
+        array = _finite_floats(x, "x", "the network's inputs are not finite")
         if array.shape[-1:] != (inputs,):
             raise ValueError(f"x has shape {array.shape}, but the network takes (..., {inputs})")
         rows, x_shape, y_shape = array.reshape(-1, inputs), array.shape, (*array.shape[:-1], self._mlp.sizes[-1])
@@ -210,11 +215,13 @@ class Network(Stored):
 
         def backward(dy: ArrayLike, weights: bool, gives_dx: bool) -> np.ndarray | None:
             assert tapes is not None
-            gradients = finite_array(dy, "dy", np.float32, shapes=[y_shape], copy=False).reshape(-1, y_shape[-1])
+            gradients = _finite_floats(dy, "dy", "the loss's gradient for the network's outputs is not finite")
+            if gradients.shape != y_shape:
+                raise ValueError(f"dy has shape {gradients.shape}, but must have {y_shape}")
             with self._guard.in_turn():
                 if version != self._version:
                     raise RuntimeError("the network's weights have changed since this forward pass: run it again")
-                dx = native.backward(tapes, gradients, weights=weights, inputs=gives_dx)
+                dx = native.backward(tapes, gradients.reshape(-1, y_shape[-1]), weights=weights, inputs=gives_dx)
             return None if dx is None else dx.reshape(x_shape)
 
         return y.reshape(y_shape), backward
@@ -306,3 +313,12 @@ class Network(Stored):
         network._mlp.restore(arrays, "layers")
         network._mlp.restore_steps(arrays, "adam_steps")
         return network
+
+
+def _finite_floats(values: ArrayLike, name: str, problem: str) -> np.ndarray:
+    """Return a float32 array, or raise FloatingPointError, by which a sweep knows that a run has diverged."""
+    given = real_array(values, name)
+    try:
+        return finite_array(given, name, np.float32, copy=False)
+    except ValueError as error:
+        raise FloatingPointError(f"{problem}: {error}") from None

@@ -38,7 +38,7 @@ def checked_grid(grid: Mapping[str, Iterable[Any]] | None, num_seeds: int, share
     for name, values in (grid or {}).items():
         if not isinstance(name, str) or isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise TypeError(f"grid[{name!r}] is {values!r}, but grid must map names to lists of values")
-        if name == "algorithm" and not (shared.is_setting(name) or shared.source.is_known_to_take(name)):
+        if name in ("algorithm", "algo") and not (shared.is_setting(name) or shared.source.is_known_to_take(name)):
             raise TypeError("a grid cannot vary the algorithm: run a sweep for each, and plot them on the same axes")
         columns[name] = _listed(values, f"grid[{name!r}]")
     if (num_points := math.prod(map(len, columns.values()))) * num_seeds > MAX_RUNS:

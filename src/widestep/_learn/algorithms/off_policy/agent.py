@@ -1,6 +1,7 @@
 """The loop that SAC, TD3 and DQN share: step the envs, keep the transitions, and take gradient steps on old ones."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -42,6 +43,9 @@ class OffPolicyAgent(Agent):
     def _collect_and_update(self, envs: TrainingEnvs, steps_done: int, steps_planned: int) -> Iteration:
         model, settings = self._model, self._settings
         steps = settings.num_envs * settings.train_freq
+        if not steps_done and model.steps_seen + steps_planned <= settings.learning_starts:
+            message = f"this call of learn will train nothing, since learning_starts is {settings.learning_starts:,}"
+            warnings.warn(message, stacklevel=4)
         # If a callback has called `learn` too, the outer call goes on past the end of that call's plan.
         updates = max(min(_STEPS_PER_ROW // steps, -((steps_done - steps_planned) // steps)), 1)
         gradient_steps, spaces, ended = self._gradient_steps(steps), (model.observation_space, model.action_space), []

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from gymnasium import Space
 
@@ -20,6 +20,7 @@ class TD3Settings(OffPolicySettings):
 
     ALGORITHM = "TD3"
     FOREIGN_NAMES = foreign_names.FOR_TD3
+    SWITCHED_OFF: ClassVar[Mapping[str, Any]] = {"action_noise": 0.0}
 
     action_noise: float = setting(0.2, checked_action_noise)
     policy_delay: int = setting(2, COUNT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from gymnasium import Space, spaces
 
@@ -47,6 +47,7 @@ class Settings(AgentSettings):
     FIXED = "num_envs", "hidden", "activation", "log_std_init", "normalize", "ortho_init", "actor_keys"
     FOREIGN_NAMES = foreign_names.FOR_PPO
     PRESETS = "sb3", "cleanrl"
+    SWITCHED_OFF: ClassVar[Mapping[str, Any]] = {"clip_range_vf": None}
 
     n_steps: int = setting(64, COUNT)
     batch_size: int = setting(256, COUNT)
