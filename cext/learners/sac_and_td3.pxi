@@ -6,7 +6,7 @@
 #   SAC's actor's loss    ent_coef log p(a) - min Q(s, a), with a = tanh(mean + std noise)
 #   TD3's actor's loss    -Q1(s, a), with a = tanh(mean). It has no entropy, but adds clipped noise to a'.
 #
-# Uses passes.pxi: backward_pass, blank_inputs, forward_pass, input_gradients, own_tape
+# Uses passes.pxi: backward_pass, blank_inputs, forward_pass, input_gradients, move_sample, own_tape
 # Uses calls.pxi: store_samples
 # Uses distributions.pxi: exp_of_any
 # Uses replay.pxi: Transitions, draw_transitions, load_inputs, next_observation_at, only_samples
@@ -15,9 +15,7 @@ from learners.jobs cimport ACTOR_LOSS, CRITIC_LOSS, LOG_PROB, REPLAY_METRIC_COUN
 from libc.string cimport memcpy
 from nn.matrices cimport ADD, REPLACE, Matrix
 from nn.training cimport TILE, Mlp
-from simd.lanes cimport (
-    WIDTH, absolute, clip, exp, flag, load, log, minimum, real, square, store, sum_of_lanes, where,
-)
+from simd.lanes cimport WIDTH, absolute, clip, exp, load, log, minimum, real, square, store, sum_of_lanes, where
 
 
 cdef double MIN_LOG_STD = -20.0, MAX_LOG_STD = 2.0
@@ -28,7 +26,8 @@ cdef struct ActionRows:
     float* actions
     float* slopes  # The derivative of tanh, which is 1 - action^2.
     float* deviations  # std * noise
-    float* gradients[2]  # The loss's gradient with respect to the actions, through each critic.
+    float* gradients  # The loss's gradient with respect to the actions.
+    float* packed  # The same, for only the samples that go back through one critic.
     float* log_probs
 
 
@@ -37,7 +36,7 @@ cdef inline ActionRows action_rows(const ReplayJob* job, int slot) noexcept nogi
     cdef Py_ssize_t size = job.replay.action_size * TILE
     rows.actions = job.rows + slot * job.rows_size
     rows.slopes, rows.deviations, rows.log_probs = rows.actions + size, rows.actions + 2 * size, rows.actions + 5 * size
-    rows.gradients[0], rows.gradients[1] = rows.actions + 3 * size, rows.actions + 4 * size
+    rows.gradients, rows.packed = rows.actions + 3 * size, rows.actions + 4 * size
     return rows
 
 
@@ -133,28 +132,47 @@ cdef void critics_kernel(const void* argument, Py_ssize_t item, int slot) noexce
     job.metrics[item * REPLAY_METRIC_COUNT + CRITIC_LOSS] = weight * sum_of_lanes(squares)
 
 
+cdef void back_through_critic(
+    const ReplayJob* job, const Mlp* critic, Matrix inputs, const Py_ssize_t* samples, Py_ssize_t count,
+    ActionRows rows, int slot,
+) noexcept nogil:
+    """Write the gradient of minus the mean value with respect to the actions, for the listed samples of the tile."""
+    cdef float* tape = own_tape(critic, slot)
+    cdef Py_ssize_t i, k
+    for i in range(count):
+        tape[critic.outputs_at + i] = -1.0 / job.count
+        if samples[i] != i:
+            move_sample(critic, tape, samples[i], i)
+    cdef Matrix deltas = backward_pass(critic, inputs, tape, count, slot, NULL, REPLACE)
+    input_gradients(critic, deltas, count, job.replay.observation_size, job.replay.action_size, rows.packed)
+    for k in range(job.replay.action_size):
+        for i in range(count):
+            rows.gradients[k * TILE + samples[i]] = rows.packed[k * TILE + i]
+
+
 cdef real differentiate_critics(
     const ReplayJob* job, const Transitions* tile, Matrix inputs, ActionRows rows, int slot
 ) noexcept nogil:
-    """Write the gradient of the actor's loss with respect to its actions. Return the sums of the actions' values."""
-    cdef Py_ssize_t k, lane, critics = 2 if job.is_gaussian else 1
-    cdef double weight = -1.0 / job.count
+    """Write the gradient of the actor's loss with respect to its actions. Return the sums of the actions' values.
+
+    Only the critic with the lower value passes on a gradient, so each sample goes back through that one alone.
+    """
+    cdef Py_ssize_t i, k, lane, last = 1 if job.is_gaussian else 0
+    cdef Py_ssize_t[2] counts = [0, 0]
+    cdef Py_ssize_t[2][<int>TILE] samples
     cdef float* values[2]
     cdef real total = real(0.0)
-    cdef flag is_first
-    cdef Matrix deltas
-    for k in range(critics):
+    for k in range(last + 1):
         values[k] = forward_pass(job.critics[k], inputs, own_tape(job.critics[k], slot), tile.count)
     for lane from 0 <= lane < tile.count by WIDTH:
-        is_first = load(values[0] + lane) <= load(values[critics - 1] + lane)
-        total = total + only_samples(tile, lane, minimum(load(values[0] + lane), load(values[critics - 1] + lane)))
-        store(values[critics - 1] + lane, where(is_first, 0.0, weight))
-        store(values[0] + lane, where(is_first, weight, 0.0))
-    for k in range(critics):
-        deltas = backward_pass(job.critics[k], inputs, own_tape(job.critics[k], slot), tile.count, slot, NULL, REPLACE)
-        input_gradients(
-            job.critics[k], deltas, tile.count, job.replay.observation_size, job.replay.action_size, rows.gradients[k]
-        )
+        total = total + only_samples(tile, lane, minimum(load(values[0] + lane), load(values[last] + lane)))
+    for i in range(tile.count):
+        k = values[last][i] < values[0][i]
+        samples[k][counts[k]] = i
+        counts[k] += 1
+    for k in range(last + 1):
+        if counts[k]:
+            back_through_critic(job, job.critics[k], inputs, samples[k], counts[k], rows, slot)
     return total
 
 
@@ -168,11 +186,10 @@ cdef void differentiate_actions(
     for lane from 0 <= lane < tile.count by WIDTH:
         for k in range(size):
             at = k * TILE + lane
-            of_action, slope = load(rows.gradients[0] + at), load(rows.slopes + at)
+            of_action, slope = load(rows.gradients + at), load(rows.slopes + at)
             if not job.is_gaussian:
                 store(outputs + at, of_action * slope)
                 continue
-            of_action = of_action + load(rows.gradients[1] + at)
             of_draw = (of_action + (2 * entropy_weight) * load(rows.actions + at) / (slope + SLOPE_FLOOR)) * slope
             of_log_std = of_draw * load(rows.deviations + at) - entropy_weight
             log_std = load(outputs + size * TILE + at)

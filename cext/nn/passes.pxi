@@ -4,6 +4,7 @@
 # products of a hidden layer, and only weights are ever transposed. The outputs come out with a sample in each lane, as
 # losses need.
 
+from libc.string cimport memcpy
 from nn.matrices cimport (
     LANES, RECTIFY, RELU, REPLACE, THROUGH_RELU, THROUGH_TANH, TIMES_GATE, LayerNorm, Matrix, Product,
     activate_with_derivatives, dot_rows, layer_norm_gradients, multiply, multiply_transposed, normalize_layer,
@@ -30,6 +31,11 @@ cdef inline LayerNorm layer_norm_of(const Mlp* net, const TrainingLayer* layer, 
     cdef Matrix parameters = part_of(layer, net.weights + (layer.inputs + 1) * layer.stride)
     cdef Matrix normalized = Matrix(tape + layer.normalized_at, layer.stride)
     return LayerNorm(parameters, normalized, tape + layer.inverse_stds_at, layer.outputs, layer.width)
+
+
+cdef inline Matrix gate_of(const Mlp* net, const TrainingLayer* layer, float* tape) noexcept nogil:
+    """Return what the backward pass needs of a hidden layer's activation: its derivatives, or else its values."""
+    return Matrix(tape + layer.derivatives_at, layer.stride) if net.saves_derivatives else inputs_of(layer + 1, tape)
 
 
 cdef inline Matrix blank_inputs(const Mlp* net, float* tape, Py_ssize_t count) noexcept nogil:
@@ -75,6 +81,16 @@ cdef float* forward_pass(const Mlp* net, Matrix inputs, float* tape, Py_ssize_t 
     return outputs.data
 
 
+cdef void move_sample(const Mlp* net, float* tape, Py_ssize_t source, Py_ssize_t place) noexcept nogil:
+    """Move a sample to an earlier place on the tape, for a backward pass that gives no gradient of the weights."""
+    cdef Py_ssize_t k
+    cdef Matrix gate
+    debug_assert(place < source and not net.layer_norm, "only the activations' gates are moved")
+    for k in range(net.depth - 1):
+        gate = gate_of(net, net.layers + k, tape)
+        memcpy(gate.data + place * gate.stride, gate.data + source * gate.stride, net.layers[k].width * sizeof(float))
+
+
 cdef Matrix backward_pass(
     const Mlp* net, Matrix inputs, float* tape, Py_ssize_t count, int slot, float* gradient, int combine
 ) noexcept nogil:
@@ -94,9 +110,7 @@ cdef Matrix backward_pass(
     for k in range(net.depth - 2, -1, -1):
         layer, later = net.layers + k, deltas
         deltas = Matrix(own_tape(net, slot) + net.tape_size + k % 2 * net.deltas_size, layer.stride)
-        gate = inputs_of(layer + 1, tape)
-        if net.saves_derivatives:
-            gate = Matrix(tape + layer.derivatives_at, layer.stride)
+        gate = gate_of(net, layer, tape)
         if layer + 1 == last_layer(net):
             weights = part_of(layer + 1, net.weights)
             multiply_transposed(Product(later, weights, deltas, count, layer[1].outputs, layer.width, through, gate))
