@@ -1,13 +1,14 @@
 """Train with PPO (Schulman et al., 2017) and an auxiliary loss, to show how to change an algorithm and stay fast.
 
-Beside the value, the critic learns to predict how the observation will change. The losses are plain PyTorch, so edit
-them as you like. The rollouts, the networks' matrix products and Adam run in widestep's compiled code. For another
+Beside the value, the critic learns to predict the next reward. The losses are plain PyTorch, so edit them
+as you like. The rollouts, the networks' matrix products and Adam run in widestep's compiled code. For another
 task, add an entry to SETTINGS.
 
 python examples/ppo.py [HalfCheetah-v5 | Pendulum-v1 | CartPole-v1] [--seed N]
 """
 
 import argparse
+import math
 import time
 from dataclasses import dataclass
 
@@ -17,7 +18,8 @@ from torch.nn.functional import mse_loss
 
 import widestep
 
-CLIP, AUXILIARY_WEIGHT, MAX_GRAD_NORM = 0.2, 0.1, 0.5
+CLIP, MAX_GRAD_NORM = 0.2, 0.5
+CRITIC_WEIGHTS = torch.tensor([1.0, 0.5])  # These weigh the squared errors of the value and of the predicted reward.
 MAX_ROLLOUTS = 2000
 
 
@@ -57,7 +59,7 @@ class Agent:
         shared = {"learning_rate": settings.learning_rate, "max_grad_norm": MAX_GRAD_NORM, "num_threads": num_threads}
         seed *= 2  # Each network takes a seed, and no two runs should share one.
         self.actor = widestep.Network(inputs, settings.hidden, outputs, activation="tanh", seed=seed, **shared)
-        self.critic = widestep.Network(inputs, settings.hidden, 1 + inputs, activation="tanh", seed=seed + 1, **shared)
+        self.critic = widestep.Network(inputs, settings.hidden, 2, activation="tanh", seed=seed + 1, **shared)
         *hidden_layers, (weight, bias) = self.actor.layers
         self.actor.layers = [*hidden_layers, (0.01 * weight, 0 * bias)]  # The first policy favours no action.
 
@@ -71,14 +73,16 @@ class Agent:
 
     def track(self, observations, rate):
         """Move the mean and the standard deviation, by which the inputs are normalised, toward these observations'."""
-        self.mean.lerp_(observations.mean((0, 1)), rate)
-        self.std.lerp_(observations.std((0, 1)) + 1e-3, rate)
+        self.mean.lerp_(observations.mean(0), rate)
+        self.std.lerp_(observations.std(0) + 1e-3, rate)
 
     def log_probs(self, inputs, actions):
         outputs = self.actor(inputs)
         if self.log_std is None:
             return outputs.log_softmax(-1).gather(-1, actions[:, None])[:, 0]
-        return torch.distributions.Normal(outputs, self.log_std.exp(), validate_args=False).log_prob(actions).sum(-1)
+        # This is a Gaussian's log-density. `torch.distributions` gives the same in twice as many operations.
+        constant = self.log_std.sum() + len(self.log_std) * math.log(2 * math.pi) / 2
+        return mse_loss(outputs, actions, reduction="none") @ (-0.5 * (-2 * self.log_std).exp()) - constant
 
     def step(self):
         """Take a step of Adam with the gradients that `backward` has left, and clear them."""
@@ -86,19 +90,19 @@ class Agent:
         self.critic.step()
         if self.optimizer:
             self.optimizer.step()
-            self.optimizer.zero_grad()
+            self.log_std.grad = None
 
     def policy(self, deterministic=False):
         """Return a copy of the actor that runs inside the kernel."""
         return self.actor.policy(log_std=self.log_std, normalize=(self.mean, self.std), deterministic=deterministic)
 
 
-def loss(agent, inputs, actions, old_log_probs, advantages, returns, changes):
-    """Return the loss of one minibatch."""
+def loss(agent, inputs, actions, old_log_probs, advantages, targets):
+    """Return the loss of one minibatch. The critic's two targets are the return and the reward."""
     ratios = (agent.log_probs(inputs, actions) - old_log_probs).exp()
-    policy_loss = -torch.minimum(ratios * advantages, ratios.clamp(1 - CLIP, 1 + CLIP) * advantages).mean()
-    values, predicted_changes = agent.critic(inputs).tensor_split([1], dim=1)
-    return policy_loss + mse_loss(values, returns) + AUXILIARY_WEIGHT * mse_loss(predicted_changes, changes)
+    gains = torch.minimum(ratios * advantages, ratios.clamp(1 - CLIP, 1 + CLIP) * advantages)
+    critic_losses = mse_loss(agent.critic(inputs), targets, reduction="none") @ CRITIC_WEIGHTS
+    return (critic_losses - gains).mean()
 
 
 def learn(agent, rollout, settings):
@@ -108,14 +112,16 @@ def learn(agent, rollout, settings):
     with torch.no_grad():
         values, next_values = agent.critic(inputs)[..., 0], agent.critic(next_inputs)[..., 0]
     advantages = rollout.advantages(values, next_values, settings.gamma, settings.lam)
-    returns = (values + advantages)[..., None]
+    targets = torch.stack([values + advantages, rollout.rewards], dim=-1)
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    columns = [inputs, rollout.actions, rollout.log_probs, advantages, returns, next_inputs - inputs]
+    columns = [inputs, rollout.actions, rollout.log_probs, advantages, targets]
     columns = [column.flatten(0, 1) for column in columns]
 
     for _ in range(settings.epochs):
-        for rows in torch.randperm(values.numel()).split(settings.batch_size):
-            loss(agent, *(column.index_select(0, rows) for column in columns)).backward()
+        order = torch.randperm(values.numel())
+        pieces = [column.index_select(0, order).split(settings.batch_size) for column in columns]
+        for minibatch in zip(*pieces, strict=True):
+            loss(agent, *minibatch).backward()
             agent.step()
 
 
@@ -125,12 +131,12 @@ def rollouts(task, settings, seed, num_threads=None):
     # In same-step autoreset mode, every step is a real transition, so none has to be masked out.
     envs = widestep.make_vec(task, settings.envs, autoreset_mode="SameStep", num_threads=num_threads)
     agent, collector = Agent(envs, settings, seed, num_threads), widestep.Collector(envs, seed=seed)
-    agent.track(collector.collect(settings.steps).to_torch().observations, rate=1.0)
+    agent.track(collector.collect(settings.steps).to_torch().observations.flatten(0, 1), rate=1.0)
     for count in range(1, MAX_ROLLOUTS + 1):
         collector.set_policy(agent.policy())
         rollout = collector.collect(settings.steps).to_torch()
         learn(agent, rollout, settings)
-        agent.track(rollout.observations, rate=1 / (count + 1))
+        agent.track(rollout.observations[-1], rate=1 / (count + 1))  # One step of every env is sample enough.
         yield agent
 
 

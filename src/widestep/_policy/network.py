@@ -318,6 +318,8 @@ class Network(Stored):
 def _finite_floats(values: ArrayLike, name: str, problem: str) -> np.ndarray:
     """Return a float32 array, or raise FloatingPointError, by which a sweep knows that a run has diverged."""
     given = real_array(values, name)
+    if given.dtype == np.float32 and given.flags.carray and np.isfinite(given).all():
+        return given  # This is the usual case, in which `finite_array` would take as long as a small pass.
     try:
         return finite_array(given, name, np.float32, copy=False)
     except ValueError as error:
