@@ -103,10 +103,12 @@ class Twins:
             assert {name: ours[name] for name in metrics} == pytest.approx(
                 {name: theirs[f"train/{name}"] for name in metrics}, rel=2e-4, abs=1e-5
             )
-        for ((weight, bias), modules), before in zip(self.layers(), first, strict=True):
+        moved = [np.abs(weight - old).max() > 1e-3 for ((weight, _), _), old in zip(self.layers(), first, strict=True)]
+        # DQN's target network, which has half of the layers, follows the env steps and not the updates.
+        assert sum(moved) == len(moved) // (2 if isinstance(self.ours, widestep.DQN) else 1)
+        for (weight, bias), modules in self.layers():
             np.testing.assert_allclose(weight, torch.cat([module.weight for module in modules]).detach(), atol=2e-5)
             np.testing.assert_allclose(bias, torch.cat([module.bias for module in modules]).detach(), atol=2e-5)
-            assert np.abs(weight - before).max() > 1e-3
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 import widestep
-from widestep._learn.algorithms.ppo import settings
+from widestep._learn import settings
 from widestep._policy.mlp import mlp_of
 
 

@@ -459,7 +459,7 @@ def test_other_envs_masks_count_only_for_a_policy_that_asks(given_by, mode):
         np.testing.assert_equal(vars(collected(policy, Masked)), vars(collected(policy)))
     rollout = collected(lambda _, action_mask=None: [0] * 3 if action_mask is None else action_mask.argmax(1), Masked)
     starts = rollout.valid & (rollout.episode_steps == 0)
-    expected = {"reset": starts, "step": np.zeros_like(starts), "both": np.ones_like(starts)}[given_by]
+    expected = {"reset": starts, "step": ~starts, "both": np.ones_like(starts)}[given_by]
     np.testing.assert_array_equal(rollout.actions, expected)
 
 

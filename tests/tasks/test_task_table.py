@@ -66,7 +66,7 @@ class Walk(RegisteredTask):
         number = Field(np.dtype(np.float32), (1,), in_rows=True)
         return replace(super().fields(exact), carried=number, episode=Field(np.dtype(np.float32)), record=number)
 
-    def context(self, lowest, highest):
+    def context(self, lowest, highest, exact):
         return np.array([GAIN])
 
     def table(self, backend, exact):
