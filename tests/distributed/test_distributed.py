@@ -562,3 +562,11 @@ def test_everything_in_a_policy_reaches_the_workers(collector_pair):
         for collector in (local, sharded):
             collector.set_policy(policy(members))
         assert_same(vars(sharded.collect(4)), vars(local.collect(4)))
+
+
+def test_envs_refuse_assignments_that_would_not_reach_the_workers(closing):
+    envs = closing(distributed.make_vec("CartPole-v1", 2, num_workers=1))
+    for name in ("gravity", "num_envs", "max_episode_steps", "render_mode", "np_random"):
+        with pytest.raises(AttributeError, match=name):
+            setattr(envs, name, 5)
+    envs.label = 5

@@ -1,6 +1,5 @@
 """Tests that an assignment to an env takes effect or is refused, and that Gymnasium's attributes can be read."""
 
-import contextlib
 import pickle
 
 import gymnasium
@@ -195,15 +194,3 @@ def test_an_envs_spec_makes_that_env(make_vec):
         assert (env.spec.max_episode_steps, env.unwrapped.healthy_z_range) == (7, (0.5, 3.0))
     sampled = make_vec("CartPole-v1", 2, length=widestep.Uniform(0.6, 0.7))
     assert 0.6 <= gymnasium.make(sampled.get_attr("spec")[0]).unwrapped.length <= 0.7
-
-
-@pytest.mark.long
-def test_distributed_envs_refuse_assignments_that_would_not_reach_the_workers():
-    pytest.importorskip("ray")
-    from widestep import distributed
-
-    with contextlib.closing(distributed.make_vec("CartPole-v1", 2, num_workers=1)) as envs:
-        for name in ("gravity", "num_envs", "max_episode_steps", "render_mode", "np_random"):
-            with pytest.raises(AttributeError, match=name):
-                setattr(envs, name, 5)
-        envs.label = 5
