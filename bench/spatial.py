@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import Contender, envpool_envs
+from bench.peers import Contender, envpool_envs, race_of
 from bench.planar import FIXTURES, SYNC, TRAINED, replay_of_trained_policy
 from bench.results import Race, Results
 from bench.stepping import our_stepper
@@ -35,11 +35,6 @@ def spatial(results: Results) -> None:
         _quadruped(results)
 
 
-def _race(results: Results, name: str, contenders: dict[str, Contender]) -> Race:
-    calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
-    return results.race(f"spatial/{name}", calls, work, rounds=9)
-
-
 def _check_targets(results: Results, race: Race, what: str, peer: str, targets: tuple[int, int, int]) -> None:
     for backend, target in zip(("avx512", "avx2"), targets, strict=False):
         if backend in widestep.available_backends():
@@ -61,7 +56,7 @@ def _beside_peers(results: Results, task: str) -> None:
                 call()
         contenders[MUJOCO] = _mujoco_on_task(task)
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "spatial", ENVS, steps=4)
-        race = _race(results, task, contenders)
+        race = race_of(results, f"spatial/{task}", contenders, rounds=9)
     _check_targets(results, race, task, SYNC, TIMES_SYNC[task])
 
 
@@ -114,5 +109,5 @@ def _quadruped(results: Results, steps: int = 25) -> None:
     contenders = {backend: ours(backend) for backend in widestep.available_backends()}
     states = np.tile(np.concatenate([home.qpos, qvel]), (PEER_ENVS, 1))
     contenders[MUJOCO] = _mujoco_rollout(model, states, ctrl[:, :PEER_ENVS])
-    race = _race(results, "quadruped", contenders)
+    race = race_of(results, "spatial/quadruped", contenders, rounds=9)
     _check_targets(results, race, "Physics.rollout of a quadruped", MUJOCO, QUADRUPED_TIMES_MUJOCO)

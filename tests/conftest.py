@@ -9,6 +9,8 @@ from widestep._cli import main
 from widestep._physics.reading import has_mujoco
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+# The tests run in a process for each core, where PyTorch's own threads would only spin and wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this on import. The docs' samples inherit it.
 
 settings.register_profile(
