@@ -44,9 +44,9 @@ def against_sb3(results: Results) -> None:
             "MlpPolicy", "HalfCheetah-v5", seed=0, device="cpu", policy_kwargs={"net_arch": [width, width]}
         )
         calls = {
-            "widestep": functools.partial(ours.learn(WARM_UP).learn, STEPS_IN_A_CALL),
+            "widestep": functools.partial(ours.learn(WARM_UP + 1).learn, STEPS_IN_A_CALL),
             "Stable-Baselines3": functools.partial(
-                theirs.learn(WARM_UP).learn, STEPS_IN_A_CALL, reset_num_timesteps=False
+                theirs.learn(WARM_UP + 1).learn, STEPS_IN_A_CALL, reset_num_timesteps=False
             ),
         }
         times = results.race(f"SAC on HalfCheetah/{width}", calls, STEPS_IN_A_CALL, rounds=7).ratio(*calls)

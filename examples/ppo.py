@@ -84,14 +84,6 @@ class Agent:
         constant = self.log_std.sum() + len(self.log_std) * math.log(2 * math.pi) / 2
         return mse_loss(outputs, actions, reduction="none") @ (-0.5 * (-2 * self.log_std).exp()) - constant
 
-    def step(self):
-        """Take a step of Adam with the gradients that `backward` has left, and clear them."""
-        self.actor.step()
-        self.critic.step()
-        if self.optimizer:
-            self.optimizer.step()
-            self.log_std.grad = None
-
     def policy(self, deterministic=False):
         """Return a copy of the actor that runs inside the kernel."""
         return self.actor.policy(log_std=self.log_std, normalize=(self.mean, self.std), deterministic=deterministic)
@@ -122,7 +114,12 @@ def learn(agent, rollout, settings):
         pieces = [column.index_select(0, order).split(settings.batch_size) for column in columns]
         for minibatch in zip(*pieces, strict=True):
             loss(agent, *minibatch).backward()
-            agent.step()
+            agent.actor.step()
+            agent.critic.step()
+        # A step of PyTorch's optimiser is slow, and `log_std` changes slowly, so it takes only one in each epoch.
+        if agent.optimizer:
+            agent.optimizer.step()
+            agent.optimizer.zero_grad()
 
 
 def rollouts(task, settings, seed, num_threads=None):
