@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.long
 def test_the_suite_writes_its_results(tmp_path):
-    sections = ["yardstick", "options", "box", "drawing", "simulate", "wrappers"]
+    sections = ["yardstick", "options", "box", "drawing", "simulate", "wrappers", "small-run", "auxiliary"]
     command = [sys.executable, "-m", "bench", "--only", *sections, "--effort", "0.001", "--out", str(tmp_path)]
     subprocess.run(command, cwd=ROOT, check=True, timeout=300)
     assert json.loads((tmp_path / "results.json").read_text())["targets"]
