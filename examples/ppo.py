@@ -99,10 +99,14 @@ def loss(agent, inputs, actions, old_log_probs, advantages, targets):
 
 def learn(agent, rollout, settings):
     """Update the agent on one rollout."""
-    inputs, next_inputs = agent.normalized(rollout.observations), agent.normalized(rollout.next_observations)
+    inputs = agent.normalized(rollout.observations)
     rollout.rewards *= settings.reward_scale
     with torch.no_grad():
-        values, next_values = agent.critic(inputs)[..., 0], agent.critic(next_inputs)[..., 0]
+        values = agent.critic(inputs)[..., 0]
+        # The next value is that of the following step, except after a truncation and at the end of the rollout.
+        next_values, unknown = values.roll(-1, 0), rollout.truncated.clone()
+        unknown[-1] = True
+        next_values[unknown] = agent.critic(agent.normalized(rollout.next_observations[unknown]))[:, 0]
     advantages = rollout.advantages(values, next_values, settings.gamma, settings.lam)
     targets = torch.stack([values + advantages, rollout.rewards], dim=-1)
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
