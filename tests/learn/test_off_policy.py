@@ -380,3 +380,10 @@ def test_a_run_that_ends_before_learning_starts_warns():
     with pytest.warns(UserWarning, match="train nothing, since learning_starts is 1,000") as caught:
         widestep.SAC("Pendulum-v1", seed=0).learn(500)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_usual_mistakes_of_newcomers_get_advice():
+    with pytest.raises(TypeError, match=r"write agent.policy\(\)\(observations\)"):
+        widestep.SAC("Pendulum-v1").policy(np.zeros((1, 3)))
+    with pytest.raises(TypeError, match="make_vec, even for one env"):
+        widestep.SAC(gymnasium.make("Pendulum-v1"))

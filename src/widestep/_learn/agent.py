@@ -338,7 +338,12 @@ class Agent(Stored, SettingAttributes):
 
         Returns:
             An `MLPPolicy` that includes the agent's observation normalisation and its action space.
+
+        Raises:
+            TypeError: If it is called on observations, as if it were the policy.
         """
+        if np.size(deterministic) > 1:
+            raise TypeError("agent.policy() returns the policy, so write agent.policy()(observations)")
         with self._guard():
             seed = self._draw_seed(RandomStream.ACTIONS)
             if not deterministic:
