@@ -20,6 +20,7 @@ The files, by step:
             jit_options.py     The options that we give to Numba's decorators.
     1       dispatchers.py     Copies functions and their globals.
             substitutes.py     Our versions of library functions. More of them are in library.py and linalg.py.
+            quaternions.py     Our versions of MuJoCo's quaternion functions.
             constants.py       The type of a global object, dict or set. Operations on the last two are in lookups.py.
     2       generators.py      Turns generator expressions into loops.
             rewrites.py        Rewrites expressions that Numba rejects or gives another meaning. Calls are in calls.py.

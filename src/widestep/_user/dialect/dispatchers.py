@@ -37,6 +37,7 @@ from widestep._user.dialect.constants import constant_object, is_known_to_numba
 from widestep._user.dialect.jit_options import INLINED
 from widestep._user.dialect.lookups import constant_dict, constant_set
 from widestep._user.dialect.pipeline import TuplePipeline, TypedPipeline
+from widestep._user.dialect.quaternions import mujoco_substitute
 from widestep._user.dialect.read_only import GlobalRecords
 from widestep._user.dialect.substitutes import SUBSTITUTES
 
@@ -92,8 +93,8 @@ class DispatcherFactory:
 
         `parents` are the values through which this one was reached. They end the recursion if they form a cycle.
         """
-        if id(value) in SUBSTITUTES:
-            return SUBSTITUTES[id(value)]
+        if substitute := SUBSTITUTES.get(id(value)) or mujoco_substitute(value):
+            return substitute
         plain = plain_function(value)
         if is_users_function(plain):
             return self.dispatcher_for(plain)
