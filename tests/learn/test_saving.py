@@ -57,6 +57,8 @@ def test_a_saved_agent_resumes_bit_for_bit_in_another_process(tmp_path):
     ],
 )
 def test_the_envs_go_on_as_they_were_made(tmp_path, mode, task, keywords):
+    if task == "Ant-v5":
+        pytest.importorskip("mujoco")
     agent = widestep.PPO(widestep.make_vec(task, 8, autoreset_mode=mode, **keywords), seed=0, **SMALL).learn(500)
     copies = reloaded(agent, tmp_path), pickle.loads(pickle.dumps(agent))
     agent.learn(1000)
