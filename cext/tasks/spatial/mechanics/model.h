@@ -144,7 +144,7 @@ struct Friction {
 // rising link2, and have the world as link1 and body1. `is_flipped` says that geom1 then belongs to link2.
 //
 // The geoms can touch only if their centres are within `reach`, or the second centre is that near to a plane.
-// `first_point` is the number of the pair's first contact with the world. `max_D` is explained in constraints.h.
+// `first_point` is the number of the pair's first contact with the world. `max_D` is explained in contacts.h.
 struct Pair {
     INTEGERS(geom1, geom2, link1, link2, body1, body2, is_flipped, has_friction, softness, first_point);
     NUMBERS(reach, margin, inverse_weight, max_D, friction[2], friction_damping);

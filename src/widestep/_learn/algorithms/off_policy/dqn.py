@@ -84,7 +84,10 @@ class DQNModel(OffPolicyModel):
         self._live.explore(1.0 if self.is_warming_up else self._exploration_rate, 0, 0)
 
     def remember(self, transitions: Transitions, steps: int) -> None:
-        """Also move the target network. As in Stable-Baselines3, its interval counts whole steps of all envs."""
+        """Add the transitions of this many env steps to the buffer, and update the target network if that is due.
+
+        As in Stable-Baselines3, `target_update_interval` is rounded down to a multiple of the number of envs.
+        """
         num_envs, before = self.settings.num_envs, self.steps_seen
         super().remember(transitions, steps)
         interval = max(self.settings.target_update_interval // num_envs, 1) * num_envs

@@ -29,7 +29,7 @@ class PPO(Agent):
             `vf_coef`, `max_grad_norm`, `target_kl`, `log_std_init`, `ortho_init`, `actor_keys`, `normalize` and
             `evaluate_every`. Those that Stable-Baselines3 also has mean the same here. A setting that is omitted or
             None takes the value that was tuned for the task, or else a general default. With `preset="sb3"` or
-            `preset="cleanrl"`, it takes that library's default.
+            `preset="cleanrl"`, it takes that library's default. But `clip_range_vf=None` always means no clipping.
 
     Raises:
         TypeError: If a setting is unknown, an argument has the wrong type, or PPO does not support the envs' spaces.
