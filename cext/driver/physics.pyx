@@ -13,6 +13,7 @@ cnp.import_array()
 
 cdef extern from "driver/physics_job.h" namespace "widestep" nogil:
     enum: DIVERGED, TOO_MANY_CONTACTS
+    enum: STATE_OVERFLOWED
 
     cdef struct RecordedField:
         int64_t field, size
@@ -40,6 +41,7 @@ cdef extern from "driver/physics_job.h" namespace "widestep" nogil:
 
 FAILURE_DIVERGED = DIVERGED
 FAILURE_TOO_MANY_CONTACTS = TOO_MANY_CONTACTS
+CAUSE_STATE_OVERFLOWED = STATE_OVERFLOWED
 
 
 def workspace_bytes(size_t engine, cnp.ndarray model not None):

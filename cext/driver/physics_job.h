@@ -11,6 +11,9 @@ namespace widestep {
 // These are the reasons for which the engine gives up on an env. They are also the notices that its tasks report.
 enum PhysicsFailure : uint8_t { DIVERGED = 1, TOO_MANY_CONTACTS = 2 };
 
+// This is a block's `failure_cause` when the engine cannot evaluate a state that it was given.
+enum { STATE_OVERFLOWED = -2 };
+
 struct RecordedField {
     int64_t field, size;  // The field's number in the engine's list, and its entries for one env.
     void* values;         // (steps, count, size)

@@ -34,11 +34,10 @@ struct Block {
     const int32_t* ids;
     ptrdiff_t stride;  // The number of items from one row to the next, in each array that is in rows.
 
-    // A task keeps its state in these four arrays, and a snapshot holds them all. All but `state` may be null.
+    // A task keeps its state in these three arrays, and a snapshot holds them all. All but `state` may be null.
     void* state;    // This is what get_state and set_state see.
     void* carried;  // This passes from step to step, as a solver's warm start does. `renew` derives it afresh.
     void* episode;  // This is fixed for an episode, as terrain is. Only `reset` writes it.
-    void* record;   // These are the fields that a user's task keeps beside the state of its physics.
 
     float* actions;  // In rows. They are doubles if the task's field says so, and a discrete action is a whole number.
 
@@ -83,8 +82,9 @@ using ListFunction = int (*)(Block*, const int32_t* envs, ptrdiff_t count);  // 
 using DrawFunction = int (*)(Block*, ptrdiff_t env, float* shapes);
 
 struct TaskFunctions {
-    // Starts new episodes for the listed envs, and writes their observations, masks and info.
-    ListFunction reset;
+    // Starts new episodes for the listed envs, and writes their observations, masks and info. If a user's functions
+    // surround physics on lanes, `reset` only sets the state. `renew` follows, and `after_reset` writes the outputs.
+    ListFunction reset, after_reset;
 
     // A step has three phases, so that a user's functions of one env can surround physics on lanes. A task leaves null
     // the phases that it lacks. Together they move every env that has not ENDED, and write all of its outputs.

@@ -15,7 +15,6 @@ cdef extern from "driver/table.h" namespace "widestep" nogil:
         void* state
         void* carried
         void* episode
-        void* record
         float* actions
         const double* shared_params
         void* param_rows
@@ -42,7 +41,7 @@ cdef extern from "driver/table.h" namespace "widestep" nogil:
     ctypedef int (*DrawFunction)(Block*, Py_ssize_t env, float* shapes) noexcept nogil
 
     cdef struct TaskFunctions:
-        ListFunction reset
+        ListFunction reset, after_reset
         BlockFunction before_physics, physics, after_physics, observe
         ListFunction renew, park
         DrawFunction draw
@@ -55,7 +54,7 @@ cdef struct Field:
 cdef struct Task:
     TaskFunctions functions
     Field state, actions, observations, action_masks, info, rewards
-    int64_t state_bytes  # The bytes that one env takes in all four arrays of state.
+    int64_t state_bytes  # The bytes that one env takes in all three arrays of state.
     int64_t param_count, option_count, shape_count
     int64_t workspace_bytes
     int64_t step_cost  # An estimate of one env's step in nanoseconds, which decides how finely threads share the work.

@@ -6,7 +6,7 @@ from driver.table cimport (
 )
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from render.shapes cimport SHAPE_SIZE
-from simd.streams cimport Pcg64, Stream
+from simd.streams cimport FOR_CONTROL, FOR_NOISE, FOR_START, Pcg64, Stream
 
 
 cdef Field size_of(field) except *:
@@ -21,13 +21,14 @@ cdef class TaskTable:
     def __init__(
         self, fields, *, int64_t param_count, int64_t shape_count, int64_t step_cost, size_t reset, size_t observe,
         size_t before_physics=0, size_t physics=0, size_t after_physics=0, size_t renew=0, size_t park=0, size_t draw=0,
-        int64_t option_count=0, int64_t workspace_bytes=0,
+        size_t after_reset=0, int64_t option_count=0, int64_t workspace_bytes=0,
     ):
         """Take each function by its address, which must stay valid for as long as envs use the table."""
         self.fields = fields
         self.task = Task(
             functions=TaskFunctions(
                 reset=<ListFunction>reset,
+                after_reset=<ListFunction>after_reset,
                 before_physics=<BlockFunction>before_physics,
                 physics=<BlockFunction>physics,
                 after_physics=<BlockFunction>after_physics,
@@ -65,7 +66,6 @@ cdef dict block_offsets():
         "state": offset_in(&b, &b.state),
         "carried": offset_in(&b, &b.carried),
         "episode": offset_in(&b, &b.episode),
-        "record": offset_in(&b, &b.record),
         "actions": offset_in(&b, &b.actions),
         "shared_params": offset_in(&b, &b.shared_params),
         "param_rows": offset_in(&b, &b.param_rows),
@@ -96,3 +96,5 @@ STREAM_WORDS = sizeof(Stream) // sizeof(uint32_t)
 GENERATOR_WORDS = sizeof(Pcg64) // sizeof(uint64_t)
 STATUS_ENDED = ENDED
 STATUS_CUT_SHORT = CUT_SHORT
+# Each of a user's functions that has an `rng` draws for a purpose of its own.
+DRAW_PURPOSES = {"reset": FOR_START, "control": FOR_CONTROL, "step": FOR_NOISE}

@@ -13,7 +13,7 @@ struct Stream {
 };
 
 // Each purpose has its own draws, so drawing more for one never changes those of another.
-enum Purpose : uint32_t { FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS };
+enum Purpose : uint32_t { FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS, FOR_CONTROL };
 
 // This is the address of NumPy's random_standard_normal, which exact mode calls. It is set as a family of tasks loads.
 inline void* numpy_normal;

@@ -10,4 +10,5 @@ cdef extern from "simd/streams.h" namespace "widestep" nogil:
     cdef struct Pcg64:
         pass
 
-    enum: FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS
+    cdef enum Purpose:
+        FOR_START, FOR_PARAMETERS, FOR_NOISE, FOR_ACTIONS, FOR_CONTROL

@@ -19,10 +19,12 @@ def element(tag, *children, **attributes):
     return f"<{tag} {text}>{''.join(children)}</{tag}>"
 
 
-class _Writer:
+class Writer:
+    """Writes a model's XML. A subclass adds features, and leaves the models of this class as they are."""
+
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.bodies, self.joints, self.round_geoms = [], [], []
+        self.bodies, self.joints, self.limited_joints, self.round_geoms, self.actuators = [], [], [], [], []
 
     def maybe(self, probability, value):
         return value if self.rng.random() < probability else None
@@ -57,7 +59,7 @@ class _Writer:
         rng, maybe = self.rng, self.maybe
         self.joints.append(name := f"joint{len(self.joints)}")
         size = 0.2 if kind == "slide" else 1
-        return element(
+        joint = element(
             "joint",
             name=name,
             type=kind,
@@ -75,6 +77,11 @@ class _Writer:
             **self.softness("limit"),
             **self.softness("friction"),
         )
+        self.limited_joints += [name] * (" range=" in joint)
+        return joint
+
+    def site(self):
+        return element("site", pos=self.rng.uniform(-0.1, 0.1, 3), quat=self.rng.normal(size=4))
 
     def body(self, depth):
         rng = self.rng
@@ -86,7 +93,7 @@ class _Writer:
             count = rng.choice([1, 2, 3] if depth == 0 else [0, 1, 1, 1, 2, 3])
             joints = [self.joint(rng.choice(["hinge", "hinge", "slide"])) for _ in range(count)]
         parts = [*joints, *(self.geom() for _ in range(rng.integers(1, 3)))]
-        parts.append(element("site", pos=rng.uniform(-0.1, 0.1, 3), quat=rng.normal(size=4)))
+        parts.append(self.site())
         parts += [self.body(depth + 1) for _ in range(rng.choice([0, 1, 1, 2]) if depth < 3 else 0)]
         position = rng.uniform(-0.25, 0.25, 3) + np.array([0, 0, 0.3 * (depth == 0)])
         return element("body", *parts, name=name, pos=position, quat=rng.normal(size=4))
@@ -98,8 +105,10 @@ class _Writer:
             ("position", {"kp": rng.uniform(1, 30), "kv": maybe(0.5, rng.uniform(0, 1))}),
             ("velocity", {"kv": rng.uniform(0, 1)}),
         ][rng.integers(3)]
+        self.actuators.append(name := f"actuator{len(self.actuators)}")
         return element(
             kind,
+            name=name,
             joint=joint,
             gear=rng.uniform(0.5, 2) * rng.choice([-1, 1]),
             ctrlrange=maybe(0.6, (-0.7, 0.8)),
@@ -133,13 +142,19 @@ class _Writer:
         }
         return element("option", element("flag", **flags), **attributes | chosen)
 
+    def scenery(self):
+        return [self.geom() for _ in range(self.rng.integers(2))]
+
+    def sections(self):
+        return []
+
     def model(self, **options):
         rng = self.rng
         tilt = self.maybe(0.3, (*rng.uniform(-0.2, 0.2, 2), 1))
         world = [
             element("geom", name="floor", type="plane", size=(5, 5, 1), zaxis=tilt, conaffinity=3, **self.surface())
         ]
-        world += [self.geom() for _ in range(rng.integers(2))]
+        world += self.scenery()
         world += [self.body(0) for _ in range(rng.choice([1, 1, 2, 3]))]
         actuators = [self.actuator(joint) for joint in self.joints for _ in range(rng.choice([0, 1, 1, 2]))]
         return element(
@@ -149,12 +164,13 @@ class _Writer:
             element("worldbody", *world),
             element("contact", *self.contact_rules()),
             element("actuator", *actuators),
+            *self.sections(),
         )
 
 
-def random_model(seed, **options):
+def random_model(seed, writer=Writer, **options):
     """A model of up to three trees over a floor. The keywords are attributes of its <option>."""
-    model = mujoco.MjModel.from_xml_string(_Writer(seed).model(**options))
+    model = mujoco.MjModel.from_xml_string(writer(seed).model(**options))
     rng = np.random.default_rng([seed, 1])
     model.opt.solmix, model.opt.fricmix = rng.integers(2), rng.integers(3)
     return model

@@ -140,12 +140,6 @@ def test_an_edit_can_switch_off_the_collisions_of_a_whole_body():
     assert state_errors(ours, mujoco_rollout(model, *states)).max() < 1e-9
 
 
-def test_a_sensor_matters_only_if_it_is_recorded():
-    physics = widestep.Physics(arm(rest='<sensor><gyro name="spin" site="tip"/></sensor>'))
-    with pytest.raises(NotImplementedError, match="sensor 'spin'"):
-        physics.rollout([0, 0], [0, 0], np.zeros((1, 1, 0)), record=["sensordata"])
-
-
 @pytest.mark.parametrize(
     "name", ["half_cheetah", "hopper", "walker2d_v5", "reacher", "inverted_pendulum", "inverted_double_pendulum"]
 )

@@ -37,10 +37,11 @@ def view(block):
     def array(name, kind, count):
         return np.ctypeslib.as_array((kind * count).from_address(member(name))) if member(name) else np.empty(count)
 
-    floats = ("state", "carried", "episode", "record", "actions", "workspace", "observations", "rewards")
+    floats = ("state", "carried", "episode", "actions", "workspace", "observations", "rewards")
     return SimpleNamespace(
         **{name: array(name, ctypes.c_float, member("count")) for name in floats},
         **{name: array(name, ctypes.c_uint8, member("count")) for name in ("status", "terminated")},
+        steps=array("steps", ctypes.c_int32, member("count")),
         context=array("context", ctypes.c_double, 1),
         params=array("shared_params", ctypes.c_double, 2),
     )
@@ -64,7 +65,7 @@ class Walk(RegisteredTask):
 
     def fields(self, exact):
         number = Field(np.dtype(np.float32), (1,), in_rows=True)
-        return replace(super().fields(exact), carried=number, episode=Field(np.dtype(np.float32)), record=number)
+        return replace(super().fields(exact), carried=number, episode=Field(np.dtype(np.float32)))
 
     def context(self, lowest, highest, exact):
         return np.array([GAIN])
@@ -85,7 +86,6 @@ class Walk(RegisteredTask):
 
     def reset(self, b, envs):
         b.episode[envs], b.state[envs] = b.params
-        b.record[envs] = 0
         self.renew(b, envs)
         b.observations[envs] = b.state[envs]
 
@@ -103,8 +103,7 @@ class Walk(RegisteredTask):
         b.state += b.workspace
 
     def after_physics(self, b):
-        b.record += 1
-        b.rewards[:] = (b.state - b.carried) * b.record
+        b.rewards[:] = (b.state - b.carried) * (b.steps + 1)
         b.carried[:] = b.state
         b.terminated[:] = (b.state >= b.episode) * self.terminated_value
         self.observe(b)
@@ -132,7 +131,7 @@ def test_the_phases_run_in_order_with_their_context_and_workspace(num_threads):
     assert (count < 12).any()
 
 
-def test_a_snapshot_keeps_all_four_arrays_of_state(tmp_path):
+def test_a_snapshot_keeps_all_three_arrays_of_state(tmp_path):
     envs = walks(5, goal=4.0)
     actions = random_actions(envs, 30)
     play(envs, actions[:3])

@@ -44,6 +44,7 @@ cdef bint restart(const Job* job, Block* b, int32_t* envs, Py_ssize_t count) noe
     """Begin new episodes for the listed envs. Return False if the task fails."""
     cdef Py_ssize_t k
     cdef int32_t env
+    cdef const TaskFunctions* task = &job.batch.task.functions
     cdef Stream* streams = b.streams
     cdef int32_t* steps = b.steps
     cdef uint8_t* status = b.status
@@ -62,7 +63,9 @@ cdef bint restart(const Job* job, Block* b, int32_t* envs, Py_ssize_t count) noe
             b.start_times[envs[k]] = job.now
     if job.batch.sampler_count:
         draw_params(job.batch, b, envs, count)
-    return job.batch.task.functions.reset(b, envs, count)
+    if not task.reset(b, envs, count):
+        return False
+    return not task.after_reset or (task.renew(b, envs, count) and task.after_reset(b, envs, count))
 
 
 cdef inline Py_ssize_t update_statuses(

@@ -6,7 +6,7 @@ from driver.table cimport GROUP, Block
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from runtime.debug cimport debug_assert
 from simd.lanes cimport WIDTH, Random, RandomStorage, normal_from_uniform, real, store
-from simd.streams cimport FOR_NOISE, FOR_START, Stream
+from simd.streams cimport Purpose, Stream
 
 
 cdef extern from "driver/user_support.h" namespace "widestep" nogil:
@@ -18,7 +18,7 @@ cdef extern from "driver/user_support.h" namespace "widestep" nogil:
 
 cdef void draw_rows(
     const Stream* streams, const int32_t* steps, const int32_t* envs, Py_ssize_t count, Py_ssize_t draws,
-    uint64_t normals, float* rows,
+    uint64_t normals, Purpose purpose, float* rows,
 ) noexcept nogil:
     """Make the first `draws` random draws for up to GROUP envs, in `rows` of (draws, 2, GROUP).
 
@@ -32,9 +32,9 @@ cdef void draw_rows(
     debug_assert(count <= GROUP and draws <= 64, "the rows hold one group, and `normals` has a bit for each draw")
     for first from 0 <= first < count by WIDTH:
         if envs:
-            random = Random.gathered(storage, streams, NULL, envs + first, <int>min(count - first, WIDTH), FOR_START)
+            random = Random.gathered(storage, streams, NULL, envs + first, <int>min(count - first, WIDTH), purpose)
         else:
-            random = Random(storage, streams + first, NULL, steps + first, FOR_NOISE)
+            random = Random(storage, streams + first, NULL, steps + first, purpose)
         for k in range(draws):
             unit = random.uniform01()
             store(rows + 2 * k * GROUP + first, unit)
@@ -43,10 +43,10 @@ cdef void draw_rows(
 
 
 cdef void draw_later(
-    const Stream* stream, int32_t step, bint at_start, uint32_t first, bint normal, float* to
+    const Stream* stream, int32_t step, Purpose purpose, uint32_t first, bint normal, float* to
 ) noexcept nogil:
     """Make a run of one env's draws from number `first` on, for a function that needs more than `draw_rows` gave."""
-    draw_run(stream, step, FOR_START if at_start else FOR_NOISE, first, normal, to)
+    draw_run(stream, step, purpose, first, normal, to)
 
 
 cdef void enter_block(const Block* b) noexcept nogil:

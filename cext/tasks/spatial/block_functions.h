@@ -5,49 +5,26 @@
 #include <cfloat>
 #include <cstring>
 
+#include "tasks/spatial/block_lanes.h"
 #include "tasks/spatial/picture.h"
-#include "tasks/spatial/rollout.h"
 #include "tasks/spatial/task.h"
 
 namespace widestep::spatial {
 inline namespace {
 
-// This is up to WIDTH envs of a block, which lie side by side unless they come from a list.
-class Envs {
-    const Block& b;
-    ptrdiff_t first = 0;
-    const int32_t* listed = nullptr;
-    int count = WIDTH;
-
-    INLINE ptrdiff_t env(int lane) const { return listed ? listed[lane] : first + lane; }
+// This is up to WIDTH envs of a built-in task, whose state is in rows.
+class Envs : public BlockLanes {
     INLINE scalar* row(void* array, int k) const { return static_cast<scalar*>(array) + k * b.stride; }
 
 public:
-    const Context& context;
-    const Model& m;
-    const Settings& settings;
+    const Context& context = *static_cast<const Context*>(b.context);
+    const Model& m = context.model;
+    const Settings& settings = context.settings[0];
 
-    Envs(const Block& b, ptrdiff_t first)
-        : b(b),
-          first(first),
-          context(*static_cast<const Context*>(b.context)),
-          m(context.model),
-          settings(context.settings[0]) {}
+    using BlockLanes::BlockLanes;
 
-    Envs(const Block& b, const int32_t* envs, ptrdiff_t remaining) : Envs(b, 0) {
-        listed = envs, count = int(std::min<ptrdiff_t>(remaining, WIDTH));
-    }
-
-    INLINE int lanes() const { return count; }
-
-    OUT_OF_LINE real read(const scalar* values) const { return listed ? gather(values, listed) : load(values + first); }
     INLINE real state(int k) const { return read(row(b.state, k)); }
     INLINE real carried(int k) const { return read(row(b.carried, k)); }
-
-    OUT_OF_LINE real parameter(int k) const {
-        ptrdiff_t offset = b.param_offsets[k];
-        return offset < 0 ? real(b.shared_params[k]) : read(static_cast<scalar*>(b.param_rows) + offset);
-    }
 
     // Writes row k of the state or the carried state. Envs that lie side by side are written only in the `chosen`
     // lanes.
@@ -104,8 +81,7 @@ public:
 
     // Returns the thread's Data, with these envs' parameters. The task's own parameters follow those of the physics.
     OUT_OF_LINE Data& load_parameters(real* own, int own_count) const {
-        Data& d = data_in(b.workspace, m, static_cast<Watch*>(b.watch), int(b.slot));
-        set_parameters(m, d, [&](int k) { return parameter(k); });
+        Data& d = data_with_parameters(m, 0);
         for (int k = 0; k < own_count; k++) own[k] = parameter(parameter_count(m) + k);
         return d;
     }
@@ -145,13 +121,6 @@ public:
         find_centres_of_mass(m, d);
     }
 
-    OUT_OF_LINE flag running_lanes() const {
-        int32_t idle[WIDTH];
-        for (int lane = 0; lane < WIDTH; lane++)
-            idle[lane] = (b.status[first + lane] & ENDED) | (first + lane >= b.count);
-        return is_zero(idle);
-    }
-
     // Loads the actions as controls, and returns the sum of their squares.
     OUT_OF_LINE real load_actions(Data& d) const {
         real effort = 0.0;
@@ -160,12 +129,6 @@ public:
             effort = effort + square(d.ctrl[k]);
         }
         return effort;
-    }
-
-    // Tells the caller of the lanes that have failed, so that it can warn.
-    OUT_OF_LINE void give_notice(const Data& d, flag failed) const {
-        if (any_lane(d.overflowed)) d.watch->add_notices(TOO_MANY_CONTACTS);
-        if (any_lane(unless(d.overflowed, failed))) d.watch->add_notices(DIVERGED);
     }
 };
 
@@ -198,7 +161,7 @@ class BlockFunctions {
             envs.load_state(d);
             real effort = envs.load_actions(d);
             begin_envs(m, d, running);
-            if (!simulate(m, d, envs.settings.frame_skip)) return 0;
+            if (!simulate(m, d, envs.settings.frame_skip, false)) return 0;
             find_centres_of_mass(m, d);
 
             Info info;
@@ -209,7 +172,7 @@ class BlockFunctions {
             StepResult result = T::step({m, envs.settings, d.qpos, cfrc_ext, x_velocity, y_velocity, effort}, p, info);
 
             const flag good = d.running & (absolute(result.reward) < FLT_MAX), failed = unless(good, running);
-            if (any_lane(failed)) envs.give_notice(d, failed);
+            if (any_lane(failed)) give_notice(d, failed);
             envs.store_state(d, good);
             envs.store_carried(d, tracked, good);
             store(static_cast<scalar*>(b->rewards) + i, without_negative_zero(zero_unless(good, result.reward)));
@@ -224,9 +187,9 @@ class BlockFunctions {
     OUT_OF_LINE static int derive_carried(Block* b, const Envs& envs, const int32_t* listed, Data& d) {
         envs.evaluate_new_state(d);
         flag is_finite = envs.store_carried(d, T::tracked_point(envs.m, d, envs.settings), never());
-        flag failed = unless(is_finite, lane_numbers() < double(envs.lanes()));
+        flag failed = unless(is_finite, envs.used_lanes());
         if (!any_lane(failed)) return 1;
-        b->failed_env = listed[lowest_lane(failed)], b->failure_cause = 1;
+        b->failed_env = listed[lowest_lane(failed)], b->failure_cause = STATE_OVERFLOWED;
         return 0;
     }
 

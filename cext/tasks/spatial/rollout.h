@@ -44,6 +44,7 @@ inline void rollout_kernel(const void* argument, ptrdiff_t item, int slot) {
     const RecordedField *fields = job.fields, *fields_end = fields + job.field_count;
     const bool needs_centres =
         std::any_of(fields, fields_end, [](auto f) { return needs_centres_of_mass(Field(f.field)); });
+    const bool senses = std::any_of(fields, fields_end, [](auto f) { return Field(f.field) == Field::sensordata; });
 
     set_parameters(m, d, [&](int k) {
         return load_column(static_cast<const scalar*>(job.parameters) + first * stride, stride, lanes, k);
@@ -54,7 +55,8 @@ inline void rollout_kernel(const void* argument, ptrdiff_t item, int slot) {
     scalar failures[WIDTH] = {};
     for (int64_t t = 0; t < job.steps && any_lane(d.running); t++) {
         load_records(d.ctrl, job.ctrl, t * job.count + first, m.nu(), lanes);
-        if (!simulate(m, d, int(job.frame_skip))) return;
+        d.time = double(t * job.frame_skip) * m.option().timestep;
+        if (!simulate(m, d, int(job.frame_skip), senses)) return;
         if (needs_centres) find_centres_of_mass(m, d);
         for (const RecordedField* f = fields; f != fields_end; f++)
             store_records(f->values, t * job.count + first, f->size, lanes, compute_field(m, d, Field(f->field)));

@@ -8,6 +8,8 @@
 #include "tasks/spatial/ant.h"
 #include "tasks/spatial/block_functions.h"
 #include "tasks/spatial/humanoid.h"
+#include "tasks/spatial/robot.h"
+#include "tasks/spatial/rollout.h"
 
 namespace widestep::spatial {
 inline namespace {
@@ -17,12 +19,14 @@ inline namespace {
     d.add(#name ".integers", Row::INTEGER_NAMES);   \
     d.add(#name ".numbers", Row::NUMBER_NAMES);
 
-// Tells Python how to lay out a model, and the names of the parameters and the fields.
+// Tells Python how to lay out a model, and the names of the parameters, the fields and the sensors.
 void describe_engine(const Description& d) {
     MODEL_TABLES(DESCRIBE_TABLE)
     TASK_TABLES(DESCRIBE_TABLE)
+    ROBOT_TABLES(DESCRIBE_TABLE)
     d.add("parameters", Parameters::NAMES);
     d.add("fields", FIELD_NAMES);
+    d.add("sensors", SENSOR_NAMES);
     d.add("sizes", "tracked", TRACKED_SIZE);
     d.add("sizes", "floor_shapes", FLOOR_SHAPES);
     d.add("sizes", "shapes_per_geom", SHAPES_PER_GEOM);
@@ -38,7 +42,7 @@ CompiledTask compiled(const char* name) {
 }
 
 const CompiledTask COMPILED[] = {
-    CompiledTask("engine", {}, describe_engine, &ENGINE),
+    CompiledTask("engine", robot_functions(), describe_engine, &ENGINE),
     compiled<Ant>("ant"),
     compiled<Humanoid>("humanoid"),
     compiled<HumanoidStandup>("humanoid_standup"),

@@ -2,6 +2,7 @@ import numpy as np
 
 FAILURE_DIVERGED: int
 FAILURE_TOO_MANY_CONTACTS: int
+CAUSE_STATE_OVERFLOWED: int
 
 def workspace_bytes(engine: int, model: np.ndarray) -> int: ...
 def new_workspaces(engine: int, model: np.ndarray, threads: int) -> np.ndarray: ...

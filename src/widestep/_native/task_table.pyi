@@ -1,6 +1,7 @@
 from typing import Any
 
 BLOCK_OFFSETS: dict[str, int]
+DRAW_PURPOSES: dict[str, int]
 GENERATOR_WORDS: int
 GROUP_SIZE: int
 SHAPE_FLOATS: int
@@ -25,6 +26,7 @@ class TaskTable:
         renew: int = 0,
         park: int = 0,
         draw: int = 0,
+        after_reset: int = 0,
         option_count: int = 0,
         workspace_bytes: int = 0,
     ) -> None: ...

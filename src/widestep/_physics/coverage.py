@@ -28,32 +28,34 @@ IMPLEMENTED = """
     tendon_type tendon_num wrap_objid wrap_prm
     actuator_trnid actuator_gainprm actuator_biasprm actuator_damping actuator_armature actuator_group
     actuator_forcelimited actuator_forcerange actuator_ctrllimited actuator_ctrlrange actuator_gear
+    body_mocapid nmocap site_type site_size nsensor nsensordata sensor_type sensor_datatype sensor_objtype sensor_objid
+    sensor_reftype sensor_refid sensor_intprm sensor_dim sensor_adr sensor_cutoff opt.magnetic mjDSBL_SENSOR
     opt.timestep opt.impratio opt.gravity opt.o_margin opt.o_solref opt.o_solimp opt.o_friction opt.cone
     opt.disableflags opt.disableactuator opt.fricmix opt.solmix
     mjDSBL_CONSTRAINT mjDSBL_EQUALITY mjDSBL_FRICTIONLOSS mjDSBL_LIMIT mjDSBL_CONTACT mjDSBL_SPRING mjDSBL_DAMPER
     mjDSBL_GRAVITY mjDSBL_CLAMPCTRL mjDSBL_FILTERPARENT mjDSBL_ACTUATION mjDSBL_REFSAFE mjDSBL_EULERDAMP mjENBL_OVERRIDE
 """.split()  # noqa: SIM905
 
-# These cannot change the converged dynamics. They are, by paragraph: for drawing; names and users' data; sensors; sizes
-# and caches that follow from other fields; the solver's and the colliders' settings; and what only a refused feature
-# reads. A mocap body stays where the model puts it, and a gap only adds contacts that exert no force.
+# These cannot change the converged dynamics. They are, by paragraph: for drawing; names and users' data; further
+# outputs; sizes and caches that follow from other fields; the solver's and the colliders' settings; and what only a
+# refused feature reads. A gap only adds contacts that exert no force, and MuJoCo itself ignores a sensor's noise.
 HARMLESS = """
     vis stat cam_* light_* mat_* tex_* skin_* nskin* ncam nlight nmat ntex ntexdata jnt_group geom_group geom_matid
-    geom_rgba geom_castshadow site_type site_dataid site_matid site_group site_size site_rgba tendon_matid tendon_group
+    geom_rgba geom_castshadow site_matid site_group site_rgba tendon_matid tendon_group
     tendon_width tendon_rgba
 
     name_* names names_map nnames nnames_map paths npaths signature key_* nkey numeric_* nnumeric nnumericdata text_*
     ntext ntextdata tuple_* ntuple ntupledata nuser* body_user jnt_user geom_user site_user tendon_user actuator_user
+    sensor_user
 
-    sensor_* nsensor nsensordata nhistory actuator_history actuator_historyadr opt.magnetic mjDSBL_SENSOR mjENBL_ENERGY
-    mjENBL_FWDINV mjENBL_INVDISCRETE
+    sensor_needstage sensor_noise sensor_history sensor_historyadr nhistory actuator_history actuator_historyadr
+    mjENBL_ENERGY mjENBL_FWDINV mjENBL_INVDISCRETE
 
     B_* D_* M_* mapD2M mapM2D mapM2M nB nC nD nM nJmom nJten ten_J_* bvh_* nbvh* tree_* ntree narena nbuffer njmax
     nconmax body_dofadr body_treeid body_geomnum body_geomadr body_simple body_sameframe body_subtreemass body_margin
     body_bvhadr body_bvhnum jnt_actuatorid dof_parentid dof_treeid dof_Madr dof_simplenum
     dof_M0 dof_length geom_sameframe geom_aabb site_sameframe pair_signature tendon_adr tendon_treenum tendon_treeid
-    tendon_length0 wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 body_mocapid nmocap
-    geom_gap pair_gap
+    tendon_length0 wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 geom_gap pair_gap
 
     opt.solver opt.jacobian opt.iterations opt.tolerance opt.ls_iterations opt.ls_tolerance opt.ccd_iterations
     opt.ccd_tolerance mjDSBL_WARMSTART mjDSBL_MIDPHASE mjDSBL_AUTORESET mjDSBL_NATIVECCD mjDSBL_ISLAND mjDSBL_MULTICCD
@@ -66,7 +68,7 @@ HARMLESS = """
     actuator_lengthrange
 """.split()  # noqa: SIM905
 
-# refusals.py refuses a model in which one of these has an effect that the engine lacks.
+# refusals.py refuses a model in which one of these has an effect that the engine lacks, or sensors.py its sensordata.
 REFUSED = """
     opt.integrator opt.enableflags opt.density opt.viscosity opt.noslip_iterations mjENBL_SLEEP mjENBL_DIAGEXACT
     mjENBL_SPECULATIVE plugin* nplugin* body_plugin geom_plugin actuator_plugin flex* nflex* nJfe efmC_perm nefmCvert
@@ -75,7 +77,8 @@ REFUSED = """
     actuator_ctrlnum actuator_ctrlspec actuator_outnum actuator_actnum na actuator_delay tendon_limited tendon_stiffness
     tendon_stiffnesspoly tendon_damping tendon_dampingpoly tendon_armature tendon_frictionloss tendon_capnum
     wrap_capstan cap_tendonid ncap nJtenslip mesh_* nmesh* npolygonmax oct_* noct hfield_* nhfield* geom_dataid
-    geom_adhesion pair_adhesion flg_adhesion geom_surfacevel flg_surfacevel
+    geom_adhesion pair_adhesion flg_adhesion geom_surfacevel flg_surfacevel sensor_delay sensor_interval sensor_plugin
+    site_dataid
 """.split()  # noqa: SIM905
 
 

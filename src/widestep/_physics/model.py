@@ -1,6 +1,6 @@
 """Holds a model for the 3D engine in plain arrays, which need no MuJoCo once they have been read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -31,6 +31,11 @@ _SCALES = {
 }
 
 
+def table_of(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    """Return the table that has these rows."""
+    return {name: np.array([row[k] for row in rows]) for k, name in enumerate(columns)}
+
+
 def scale_parameter(name: str) -> Parameter:
     """Return one of the parameters that multiply a part of a model."""
     low, high, meaning = _SCALES[name]
@@ -51,7 +56,7 @@ class Model:
         state_names: A name for each entry of `qpos`, and then for each of `qvel`.
         ctrlrange: The (nu, 2) range of each control, as the model gives it.
         field_shapes: The shape of each field of MjData that the engine computes.
-        sensors: A label for each sensor.
+        missing_sensors: A label for each sensor that the engine cannot compute.
         spatial_tendons: A label for each tendon that the engine cannot measure.
     """
 
@@ -64,7 +69,7 @@ class Model:
     state_names: tuple[str, ...]
     ctrlrange: np.ndarray
     field_shapes: Mapping[str, tuple[int, ...]]
-    sensors: tuple[str, ...]
+    missing_sensors: tuple[str, ...]
     spatial_tendons: tuple[str, ...]
 
     @property

@@ -57,15 +57,19 @@ def find_pairs(model: MjModel) -> Pairs:
         *(model.pair_solref, model.pair_solreffriction, model.pair_solimp),
     )
     pairs = explicit + _mixed(model, _by_type(model, _filtered(model)))
-    welds = model.body_weldid[model.geom_bodyid[pairs.geoms]]
-    can_move = (welds[:, 0] != welds[:, 1]) & (model.body_dofnum[welds] > 0).any(axis=1)
-    pairs = pairs[can_move & (not is_disabled(model, "contact", "constraint"))]
+    pairs = pairs[can_move(model, pairs.geoms) & (not is_disabled(model, "contact", "constraint"))]
     _require_few(len(pairs.geoms))
     if is_enabled(model, "override"):  # These arrays are copies by now.
         option = model.opt
         pairs.margin[:], pairs.friction[:], pairs.solimp[:] = option.o_margin, option.o_friction[:2], option.o_solimp
         pairs.solref[:] = pairs.solreffriction[:] = option.o_solref
     return pairs
+
+
+def can_move(model: MjModel, geoms: np.ndarray) -> np.ndarray:
+    """Return, for each row of two geoms, whether a force between them would move anything."""
+    welds = model.body_weldid[model.geom_bodyid[geoms]]
+    return (welds[:, 0] != welds[:, 1]) & (model.body_dofnum[welds] > 0).any(axis=1)
 
 
 def _require_few(count: int) -> None:

@@ -20,7 +20,7 @@ from widestep._native import physics
 from widestep._physics.model import MAX_CONTACTS, MAX_FRAME_SKIP, MjModel, Model
 from widestep._physics.packing import engine_address, field_number, pack
 from widestep._physics.reading import read_model
-from widestep._physics.refusals import listed
+from widestep._physics.refusals import require_sensors
 
 FIELDS = (
     *("time", "qpos", "qvel", "act", "ctrl", "xpos", "xquat", "xmat", "xipos", "site_xpos", "site_xmat", "geom_xpos"),
@@ -118,7 +118,7 @@ class Physics:
             ValueError: If an array has the wrong shape or is not finite, a parameter is out of its range, or a field
                 is unknown.
             TypeError: If a parameter is unknown.
-            NotImplementedError: If "sensordata" is recorded and the model has sensors.
+            NotImplementedError: If "sensordata" is recorded and the model has a sensor that the engine lacks.
             MemoryError: If the result could not fit in memory.
         """
         model, names = self._model, self._checked_fields(record)
@@ -127,7 +127,7 @@ class Physics:
         if len(shape) != 3 or shape[2] != model.nu:
             raise ValueError(f"ctrl has shape {shape}, but must have (steps, sequences, {model.nu})")
         steps, count = shape[:2]
-        shapes = {**model.field_shapes, "time": (), "act": (0,), "ctrl": (model.nu,), "sensordata": (0,)}
+        shapes = {**model.field_shapes, "time": (), "act": (0,), "ctrl": (model.nu,)}
         numbers = steps * count * sum(math.prod(shapes[name]) for name in names) + count * (model.nq + model.nv)
         require_memory(numbers * self._dtype.itemsize, f"{steps} steps of {count} sequences")
         controls = finite_array(ctrl, "ctrl", self._dtype, copy=False)
@@ -167,11 +167,8 @@ class Physics:
         for name in names:
             if name not in FIELDS and name != "diverged":
                 raise ValueError(f"there is no field {name!r} to record; {suggestion(name, FIELDS)}")
-        if "sensordata" in names and self._model.sensors:
-            raise NotImplementedError(
-                f"widestep's 3D engine lacks sensors, so it cannot record sensordata for "
-                f"{listed(self._model.sensors)}: record the fields that they measure"
-            )
+        if "sensordata" in names:
+            require_sensors(self._model)
         return [name for name in dict.fromkeys(names) if name in FIELDS]
 
     def _start(self, values: ArrayLike, name: str, count: int, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reads an MjModel into the tables of the 3D engine. This package alone uses MuJoCo, and only to read models."""
+"""Reads an MjModel into the tables of the 3D engine. MuJoCo parses models, and takes no part in a step."""
 
 import errno
 import functools
@@ -16,6 +16,7 @@ from widestep._physics.model import MAX_CONTACTS, MjModel, Model, Table
 from widestep._physics.options import is_disabled, label_of, name_of
 from widestep._physics.pairs import find_pairs, pair_table
 from widestep._physics.refusals import INTEGRATORS, require_supported, require_within_limits
+from widestep._physics.sensors import SensorTables, missing_sensors
 from widestep._physics.softness import SoftnessTable
 from widestep._physics.tree import FREE, Tree
 from widestep._physics.validity import require_valid_values
@@ -49,12 +50,18 @@ def import_mujoco(feature: str) -> ModuleType:
     return mujoco
 
 
-def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Model:
-    """Return a copy of an MjModel, or of the model in a file, for the engine. `feature` is what needs it."""
+def as_mujoco_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> MjModel:
+    """Return the MjModel that was given, or the one in a file. `feature` is what needs it."""
     mujoco = import_mujoco(feature)
     model = _compile(mujoco, os.fsdecode(source)) if isinstance(source, str | os.PathLike) else source
     if not isinstance(model, mujoco.MjModel):
         raise TypeError(f"model must be a mujoco.MjModel or the path of its file, not {type(model).__name__}")
+    return model
+
+
+def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Model:
+    """Return a copy of an MjModel, or of the model in a file, for the engine. `feature` is what needs it."""
+    model = as_mujoco_model(source, feature)
     require_within_limits(model)
     require_valid_values(model)
     warn_of_unknown_fields(model)
@@ -68,7 +75,7 @@ def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Mode
         state_names=_state_names(model),
         ctrlrange=model.actuator_ctrlrange.copy(),
         field_shapes=_field_shapes(model),
-        sensors=tuple(label_of(model, "sensor", sensor) for sensor in range(model.nsensor)),
+        missing_sensors=tuple(missing_sensors(model)),
         spatial_tendons=tuple(
             label_of(model, "tendon", each) for each in np.flatnonzero(model.tendon_type != joints.FIXED_TENDON)
         ),
@@ -90,7 +97,7 @@ def _tables(model: MjModel) -> dict[str, Table]:
     pairs = find_pairs(model)
     require_supported(model, pairs)
     tree, softnesses = Tree(model), SoftnessTable(model)
-    pair_rows, world_points, points_between_links = pair_table(model, pairs, np.array(tree.body_links), softnesses)
+    pair_rows, world_points, points_between_links = pair_table(model, pairs, tree.moving_links(), softnesses)
     tables = {
         "coordinates": {"initial": model.qpos0.copy(), "spring_rest": model.qpos_spring.copy()},
         "limbs": tree.limb_table(),
@@ -104,6 +111,8 @@ def _tables(model: MjModel) -> dict[str, Table]:
         "limits": joints.limit_table(model, softnesses),
         "frictions": joints.friction_table(model),
         "pairs": pair_rows,
+        "mocaps": shapes.mocap_table(model),
+        **SensorTables(model, tree).tables(),
     }
     memory = {"world_points": [world_points], "slots": [min(points_between_links, MAX_CONTACTS)]}
     options = {**_options(model, tables["dofs"], tables["actuators"]), **memory, **shapes.picture_options(model)}
@@ -120,6 +129,7 @@ def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
         "is_elliptic": option.cone,
         "is_implicit": is_euler_damped or option.integrator == INTEGRATORS["implicitfast"],
         "has_servos": any(np.asarray(actuators[name])[:, 1:].any() for name in ("gain", "bias")),
+        "nsensordata": model.nsensordata,
         "timestep": option.timestep,
         "impratio": max(option.impratio, 1e-15),
         "has_gravity": not is_disabled(model, "gravity"),
@@ -148,6 +158,7 @@ def _field_shapes(model: MjModel) -> dict[str, tuple[int, ...]]:
         "geom_xpos": (model.ngeom, 3),
         "actuator_force": (model.nu,),
         "qfrc_actuator": (model.nv,),
+        "sensordata": (model.nsensordata,),
         "ten_length": (model.ntendon,),
         "ten_velocity": (model.ntendon,),
     }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widestep._physics.model import MAX_BODIES, MAX_DOFS, MAX_GEOMS, MjModel
+from widestep._physics.model import MAX_BODIES, MAX_DOFS, MAX_GEOMS, MjModel, Model
 from widestep._physics.options import is_disabled, is_enabled, label_of
 from widestep._physics.pairs import COLLIDERS, Pairs
 from widestep._physics.tree import BALL, FREE
@@ -39,6 +39,15 @@ def require_supported(model: MjModel, pairs: Pairs) -> None:
     lines = [f"\n- {name}, in {listed(elements)}: {remedy}" for name, elements, remedy in features if elements]
     if lines:
         raise NotImplementedError("widestep's 3D engine lacks these features of the model:" + "".join(lines))
+
+
+def require_sensors(model: Model) -> None:
+    """Raise NotImplementedError unless the engine can compute all of the model's `sensordata`."""
+    if model.missing_sensors:
+        raise NotImplementedError(
+            f"widestep's 3D engine cannot compute sensordata, as it lacks {listed(model.missing_sensors)}: "
+            "remove those sensors, or use the other fields"
+        )
 
 
 def listed(elements: Sequence[str]) -> str:

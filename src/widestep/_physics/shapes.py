@@ -22,12 +22,20 @@ def body_table(model: MjModel, tree: Tree) -> Table:
         "link": tree.body_links,
         "parent": model.body_parentid.copy(),
         "root": model.body_rootid.copy(),
+        "end_body": tree.subtree_ends,
+        "first_geom": np.searchsorted(model.geom_bodyid, np.arange(model.nbody)),
+        "end_geom": np.searchsorted(model.geom_bodyid, np.arange(model.nbody), side="right"),
         "position": np.array([pose.position for pose in poses]),
         "quaternion": np.array([pose.quaternion for pose in poses]),
         "rotation": np.array([pose.columns for pose in poses]),
         "centre": np.array([frame.position for frame in principal]),
         "inertia": inertias[:, (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)],
     }
+
+
+def mocap_table(model: MjModel) -> Table:
+    is_mocap = model.body_mocapid >= 0
+    return {"position": model.body_pos[is_mocap], "quaternion": model.body_quat[is_mocap]}
 
 
 def _placed(model: MjModel, tree: Tree, kind: str) -> Table:

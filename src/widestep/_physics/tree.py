@@ -19,8 +19,17 @@ class _Link:
     slides: int = 0
     hinges: int = 0
     is_free: bool = False
+    mocap: int = -1
     has_mass: bool = False  # It has if any body moves with it. Otherwise it lies between two joints of one body.
     children: list[int] = field(default_factory=list)
+
+
+def _subtree_ends(parents: list[int]) -> list[int]:
+    """Return the end of each node's subtree, in a tree that is numbered depth first."""
+    ends = list(range(1, len(parents) + 1))
+    for index in reversed(range(1, len(parents))):
+        ends[parents[index]] = max(ends[parents[index]], ends[index])
+    return ends
 
 
 class Tree:
@@ -30,6 +39,7 @@ class Tree:
         body_links: The link that each body moves with.
         body_poses: Each body's pose in the frame of that link.
         turns: For each dof, the rotation from the frame before it to one whose z is its axis.
+        subtree_ends: For each body, the first that comes after its subtree.
     """
 
     def __init__(self, model: MjModel) -> None:
@@ -37,6 +47,7 @@ class Tree:
         self.body_links, self.body_poses, self.turns = [0], [Pose.of()], list[Pose]()
         for body in range(1, model.nbody):
             self._add_body(model, body)
+        self.subtree_ends = _subtree_ends(model.body_parentid.tolist())
 
     def _add_link(self, parent: int, offset: np.ndarray) -> int:
         self._links[parent].children.append(len(self._links))
@@ -50,6 +61,9 @@ class Tree:
             self.body_links[parent],
             self.body_poses[parent] @ Pose.of(model.body_pos[body], model.body_quat[body]),
         )
+        if model.body_mocapid[body] >= 0:
+            link, pose = self._add_link(0, np.zeros(3)), Pose.of()
+            self._links[link].mocap = model.body_mocapid[body]
         joints = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
         for joint in joints:
             kind = model.jnt_type[joint]
@@ -72,6 +86,10 @@ class Tree:
         self.body_links.append(link)
         self.body_poses.append(pose)
 
+    def moving_links(self) -> np.ndarray:
+        """Return the link through which a force moves each body. That is the world's for one on a mocap body."""
+        return np.array([0 if self._links[link].mocap >= 0 else link for link in self.body_links])
+
     def link_limbs(self) -> list[int]:
         """Return each link's limb, or -1 for the world. A link continues its parent's limb if it is an only child."""
         limbs, count = [-1], 0
@@ -86,18 +104,16 @@ class Tree:
 
     def link_table(self) -> Table:
         links = self._links
-        ends = list(range(1, len(links) + 1))
-        for index in reversed(range(1, len(links))):
-            ends[links[index].parent] = max(ends[links[index].parent], ends[index])
         return {
             "parent": [link.parent for link in links],
             "limb": self.link_limbs(),
-            "end_link": ends,
+            "end_link": _subtree_ends([link.parent for link in links]),
             "first_dof": [link.first_dof for link in links],
             "first_hinge": [link.first_dof + link.slides for link in links],
             "end_dof": [link.first_dof + link.slides + link.hinges for link in links],
             "is_free": [link.is_free for link in links],
             "has_mass": [link.has_mass for link in links],
+            "mocap": [link.mocap for link in links],
             "offset": np.array([link.offset for link in links]),
         }
 

@@ -51,7 +51,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Fields:
-    """All the arrays of a task. cext/driver/table.h explains the four arrays of state.
+    """All the arrays of a task. cext/driver/table.h explains the three arrays of state.
 
     Attributes:
         state: What `get_state` returns. It is in rows, and is several numbers or one record.
@@ -61,9 +61,8 @@ class Fields:
         action_masks: A bool for each choice of action, if the task has masks.
         info: A record of the entries of `info`, if the task has any.
         start_info: The entries of `info` that the start of an episode has too.
-        carried: State that passes from step to step, in rows of the dtype of `state`.
+        carried: State that passes from step to step, in rows of the dtype of `state`, or as one record.
         episode: State that is fixed for an episode.
-        record: A user's fields, beside the state of the physics.
     """
 
     state: Field
@@ -75,7 +74,6 @@ class Fields:
     start_info: tuple[str, ...] = ()
     carried: Field | None = None
     episode: Field | None = None
-    record: Field | None = None
 
     @property
     def records(self) -> tuple[Field, Field | None, Field | None]:
@@ -85,7 +83,7 @@ class Fields:
     @property
     def state_arrays(self) -> dict[str, Field]:
         """The arrays of state that the task has, by their names in a block."""
-        arrays = {"state": self.state, "carried": self.carried, "episode": self.episode, "record": self.record}
+        arrays = {"state": self.state, "carried": self.carried, "episode": self.episode}
         return {name: field for name, field in arrays.items() if field}
 
 

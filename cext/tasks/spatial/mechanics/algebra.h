@@ -6,6 +6,13 @@
 namespace widestep::spatial {
 inline namespace {
 
+// Gives access to the lanes of a real one by one.
+INLINE scalar* lanes_of(real& x) { return reinterpret_cast<scalar*>(&x); }
+INLINE const scalar* lanes_of(const real& x) { return reinterpret_cast<const scalar*>(&x); }
+
+// Returns the lanes in which a whole number is one of those from `first` up to `end`.
+INLINE flag is_among(const real& number, int first, int end) { return (number >= first) & (number < end); }
+
 struct Vector {
     real x, y, z;
 
@@ -112,6 +119,8 @@ INLINE Spatial operator-(const Spatial& a, const Spatial& b) { return {a.angular
 INLINE Spatial operator*(const real& s, const Spatial& a) { return {s * a.angular, s * a.linear}; }
 INLINE real dot(const Spatial& a, const Spatial& b) { return dot(a.angular, b.angular) + dot(a.linear, b.linear); }
 
+INLINE Spatial zero_unless(flag m, const Spatial& a) { return {zero_unless(m, a.angular), zero_unless(m, a.linear)}; }
+
 // Returns the linear motion of the point that lies at `lever` from the reference point.
 INLINE Vector motion_at(const Vector& lever, const Spatial& motion) {
     return motion.linear + cross(motion.angular, lever);
@@ -128,6 +137,8 @@ struct Quaternion {
 };
 
 INLINE Quaternion quaternion_of(const scalar* q) { return {q[0], vector_of(q + 1)}; }
+
+INLINE Quaternion conjugate(const Quaternion& q) { return {q.w, -q.v}; }
 
 INLINE Quaternion operator*(const Quaternion& a, const Quaternion& b) {
     return {a.w * b.w - dot(a.v, b.v), a.w * b.v + b.w * a.v + cross(a.v, b.v)};

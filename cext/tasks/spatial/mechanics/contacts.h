@@ -84,6 +84,12 @@ INLINE Vector reference_acceleration(real spring, real damping, real friction_da
     return {spring - damping * velocity.x, -(friction_damping * velocity.y), -(friction_damping * velocity.z)};
 }
 
+// What the other lanes hold does not matter until they have a contact here too.
+OUT_OF_LINE void keep_for_sensors(Contact& c, flag lanes, const Touch& touch) {
+    c.tangent = where(lanes, contact_frame(touch.normal, touch.guide).y, c.tangent);
+    c.distance = where(lanes, touch.distance, c.distance);
+}
+
 INLINE void add_world_contact(const Model& m, Data& d, const Pair& pair, int point, const Touch& touch,
                               const SoftContact& soft) {
     DEBUG_ASSERT(pair.first_point + point < m.option().world_points, "the point has memory");
@@ -94,6 +100,7 @@ INLINE void add_world_contact(const Model& m, Data& d, const Pair& pair, int poi
     evaluation = d.evaluation;
     c.link = pair.link2, c.pair = &pair;
     c.frame = soft.frame, c.D = soft.D, c.mu_squared = soft.mu_squared;
+    if (m.contact_queries.count) keep_for_sensors(c, touch.lanes, touch);
     c.point = zero_unless(touch.lanes, touch.point - link.position);
     Vector velocity = transpose_times(soft.frame, motion_at(c.point, link.velocity));
     c.aref = reference_acceleration(soft.spring, m.softnesses[pair.softness].damping, pair.friction_damping, velocity);
@@ -107,7 +114,7 @@ INLINE void open_slot(Data& d) {
     slot.previous_id = d.slot_count++ < d.previous_slot_count ? slot.id : -1.0;
     slot.frame = zeros<Matrix>(), slot.point = zero_vector();
     slot.D = slot.spring = slot.damping = slot.friction_damping = 0.0;
-    slot.link1 = slot.link2 = slot.body1 = slot.body2 = 0.0;
+    slot.link1 = slot.link2 = 0.0, slot.geom1 = slot.geom2 = -1.0;
     slot.mu_squared = 1.0, slot.id = -1.0, slot.rows = 1;
 }
 
@@ -126,9 +133,10 @@ INLINE void add_to_slots(const Model& m, Data& d, const Pair& pair, int point, c
         auto take = [&](auto& member, const auto& value) INLINED { member = where(here, value, member); };
         take(slot.frame.x, soft.frame.x), take(slot.point, touch.point);
         take(slot.D, soft.D), take(slot.spring, soft.spring);
+        if (m.contact_queries.count) keep_for_sensors(slot, here, touch);
         take(slot.damping, real(m.softnesses[pair.softness].damping));
         take(slot.link1, real(pair.link1)), take(slot.link2, real(pair.link2));
-        take(slot.body1, real(pair.body1)), take(slot.body2, real(pair.body2));
+        take(slot.geom1, real(pair.geom1)), take(slot.geom2, real(pair.geom2));
         take(slot.id, real((&pair - m.pairs.rows) * MAX_POINTS + point));
         if (pair.has_friction) {
             take(slot.frame.y, soft.frame.y), take(slot.frame.z, soft.frame.z), take(slot.mu_squared, soft.mu_squared);

@@ -16,9 +16,7 @@ namespace widestep::spatial {
 inline namespace {
 
 // Returns the lanes in which link l is the link `other`, or one of its ancestors.
-INLINE flag carries(const Model& m, int l, const real& other) {
-    return (other >= double(l)) & (other < double(m.links[l].end_link));
-}
+INLINE flag carries(const Model& m, int l, const real& other) { return is_among(other, l, m.links[l].end_link); }
 
 INLINE bool reaches(const Model& m, const Slot& slot, const Limb& limb) {
     return any_lane(carries(m, limb.first_link, slot.link1) | carries(m, limb.first_link, slot.link2));

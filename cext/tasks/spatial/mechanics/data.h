@@ -88,6 +88,8 @@ struct Contact {
     Vector aref, residual, next;
     real mu_squared;
     Vector implied, predicted;
+    Vector tangent;  // This unit vector and the distance are kept only for a model that has a contact sensor.
+    real distance;
 };
 
 struct WorldContact : Contact {
@@ -97,7 +99,7 @@ struct WorldContact : Contact {
 
 // A slot holds one contact between two links for each lane, which may be a different pair of links in each.
 struct Slot : Contact {
-    real link1, link2, body1, body2;
+    real link1, link2, geom1, geom2;
     real id, previous_id;  // These identify the point of contact, or are -1 in a lane that has none.
     real spring, damping, friction_damping;
     int rows;  // This is 1 if no lane's contact has friction, and otherwise 3.
@@ -119,6 +121,11 @@ struct Data {
     real *qpos, *qvel, *ctrl, *evaluated_qpos, *evaluated_qvel, *qacc;
     real *summed_rate, *summed_qacc, *rate;  // These belong to the integrators.
     Vector* bases;                           // What has been taken out of each free link's position in qpos.
+
+    // A user's task can set these. The applied forces count only if `has_applied_forces`.
+    real *qfrc_applied, *xfrc_applied, *mocap_pos, *mocap_quat;
+    bool has_applied_forces;
+    real time;
 
     real* body_mass;
     Inertia* local_inertias;
@@ -146,6 +153,8 @@ struct Data {
     Vector* subtree_com;
     real *subtree_mass, *field;
     Quaternion* quaternions;
+    real* sensordata;
+    Spatial *accelerations, *subtree_forces;  // sensors.h explains these.
 };
 
 // Hands out pieces of a workspace. With no workspace, it only adds up their sizes.
@@ -179,6 +188,10 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.joint_rows, m.frictions.count + m.limits.count);
     arena.take(d.body_mass, m.nbody()), arena.take(d.subtree_mass, m.nbody()), arena.take(d.subtree_com, m.nbody());
     arena.take(d.quaternions, links);
+    arena.take(d.mocap_pos, 3 * m.mocaps.count), arena.take(d.mocap_quat, 4 * m.mocaps.count);
+    arena.take(d.sensordata, m.option().nsensordata), arena.take(d.accelerations, links);
+    arena.take(d.subtree_forces, m.nbody());
+    arena.take(d.qfrc_applied, nv), arena.take(d.xfrc_applied, 6 * m.nbody());
     arena.take(d.field, std::max<int64_t>({10 * m.nbody(), 9 * m.sites.count, 3 * geoms, nq, m.nu(), m.ntendon()}));
     arena.take(d.world_contacts, m.option().world_points), arena.take(d.point_evaluations, m.option().world_points);
     arena.take(d.world_points, m.option().world_points);
@@ -195,13 +208,17 @@ inline size_t workspace_bytes(const Model& m) {
     return arena.used;
 }
 
-// Lays out a Data in a workspace that is aligned to 64 bytes.
+// Lays out a Data in a workspace that is aligned to 64 bytes. No force is applied, and mocap bodies are at home.
 inline Data& data_in(void* workspace, const Model& m, Watch* watch, int thread) {
     Arena arena = {static_cast<char*>(workspace)};
     Data* d;
     arena.take(d, 1);
     allocate(m, *new (d) Data, arena);
-    d->watch = watch, d->thread = thread;
+    d->watch = watch, d->thread = thread, d->has_applied_forces = false;
+    for (int k = 0; k < m.mocaps.count; k++) {
+        std::copy_n(m.mocaps[k].position, 3, d->mocap_pos + 3 * k);
+        std::copy_n(m.mocaps[k].quaternion, 4, d->mocap_quat + 4 * k);
+    }
     return *d;
 }
 

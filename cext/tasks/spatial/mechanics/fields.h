@@ -11,11 +11,9 @@
 namespace widestep::spatial {
 inline namespace {
 
-#define FIELD_LIST                                                                                                   \
+#define FIELD_LIST                                                                                              \
     qpos, qvel, xpos, xquat, xmat, xipos, site_xpos, site_xmat, geom_xpos, subtree_com, cinert, cvel, cfrc_ext, \
-    actuator_force, qfrc_actuator, ten_length, ten_velocity
-#define TEXT_OF(...) #__VA_ARGS__
-#define EXPANDED_TEXT_OF(...) TEXT_OF(__VA_ARGS__)
+    actuator_force, qfrc_actuator, ten_length, ten_velocity, sensordata
 
 enum class Field { FIELD_LIST };
 constexpr const char* FIELD_NAMES = EXPANDED_TEXT_OF(FIELD_LIST);
@@ -37,17 +35,22 @@ OUT_OF_LINE void find_centres_of_mass(const Model& m, Data& d) {
 }
 
 // The signs of MuJoCo's quaternions come from multiplying them down the tree, so a matrix would not give them.
-OUT_OF_LINE void write_quaternions(const Model& m, Data& d, real* out) {
+OUT_OF_LINE void find_link_quaternions(const Model& m, Data& d) {
     d.quaternions[0] = {1.0, zero_vector()};
     for (int l = 1; l < m.links.count; l++) {
         const Link& link = m.links[l];
         Quaternion& q = d.quaternions[l] = d.quaternions[link.parent];
+        if (link.mocap >= 0) q = normalised(quaternion_at(d.mocap_quat + 4 * link.mocap));
         if (link.is_free) q = normalised(quaternion_at(d.evaluated_qpos + m.dofs[link.first_dof].qpos + 3));
         for (int j = link.first_dof; j < link.end_dof && !link.is_free; j++) {
             q = q * quaternion_of(m.dofs[j].turn_quaternion);
             if (j >= link.first_hinge) q = q * exponential({0.0, 0.0, displacement(m, d, m.dofs[j])});
         }
     }
+}
+
+OUT_OF_LINE void write_quaternions(const Model& m, Data& d, real* out) {
+    find_link_quaternions(m, d);
     for (const Body& body : m.bodies) put(out, d.quaternions[body.link] * quaternion_of(body.quaternion)), out += 4;
 }
 
@@ -78,37 +81,56 @@ OUT_OF_LINE void write_velocities(const Model& m, const Data& d, real* out) {
     }
 }
 
-OUT_OF_LINE void add_external_force(const Model& m, const Data& d, int b, const Vector& point, const Vector& force,
+OUT_OF_LINE void add_external_force(const Model& m, const Data& d, int b, const Vector& point, const Spatial& force,
                                     real* out) {
     if (b == 0) return;  // MuJoCo leaves out the world's forces.
+    const Spatial about_centre = force_from(point - d.subtree_com[m.bodies[b].root], force);
     out += 6 * b;
-    put(out, vector_at(out) + cross(point - d.subtree_com[m.bodies[b].root], force));
-    put(out + 3, vector_at(out + 3) + force);
+    put(out, vector_at(out) + about_centre.angular), put(out + 3, vector_at(out + 3) + about_centre.linear);
 }
 
-OUT_OF_LINE Vector force_on_second_body(const Model& m, const Contact& c) { return c.frame * force_at(m, c, c.next); }
+// Returns what a contact exerts on its second body, about its point and in the world's axes.
+OUT_OF_LINE Spatial force_on_second_body(const Model& m, const Contact& c) {
+    return {zero_vector(), c.frame * force_at(m, c, c.next)};
+}
 
 OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out) {
     std::fill_n(out, 6 * m.nbody(), real(0.0));
+    for (int b = 1; d.has_applied_forces && b < m.nbody(); b++)
+        add_external_force(m, d, b, point_of(d, m.bodies[b].link, m.bodies[b].centre), applied_force(d, b), out);
     for (int k = 0; k < d.world_contact_count; k++) {
         const WorldContact& c = *d.world_contacts[k];
-        Vector point = d.frames[c.link].position + c.point, force = force_on_second_body(m, c);
-        add_external_force(m, d, c.pair->body1, point, -force, out);
+        const Vector point = d.frames[c.link].position + c.point;
+        const Spatial force = force_on_second_body(m, c);
+        add_external_force(m, d, c.pair->body1, point, real(-1.0) * force, out);
         add_external_force(m, d, c.pair->body2, point, force, out);
     }
     for (int s = 0; s < d.slot_count; s++) {
         const Slot& slot = d.slots[s];
-        Vector force = force_on_second_body(m, slot);
+        const Spatial force = force_on_second_body(m, slot);
         for (int b = 1; b < m.nbody(); b++) {
-            flag is_first = slot.body1 == double(b), is_either = is_first | (slot.body2 == double(b));
+            const Body& body = m.bodies[b];
+            flag is_first = is_among(slot.geom1, body.first_geom, body.end_geom);
+            flag is_either = is_first | is_among(slot.geom2, body.first_geom, body.end_geom);
             if (any_lane(is_either))
-                add_external_force(m, d, b, slot.point, zero_unless(is_either, where(is_first, -force, force)), out);
+                add_external_force(m, d, b, slot.point, zero_unless(is_either, where(is_first, -1.0, 1.0) * force), out);
         }
     }
 }
 
+// Returns a fixed tendon's length from the positions, or its velocity if `of_velocities`.
+OUT_OF_LINE real tendon_sum(const Model& m, const Data& d, int tendon, bool of_velocities) {
+    real sum = 0.0;
+    for (const TendonTerm& term : m.tendon_terms) {
+        if (term.tendon != tendon) continue;
+        real joint = of_velocities ? d.evaluated_qvel[term.dof] : d.evaluated_qpos[m.dofs[term.dof].qpos];
+        sum = sum + term.coefficient * joint;
+    }
+    return sum;
+}
+
 // Returns a field's entries, which are valid until the next call. Call `find_centres_of_mass` before asking for a field
-// from `subtree_com` to `cfrc_ext`.
+// from `subtree_com` to `cfrc_ext`. `sensordata` is only valid if the last step was asked for it.
 OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
     real* out = d.field;
     auto write_point = [&](int link, const scalar* point) { put(out, point_of(d, link, point) + d.origin), out += 3; };
@@ -117,6 +139,7 @@ OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
         case Field::qvel: return d.qvel;
         case Field::actuator_force: return d.actuator_force;
         case Field::qfrc_actuator: return d.qfrc_actuator;
+        case Field::sensordata: return d.sensordata;
         case Field::xquat: write_quaternions(m, d, out); break;
         case Field::cinert: write_inertias(m, d, out); break;
         case Field::cvel: write_velocities(m, d, out); break;
@@ -142,12 +165,7 @@ OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
             break;
         case Field::ten_length:
         case Field::ten_velocity:
-            std::fill_n(out, m.ntendon(), real(0.0));
-            for (const TendonTerm& term : m.tendon_terms) {
-                real joint =
-                    field == Field::ten_length ? d.evaluated_qpos[m.dofs[term.dof].qpos] : d.evaluated_qvel[term.dof];
-                out[term.tendon] = out[term.tendon] + term.coefficient * joint;
-            }
+            for (int t = 0; t < m.ntendon(); t++) out[t] = tendon_sum(m, d, t, field == Field::ten_velocity);
     }
     return d.field;
 }

@@ -77,6 +77,21 @@ OUT_OF_LINE void add_free_spring(const Model& m, Data& d, int l) {
     put(force + 3, vector_at(force + 3) - real(m.dofs[first].stiffness) * turn);
 }
 
+// An entry of xfrc_applied is a force on the body's centre of mass, and then a torque.
+INLINE Spatial applied_force(const Data& d, int b) {
+    return {vector_at(d.xfrc_applied + 6 * b + 3), vector_at(d.xfrc_applied + 6 * b)};
+}
+
+OUT_OF_LINE void add_applied_forces(const Model& m, Data& d) {
+    for (int j = 0; j < m.nv(); j++) d.qfrc_smooth[j] = d.qfrc_smooth[j] + d.qfrc_applied[j];
+    for (int b = 1; b < m.nbody(); b++) {
+        const int l = m.bodies[b].link;
+        if (!m.links[l].has_mass) continue;
+        Vector lever = d.frames[l].rotation * vector_of(m.bodies[b].centre);
+        d.links[l].force = d.links[l].force + force_from(lever, applied_force(d, b));
+    }
+}
+
 // Computes qfrc_smooth = qfrc_actuator - damping qvel - stiffness (qpos - rest).
 OUT_OF_LINE void sum_joint_forces(const Model& m, Data& d) {
     for (int j = 0; j < m.nv(); j++) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tasks/spatial/mechanics/implicit.h"
+#include "tasks/spatial/mechanics/sensors.h"
 #include "tasks/spatial/mechanics/solver.h"
 
 namespace widestep::spatial {
@@ -106,20 +107,32 @@ INLINE void begin_envs(const Model& m, Data& d, flag running) {
     forget_solution(m, d);
 }
 
-// Takes some steps with the same controls. Returns false if the job was told to stop.
-OUT_OF_LINE bool simulate(const Model& m, Data& d, int steps) {
+// Takes some steps with the same controls. Returns false if the job was told to stop. If `senses`, the sensors are read
+// as the last step begins, which is when MuJoCo reads them. `Data::time` must then be the time before the first.
+OUT_OF_LINE bool simulate(const Model& m, Data& d, int steps, bool senses) {
     if (any_lane(negated(d.running))) park_idle_lanes(m, d);
     centre_positions(m, d);
     for (int step = 0; step < steps && any_lane(d.running); step++) {
         choose_present_state(m, d);
         if (step == 0 && !m.option().has_servos) actuate(m, d);
         forward_dynamics(m, d);
+        if (senses && step == steps - 1) read_sensors(m, d, d.time + step * m.option().timestep);
         m.option().integrator == RK4 ? runge_kutta_step(m, d) : euler_step(m, d);
         if (d.watch->should_stop(d.thread)) return false;
         stop_failed_lanes(m, d);
     }
     restore_positions(m, d);
     return true;
+}
+
+// Computes all that MuJoCo's mj_forward does at the present state.
+OUT_OF_LINE void evaluate_dynamics(const Model& m, Data& d, bool senses) {
+    centre_positions(m, d);
+    choose_present_state(m, d);
+    if (!m.option().has_servos) actuate(m, d);
+    forward_dynamics(m, d);
+    if (senses) read_sensors(m, d, d.time);
+    restore_positions(m, d);
 }
 
 // Computes the kinematics and the actuators' forces at the present state, but no contacts and no accelerations.

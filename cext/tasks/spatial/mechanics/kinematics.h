@@ -63,6 +63,13 @@ INLINE void move_free_link(const Model& m, Data& d, int l) {
     d.dofs[first + 3].axis = rotation.x, d.dofs[first + 4].axis = rotation.y, d.dofs[first + 5].axis = rotation.z;
 }
 
+// As in MuJoCo, a mocap body has no velocity, however its pose changes.
+OUT_OF_LINE void move_mocap_link(Data& d, int l, int mocap) {
+    d.frames[l] = d.frames[0];
+    d.frames[l].rotation = rotation_of(normalised(quaternion_at(d.mocap_quat + 4 * mocap)));
+    d.frames[l].position = vector_at(d.mocap_pos + 3 * mocap) - d.origin;
+}
+
 // Returns how far a slide or a hinge has moved from the pose in which the model was defined.
 INLINE real displacement(const Model& m, const Data& d, const Dof& dof) {
     return d.evaluated_qpos[dof.qpos] - m.coordinates[dof.qpos].initial;
@@ -103,6 +110,7 @@ INLINE void move_jointed_link(const Model& m, Data& d, int l) {
 
 // Fills in the frame of link l, whose parent's is known.
 INLINE void move_link(const Model& m, Data& d, int l) {
+    if (m.links[l].mocap >= 0) return move_mocap_link(d, l, m.links[l].mocap);
     m.links[l].is_free ? move_free_link(m, d, l) : move_jointed_link(m, d, l);
 }
 

@@ -13,14 +13,17 @@
 //   collision.h                   which pairs of geoms to test
 //   articulated.h, coupling.h     the linear equations for the accelerations
 //   line_search.h, solver.h       Newton's method over the constraints
-//   implicit.h, integrators.h     a step in time
 //   fields.h                      the fields of MuJoCo's MjData
+//   rays.h                        where a ray meets a shape
+//   contact_sensors.h, sensors.h  the sensors
+//   implicit.h, integrators.h     a step in time
 //
 // The engine groups MuJoCo's bodies and joints in its own way:
 //
 //   A dof    is one degree of freedom, which slides along an axis or turns about it. A free joint is six of them.
 //   A link   is some dofs that share an anchor point, with all the bodies that they move as one. Its slides come before
 //            its hinges. Link 0 is the world. A link's frame has its origin at the anchor, and its z on the last axis.
+//            A mocap body is a link without dofs.
 //   A limb   is a chain of links without a branch.
 //
 // Links and limbs are numbered depth first, so a parent comes before its children and each subtree is a range.
@@ -38,6 +41,10 @@
 #define NUMBERS(...)    \
     scalar __VA_ARGS__; \
     static constexpr const char* NUMBER_NAMES = #__VA_ARGS__
+
+// This gives the text of a list that a macro holds, so that Python can find the members of an enum by name.
+#define TEXT_OF(...) #__VA_ARGS__
+#define EXPANDED_TEXT_OF(...) TEXT_OF(__VA_ARGS__)
 
 namespace widestep::spatial {
 inline namespace {
@@ -64,7 +71,7 @@ enum Integrator { EULER = 0, RK4 = 1, IMPLICIT_FAST = 3 };
 // `has_gravity` is 0 if the model disables it, whatever the parameter says. A picture follows the subtree of
 // `followed_body`, and shows `picture_reach` metres from its middle to its nearer edges.
 struct Options {
-    INTEGERS(integrator, is_elliptic, is_implicit, has_servos, world_points, slots, followed_body);
+    INTEGERS(integrator, is_elliptic, is_implicit, has_servos, world_points, slots, nsensordata, followed_body);
     NUMBERS(timestep, impratio, has_gravity, sideways_gravity[2], picture_reach);
 };
 
@@ -81,10 +88,16 @@ struct Limb {
 };
 
 // A link has the dofs from `first_dof` up to `end_dof`, and its subtree has the links up to `end_link`. `offset` is the
-// anchor in the parent's frame, before any sliding.
+// anchor in the parent's frame, before any sliding. `mocap` is its number among the mocap bodies, or -1.
 struct Link {
-    INTEGERS(parent, limb, end_link, first_dof, first_hinge, end_dof, is_free, has_mass);
+    INTEGERS(parent, limb, end_link, first_dof, first_hinge, end_dof, is_free, has_mass, mocap);
     NUMBERS(offset[3]);
+};
+
+// This is the pose that the model gives a mocap body.
+struct Mocap {
+    static constexpr const char* INTEGER_NAMES = "";
+    NUMBERS(position[3], quaternion[4]);
 };
 
 // `turn` is the rotation from the frame before the dof to one whose z is its axis. `qpos` is its address there, and
@@ -94,9 +107,10 @@ struct Dof {
     NUMBERS(turn[9], turn_quaternion[4], stiffness, damping, armature, min_force, max_force);
 };
 
-// A body's pose, centre of mass and rotational inertia about that centre are all in its link's frame.
+// A body's pose, centre of mass and rotational inertia about that centre are all in its link's frame. Its
+// subtree has the bodies up to `end_body`, and it has the geoms from `first_geom` up to `end_geom`.
 struct Body {
-    INTEGERS(link, parent, root);
+    INTEGERS(link, parent, root, end_body, first_geom, end_geom);
     NUMBERS(position[3], quaternion[4], rotation[9], centre[3], inertia[6]);
 };
 
@@ -150,12 +164,35 @@ struct Pair {
     NUMBERS(reach, margin, inverse_weight, max_D, friction[2], friction_damping);
 };
 
+// A mount is a frame that a sensor measures: that of a body, a geom, a site or a camera. Its pose is in its link's
+// frame. `type` and `size` give a site's shape.
+struct Mount {
+    INTEGERS(link, body, type);
+    NUMBERS(position[3], quaternion[4], rotation[9], size[3]);
+};
+
+// sensors.h lists the types. A sensor writes `size` entries of sensordata from `address` on, each clipped to a range.
+// `object` is the row of a mount, a dof, an actuator, a tendon, a body or a contact query, as its type needs.
+// `reference` is the mount that it measures against, or -1 for the world. A magnetometer measures `field`.
+struct Sensor {
+    INTEGERS(type, address, size, object, reference);
+    NUMBERS(low, high, field[3]);
+};
+
+// A contact sensor reports up to `count` contacts between two ranges of geoms, which lie within the mount `site` unless
+// that is -1. `data` has a bit for each quantity that it reports. contact_sensors.h lists those, and the reductions.
+struct ContactQuery {
+    INTEGERS(first_geoms[2], second_geoms[2], site, data, reduction, count);
+    static constexpr const char* NUMBER_NAMES = "";
+};
+
 // This lists each table's type and name, in the order in which Python must lay them out.
 #define MODEL_TABLES(TABLE)                                                                               \
     TABLE(Options, options) TABLE(Coordinate, coordinates) TABLE(Limb, limbs) TABLE(Link, links)          \
     TABLE(Dof, dofs) TABLE(Body, bodies) TABLE(Geom, geoms) TABLE(Geom, sites) TABLE(Actuator, actuators) \
     TABLE(TendonTerm, tendon_terms) TABLE(Softness, softnesses) TABLE(Limit, limits)                      \
-    TABLE(Friction, frictions) TABLE(Pair, pairs)
+    TABLE(Friction, frictions) TABLE(Pair, pairs) TABLE(Mocap, mocaps) TABLE(Mount, mounts)               \
+    TABLE(Sensor, sensors) TABLE(ContactQuery, contact_queries)
 
 #define DECLARE_TABLE(Row, name) Table<Row> name;
 

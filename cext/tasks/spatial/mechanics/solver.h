@@ -123,6 +123,7 @@ OUT_OF_LINE void forward_dynamics(const Model& m, Data& d) {
     move_links(m, d);
     if (m.option().has_servos) actuate(m, d);
     sum_joint_forces(m, d);
+    if (d.has_applied_forces) add_applied_forces(m, d);
     find_joint_rows(m, d);
     find_contacts(m, d);
     if (d.slot_count) prepare_slots(m, d);
