@@ -114,6 +114,15 @@
     <position name="rear_left_calf" joint="rear_left_calf" class="calf"/>
   </actuator>
 
+  <sensor>
+    <gyro name="gyro" site="imu"/>
+    <velocimeter name="local_linvel" site="imu"/>
+    <contact name="front_right_contact" geom1="front_right_foot"/>
+    <contact name="front_left_contact" geom1="front_left_foot"/>
+    <contact name="rear_right_contact" geom1="rear_right_foot"/>
+    <contact name="rear_left_contact" geom1="rear_left_foot"/>
+  </sensor>
+
   <keyframe>
     <key name="home" qpos="0 0 0.288  1 0 0 0  0 0.9 -1.8  0 0.9 -1.8  0 0.9 -1.8  0 0.9 -1.8"
          ctrl="0 0.9 -1.8  0 0.9 -1.8  0 0.9 -1.8  0 0.9 -1.8"/>

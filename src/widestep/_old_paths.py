@@ -93,7 +93,7 @@ OLD_PATHS = {
     "_rollouts.timers.Timers": "widestep._rollouts.timers.Timers",
     "_rollouts.timers._Block": "widestep._rollouts.timers._Block",
     "_user.compiler.UnknownNumba": "widestep._user.dialect.numba_version.UnknownNumba",
-    "_user.compiler.failures.NotANumber": "widestep._user.codegen.failures.NotANumber",
+    "_user.compiler.failures.NotANumber": "widestep._user.api.state.NotANumber",
     "_user.registration.load_registered_task": "widestep._user.registration.load_registered_task",
     "_user.registration.load_variant": "widestep._user.registration.load_variant",
     "_user.results.WrongResult": "widestep._user.api.result_forms.WrongResult",

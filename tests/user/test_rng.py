@@ -89,7 +89,7 @@ def test_a_choice_without_replacement(drawn):
 def test_plain_python_draws_the_same(drawn):
     for env in range(30):
         s = np.zeros(1, drawn.dtype).view(np.recarray)[0]
-        step(s, 0, None, Rng((0, 0, env, 1), 0))
+        step(s, 0, None, Rng((0, 0, env, 1), "step"))
         for name in drawn.dtype.names:
             np.testing.assert_allclose(drawn[name][env], s[name], rtol=1e-12)
 
@@ -119,7 +119,7 @@ def test_arguments_have_numpys_names_and_order(name):
 )
 def test_bad_arguments_are_refused(name, arguments):
     with pytest.raises(ValueError, match=f"rng.{name}"):
-        getattr(Rng((0, 0, 0, 0), 0), name)(*arguments)
+        getattr(Rng((0, 0, 0, 0), "step"), name)(*arguments)
 
 
 def test_the_tuple_forms_draws_are_the_first_releases():

@@ -54,7 +54,7 @@ class PlainShop(gymnasium.Env):
         return self.shown()
 
     def step(self, action):
-        outcome = SHOP.step(self.s, action, self.p, Rng((0, 0, self.index, self.episode), int(self.s.day)))
+        outcome = SHOP.step(self.s, action, self.p, Rng((0, 0, self.index, self.episode), "step", int(self.s.day)))
         observation, info = self.shown()
         return observation, *outcome, info
 

@@ -93,7 +93,7 @@ def test_draws_have_their_distributions_whether_made_ahead_or_not():
     assert abs(np.corrcoef(first[:, 0], second[:, 0])[0, 1]) < 0.03
     for env in range(100):
         p = type("Params", (), {"skip": skips[env]})
-        np.testing.assert_array_equal(second[env], np.float32(step(None, 0, p, Rng((0, 0, env, 1), 1))[0]))
+        np.testing.assert_array_equal(second[env], np.float32(step(None, 0, p, Rng((0, 0, env, 1), "step", 1))[0]))
 
 
 def test_helpers_lists_arrays_clipped_actions_and_pictures():

@@ -20,11 +20,11 @@ from widestep._learn.targets import make_vec_with_step_limit, resized_copy, step
 from widestep._policy.mlp import MLPPolicy
 from widestep._rollouts.collector import Collector
 from widestep._rollouts.python_policies import require_policy
+from widestep._user.robots.robot_task import PHYSICS_CHOICES
 from widestep._video.camera import require_grid_fits
 from widestep._video.recorder import VideoRecorder, checked_video_path
 
-DEFAULT_ENVS = 16
-_TERMINAL_ENVS = 1  # In a terminal of 24 lines, more envs would be too small to see.
+DEFAULT_ENVS = 16  # A terminal is too small for more than one env, and MuJoCo's renderer too slow.
 _OPTIONS = {"id": "TASK", "num_envs": "--envs"}
 
 
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--envs",
         type=at_least(1),
         metavar="N",
-        help=f"the number of envs to show (default: {DEFAULT_ENVS}, or {_TERMINAL_ENVS} in the terminal)",
+        help=f"the number of envs to show (default: {DEFAULT_ENVS}, or 1 in the terminal or with MuJoCo)",
     )
     parser.add_argument(
         "--steps", type=at_least(1), metavar="N", help="the number of steps (default: the task's step limit)"
@@ -61,13 +61,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("HEIGHT", "WIDTH"),
         help="the size of each env in pixels (default: as large as fits, up to the task's frame size)",
     )
+    parser.add_argument(
+        "--physics",
+        choices=PHYSICS_CHOICES,
+        help="for a task of your own that has a model: with mujoco, MuJoCo itself simulates and draws it",
+    )
+    # Old scripts abbreviate --policy like this, which --physics would have made ambiguous.
+    parser.add_argument("--p", dest="policy", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--video", type=output_path, metavar="out.mp4", help="write a .mp4, .gif or .cast file")
     where.add_argument("--window", action="store_true", help="show the envs in a window instead of the terminal")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    count = arguments.envs or (DEFAULT_ENVS if arguments.video or arguments.window else _TERMINAL_ENVS)
+    on_mujoco = arguments.physics == "mujoco"
+    shows_many = (arguments.video or arguments.window) and not on_mujoco
+    count = arguments.envs or (DEFAULT_ENVS if shows_many else 1)
     # The picture's size is checked first, because making very many envs takes time and memory.
     require_grid_fits(count, arguments.size and tuple(arguments.size))
     if arguments.video:
@@ -135,6 +144,10 @@ def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
     for name in lessons:
         if name in values or name in params:
             raise ValueError(f"--set and --config both give {name}")
+    if arguments.physics:
+        if "physics" in values or "physics" in params:
+            raise ValueError("--set and --physics both give physics")
+        values["physics"] = arguments.physics
     return values | {"params": params | lessons}
 
 

@@ -14,6 +14,7 @@ from widestep._base.errors import import_extra
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
 from widestep._rollouts.collector import Collector
+from widestep._user.robots.robot_task import RobotTask
 from widestep._video.camera import Camera
 from widestep._video.encoders import CastEncoder, Encoder
 
@@ -32,15 +33,19 @@ def _camera(envs: VectorEnv, size: Size | None, max_size: Size) -> Camera:
     return Camera(envs, np.arange(envs.num_envs), size, Screen)
 
 
-def _frames(camera: Camera, collector: Collector, steps: int, fps: float | None) -> Iterator[np.ndarray]:
-    """Step the envs, and yield a frame at the start and after each step, at no more than `fps` frames a second."""
+def _moments(collector: Collector, steps: int, fps: float | None) -> Iterator[None]:
+    """Step the envs, and yield at the start and after each step, at no more than `fps` times a second."""
     for step in range(steps + 1):
         start = time.monotonic()
         if step:
             collector.collect(1)
-        yield np.asarray(camera.picture())
+        yield
         if fps:
             time.sleep(max(0.0, start + 1 / fps - time.monotonic()))
+
+
+def _frames(camera: Camera, collector: Collector, steps: int, fps: float | None) -> Iterator[np.ndarray]:
+    return (np.asarray(camera.picture()) for _ in _moments(collector, steps, fps))
 
 
 def show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: Size | None) -> None:
@@ -69,6 +74,8 @@ def show_in_terminal(envs: VectorEnv, collector: Collector, steps: int, size: Si
 
 def show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Size | None) -> None:
     """Run the collector's policy, and draw the envs in a pygame window until the steps end or it is closed."""
+    if isinstance(task := batch_behind(envs).task, RobotTask) and task.on_mujoco:
+        return _show_in_mujoco(envs, task, collector, steps, size)
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = import_extra("pygame", "video", "--window")
     camera = _camera(envs, size, Encoder.SCREEN_SIZE)
@@ -89,3 +96,12 @@ def show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Size
         raise OSError(f"cannot open a window: {error}") from None
     finally:
         pygame.quit()
+
+
+def _show_in_mujoco(envs: VectorEnv, task: RobotTask, collector: Collector, steps: int, size: Size | None) -> None:
+    if envs.num_envs > 1 or size:
+        raise ValueError("MuJoCo's viewer shows one env in a window of its own size, so it takes no --envs or --size")
+    with task.pictures.viewer() as show:
+        for _ in _moments(collector, steps, envs.metadata["render_fps"]):
+            if not show(envs.get_state()[0]):
+                return

@@ -61,7 +61,7 @@ def draw_images(
         require_memory(len(ids) * height * width * 3, f"{len(ids)} frames of {height} by {width}")
     require_drawable_size(height, width)
     images = np.empty(shape, np.uint8) if out is None else require_fillable(out, "out", shape, np.uint8)
-    batch.engine.draw(ids, images)
+    batch.task.paint(batch.engine, ids, images)
     return images
 
 

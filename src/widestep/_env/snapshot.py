@@ -62,7 +62,8 @@ def _identity(batch: Batch) -> dict[str, Any]:
 def _live_arrays(batch: Batch) -> dict[str, list[np.ndarray]]:
     """Return, for each array of a snapshot, the batch's arrays whose rows it holds, one after another."""
     live = {array.name: [batch.arrays[array.name]] for array in batch.env_arrays if array.stored}
-    live["state"] += live.pop("carried", [])
+    if not batch.fields.state.dtype.names:  # Rows of numbers are stored as one array, but records keep their own.
+        live["state"] += live.pop("carried", [])
     return live
 
 

@@ -195,7 +195,8 @@ class Agent(Stored, SettingAttributes):
         """The training metrics by name, as read-only 1-D arrays with one entry for each update that `learn` made.
 
         "timesteps" and "episodes" are int64 totals. "time", "return_mean", "length_mean" and the algorithm's own
-        metrics, such as its losses, are float64.
+        metrics, such as its losses, are float64. So is "info/<name>", the mean over the update's steps of each
+        single number in a widestep task's info.
         """
         return self._history.columns()
 

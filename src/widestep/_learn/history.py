@@ -1,12 +1,14 @@
 """The tables that an agent keeps: its training metrics, and the results of its evaluations."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from widestep._base.files import Arrays, require_layout
+from widestep._rollouts.rollout import Rollout
 
+INFO_PREFIX = "info/"  # A column with this prefix has the mean of an entry of the task's info.
 _RECENT_EPISODES = 100  # The mean return and mean length cover this many episodes.
 
 
@@ -16,11 +18,35 @@ def history_dtypes(metrics: Sequence[str]) -> dict[str, type[np.generic]]:
     return counts | dict.fromkeys(("time", "return_mean", "length_mean", *metrics), np.float64)
 
 
+class InfoMeans:
+    """The running mean of each single number in a task's info, over rollouts that all have one shape."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, np.ndarray] = {}
+        self._count = 0
+
+    def add(self, rollout: Rollout) -> None:
+        """Count the steps of a rollout, apart from those that only reset an env."""
+        if not (info := rollout.info):
+            return
+        valid = rollout.valid
+        if not self._sums:
+            numbers = (name for name, entry in info.items() if np.shape(entry) == valid.shape)
+            self._sums = {name: np.zeros(valid.shape) for name in numbers if info[name].dtype.kind in "biuf"}
+        self._count += int(np.count_nonzero(valid))
+        for name, sums in self._sums.items():  # For the tiny rollouts of SAC, this is far quicker than `sum`.
+            np.add(sums, info[name], out=sums, where=valid)
+
+    def columns(self) -> dict[str, float]:
+        """Return the means under their names in the history."""
+        return {INFO_PREFIX + name: sums.sum() / self._count for name, sums in self._sums.items() if self._count}
+
+
 class _Table:
     """A growing table with named columns, one of which is "timesteps"."""
 
     def __init__(self, dtypes: Mapping[str, type[np.generic]]) -> None:
-        self._dtypes = dtypes
+        self._dtypes = dict(dtypes)
         self._rows = np.zeros(64, list(dtypes.items()))  # This buffer doubles in length whenever it is full.
         self._count = 0
 
@@ -29,10 +55,19 @@ class _Table:
         value = self._rows[name][self._count - 1].item() if self._count else default
         return default if math.isnan(value) else value
 
+    def _add_columns(self, names: Iterable[str]) -> None:
+        """Add a column of floats for each name that is new. It has NaN in the earlier rows."""
+        if new := [name for name in names if name not in self._dtypes]:
+            dtypes = self._dtypes | dict.fromkeys(new, np.float64)
+            rows = np.zeros(len(self._rows), list(dtypes.items()))
+            for name in dtypes:
+                rows[name] = math.nan if name in new else self._rows[name]
+            self._dtypes, self._rows = dtypes, rows
+
     def _append(self, row: Mapping[str, float]) -> None:
         if self._count == len(self._rows):
             self._rows = np.concatenate([self._rows, self._rows])
-        self._rows[self._count] = tuple(row[name] for name in self._dtypes)
+        self._rows[self._count] = tuple(row.get(name, math.nan) for name in self._dtypes)
         self._count += 1  # This comes last, so that Ctrl-C leaves either a whole row or none.
 
     def columns(self) -> Arrays:
@@ -70,6 +105,7 @@ class History(_Table):
             episodes = np.concatenate([self._recent, [returns, lengths]], axis=1)
             self._recent = episodes[:, -max(_RECENT_EPISODES, len(returns)) :].copy()
         return_mean, length_mean = self._recent.mean(axis=1) if self._recent.size else (math.nan, math.nan)
+        self._add_columns(name for name in metrics if name.startswith(INFO_PREFIX))
         totals = {"timesteps": steps, "episodes": len(returns), "time": seconds}
         row = {name: self.latest(name) + more for name, more in totals.items()}
         self._append(row | {"return_mean": return_mean, "length_mean": length_mean, **metrics})
@@ -78,6 +114,7 @@ class History(_Table):
         return super().state() | {"recent": self._recent}
 
     def restore(self, arrays: Arrays) -> None:
+        self._add_columns(name for name in arrays if name.startswith(INFO_PREFIX))
         super().restore(arrays)
         self._recent = require_layout(arrays, "recent", (2, arrays["recent"].shape[-1]), np.float64)
 

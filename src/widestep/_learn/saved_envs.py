@@ -17,9 +17,10 @@ from widestep._env.inspection import layers_of
 from widestep._env.snapshot import restore_snapshot, take_snapshot
 from widestep._env.vector import VectorEnv, batch_behind, make_vec
 from widestep._learn.training_envs import TrainingEnvs
+from widestep._physics.storage import store_model, stored_model
 from widestep._rollouts.runner import RolloutRunner
 from widestep._tasks.params import default_settings
-from widestep._tasks.registry import is_built_in, task_ids
+from widestep._tasks.registry import find_task, is_built_in, task_ids
 
 # A file also has the envs' backend and thread limit, unless it is from a version that did not keep them.
 _STORED_ARGUMENTS = ("id", "num_envs", "exact", "autoreset_mode", "max_episode_steps", "episode_stats")
@@ -60,6 +61,8 @@ def store_envs(training: TrainingEnvs) -> tuple[dict[str, Any], Arrays, list[str
         "cut_off": training.was_cut_off(),
     }
     arrays = with_prefixes(snapshot=snapshot_arrays, tables=tables, wrappers=wrapper_arrays)
+    if batch.task.model:
+        batch_header["model"] = store_state(store_model(batch.task.model), "model", arrays)
     return header | {"batch": batch_header}, arrays | {"running_returns": running_returns}, omissions
 
 
@@ -86,6 +89,7 @@ class SavedEnvs:
                 self.backend = stored["backend"]
             self._arguments |= {"backend": self.backend, "num_threads": checked_thread_limit(stored.get("num_threads"))}
             self._keywords = dict(stored["keywords"]) | under_prefix(arrays, "tables")
+            self._model = stored_model(stored_state(stored["model"], arrays)) if "model" in stored else None
             version = stored["snapshot_version"]
             self._snapshot = rebuild("snapshot", version, stored["snapshot"], under_prefix(arrays, "snapshot"))
             self._returns = require_layout(arrays, "running_returns", (self._arguments["num_envs"],), np.float64)
@@ -103,7 +107,9 @@ class SavedEnvs:
             )
         if self._arguments["id"] not in task_ids() and not is_built_in(self._arguments["id"]):
             raise ValueError(f"this agent learns {self._arguments['id']}, which is not registered: register it first")
-        bare = make_vec(**self._arguments, params=self._keywords)
+        task = find_task(self._arguments["id"])
+        arguments: dict[str, Any] = self._arguments | {"id": task.with_model(self._model) if self._model else task}
+        bare = make_vec(**arguments, params=self._keywords)
         batch = batch_behind(bare)
         # Start from the default parameters, so that the spaces end up no wider than the snapshot's.
         batch.settings = default_settings(batch.task)

@@ -55,7 +55,7 @@ class Model:
         qpos0: The positions at which the model was defined.
         state_names: A name for each entry of `qpos`, and then for each of `qvel`.
         ctrlrange: The (nu, 2) range of each control, as the model gives it.
-        field_shapes: The shape of each field of MjData that the engine computes.
+        field_shapes: The shape of each field of MjData that the engine knows.
         missing_sensors: A label for each sensor that the engine cannot compute.
         spatial_tendons: A label for each tendon that the engine cannot measure.
     """

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from widestep._base.compiled import Description, description_of, engine_of
+from widestep._base.compiled import Description, description_of, engine_of, functions_of
 from widestep._physics.model import Table
 
 _FAMILY, _NAME = "spatial", "engine"
@@ -20,6 +20,11 @@ def engine_description() -> Description:
 def engine_address(backend: str, exact: bool) -> int:
     """Return the address of the compiled engine's functions."""
     return engine_of(_FAMILY, _NAME, "exact" if exact else backend)
+
+
+def engine_functions(backend: str) -> dict[str, int]:
+    """Return the addresses of the functions that the engine adds to the table of a user's robot."""
+    return functions_of(_FAMILY, _NAME, backend)
 
 
 def field_number(name: str) -> int:

@@ -18,15 +18,16 @@ from widestep._base.parameters import checked_value
 from widestep._base.threads import choose_threads
 from widestep._native import physics
 from widestep._physics.model import MAX_CONTACTS, MAX_FRAME_SKIP, MjModel, Model
-from widestep._physics.packing import engine_address, field_number, pack
+from widestep._physics.packing import engine_address, engine_description, field_number, pack
 from widestep._physics.reading import read_model
 from widestep._physics.refusals import require_sensors
+from widestep._physics.storage import store_model, stored_model
 
 FIELDS = (
     *("time", "qpos", "qvel", "act", "ctrl", "xpos", "xquat", "xmat", "xipos", "site_xpos", "site_xmat", "geom_xpos"),
     *("subtree_com", "cinert", "cvel", "cfrc_ext", "actuator_force", "qfrc_actuator", "sensordata"),
 )
-_FORMAT_VERSION = 1  # A pickle holds the model's tables, so a change to their columns needs a new version.
+_FORMAT_VERSION = 1
 
 
 class Physics:
@@ -79,12 +80,12 @@ class Physics:
     def __getstate__(self) -> dict[str, Any]:
         model, exact, num_threads, backend = self._arguments
         options = {"exact": exact, "num_threads": num_threads, "backend": backend}
-        return {"format_version": _FORMAT_VERSION, "model": vars(model), **options}
+        return {"format_version": _FORMAT_VERSION, "model": store_model(model), **options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_readable_version("pickled Physics", state["format_version"], _FORMAT_VERSION)
         backend = state["backend"] if state["backend"] in available_backends() else None
-        self._use(Model(**state["model"]), state["exact"], state["num_threads"], backend)
+        self._use(stored_model(state["model"]), state["exact"], state["num_threads"], backend)
 
     def rollout(
         self,
@@ -127,7 +128,7 @@ class Physics:
         if len(shape) != 3 or shape[2] != model.nu:
             raise ValueError(f"ctrl has shape {shape}, but must have (steps, sequences, {model.nu})")
         steps, count = shape[:2]
-        shapes = {**model.field_shapes, "time": (), "act": (0,), "ctrl": (model.nu,)}
+        shapes = model.field_shapes
         numbers = steps * count * sum(math.prod(shapes[name]) for name in names) + count * (model.nq + model.nv)
         require_memory(numbers * self._dtype.itemsize, f"{steps} steps of {count} sequences")
         controls = finite_array(ctrl, "ctrl", self._dtype, copy=False)
@@ -140,7 +141,7 @@ class Physics:
         computed = {
             field_number(name): result[name].reshape(steps, count, math.prod(shapes[name]))
             for name in names
-            if name in model.field_shapes
+            if name in engine_description()["fields"]
         }
         good_steps, failures = self._run(*starts, controls, values, computed, frame_skip=frame_skip)
         if "time" in result:

@@ -67,7 +67,7 @@ def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Mode
     warn_of_unknown_fields(model)
     return Model(
         _tables(model),
-        timestep=model.opt.timestep,
+        timestep=float(model.opt.timestep),
         gravity=0.0 - float(model.opt.gravity[2]),
         body_names=tuple(name_of(model, "body", body) for body in range(model.nbody)),
         body_mass=model.body_mass.copy(),
@@ -150,8 +150,11 @@ def _state_names(model: MjModel) -> tuple[str, ...]:
 def _field_shapes(model: MjModel) -> dict[str, tuple[int, ...]]:
     of_bodies = {"xpos": 3, "xquat": 4, "xmat": 9, "xipos": 3, "subtree_com": 3, "cinert": 10, "cvel": 6, "cfrc_ext": 6}
     return {
+        "time": (),
         "qpos": (model.nq,),
         "qvel": (model.nv,),
+        "act": (model.na,),
+        "ctrl": (model.nu,),
         **{name: (model.nbody, size) for name, size in of_bodies.items()},
         "site_xpos": (model.nsite, 3),
         "site_xmat": (model.nsite, 9),

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from widestep._base.compiled import Description, description_of, functions_of
-from widestep._native import physics
 from widestep._native.task_table import TaskTable
-from widestep._physics.model import MAX_CONTACTS, Model
-from widestep._physics.packing import engine_address, engine_description, pack
+from widestep._physics.model import Model
+from widestep._physics.packing import pack
 from widestep._physics.reading import has_mujoco
 from widestep._tasks import classic, planar, spatial
 from widestep._tasks.definition import Definition
+from widestep._tasks.engine_tasks import failure_warning, table_sizes
 from widestep._tasks.fields import Field, Fields
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.specification import Family, Specification, Variant
@@ -153,12 +153,7 @@ class SpatialTask(BuiltInTask):
         return int(np.ravel(self._model.tables["settings"][name])[0])
 
     def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
-        sizes, visible = engine_description()["sizes"], np.count_nonzero(self._model.tables["geoms"]["is_visible"])
-        return {
-            "shape_count": int(sizes["floor_shapes"] + sizes["shapes_per_geom"] * visible),
-            "step_cost": self._model.step_cost(exact) * self._setting("frame_skip"),
-            "workspace_bytes": physics.workspace_bytes(engine_address(backend, exact), self._packed_models[exact]),
-        }
+        return table_sizes(self._model, self._packed_models[exact], self._setting("frame_skip"), backend, exact)
 
     def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         return self._packed_models[exact]
@@ -182,12 +177,7 @@ class SpatialTask(BuiltInTask):
         return [*super()._info_members(real), *((name, real, shape) for name in tendons), ("diverged", np.bool_)]
 
     def warning(self, notice: int) -> str:
-        cause = (
-            f"had more than {MAX_CONTACTS} contacts between moving bodies, which is the limit"
-            if notice == physics.FAILURE_TOO_MANY_CONTACTS
-            else "diverged, as its parameters, state or action were too extreme for its time step"
-        )
-        return f"an env of {self.id} {cause}. Such an env terminates, with info['diverged'] set. This warns only once."
+        return failure_warning(self.id, notice)
 
 
 @functools.lru_cache(maxsize=64)

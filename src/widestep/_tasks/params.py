@@ -14,8 +14,12 @@ from widestep._native.engine import Engine
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.samplers import Normal, Sampler, check_sampler, kernel_table, sampler_bounds
 
-# These hints are for keywords that other libraries take.
-_HINTS = {"seed": "give it to reset", "n_envs": "did you mean 'num_envs'?"}
+# These hints are for keywords that other libraries or other tasks take.
+_HINTS = {
+    "seed": "give it to reset",
+    "n_envs": "did you mean 'num_envs'?",
+    "physics": "only a task of your own that has a model can run on MuJoCo, and Gymnasium has the built-in ones",
+}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from gymnasium.spaces import Discrete, Space
 from numpy.typing import ArrayLike
 
 from widestep._base.inputs import finite_array
+from widestep._native.engine import Engine
 from widestep._native.task_table import TaskTable
+from widestep._physics.model import Model
 from widestep._tasks.definition import Bounds, Definition
 from widestep._tasks.fields import Field, Fields, field_of
 from widestep._tasks.specification import Training
@@ -95,7 +97,20 @@ class RegisteredTask(ABC):
         """Return a user's state as a contiguous array of the field, with an entry for each env or one for all."""
         return finite_array(state, "state", field.dtype, shapes=[(num_envs, *field.shape), field.shape], copy=False)
 
-    def failure(self, env: int, cause: int) -> Exception:
+    @property
+    def model(self) -> Model | None:
+        """The model that a checkpoint must hold, if the task is a user's robot."""
+        return None
+
+    def with_model(self, model: Model) -> "RegisteredTask":
+        """Return the task with the model from a stored file in place of its own."""
+        raise ValueError(f"{self.id} was stored with a model, but is now registered without one")
+
+    def paint(self, engine: Engine, env_ids: np.ndarray, images: np.ndarray) -> None:
+        """Draw the listed envs into `images`, which is (len(env_ids), height, width, 3)."""
+        engine.draw(env_ids, images)
+
+    def failure(self, env: int, cause: int) -> BaseException:
         """Return the exception to raise when a function of the table has failed for this env."""
         return RuntimeError(f"{self.id} failed in env {env}")
 

@@ -97,7 +97,8 @@ def narrowed(wide: np.ndarray | Record, dtype: np.dtype, name: str) -> np.ndarra
         for key, values in arrays_of(wide).items():
             record[key] = narrowed(values, dtype[key].base, f"{name}.{key}")
         return record
-    _require_fit(wide, name, dtype)
+    if wide.dtype != dtype:
+        _require_fit(wide, name, dtype)
     return np.asarray(wide).astype(dtype)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from widestep._native.task_table import DRAW_PURPOSES
 from widestep._tasks.fields import action_bounds
 from widestep._user.api.plain_task import PlainTask
 from widestep._user.api.result_forms import WrongResult
@@ -38,10 +39,13 @@ class DrawPattern:
 
 @dataclass
 class DryRun:
-    """The findings of a dry run. `picture_size` is how many numbers `draw` returned, or None if it never did."""
+    """The findings of a dry run.
 
-    reset_draws: DrawPattern = field(default_factory=DrawPattern)
-    step_draws: DrawPattern = field(default_factory=DrawPattern)
+    `draws` has the pattern of each function that takes `rng`, by role. `picture_size` is how many numbers `draw`
+    returned, or None if it never did.
+    """
+
+    draws: dict[str, DrawPattern] = field(default_factory=lambda: {role: DrawPattern() for role in DRAW_PURPOSES})
     picture_size: int | None = None
 
 
@@ -58,21 +62,22 @@ def do_dry_run(task: Task) -> DryRun:
     plain, findings = PlainTask(task), DryRun()
     for episode in range(_EPISODES):
         stream, state = (0, 0, episode, 1), None
-        reset_rng, step_rng = Rng(stream, None), Rng(stream, 0)
+        rngs = {role: Rng(stream, role) for role in findings.draws}
         # Only a call of `draw` can count a list of shapes, and it needs a state. So those two calls get more time.
         with _best_effort(patient=task.draw is not None and episode == 0):
-            state = plain.reset(reset_rng).state
+            state = plain.reset(rngs["reset"]).state
         if state is not None:
-            with _best_effort():
-                plain.step(state, _valid_action(task, plain, state, episode), step_rng)
+            for role in ("control", "step") if task.control else ("step",):
+                with _best_effort():
+                    getattr(plain, role)(state, _valid_action(task, plain, state, episode), rngs[role])
             if not is_typed(task):
                 with _best_effort():
                     plain.observe(state)
             if task.draw is not None and findings.picture_size is None:
                 with _best_effort(patient=True):
                     findings.picture_size = plain.draw(state).size
-        findings.reset_draws.include(reset_rng)
-        findings.step_draws.include(step_rng)
+        for role, rng in rngs.items():
+            findings.draws[role].include(rng)
     return findings
 
 

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from widestep._tasks.fields import Field, Fields, action_bounds, field_of, mask_size
 from widestep._user.api.state import record_dtype
-from widestep._user.api.task import Task
+from widestep._user.api.task import Task, robot_of
 from widestep._user.api.task_spaces import MAX_DISCRETE_ACTION
 
 _FLOAT32 = np.dtype(np.float32)
@@ -15,10 +15,12 @@ _FLOAT32 = np.dtype(np.float32)
 
 def fields_of(task: Task) -> Fields:
     """Return the layout of one env's state, action, observation, reward, action mask and info."""
+    robot = robot_of(task)
     if isinstance(task.state, Mapping):
-        state = Field(record_dtype(task.state), in_rows=True)
+        state = Field(robot.state_dtype if robot else record_dtype(task.state), in_rows=True)
     else:
         state = Field(_FLOAT32, (len(task.state),), in_rows=True)
+    whole, reported = (robot.whole_dtype, (*task.info, "diverged")) if robot else (state.dtype, task.info)
     choices = mask_size(task.action_space) if task.action_mask else None
     return Fields(
         state=state,
@@ -26,9 +28,19 @@ def fields_of(task: Task) -> Fields:
         observations=field_of(task.observation_space),
         rewards=Field(_FLOAT32),
         action_masks=Field(np.dtype(np.bool_), (choices,)) if choices else None,
-        info=Field(record_dtype({name: state.dtype[name] for name in task.info})) if task.info else None,
+        info=Field(record_dtype({name: whole[name] for name in reported})) if reported else None,
         start_info=task.info,
+        carried=Field(robot.carried_dtype, in_rows=True) if robot else None,
     )
+
+
+def parameters_of(task: Task) -> dict[str, tuple[int, float]]:
+    """Return the parameters that are members of `p`, each with its position among all of them and its default."""
+    defaults, wanted = dict(task.params), set(task.params)
+    if robot := robot_of(task):
+        defaults |= {entry.name: float(entry.default) for entry in robot.model.parameters()}  # type: ignore[arg-type]
+        wanted.update(robot.read_parameters)
+    return {name: (k, default) for k, (name, default) in enumerate(defaults.items()) if name in wanted}
 
 
 def _action_dtype(task: Task) -> np.dtype:

@@ -1,13 +1,14 @@
 """Defines the format of a pickled task: a versioned dict of plain values, made from the arguments of `Task`.
 
 Version 1 had only tasks with a tuple for their state. Version 2 added typed state, tables, info and the reward
-threshold. Version 3 stores the two spaces with `store_space`, as every other file does.
+threshold. Version 3 stores the two spaces with `store_space`, as every other file does, and adds robots.
 """
 
+import io
 import pickle
 import sys
 from collections.abc import Mapping
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ import numpy as np
 from widestep._base.errors import import_extra
 from widestep._base.files import Arrays, require_readable_version
 from widestep._base.stored_spaces import store_space, stored_space
+from widestep._physics.storage import store_model, stored_model
+from widestep._user.api.references import data_attributes, names_used
 
 TaskRecord = dict[str, Any]
 
@@ -38,6 +41,8 @@ def describe(arguments: Mapping[str, Any]) -> TaskRecord:
         "reward_threshold": arguments["reward_threshold"],
         **{name: store_space(arguments[name], name, space_arrays) for name in _SPACES},
         "space_arrays": space_arrays,
+        "model": arguments["model"] and store_model(arguments["model"]),
+        "frame_skip": arguments["frame_skip"],
     }
 
 
@@ -47,13 +52,27 @@ def make_record(description: TaskRecord, functions: Mapping[str, FunctionType]) 
     A function that can be imported is stored by name. Any other is stored as bytecode, which only the same version of
     Python can run, so the record then notes that version.
     """
-    pickled = import_extra("cloudpickle", "numba", "pickling a task").dumps(functions)
+    pickled = _pickled(functions)
     return {
         "format_version": _FORMAT_VERSION,
         "functions": pickled,
         "bytecode": sys.implementation.cache_tag if b"cloudpickle" in pickled else None,
         **description,
     }
+
+
+def _pickled(functions: Mapping[str, FunctionType]) -> bytes:
+    """Pickle the functions. An MjModel among their globals is stored as the attributes that they read of it."""
+    cloudpickle, file = import_extra("cloudpickle", "numba", "pickling a task"), io.BytesIO()
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[name-defined, misc]
+        def reducer_override(self, value: object) -> Any:
+            if type(value).__module__ == "mujoco._structs":  # Only the same version of MuJoCo could load it.
+                return SimpleNamespace, (), data_attributes(value, names_used(functions.values()))
+            return super().reducer_override(value)
+
+    Pickler(file).dump(functions)
+    return file.getvalue()
 
 
 def task_arguments(record: TaskRecord) -> dict[str, Any]:
@@ -68,7 +87,7 @@ def task_arguments(record: TaskRecord) -> dict[str, Any]:
         record = _migrated(record)
     return {
         "id": record["id"],
-        "state": dict(record["fields"]) if record["fields"] else record["state"],
+        "state": dict(record["fields"]) if record["fields"] is not None else record["state"],
         "tables": dict(record["tables"]),
         "info": record["info"],
         "reward_threshold": record["reward_threshold"],
@@ -76,6 +95,8 @@ def task_arguments(record: TaskRecord) -> dict[str, Any]:
         "ranges": record["ranges"] or None,
         "max_episode_steps": record["max_episode_steps"],
         **{name: stored_space(record[name], name, record["space_arrays"]) for name in _SPACES},
+        "model": record.get("model") and stored_model(record["model"]),
+        "frame_skip": record.get("frame_skip", 1),
         **pickle.loads(record["functions"]),
     }
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.space_trees import map_space
 from widestep._user.api.checked_arrays import Record, arrays_of, narrowed, widened
-from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.engine_fields import fields_of, parameters_of
 from widestep._user.api.result_forms import (
     NoneForm,
     NumberForm,
@@ -24,13 +24,14 @@ from widestep._user.api.result_forms import (
     wrong_length,
 )
 from widestep._user.api.rng import Rng
+from widestep._user.api.robot import WRITABLE_FIELDS
 from widestep._user.api.state import record_dtype
-from widestep._user.api.task import Task, function_label, functions_of, is_typed
+from widestep._user.api.task import Task, function_label, functions_of, is_typed, robot_of
 
 
 def params_class(task: Task) -> Any:
     """Return the class of the argument `p`: a named tuple of the parameters, followed by the tables."""
-    return namedtuple("Params", [*task.params, *task.tables])
+    return namedtuple("Params", [*parameters_of(task), *task.tables])
 
 
 def out_dtype(space: Space) -> np.dtype:
@@ -58,24 +59,42 @@ class PlainResult:
 
 
 class PlainTask:
-    """A task whose functions run uncompiled, for one env, at the default parameters.
+    """A task whose functions run uncompiled, for one env, at first with the default parameters.
 
     The methods take and return arrays in the dtypes in which the engine stores them, for typed and tuple tasks alike.
+    A robot's state is its whole record, with the read-only fields.
     They raise `WrongResult` if a function returns the wrong thing, and `DoesNotFit` if a field cannot hold its value.
     """
 
     def __init__(self, task: Task) -> None:
         self._task, self._functions, self._fields = task, functions_of(task), fields_of(task)
-        tables = (table.view(np.recarray) if table.dtype.names else table for table in task.tables.values())
-        self._p = params_class(task)(*_rounded_floats(list(task.params.values())), *tables)
+        self._robot, self._params_class = robot_of(task), params_class(task)
+        self.use_parameters({name: default for name, (_, default) in parameters_of(task).items()}, task.tables)
+
+    def use_parameters(self, values: Mapping[str, float], tables: Mapping[str, np.ndarray]) -> None:
+        """Give later calls these parameters and data tables."""
+        numbers = _rounded_floats([values[name] for name in self._params_class._fields if name not in tables])
+        arrays = (table.view(np.recarray) if table.dtype.names else table for table in tables.values())
+        self._p = self._params_class(*numbers, *arrays)
 
     def reset(self, rng: Rng) -> PlainResult:
         if not is_typed(self._task):
             return self._tuple_result(self._call("reset", self._p, rng))
-        s = widened(np.zeros((), self._fields.state.dtype), "s")
-        assert isinstance(s, Record)
+        state = np.zeros((), self._robot.whole_dtype if self._robot else self._fields.state.dtype)
+        for name in WRITABLE_FIELDS if self._robot else ():
+            state[name] = self._robot.start[name]  # type: ignore[union-attr]
+        s = self._record(state)
         self._call("reset", s, self._p, rng)
-        return PlainResult(narrowed(s, self._fields.state.dtype, "s"), arrays_of(s))
+        return PlainResult(narrowed(s, state.dtype, "s"), arrays_of(s))
+
+    def control(self, state: np.ndarray, action: np.ndarray, rng: Rng) -> PlainResult:
+        """Set a robot's controls, before its physics."""
+        s = self._record(state)
+        if self._task.control:
+            self._call("control", s, self._action_argument(action), self._p, rng)
+        else:
+            s["ctrl"] = self._action_argument(action)
+        return PlainResult(narrowed(s, state.dtype, "s"), arrays_of(s))
 
     def step(
         self, state: np.ndarray, action: np.ndarray, rng: Rng, unrounded: Mapping[str, np.ndarray] | None = None
@@ -112,10 +131,16 @@ class PlainTask:
         if not is_typed(self._task):
             variables = dict(zip(self._task.state, state.tolist(), strict=True)) | dict(unrounded or {})
             return tuple(map(float, variables.values()))
-        s = widened(np.asarray(state), "s", floats_too=unrounded is not None)
-        assert isinstance(s, Record)
+        s = self._record(state, floats_too=unrounded is not None)
         for name, values in (unrounded or {}).items():
             s[name] = values
+        return s
+
+    def _record(self, state: np.ndarray, floats_too: bool = False) -> Record:
+        s = widened(np.asarray(state), "s", floats_too)
+        assert isinstance(s, Record)
+        for name in self._robot.carried_dtype.names or () if self._robot else ():
+            arrays_of(s)[name].flags.writeable = False
         return s
 
     def _action_argument(self, action: np.ndarray) -> int | np.ndarray | tuple[float, ...]:

@@ -60,12 +60,21 @@ def data_attributes(namespace: object, names: Iterable[str]) -> dict[str, Any]:
 
 def names_used(functions: Iterable[FunctionType]) -> set[str]:
     """Return the names of the attributes and globals in these functions, and in the helpers that they call."""
+    return {name for code in _code_reached(functions) for name in code.co_names}
+
+
+def strings_used(functions: Iterable[FunctionType]) -> set[str]:
+    """Return the strings that are written out in these functions, and in the helpers that they call."""
+    return {each for code in _code_reached(functions) for each in code.co_consts if isinstance(each, str)}
+
+
+def _code_reached(functions: Iterable[FunctionType]) -> list[CodeType]:
     pending, seen = list(functions), set()
     while pending:
         if (function := pending.pop()) not in seen:
             seen.add(function)
             pending += [value for value, _ in values_used(function) if is_users_function(value)]
-    return {name for function in seen for code in code_objects(function.__code__) for name in code.co_names}
+    return [code for function in seen for code in code_objects(function.__code__)]
 
 
 def source_line(file: str, line: int | None) -> str:

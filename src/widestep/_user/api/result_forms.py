@@ -97,7 +97,8 @@ def result_form(task: Task, role: str, length: int = 0) -> ResultForm:
             "the result", reward_and_terminated + truncated, "reward, terminated, and if you wish a third, truncated"
         )
     if is_typed(task):
-        return NoneForm("set the fields of s in place" if role == "reset" else "write into out, as in out[:] = ...")
+        has_out = role in ("observe", "action_mask")
+        return NoneForm("write into out, as in out[:] = ..." if has_out else "set the fields of s in place")
     if role == "observe":
         field = field_of(task.observation_space)
         meaning = f"observation_space has shape {field.shape}"

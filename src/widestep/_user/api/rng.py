@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from widestep._base.backends import choose_backend, load_native
+from widestep._native.task_table import DRAW_PURPOSES
 from widestep._user.api import distributions
 from widestep._user.api.distributions import DrawSource
 
@@ -27,7 +28,7 @@ Floats = float | NDArray[np.floating]
 Integers = int | NDArray[np.integer]
 Sampler = Callable[[DrawSource, ArrayLike, ArrayLike, Size], Any]
 
-# This is the signature of the kernels' `draw_later(stream, step, at_start, first, normal, to)`.
+# This is the signature of the kernels' `draw_later(stream, step, purpose, first, normal, to)`.
 _POINTER, _INT = ctypes.c_void_p, ctypes.c_int
 _DRAW_LATER = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int32, _INT, ctypes.c_uint32, _INT, _POINTER)
 
@@ -175,22 +176,24 @@ METHODS = {name: method for name, method in vars(GeneratorMethods).items() if no
 class Rng(GeneratorMethods):
     """The `rng` for one call of a function in plain Python. It draws the numbers that the compiled call would.
 
-    `stream` is the four 32-bit words that identify an episode's random stream. `step` is the number of steps that the
-    episode has taken, or None for the call of `reset` that starts it.
+    `stream` is the four 32-bit words that identify an episode's random stream. `role` is the function's, such as
+    "reset", and `step` is the number of steps that the episode has taken.
     """
 
-    def __init__(self, stream: Sequence[int], step: int | None) -> None:
-        self._stream, self._step = (ctypes.c_uint32 * 4)(*stream), step
+    def __init__(self, stream: Sequence[int], role: str, step: int = 0) -> None:
+        self._stream, self._purpose, self._step = (ctypes.c_uint32 * 4)(*stream), DRAW_PURPOSES[role], step
+        self._buffered: tuple[int, bool] | None = None  # This is the first draw in the buffer, and their kind.
         self._draw_later = _DRAW_LATER(kernels().USER_FUNCTIONS["draw_later"])
         self._buffer = (ctypes.c_float * kernels().DRAWS_IN_A_RUN)()
         self.draw_count = 0
         self.normal_mask = 0  # Bit k is set if draw k was a normal, for the first MAX_PREDRAWN draws.
 
     def draw(self, normal: bool) -> float:
-        # The kernel fills the whole buffer with consecutive draws of one kind, of which this call needs only one.
         offset = self.draw_count % len(self._buffer)
         first = self.draw_count - offset
-        self._draw_later(self._stream, self._step or 0, self._step is None, first, normal, self._buffer)
+        if self._buffered != (first, normal):  # The kernel fills the whole buffer with consecutive draws of one kind.
+            self._draw_later(self._stream, self._step, self._purpose, first, normal, self._buffer)
+            self._buffered = first, normal
         if self.draw_count < MAX_PREDRAWN:
             self.normal_mask |= normal << self.draw_count
         self.draw_count += 1

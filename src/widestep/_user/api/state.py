@@ -16,6 +16,10 @@ class DoesNotFit(OverflowError, ValueError):
     """The error for a value that the dtype of its field or array cannot hold."""
 
 
+class NotANumber(FloatingPointError, ValueError):
+    """An error for a reward or an observation that is NaN."""
+
+
 def is_attribute_name(name: object) -> bool:
     """Return True if the name can follow a dot in Python, as in `s.name`."""
     return isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
@@ -23,8 +27,6 @@ def is_attribute_name(name: object) -> bool:
 
 def checked_fields(state: Mapping[str, Any]) -> dict[str, np.dtype]:
     """Return the dtype of each field of `state`, in the form in which compiled code stores it."""
-    if not state:
-        raise ValueError("state is empty, but must have one field or more")
     fields = {}
     for name, given in state.items():
         if not is_attribute_name(name):

@@ -13,18 +13,22 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from widestep._base.errors import suggestion
 from widestep._base.inputs import finite_number, real_array, whole_number
+from widestep._physics.model import MAX_FRAME_SKIP, MjModel
+from widestep._physics.refusals import require_sensors
 from widestep._tasks.registered_task import MAX_STEPS
 from widestep._user.api import task_spaces
 from widestep._user.api.data_tables import checked_table
 from widestep._user.api.pickling import TaskRecord, describe, make_record, task_arguments
-from widestep._user.api.references import plain_function
+from widestep._user.api.references import names_used, plain_function, strings_used
+from widestep._user.api.robot import Robot, physics_dtypes
+from widestep._user.api.robot_arguments import checked_models, require_actions_fit_ctrl, require_free_names
 from widestep._user.api.state import checked_fields, checked_info, is_attribute_name
 
 # Parameters are float32. This limit on their magnitude keeps the width of any range finite too.
 MAX_PARAMETER = 1e30
 
 # A function's role is the argument of `Task` that it was passed as.
-ROLES = ("reset", "step", "observe", "draw", "action_mask")
+ROLES = ("reset", "step", "observe", "draw", "action_mask", "control")
 _TUPLE_ARGUMENTS = {
     "reset": ("p", "rng"),
     "step": ("state", "action", "p", "rng"),
@@ -37,6 +41,7 @@ _TYPED_ARGUMENTS = {
     "observe": ("s", "p", "out"),
     "draw": ("s", "p"),
     "action_mask": ("s", "p", "out"),
+    "control": ("s", "action", "p", "rng"),
 }
 
 
@@ -53,12 +58,17 @@ class Task:
     `(state, reward, terminated)`, and `observe(state, p)` returns the observation. The observation space must then be
     a Box with one axis, and the action space Discrete or a Box of floats with one axis.
 
+    A typed task with a `model` is a robot. Its `s` also has fields of MuJoCo's `MjData`, such as `qpos`, `ctrl`, `xpos`
+    and `sensordata`, and its parameters include those of the physics. Each step calls `control`, takes `frame_skip`
+    steps of the physics, and then calls `step`. docs/robots.md lists the fields.
+
     A task is immutable, and each argument can be read as an attribute.
 
     Args:
         id: The name that `make_vec` takes, such as "Shop-v0".
         state: The dtype of each field by name, as in `{"cash": float, "stock": (np.int32, 10)}`, or a tuple of names.
-        reset: `reset(s, p, rng)` starts an episode by filling in `s`, which arrives zeroed.
+        reset: `reset(s, p, rng)` starts an episode by filling in `s`, which arrives zeroed. A robot arrives in
+            its model's own pose.
         step: `step(s, action, p, rng)` changes `s`, and returns `(reward, terminated)` or
             `(reward, terminated, truncated)`. The action is an int for a Discrete space, and a read-only array for any
             other. An action for a Box of floats is clipped to the space first.
@@ -76,11 +86,15 @@ class Task:
         action_mask: `action_mask(s, p, out)` sets the entries of `out` whose actions are allowed. It needs a typed task
             with a Discrete or MultiDiscrete action space.
         reward_threshold: The mean return at which the task counts as solved.
+        model: A `mujoco.MjModel`, which is copied, or the path of its file. This needs the `mujoco` extra.
+        frame_skip: The physics steps in one step of a robot, from 1 to 1,000.
+        control: `control(s, action, p, rng)` sets `s.ctrl` before a robot's physics. Without it, the action is `ctrl`.
 
     Raises:
         TypeError: If an argument has the wrong type, a space or a dtype is not supported, or a function does not take
             the arguments that it will be called with.
         ValueError: If a name or a number is not valid, or the state or a space is too large.
+        NotImplementedError: If the model has features that the 3D engine lacks. The message lists them all.
 
     Examples:
         >>> import widestep
@@ -122,6 +136,9 @@ class Task:
     info: tuple[str, ...] = ()
     action_mask: Callable[..., Any] | None = None
     reward_threshold: float | None = None
+    model: MjModel | None = None
+    frame_skip: int = 1
+    control: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.id, str):
@@ -129,18 +146,25 @@ class Task:
         if not re.fullmatch(r"[\w.-]+", self.id):
             raise ValueError(f"id is {self.id!r}, but must be letters, digits, '_', '.' and '-', as in 'Slider-v0'")
         params, limit, threshold = _checked_params(self.params), self.max_episode_steps, self.reward_threshold
-        checked = (_checked_typed_arguments(self) if is_typed(self) else _checked_tuple_arguments(self)) | {
+        robot = _checked_robot(self)
+        checked = (_checked_typed_arguments(self, robot) if is_typed(self) else _checked_tuple_arguments(self)) | {
             "params": MappingProxyType(params),
             "ranges": None if self.ranges is None else MappingProxyType(_checked_ranges(self.ranges, params)),
             "tables": MappingProxyType(_checked_tables(self.tables, params)),
             "max_episode_steps": None if limit is None else whole_number(limit, "max_episode_steps", 1, MAX_STEPS),
             "reward_threshold": None if threshold is None else finite_number(threshold, "reward_threshold"),
+            "frame_skip": whole_number(self.frame_skip, "frame_skip", 1, MAX_FRAME_SKIP),
         }
         for role, arguments in (_TYPED_ARGUMENTS if is_typed(self) else _TUPLE_ARGUMENTS).items():
             if role in ("reset", "step", "observe") or getattr(self, role) is not None:
                 _check_function(role, getattr(self, role), arguments)
         for name, value in checked.items():  # The dataclass is frozen, so plain assignment would raise.
             object.__setattr__(self, name, value)
+        if robot:
+            require_free_names(robot.model, self.state, {"params": self.params, "tables": self.tables})
+            if self.control is None:
+                require_actions_fit_ctrl(robot.model, self.action_space)
+            vars(self).update(_robot=_robot_for_functions(self, robot))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_task, (task_record(self),)
@@ -148,7 +172,8 @@ class Task:
 
 def task_description(task: Task) -> TaskRecord:
     """Return everything about a task except its functions, as plain values and arrays."""
-    return describe(vars(task))
+    robot = robot_of(task)
+    return describe(vars(task) | {"model": robot and robot.model})
 
 
 def task_record(task: Task) -> TaskRecord:
@@ -159,6 +184,47 @@ def task_record(task: Task) -> TaskRecord:
 def load_task(record: TaskRecord) -> Task:
     """Rebuild a task from its record. Pickles name this function."""
     return Task(**task_arguments(record))
+
+
+def robot_of(task: Task) -> Robot | None:
+    """Return the task's model and the layout of its state, or None if it has no model."""
+    return vars(task).get("_robot")
+
+
+def with_robot(task: Task, robot: Robot) -> Task:
+    """Return a copy of the task that has another robot."""
+    other = object.__new__(Task)
+    vars(other).update(vars(task), _robot=robot)
+    return other
+
+
+def up_to_date(task: Task) -> Task:
+    """Return the task, or a copy if its functions now name other fields, as when a helper was defined after it."""
+    if not (robot := robot_of(task)):
+        return task
+    now = _robot_for_functions(task, robot)
+    is_same = (now.read_fields, now.read_parameters) == (robot.read_fields, robot.read_parameters)
+    return task if is_same else with_robot(task, now)
+
+
+def _robot_for_functions(task: Task, robot: Robot) -> Robot:
+    assert isinstance(task.state, Mapping)
+    functions = functions_of(task).values()
+    names = names_used(functions) | strings_used(functions) | set(task.info)
+    if "sensordata" in names:
+        require_sensors(robot.model)
+    return Robot.using(names, robot.model, robot.mujoco_model, task.state)
+
+
+def _checked_robot(task: Task) -> Robot | None:
+    """Return the task's robot, as yet without any fields, or None if it has no model."""
+    if task.model is None:
+        if task.control is not None or task.frame_skip != 1:
+            raise TypeError(f"{'control' if task.control else 'frame_skip'} is for a task that has a model")
+        return None
+    if not is_typed(task):
+        raise TypeError(f"with a model, state must be a dict of typed fields, which may be empty, not {task.state!r}")
+    return Robot.using((), *checked_models(task.model), {})
 
 
 def is_typed(task: Task) -> bool:
@@ -189,15 +255,19 @@ def _check_function(role: str, given: object, arguments: tuple[str, ...]) -> Non
         raise TypeError(f"{role} takes {signature}, but is called as {call}") from None
 
 
-def _checked_typed_arguments(task: Task) -> dict[str, Any]:
+def _checked_typed_arguments(task: Task, robot: Robot | None) -> dict[str, Any]:
     """Check the arguments whose rules depend on the form of the task, for a typed task, and return them by name."""
     assert isinstance(task.state, Mapping)
+    if not (task.state or robot):
+        raise ValueError("state is empty, but must have one field or more")
     fields, actions = checked_fields(task.state), task_spaces.typed_action_space(task.action_space)
     if task.action_mask is not None and not isinstance(actions, Discrete | MultiDiscrete):
         raise TypeError(f"action_mask needs a Discrete or MultiDiscrete action_space, not {actions!r}")
     return {
         "state": MappingProxyType(fields),
-        "info": checked_info(() if task.info is None else task.info, fields),
+        "info": checked_info(
+            () if task.info is None else task.info, fields | (physics_dtypes(robot.model) if robot else {})
+        ),
         "observation_space": task_spaces.typed_observation_space(task.observation_space),
         "action_space": actions,
     }

@@ -11,9 +11,13 @@ from widestep._tasks.fields import action_bounds, field_of
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import find_task, task_ids
 from widestep._user.api.task import Task
+from widestep._user.check.mujoco_comparison import compare_with_mujoco
 from widestep._user.check.python_comparison import compare_with_python
 from widestep._user.check.random_episodes import NamedArrays, RandomEpisodes, Timestep, entry_name
-from widestep._user.registration import UserTask
+from widestep._user.check.robot_phases import RecordedRobot
+from widestep._user.registration import new_user_task
+from widestep._user.robots.robot_task import RobotTask
+from widestep._user.user_task import UserTask
 
 _STEPS_BETWEEN_DRAWS = 10
 _SHAPE_KINDS = range(5)
@@ -29,6 +33,9 @@ def check_task(task: Task | str) -> None:
     - In a task of your own, every value fits its field, and no update to a float32 is lost to rounding.
     - In a task of your own, the compiled functions agree with the same functions run as plain Python.
 
+    A robot's steps are also repeated in MuJoCo itself. If they differ there, as when the model stops MuJoCo's solver
+    early, a `UserWarning` says that a policy may not carry over, and why.
+
     An exception that one of the compiled functions raises is passed on.
 
     Args:
@@ -43,15 +50,24 @@ def check_task(task: Task | str) -> None:
         >>> widestep.check_task("CartPole-v1")  # A task that passes prints nothing.
     """
     registered = _as_registered_task(task)
+    if isinstance(registered, RobotTask):
+        registered = RecordedRobot(registered)
     with warnings.catch_warnings():
         # A tuple task's warning about NaN only advises calling this function, which raises a better error below.
         warnings.filterwarnings("ignore", ".*check_task can show the cause", RuntimeWarning)
         episodes = RandomEpisodes(registered)
     _check_values(episodes)
     _check_determinism(episodes)
-    shapes = _checked_shapes(episodes) if registered.draws else {}
+    shapes = _checked_shapes(episodes) if registered.draws and _has_own_picture(registered) else {}
     if isinstance(registered, UserTask):
         compare_with_python(registered.task, episodes, shapes)
+    if isinstance(registered, RecordedRobot):
+        compare_with_mujoco(registered, episodes)
+
+
+def _has_own_picture(task: RegisteredTask) -> bool:
+    """Return False for a robot that leaves its picture to the engine."""
+    return not isinstance(task, UserTask) or task.task.draw is not None
 
 
 def _as_registered_task(task: Task | str) -> RegisteredTask:
@@ -62,7 +78,7 @@ def _as_registered_task(task: Task | str) -> RegisteredTask:
         return find_task(task)
     if task.id in task_ids() and getattr(find_task(task.id), "task", None) is task:
         return find_task(task.id)
-    return UserTask(task)
+    return new_user_task(task)
 
 
 def _bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:

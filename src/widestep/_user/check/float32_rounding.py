@@ -33,12 +33,13 @@ class RoundingCheck:
         if not self._names:
             return
         now, before = self._episodes.timesteps[time], self._episodes.timesteps[time - 1]
+        state = self._episodes.step_input(time, env)
 
         def step_in_float64(overrides: NamedArrays) -> NamedArrays:
-            rng = Rng(now.streams[env].tolist(), int(before.steps[env]))
-            return self._plain.step(before.state[env], now.actions[env], rng, overrides).unrounded
+            rng = Rng(now.streams[env].tolist(), "step", int(before.steps[env]))
+            return self._plain.step(state, now.actions[env], rng, overrides).unrounded
 
-        ends, starts = step_in_float64({}), self._episodes.variables(before.state[env])
+        ends, starts = step_in_float64({}), self._episodes.variables(state)
         for name in self._names:
             start, end = np.asarray(starts[name], np.float64), np.asarray(ends[name])
             with np.errstate(all="ignore"):

@@ -37,19 +37,12 @@ def compare_with_python(task: Task, episodes: RandomEpisodes, shapes: dict[int, 
     for time, env in np.ndindex(len(episodes.timesteps), min(_MAX_ENVS, episodes.num_envs)):
         if time > 1 and monotonic() > deadline:
             break
-        now, before = episodes.timesteps[time], episodes.timesteps[time - 1]
-        state, stream = now.state[env], now.streams[env].tolist()
-        with _naming_the_call(partial(episodes.describe_transition, time, env)):
-            if now.was_reset[env]:
-                result = plain.reset(Rng(stream, None))
-            else:
-                result = plain.step(before.state[env], now.actions[env], Rng(stream, int(before.steps[env])))
-                rounding.examine_step(time, env)
-            _compare(episodes.variables(state), episodes.variables(result.state))
-            _compare({"reward": now.rewards[env]}, {"reward": result.reward})
-            _compare({"terminated": now.terminated[env]}, {"terminated": result.terminated})
-            if now.steps[env] != task.max_episode_steps:  # At the time limit, the engine itself truncates.
-                _compare({"truncated": now.truncated[env]}, {"truncated": result.truncated})
+        now = episodes.timesteps[time]
+        state = now.state[env]
+        if now.was_reset[env]:
+            _compare_reset(plain, episodes, time, env)
+        elif _compare_control(task, plain, episodes, time, env):
+            _compare_step(task, plain, episodes, time, env, rounding)
         with _naming_the_call(partial(episodes.describe_call, "observe", time, env)):
             compiled = {name: values[env] for name, values in now.observations.items()}
             _compare(compiled, named_arrays(plain.observe(state), "observation"))
@@ -60,6 +53,45 @@ def compare_with_python(task: Task, episodes: RandomEpisodes, shapes: dict[int, 
             with _naming_the_call(partial(episodes.describe_call, "draw", time, env)):
                 _compare({"shape": shapes[time][env]}, {"shape": plain.draw(state).reshape(-1, SHAPE_FLOATS)})
     rounding.raise_if_updates_are_lost()
+
+
+def _compare_reset(plain: PlainTask, episodes: RandomEpisodes, time: int, env: int) -> None:
+    now = episodes.timesteps[time]
+    with _naming_the_call(partial(episodes.describe_transition, time, env)):
+        _compare_states(episodes, now.state[env], plain.reset(Rng(now.streams[env].tolist(), "reset")).state)
+
+
+def _compare_control(task: Task, plain: PlainTask, episodes: RandomEpisodes, time: int, env: int) -> bool:
+    """Compare a robot's `control`. Return False if its physics then diverged, so that `step` was not called."""
+    now, before, phases = episodes.timesteps[time], episodes.timesteps[time - 1], episodes.phases(time)
+    if phases and task.control:
+        rng = Rng(now.streams[env].tolist(), "control", int(before.steps[env]))
+        with _naming_the_call(partial(episodes.describe_transition, time, env, "control")):
+            _compare_states(
+                episodes, phases.controlled[env], plain.control(before.state[env], now.actions[env], rng).state
+            )
+    return not (phases and phases.simulated[env]["diverged"])
+
+
+def _compare_step(
+    task: Task, plain: PlainTask, episodes: RandomEpisodes, time: int, env: int, rounding: RoundingCheck
+) -> None:
+    now, before = episodes.timesteps[time], episodes.timesteps[time - 1]
+    rng = Rng(now.streams[env].tolist(), "step", int(before.steps[env]))
+    with _naming_the_call(partial(episodes.describe_transition, time, env)):
+        result = plain.step(episodes.step_input(time, env), now.actions[env], rng)
+        rounding.examine_step(time, env)
+        _compare_states(episodes, now.state[env], result.state)
+        _compare({"reward": now.rewards[env]}, {"reward": result.reward})
+        _compare({"terminated": now.terminated[env]}, {"terminated": result.terminated})
+        if now.steps[env] != task.max_episode_steps:  # At the time limit, the engine itself truncates.
+            _compare({"truncated": now.truncated[env]}, {"truncated": result.truncated})
+
+
+def _compare_states(episodes: RandomEpisodes, compiled: np.ndarray, plain: np.ndarray) -> None:
+    """Compare the fields that a function can write."""
+    names = episodes.task.fields(exact=False).state.dtype.names
+    _compare(*(episodes.variables(state[list(names)] if names else state) for state in (compiled, plain)))
 
 
 class _Mismatch(Exception):

@@ -12,7 +12,8 @@ from widestep._tasks.fields import action_bounds
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._user.api.task import function_label
 from widestep._user.api.task_spaces import choice_counts
-from widestep._user.registration import UserTask
+from widestep._user.check.robot_phases import Phases, RecordedRobot
+from widestep._user.user_task import UserTask
 
 # The maximum is more than one group of SIMD lanes and not a multiple of it, so a partly filled group is tested too.
 _MIN_ENVS, _MAX_ENVS = 6, 67
@@ -69,7 +70,9 @@ class RandomEpisodes:
 
     def __init__(self, task: RegisteredTask) -> None:
         self.task, fields = task, task.fields(exact=False)
-        env_bytes = fields.state.nbytes + fields.observations.nbytes
+        self._robot = task.robot if isinstance(task, RecordedRobot) else None
+        state_bytes = 3 * self._robot.whole_dtype.itemsize if self._robot else fields.state.nbytes
+        env_bytes = state_bytes + fields.observations.nbytes
         steps = int(np.clip((task.max_episode_steps or 0) + 2, _MIN_STEPS, _MAX_STEPS))
         self.num_envs = int(np.clip(_MAX_RECORDING_BYTES // (env_bytes * steps), _MIN_ENVS, _MAX_ENVS))
         steps = int(np.clip(_MAX_RECORDING_BYTES // (env_bytes * self.num_envs), _MIN_STEPS_OF_LARGE_TASK, steps))
@@ -92,7 +95,7 @@ class RandomEpisodes:
         def record(was_reset: np.ndarray, observations: Any, info: dict[str, Any], *transition: np.ndarray) -> Timestep:
             return Timestep(
                 was_reset,
-                envs.get_state(),
+                self._robot.whole(arrays["state"][0], arrays["carried"][0]) if self._robot else envs.get_state(),
                 named_arrays(observations, "observation"),
                 info.get("action_mask"),
                 arrays["streams"].copy(),
@@ -119,19 +122,28 @@ class RandomEpisodes:
             choices[:, k] = np.where(keeps, choices[:, k], (mask * (1 + self._rng.random(mask.shape))).argmax(axis=1))
         return (choices + lowest).reshape(actions.shape)
 
+    def phases(self, time: int) -> Phases | None:
+        """Return a robot's records from within the step that led to `time`, or None for any other task."""
+        return self.task.phases[time - 1] if isinstance(self.task, RecordedRobot) else None
+
+    def step_input(self, time: int, env: int) -> np.ndarray:
+        """Return the state that `step` was given on the way to `time`. For a robot, that is after its physics."""
+        phases = self.phases(time)
+        return phases.simulated[env] if phases else self.timesteps[time - 1].state[env]
+
     def variables(self, state: np.ndarray) -> NamedArrays:
         """Return the variables or fields by name, from the state of one env or of all."""
         if state.dtype.names:
             return named_arrays(state, "")
         return dict(zip(self.task.definition.state, np.moveaxis(state, -1, 0), strict=False))
 
-    def describe_transition(self, time: int, env: int) -> str:
+    def describe_transition(self, time: int, env: int, role: str = "step") -> str:
         """Return the subject of a message about the call of `reset` or `step` that gave an env its state at `time`."""
         now, before = self.timesteps[time], self.timesteps[time - 1]
         if now.was_reset[env]:
             return self._function_name("reset")
         state = self._describe_state(before.state[env])
-        return f"{self._function_name('step')}, for the state {state} and action {now.actions[env]},"
+        return f"{self._function_name(role)}, for the state {state} and action {now.actions[env]},"
 
     def describe_call(self, role: str, time: int, env: int) -> str:
         """Return the subject of a message about a call of `observe`, `action_mask` or `draw` on an env's state."""
@@ -141,8 +153,9 @@ class RandomEpisodes:
         return function_label(self.task.task, role) if isinstance(self.task, UserTask) else f"{self.task.id}'s {role}"
 
     def _describe_state(self, state: np.ndarray) -> str:
+        variables = self.variables(state[["qpos", "qvel", *self._robot.own_fields]] if self._robot else state)
         with np.printoptions(threshold=12, linewidth=10**6):
-            text = ", ".join(f"{name}={value!s}" for name, value in self.variables(state).items())
+            text = ", ".join(f"{name}={value!s}" for name, value in variables.items())
         return "(" + text.replace("\n", "") + ")"
 
 

@@ -11,13 +11,14 @@ through the task table that `cext/driver/table.h` describes. `program.Program` g
 
 The files:
 
-    program.py        Runs these steps, builds the task table, and keeps the compiled code alive.
+    program.py        Runs these steps, and keeps the compiled code alive.
     loops.py          Generates the loops over a block.
     block.py          Finds each env's data in the engine's `Block` struct.
     adapter.py        Converts between an env's data and a function's arguments and results. tuple_adapter.py does so
-                      when the state is a tuple, and typed_adapter.py when it is a record of typed fields.
+                      when the state is a tuple, typed_adapter.py when it is a record of typed fields, and
+                      robot_adapter.py when the task has a model.
     calls.py          Calls one of the user's functions, and flattens its result.
-    outputs.py        Checks the observations and action masks of a task with typed state, and copies its info.
+    outputs.py        Checks the observations and action masks of a task with typed state.
     random_draws.py   Prepares the `rng` argument.
     failures.py       Carries an exception out of compiled code.
     nan_warning.py    Warns of a NaN from a task whose state is a tuple.
@@ -27,7 +28,7 @@ only when the envs are stepped. Nothing here changes what a user's code means, w
 
 Some terms:
 
-- A function's *role* is its name in the `Task`: "reset", "step", "observe", "draw" or "action_mask".
+- A function's *role* is its name in the `Task`: "reset", "control", "step", "observe", "draw" or "action_mask".
 - A *group* is up to `GROUP_SIZE` consecutive envs of a block, and a *lane* is one env of a group.
 - An env's *outputs* are its observation, its action mask and its info.
 - A *cause* is an int64 that says why the code for an env failed, and is 0 if it did not. See `failures.py`.

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
 
-from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.engine_fields import fields_of, parameters_of
 from widestep._user.api.plain_task import params_class
 from widestep._user.api.task import Task
 from widestep._user.codegen.block import Lane
@@ -32,7 +32,7 @@ class TaskAdapter(ABC):
     def __init__(self, task: Task) -> None:
         self._task, self._fields = task, fields_of(task)
         self._table_types = [read_only_array_type(table.dtype, table.ndim) for table in task.tables.values()]
-        member_types = [types.float64] * len(task.params) + self._table_types
+        member_types = [types.float64] * len(parameters_of(task)) + self._table_types
         self._params_type = types.BaseTuple.from_types(member_types, params_class(task))
 
     def bind(self, context: BaseContext, callers: Mapping[str, FunctionCaller]) -> None:
@@ -42,6 +42,10 @@ class TaskAdapter(ABC):
     @abstractmethod
     def reset(self, lane: Lane, rng: ir.Value) -> ir.Value:
         """Emit the code that writes the first state of an episode."""
+
+    def control(self, lane: Lane, rng: ir.Value) -> ir.Value:
+        """Emit the code that comes before the physics. Only a robot has any."""
+        raise NotImplementedError
 
     @abstractmethod
     def step(self, lane: Lane, rng: ir.Value) -> ir.Value:

@@ -4,7 +4,7 @@ The block's arrays are stored in rows, and a row has one entry for each env. An 
 state or an action, which have a row for each component. It is a whole record for a typed state or an output.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,7 @@ from widestep._user.dialect.emit import BYTE, DOUBLE, FLOAT, INT32, INT64, addre
 #   "draws"           the precomputed random draws, which `loops.py` adds for a step
 Rows = Mapping[str, list[ir.Value]]
 
+_ROBOT_CONTEXT_WORDS = 2  # The RobotContext of cext/tasks/spatial/robot.h comes before the data tables.
 _OUTPUTS = ("observations", "action_masks", "info")
 
 
@@ -33,6 +34,7 @@ def _array_layouts(fields: Fields) -> dict[str, tuple[ir.Type, int]]:
     """Return, for each array of the block, the type of its items and the number of items in one env's entry."""
     return {
         "state": (BYTE, fields.state.nbytes) if fields.state.dtype.names else (FLOAT, 1),
+        **({"carried": (BYTE, fields.carried.nbytes)} if fields.carried else {}),
         "actions": (DOUBLE if fields.actions.dtype == np.float64 else FLOAT, 1),
         "steps": (INT32, 1),
         "status": (BYTE, 1),
@@ -86,9 +88,12 @@ class Lane:
 
 
 class BlockReader:
-    """The `Block` that one of the table's functions receives. Creating a reader emits the loads of its members."""
+    """The `Block` that one of the table's functions receives. Creating a reader emits the loads of its members.
 
-    def __init__(self, fields: Fields, param_count: int, builder: ir.IRBuilder, block: ir.Value) -> None:
+    `parameters` has the positions of those parameters that the task's functions are given.
+    """
+
+    def __init__(self, fields: Fields, parameters: Sequence[int], builder: ir.IRBuilder, block: ir.Value) -> None:
         self._fields, self._builder, self._block = fields, builder, block
         self._arrays = {name: self._load(name, item.as_pointer()) for name, (item, _) in _array_layouts(fields).items()}
         self.count, self._stride = self._load("count", INT64), self._load("stride", INT64)
@@ -101,11 +106,11 @@ class BlockReader:
         self._zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", zeros), FLOAT.as_pointer())
         offsets = self._load("param_offsets", INT64.as_pointer())
         shared = self._load("shared_params", DOUBLE.as_pointer())
-        self._offsets = [load_at(builder, offsets, k) for k in range(param_count)]
+        self._offsets = [load_at(builder, offsets, k) for k in parameters]
         self._is_shared = [builder.icmp_signed("<", offset, INT64(0)) for offset in self._offsets]
         self._shared = [
             builder.select(is_shared, builder.fptrunc(load_at(builder, shared, k), FLOAT), FLOAT(-0.0))
-            for k, is_shared in enumerate(self._is_shared)
+            for k, is_shared in zip(parameters, self._is_shared, strict=True)
         ]
 
     def rows(self, first: ir.Value) -> dict[str, list[ir.Value]]:
@@ -130,7 +135,8 @@ class BlockReader:
     def data_tables(self, count: int) -> list[ir.Value]:
         """Return the address and then the length of each of the user's tables. The block's context lists them."""
         context = self._load("context", INT64.as_pointer())
-        values = [load_at(self._builder, context, k) for k in range(2 * count)]
+        first = _ROBOT_CONTEXT_WORDS if self._fields.carried else 0
+        values = [load_at(self._builder, context, first + k) for k in range(2 * count)]
         values[::2] = [self._builder.inttoptr(address, BYTE.as_pointer()) for address in values[::2]]
         return values
 

@@ -19,15 +19,12 @@ from numba.core.typing import Context as TypingContext
 from numba.core.typing.templates import Signature
 from numba.extending import intrinsic
 
+from widestep._user.api.state import NotANumber
 from widestep._user.api.task import ROLES, Task, function_label
 from widestep._user.dialect.emit import INT64, is_nonzero
 
 _ROLES = (None, *ROLES)  # Roles are numbered from 1, so that the cause of a failure is never 0.
 _ALIGNMENT = 8  # Numba's record holds pointers, so its address is a multiple of this.
-
-
-class NotANumber(FloatingPointError, ValueError):
-    """An error for a reward or an observation that is NaN."""
 
 
 class Fault(enum.Enum):

@@ -15,8 +15,8 @@ from numba.core import cgutils
 
 from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api.dry_run import DryRun
-from widestep._user.api.engine_fields import fields_of
-from widestep._user.api.task import Task
+from widestep._user.api.engine_fields import fields_of, parameters_of
+from widestep._user.api.task import Task, robot_of
 from widestep._user.codegen.adapter import TaskAdapter
 from widestep._user.codegen.block import BlockReader, Lane, Rows
 from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
@@ -37,8 +37,9 @@ from widestep._user.dialect.emit import (
     stack_buffer,
 )
 
-# These are the arguments that each function takes after the block.
-_ARGUMENTS = {"reset": (INT32.as_pointer(), INT64), "step": (), "observe": (), "draw": (INT64, FLOAT.as_pointer())}
+# These are the arguments that the table's functions take after the block, if they take any.
+_LIST = INT32.as_pointer(), INT64
+_ARGUMENTS = {"reset": _LIST, "after_reset": _LIST, "draw": (INT64, FLOAT.as_pointer())}
 
 _ENVS_BETWEEN_POLLS = 4
 _INTERLEAVED_VECTORS = 4
@@ -51,7 +52,7 @@ _LaneBody = Callable[[Lane], ir.Value]
 
 
 class BlockLoops:
-    """Generates the table's functions. Creating it adds one named `prefix + role` to the module for each of `roles`."""
+    """Generates the table's functions. Creating it adds one named `prefix + name` to the module for each of `names`."""
 
     def __init__(
         self,
@@ -67,8 +68,12 @@ class BlockLoops:
         self._nan_warning, self._module, self._prefix = nan_warning, module, prefix
         self._is_vectorisable = is_vectorisable
         self._is_small = self._fields.state.size + self._fields.observations.size <= _MAX_SMALL_SIZE
-        self.roles: list[str] = []
+        self._is_robot = robot_of(task) is not None
+        self.names: list[str] = []
         self._emit_reset()
+        if self._is_robot:
+            self._emit_after_reset()
+            self._emit_before_physics()
         self._emit_step()
         self._emit_observe()
         if task.draw is not None:
@@ -77,46 +82,72 @@ class BlockLoops:
     # The table's functions
 
     @contextlib.contextmanager
-    def _table_function(self, role: str) -> Iterator[tuple[ir.IRBuilder, BlockReader, list[ir.Value]]]:
+    def _table_function(self, name: str) -> Iterator[tuple[ir.IRBuilder, BlockReader, list[ir.Value]]]:
         """Begin one of the table's functions, and yield its builder, its block and its `_ARGUMENTS`.
 
         The function returns 1, for success, if it reaches the end of the code that the `with` emits.
         """
-        function_type = ir.FunctionType(INT32, [BYTE.as_pointer(), *_ARGUMENTS[role]])
-        function = ir.Function(self._module, function_type, self._prefix + role)
+        function_type = ir.FunctionType(INT32, [BYTE.as_pointer(), *_ARGUMENTS.get(name, ())])
+        function = ir.Function(self._module, function_type, self._prefix + name)
         builder = ir.IRBuilder(function.append_basic_block())
         block, *arguments = function.args
         if not self._is_vectorisable:  # Polls from within the user's functions must know which block they belong to.
             call_kernel(builder, "enter_block", VOID, [block])
-        reader = BlockReader(self._fields, len(self._task.params), builder, block)
+        positions = [position for position, _ in parameters_of(self._task).values()]
+        reader = BlockReader(self._fields, positions, builder, block)
         self._tables = reader.data_tables(len(self._task.tables))
         yield builder, reader, arguments
         builder.ret(INT32(1))
-        self.roles.append(role)
+        self.names.append(name)
 
     def _rows(self, block: BlockReader, first: ir.Value) -> dict[str, list[ir.Value]]:
         return block.rows(first) | {"tables": self._tables}
 
     def _emit_reset(self) -> None:
         """Emit `reset`, which starts new episodes for the `count` envs whose indices are at `envs`."""
-        expected = self._dry_run.reset_draws
+        expected = self._dry_run.draws["reset"]
         with self._table_function("reset") as (builder, block, (envs, count)), _groups(builder, count) as (first, size):
             indices, rows = address_at(builder, envs, first), block.rows(INT64(0))
-            draws = precompute_draws(builder, expected, rows["streams"][0], rows["steps"][0], indices, size)
+            draws = precompute_draws(builder, "reset", expected, rows["streams"][0], rows["steps"][0], indices, size)
             with cgutils.for_range(builder, size) as loop:
-                env = builder.sext(load_at(builder, indices, loop.index), INT64)
-                lane = Lane(builder, self._fields, self._rows(block, env), INT64(0))
-                rng = new_rng(builder, address_at(builder, draws, loop.index), expected, lane.address("streams"), None)
+                env, lane = self._listed_lane(builder, block, indices, loop.index)
+                column = address_at(builder, draws, loop.index)
+                rng = new_rng(builder, "reset", column, expected, lane.address("streams"), INT32(0))
                 block.fail_if(self._adapter.reset(lane, rng), env)
-                cause = self._adapter.write_outputs(lane, is_done=BIT(0))
+                cause = INT64(0) if self._is_robot else self._adapter.write_outputs(lane, is_done=BIT(0))
                 block.fail_if(self._poll(builder, cause, loop.index), env)
 
+    def _emit_after_reset(self) -> None:
+        """Emit `after_reset`, which writes a robot's first outputs once the physics has computed its fields."""
+        with self._table_function("after_reset") as (builder, block, (envs, count)):  # noqa: SIM117
+            with cgutils.for_range(builder, count) as loop:
+                env, lane = self._listed_lane(builder, block, envs, loop.index)
+                block.fail_if(self._poll(builder, self._adapter.write_outputs(lane, is_done=BIT(0)), loop.index), env)
+
+    def _listed_lane(
+        self, builder: ir.IRBuilder, block: BlockReader, envs: ir.Value, k: ir.Value
+    ) -> tuple[ir.Value, Lane]:
+        """Return entry k of a list of envs, and its lane."""
+        env = builder.sext(load_at(builder, envs, k), INT64)
+        return env, Lane(builder, self._fields, self._rows(block, env), INT64(0))
+
+    def _rows_with_draws(
+        self, builder: ir.IRBuilder, block: BlockReader, role: str, first: ir.Value, size: ir.Value
+    ) -> Rows:
+        rows, expected = self._rows(block, first), self._dry_run.draws[role]
+        draws = precompute_draws(builder, role, expected, rows["streams"][0], rows["steps"][0], None, size)
+        return rows | {"draws": [draws]}
+
+    def _emit_before_physics(self) -> None:
+        with self._table_function("before_physics") as (builder, block, _), _groups(builder, block.count) as group:
+            self._for_each_lane(
+                builder, block, *group, self._control_lane, self._rows_with_draws(builder, block, "control", *group)
+            )
+
     def _emit_step(self) -> None:
-        with self._table_function("step") as (builder, block, _):
+        with self._table_function("after_physics") as (builder, block, _):
             with _groups(builder, block.count) as (first, size):
-                rows = self._rows(block, first)
-                streams, steps = rows["streams"][0], rows["steps"][0]
-                rows["draws"] = [precompute_draws(builder, self._dry_run.step_draws, streams, steps, None, size)]
+                rows = self._rows_with_draws(builder, block, "step", first, size)
                 if self._is_vectorisable and self._is_small:
                     self._step_specialised(builder, block, first, size, rows)
                 elif self._is_vectorisable:
@@ -172,12 +203,19 @@ class BlockLoops:
 
     # The code for one env
 
+    def _rng(self, lane: Lane, role: str) -> ir.Value:
+        column = address_at(lane.builder, lane.rows["draws"][0], lane.index)
+        return new_rng(
+            lane.builder, role, column, self._dry_run.draws[role], lane.address("streams"), lane.read("steps")
+        )
+
+    def _control_lane(self, lane: Lane) -> ir.Value:
+        return self._adapter.control(lane, self._rng(lane, "control"))
+
     def _step_lane(self, lane: Lane) -> ir.Value:
         """Emit a step and its outputs. If the env had already ended, those are never used, so they cannot fail."""
         builder, had_ended = lane.builder, lane.has_ended()
-        column = address_at(builder, lane.rows["draws"][0], lane.index)
-        rng = new_rng(builder, column, self._dry_run.step_draws, lane.address("streams"), lane.read("steps"))
-        cause = self._adapter.step(lane, rng)
+        cause = self._adapter.step(lane, self._rng(lane, "step"))
 
         def write_outputs() -> ir.Value:
             is_done = builder.or_(had_ended, is_nonzero(builder, lane.read("terminated")))

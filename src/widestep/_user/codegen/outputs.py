@@ -1,4 +1,4 @@
-"""Emits the code around the outputs of a task with typed state: its observation, its action mask and its info."""
+"""Emits the code around the observation and the action mask of a task with typed state."""
 
 import math
 
@@ -10,7 +10,6 @@ from numba import from_dtype, types
 from numba.core import cgutils
 
 from widestep._base.space_trees import KeyPath, leaf_spaces
-from widestep._tasks.fields import Fields
 from widestep._user.api.plain_task import out_dtype
 from widestep._user.api.task_spaces import choice_counts
 from widestep._user.codegen.failures import Fault, cause_of_fault
@@ -26,7 +25,7 @@ class ObservationBuffer:
     def __init__(self, space: Space) -> None:
         dtype = out_dtype(space)
         self._shape = dtype.shape
-        self._leaves = [(leaf, _offset_of(dtype, path)) for path, leaf in leaf_spaces(space).items()]
+        self._leaves = [(leaf, offset_of(dtype, path)) for path, leaf in leaf_spaces(space).items()]
         for leaf, _ in self._leaves:  # This raises for a dtype that Numba cannot compute with.
             field_type(leaf.dtype, "observation_space", mutable=True)
         if dtype.names:
@@ -59,7 +58,7 @@ class ObservationBuffer:
         return cause
 
 
-def _offset_of(dtype: np.dtype, path: KeyPath) -> int:
+def offset_of(dtype: np.dtype, path: KeyPath) -> int:
     """Return the offset in bytes of a field of a structured dtype, given the names that lead to it."""
     offset = 0
     for name in path:
@@ -118,13 +117,3 @@ def check_action_mask(builder: ir.IRBuilder, space: Space, mask: ir.Value) -> ir
         builder.store(builder.or_(builder.load(any_empty), is_empty), any_empty)
     fault = Fault.EMPTY_MASK if len(counts) == 1 else Fault.EMPTY_COMPONENT
     return builder.select(builder.load(any_empty), cause_of_fault(fault, "action_mask"), INT64(0))
-
-
-def copy_info(builder: ir.IRBuilder, fields: Fields, state: ir.Value, info: ir.Value) -> None:
-    """Emit the copies of the reported fields from an env's state to its info."""
-    assert fields.info
-    info_dtype = fields.info.dtype
-    for name in info_dtype.names or ():
-        source = address_at(builder, state, _offset_of(fields.state.dtype, (name,)))
-        target = address_at(builder, info, _offset_of(info_dtype, (name,)))
-        cgutils.raw_memcpy(builder, target, source, INT64(info_dtype[name].itemsize), 1)

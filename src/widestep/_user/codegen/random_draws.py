@@ -1,4 +1,4 @@
-"""Emits the code that prepares the `rng` argument of `reset` and `step`. `dialect/rng.py` emits the draws from it.
+"""Emits the code that prepares the `rng` argument of a task's functions. `dialect/rng.py` emits the draws from it.
 
 The kernels compute random numbers fastest for many envs at once. So the draws that a function is expected to make are
 precomputed for a whole group. The expectation comes from a dry run in Python, and affects only speed.
@@ -6,7 +6,7 @@ precomputed for a whole group. The expectation comes from a dry run in Python, a
 
 from llvmlite import ir
 
-from widestep._native.task_table import GROUP_SIZE
+from widestep._native.task_table import DRAW_PURPOSES, GROUP_SIZE
 from widestep._user.api.dry_run import DrawPattern
 from widestep._user.dialect.emit import BYTE, FLOAT, INT32, INT64, VOID, call_kernel, stack_buffer
 from widestep._user.dialect.rng import RNG_FIELDS, RNG_STRUCT, RUN_LENGTH, rng_field
@@ -14,6 +14,7 @@ from widestep._user.dialect.rng import RNG_FIELDS, RNG_STRUCT, RUN_LENGTH, rng_f
 
 def precompute_draws(
     builder: ir.IRBuilder,
+    role: str,
     expected: DrawPattern,
     streams: ir.Value,
     steps: ir.Value,
@@ -27,23 +28,23 @@ def precompute_draws(
     draws = stack_buffer(builder, FLOAT, 2 * expected.count * GROUP_SIZE)
     if expected.count:
         indices = INT32.as_pointer()(None) if envs is None else envs
-        arguments = [streams, steps, indices, count, INT64(expected.count), INT64(expected.normal_mask), draws]
-        call_kernel(builder, "draw_rows", VOID, arguments)
+        pattern = INT64(expected.count), INT64(expected.normal_mask), INT32(DRAW_PURPOSES[role])
+        call_kernel(builder, "draw_rows", VOID, [streams, steps, indices, count, *pattern, draws])
     return draws
 
 
 def new_rng(
-    builder: ir.IRBuilder, column: ir.Value, expected: DrawPattern, stream: ir.Value, step: ir.Value | None
+    builder: ir.IRBuilder, role: str, column: ir.Value, expected: DrawPattern, stream: ir.Value, step: ir.Value
 ) -> ir.Value:
-    """Return the `rng` for one call, given the env's column of the precomputed draws. `step` is None for a reset."""
+    """Return the `rng` for one call, given the env's column of the precomputed draws."""
     rng, runs = stack_buffer(builder, RNG_STRUCT), stack_buffer(builder, FLOAT, 2 * RUN_LENGTH)
     values = {
         "precomputed": column,
         "precomputed_count": expected.count,
         "precomputed_normals": expected.normal_mask,
         "stream": stream,
-        "step": 0 if step is None else step,
-        "is_reset": int(step is None),
+        "step": step,
+        "purpose": DRAW_PURPOSES[role],
         "drawn": 0,
         "runs": runs,
         "uniform_run_start": -1,

@@ -11,7 +11,7 @@ from widestep._user.api.task import Task
 from widestep._user.codegen.adapter import TaskAdapter, clip, is_true
 from widestep._user.codegen.block import Lane
 from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
-from widestep._user.codegen.outputs import ObservationBuffer, check_action_mask, copy_info
+from widestep._user.codegen.outputs import ObservationBuffer, check_action_mask, offset_of
 from widestep._user.dialect.emit import (
     BIT,
     BYTE,
@@ -37,7 +37,7 @@ class TypedAdapter(TaskAdapter):
         state_dtype, space, p = self._fields.state.dtype, task.action_space, self._params_type
         for name in task.state:  # This raises now for a field that Numba cannot compute with, even if it is never used.
             field_type(state_dtype[name], f"s.{name}", mutable=True)
-        s, read_only_s = RecordType("s", state_dtype, mutable=True), RecordType("s", state_dtype, mutable=False)
+        s, read_only_s = self._state_type(mutable=True), self._state_type(mutable=False)
         action_dtype = np.dtype(np.float32) if space.dtype == np.float16 else space.dtype
         self._action_shape = space.shape or ()
         self._action_type = types.Array(from_dtype(action_dtype), len(self._action_shape), "C", readonly=True)
@@ -50,38 +50,53 @@ class TypedAdapter(TaskAdapter):
             "draw": (read_only_s, p),
         }
 
+    def _state_type(self, mutable: bool) -> RecordType:
+        return RecordType("s", self._fields.state.dtype, mutable)
+
+    def _field_address(self, lane: Lane, name: str) -> ir.Value:
+        return self._state_type(mutable=False).field_address(lane.builder, self._state(lane), name)
+
+    def _clear_state(self, lane: Lane) -> None:
+        """Emit the code that gives `reset` the state that it starts from."""
+        cgutils.memset(lane.builder, lane.address("state"), INT64(self._fields.state.nbytes), 0)
+
     def reset(self, lane: Lane, rng: ir.Value) -> ir.Value:
-        cgutils.memset(lane.builder, self._state(lane), INT64(self._fields.state.nbytes), 0)
+        self._clear_state(lane)
         _, cause = self._callers["reset"](lane.builder, self._state(lane), self._params(lane), rng)
         return cause
 
     def step(self, lane: Lane, rng: ir.Value) -> ir.Value:
-        builder, step = lane.builder, self._callers["step"]
-
-        def advance() -> ir.Value:
-            result, cause = step(builder, self._state(lane), self._action(lane), self._params(lane), rng)
-            reward = load_at(builder, result, 0)
-            lane.write("rewards", reward)
-            lane.write("terminated", builder.zext(is_true(builder, load_at(builder, result, 1)), BYTE))
-            is_truncated = is_true(builder, load_at(builder, result, 2)) if step.result_size == 3 else BIT(0)
-            with builder.if_then(is_truncated):
-                lane.write("status", BYTE(STATUS_CUT_SHORT))
-            is_nan = builder.fcmp_unordered("uno", reward, reward)
-            return unless_failed(builder, cause, is_nan, lambda: cause_of_fault(Fault.NAN_REWARD, "step"))
-
+        builder = lane.builder
         lane.write("rewards", FLOAT(0))
         lane.write("terminated", BYTE(0))
-        return unless_failed(builder, INT64(0), builder.not_(lane.has_ended()), advance)
+        return unless_failed(builder, INT64(0), builder.not_(lane.has_ended()), lambda: self._call_step(lane, rng))
+
+    def _call_step(self, lane: Lane, rng: ir.Value) -> ir.Value:
+        builder, step = lane.builder, self._callers["step"]
+        result, cause = step(builder, self._state(lane), self._action(lane), self._params(lane), rng)
+        reward = load_at(builder, result, 0)
+        lane.write("rewards", reward)
+        lane.write("terminated", builder.zext(is_true(builder, load_at(builder, result, 1)), BYTE))
+        is_truncated = is_true(builder, load_at(builder, result, 2)) if step.result_size == 3 else BIT(0)
+        with builder.if_then(is_truncated):
+            lane.write("status", BYTE(STATUS_CUT_SHORT))
+        is_nan = builder.fcmp_unordered("uno", reward, reward)
+        return unless_failed(builder, cause, is_nan, lambda: cause_of_fault(Fault.NAN_REWARD, "step"))
 
     def write_outputs(self, lane: Lane, is_done: ir.Value) -> ir.Value:
         builder = lane.builder
         if self._fields.info:
             with builder.if_then(lane.wants("info")):
-                copy_info(builder, self._fields, self._state(lane), lane.address("info"))
+                self._copy_info(lane, self._fields.info.dtype)
         cause = unless_failed(builder, INT64(0), lane.wants("observations"), lambda: self._observe(lane))
         if self._fields.action_masks:
             cause = unless_failed(builder, cause, lane.wants("action_masks"), lambda: self._write_mask(lane, is_done))
         return cause
+
+    def _copy_info(self, lane: Lane, info: np.dtype) -> None:
+        for name in info.names or ():
+            target = address_at(lane.builder, lane.address("info"), offset_of(info, (name,)))
+            cgutils.raw_memcpy(lane.builder, target, self._field_address(lane, name), INT64(info[name].itemsize), 1)
 
     def _state(self, lane: Lane) -> ir.Value:
         return lane.address("state")

@@ -20,7 +20,8 @@ from widestep._user.api.engine_fields import fields_of
 from widestep._user.api.plain_task import out_dtype
 from widestep._user.api.references import source_line
 from widestep._user.api.rng import METHODS
-from widestep._user.api.task import Task
+from widestep._user.api.robot import READ_ONLY_FIELDS, WRITABLE_FIELDS
+from widestep._user.api.task import Task, robot_of
 from widestep._user.dialect.type_names import describe_type, split_type_names
 
 _USE_LOOPS = "write it with loops, or with simpler NumPy calls"
@@ -33,6 +34,7 @@ _READ_ONLY = (
     "this array is read-only: tables, global arrays and the action always are, and so is s outside reset and step; "
     "keep what changes in the state, or change a copy"
 )
+COMPUTED_FIELD = f"the physics computes it, and a task may write only its own fields and {', '.join(WRITABLE_FIELDS)}"
 _OTHER_DRAWS = {
     "multivariate_normal": "write mean + L @ rng.normal(size=n), where the global L is np.linalg.cholesky(cov)",
     "dirichlet": "draw rng.gamma(alpha), and divide it by its sum",
@@ -103,6 +105,9 @@ def _has_content(text: str) -> bool:
 
 def _cause(task: Task, text: str, location: str) -> str:
     """Return our explanation for Numba's message. If that is not recognised, guess from the line in `location`."""
+    target = re.search(rf"\n +\w+\.({'|'.join(READ_ONLY_FIELDS)})\b[^=]*(?<![=!<>])=(?!=)", location)
+    if target and robot_of(task) and "readonly" in text:
+        return f"s.{target[1]} is read-only: {COMPUTED_FIELD}"
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, text):
             return explanation
@@ -158,13 +163,17 @@ def _field_names(task: Task, label: str) -> tuple[str, ...]:
     dtype = fields_of(task).state.dtype if root == "s" else out_dtype(task.observation_space)
     for name in path:
         dtype = dtype[name]
-    return dtype.names or ()
+    return (dtype.names or ()) + (READ_ONLY_FIELDS if label == "s" and robot_of(task) else ())
 
 
 def _unknown_attribute(task: Task, name: str, owner: str) -> str:
     """Explain why the type named `owner` has no attribute `name`."""
+    robot = robot_of(task)
+    physics_parameters = [entry.name for entry in robot.model.parameters()] if robot else []
+    if robot and name in {"Params": physics_parameters, "record<s>": READ_ONLY_FIELDS}.get(owner.split("(")[0].strip(), ()):
+        return f"{name} is provided only if it is named in a task's function, or in a helper that one calls by name"
     if owner.startswith("Params("):
-        return f"there is no parameter {name!r}; {suggestion(name, [*task.params, *task.tables])}"
+        return f"there is no parameter {name!r}; {suggestion(name, [*task.params, *task.tables, *physics_parameters])}"
     if owner.strip() == "rng" and hasattr(np.random.Generator, name):
         advice = _OTHER_DRAWS.get(name, f"build it from those that it has: {', '.join(METHODS)}")
         return f"rng has no method {name!r}, although NumPy's Generator does; {advice}"

@@ -13,10 +13,11 @@ from numba.core.base import BaseContext
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, Signature, infer, infer_getattr, signature
 from numba.extending import lower_getattr_generic, models, register_model
 
+from widestep._user.api.robot import READ_ONLY_FIELDS
 from widestep._user.dialect.arrays import ArrayValue, is_real_array
 from widestep._user.dialect.assignment import LazyArray, assign, checked_cast, is_assignable
-from widestep._user.dialect.compile_errors import UnsupportedCode
-from widestep._user.dialect.emit import REAL_TYPES, Emitter, address_at
+from widestep._user.dialect.compile_errors import COMPUTED_FIELD, UnsupportedCode
+from widestep._user.dialect.emit import REAL_TYPES, Emitter, address_at, load_at
 from widestep._user.dialect.read_only import read_only_array_type
 from widestep._user.dialect.type_names import describe_type
 
@@ -42,7 +43,12 @@ class RecordType(types.Type):
         """Return the type with which a field is stored, or None if there is no such field."""
         if name not in (self.fields.names or ()):
             return None
-        return field_type(self.fields[name], f"{self.label}.{name}", self.mutable)
+        return field_type(self.fields[name], f"{self.label}.{name}", not self.why_read_only(name))
+
+    def why_read_only(self, name: str) -> str | None:
+        """Return the reason why a field cannot be written, or None if it can."""
+        reason = "only reset and step may change the state, and nothing may change a table or a global"
+        return None if self.mutable else reason
 
     def read_type(self, name: str) -> types.Type:
         """Return the type that reading a field gives. Numbers are widened to 64 bits, to behave like Python's."""
@@ -56,7 +62,37 @@ class RecordType(types.Type):
         return address_at(builder, record, self.fields.fields[name][1])
 
 
+class RobotStateType(RecordType):
+    """The type of a robot's `s`. A value points to the addresses of two records, which `fields` has end to end.
+
+    The second begins at the offset `split`. The physics computes its fields, so no function may write them.
+    """
+
+    def __init__(self, fields: np.dtype, split: int, mutable: bool) -> None:
+        self.split = split
+        super().__init__("s", fields, mutable)
+
+    def _offset(self, name: str) -> int:
+        assert self.fields.fields
+        return self.fields.fields[name][1]
+
+    def _is_computed(self, name: str) -> bool:
+        return name in READ_ONLY_FIELDS or name == "diverged"
+
+    def why_read_only(self, name: str) -> str | None:
+        if self._is_computed(name):
+            return COMPUTED_FIELD
+        return None if self.mutable else "only reset, control and step may change the state"
+
+    def field_address(self, builder: ir.IRBuilder, record: ir.Value, name: str) -> ir.Value:
+        is_computed, pair = self._is_computed(name), builder.bitcast(record, record.type.as_pointer())
+        return address_at(
+            builder, load_at(builder, pair, int(is_computed)), self._offset(name) - is_computed * self.split
+        )
+
+
 register_model(RecordType)(models.OpaqueModel)
+register_model(RobotStateType)(models.OpaqueModel)
 
 
 def field_type(dtype: np.dtype, label: str, mutable: bool) -> types.Type:
@@ -98,8 +134,7 @@ def set_field(
     """Emit `record.name = value`, with checks that the value fits the field."""
     context, builder = emitter.context, emitter.builder
     stored, label = record_type.stored_type(name), f"{record_type.label}.{name}"
-    if not record_type.mutable:
-        reason = "only reset and step may change the state, and nothing may change a table or a global"
+    if reason := record_type.why_read_only(name):
         raise UnsupportedCode(f"{label} is read-only here: {reason}{emitter.location}")
     if is_real_array(stored) and is_assignable(value_type):
         target = ArrayValue(emitter, stored, get_field(emitter, record_type, record, name))

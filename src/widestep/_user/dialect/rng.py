@@ -43,7 +43,7 @@ RNG_FIELDS = {
     "precomputed_normals": INT64,  # Bit k is set if draw k was precomputed as a normal too.
     "stream": INT32.as_pointer(),
     "step": INT32,
-    "is_reset": INT32,
+    "purpose": INT32,
     "drawn": INT32,  # The number of draws so far in this call.
     "runs": FLOAT.as_pointer(),  # A buffer for one run of uniforms and then one run of normals.
     "uniform_run_start": INT32,  # The number of the first draw in that run, or -1 if it is not filled.
@@ -93,7 +93,7 @@ def _lower_draw(
             start = builder.and_(number, INT32(-RUN_LENGTH))  # This rounds down, as RUN_LENGTH is a power of two.
             with builder.if_then(builder.icmp_unsigned("!=", start, load(start_field))):
                 builder.store(start, rng_field(builder, rng, start_field))
-                counter = [load("stream"), load("step"), load("is_reset"), start]
+                counter = [load("stream"), load("step"), load("purpose"), start]
                 call_kernel(builder, "draw_later", VOID, [*counter, INT32(is_normal), run])
             builder.store(load_at(builder, run, builder.urem(number64, INT64(RUN_LENGTH))), result)
     return builder.fpext(builder.load(result), DOUBLE)

@@ -13,6 +13,7 @@ from widestep._learn.agent import Agent, Hardware, Iteration
 from widestep._learn.algorithms.off_policy.model import OffPolicyModel
 from widestep._learn.algorithms.off_policy.settings import OffPolicySettings
 from widestep._learn.algorithms.off_policy.transitions import checked_transitions, own_transitions
+from widestep._learn.history import InfoMeans
 from widestep._learn.training_envs import TrainingEnvs
 from widestep._native.policies import OverflowedOutputs
 from widestep._rollouts.rollout import Rollout
@@ -49,7 +50,7 @@ class OffPolicyAgent(Agent):
         # If a callback has called `learn` too, the outer call goes on past the end of that call's plan.
         updates = max(min(_STEPS_PER_ROW // steps, -((steps_done - steps_planned) // steps)), 1)
         gradient_steps, spaces, ended = self._gradient_steps(steps), (model.observation_space, model.action_space), []
-        wants_masks = "actor" not in model.networks
+        wants_masks, info = "actor" not in model.networks, InfoMeans()
         with self._rolled_back_if_diverged():
             policy = model.live_policy
             for done in range(steps_done, steps_done + updates * steps, steps):
@@ -57,6 +58,7 @@ class OffPolicyAgent(Agent):
                 model.explore(progress)
                 rollout, episodes = envs.collect(policy, settings.train_freq, next_masks=wants_masks)
                 ended.append(episodes)
+                info.add(rollout)
                 try:
                     model.remember(own_transitions(rollout, *spaces), steps)
                 except ValueError as error:
@@ -65,7 +67,8 @@ class OffPolicyAgent(Agent):
                 if model.steps_seen > settings.learning_starts:
                     model.train(gradient_steps, learning_rate)
         self._updates += 1
-        return Iteration(updates * steps, _joined(ended), model.take_metrics() | {"learning_rate": learning_rate})
+        metrics = model.take_metrics() | {"learning_rate": learning_rate} | info.columns()
+        return Iteration(updates * steps, _joined(ended), metrics)
 
     def _learn_from(self, rollout: Rollout) -> dict[str, float]:
         model, steps = self._model, int(np.prod(rollout.batch_shape))

@@ -9,6 +9,7 @@ from widestep._base.threads import choose_threads
 from widestep._learn.agent import Agent, Hardware, Iteration, RandomStream
 from widestep._learn.algorithms.ppo.model import METRICS, PPOModel
 from widestep._learn.algorithms.ppo.settings import Settings
+from widestep._learn.history import InfoMeans
 from widestep._learn.training_envs import TrainingEnvs
 from widestep._rollouts.rollout import Rollout
 
@@ -61,7 +62,9 @@ class PPO(Agent):
             raise FloatingPointError(
                 f"PPO diverged after {self.num_timesteps} steps: in the rollout, {error}"
             ) from None
-        return Iteration(settings.n_steps * settings.num_envs, ended, metrics)
+        info = InfoMeans()
+        info.add(rollout)
+        return Iteration(settings.n_steps * settings.num_envs, ended, metrics | info.columns())
 
     def _update(self, rollout: Rollout, learning_rate: float) -> dict[str, float]:
         try:

@@ -1,0 +1,225 @@
+"""A quadruped learns to follow a commanded speed and turn. Its policy is then tested in MuJoCo itself, and exported.
+
+    python examples/quadruped.py
+
+This writes quadruped.npz, quadruped.onnx and quadruped.mp4. It needs the extras `mujoco`, `numba` and `video`, and for
+ONNX also the packages torch, onnx and onnxscript. To watch the policy in MuJoCo's viewer, run this in examples/:
+
+    widestep play quadruped:Trot-v0 --policy quadruped.npz --physics mujoco --window
+"""
+
+import argparse
+import math
+import time
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from gymnasium.spaces import Box, Dict
+
+import widestep
+
+LEGS = "front_right", "front_left", "rear_right", "rear_left"
+STEP_SECONDS = 0.02  # The policy acts 50 times a second.
+MAX_COMMAND = np.array([1.0, 0.5, 1.0])  # These are forward and sideways speeds in m/s, and a turn in rad/s.
+ACTION_SCALE = 0.6  # An action of 1 moves a joint's target this many radians from the standing pose.
+
+# In a trot, the legs on each diagonal swing together.
+STRIDES_PER_SECOND = 2.5
+LEG_PHASES = np.array([0.0, 0.5, 0.5, 0.0])
+SWING_HEIGHT = 0.07
+
+# These are the standard deviations of the noise in the gyro, the tilt, and the joints' angles and speeds.
+NOISE = np.repeat([0.1, 0.02, 0.01, 0.5], [3, 3, 12, 12])
+
+# Each term of the reward is a field of the state, so that `history` reports its mean. Each has a weight in `params`.
+WEIGHTS = {
+    "speed": 1.5,
+    "turn": 0.7,
+    "gait": 0.6,
+    "wobble": -1.0,
+    "slip": -0.1,
+    "posture": -0.3,
+    "effort": -1e-4,
+    "jerk": -0.03,
+}
+
+
+def trot_task(id, model, foot_sites, contact_sensors):
+    """Return the task for a quadruped that has a keyframe "home", and the sensors "gyro" and "local_linvel"."""
+    HOME, TRUNK = model.key("home").qpos, model.body("trunk").id
+    GYRO, VELOCITY = model.sensor("gyro").adr[0], model.sensor("local_linvel").adr[0]
+    FEET = np.array([model.site(name).id for name in foot_sites])
+    CONTACTS = np.array([model.sensor(name).adr[0] for name in contact_sensors])
+
+    def reset(s, p, rng):
+        s.qpos[:] = HOME
+        s.qpos[7:] += rng.uniform(-0.1, 0.1, 12)
+        mujoco.mju_axisAngle2Quat(s.qpos[3:7], np.array([0.0, 0.0, 1.0]), rng.uniform(-math.pi, math.pi))
+        s.command[:] = rng.uniform(-MAX_COMMAND, MAX_COMMAND)
+        s.is_delayed = rng.random() < 0.5  # In half of the episodes, each action reaches the motors one step late.
+
+    def control(s, action, p, rng):
+        for joint in range(12):
+            s.ctrl[joint] = HOME[7 + joint] + ACTION_SCALE * (s.last_action[joint] if s.is_delayed else action[joint])
+        for leg in range(4):
+            s.last_feet[leg] = s.site_xpos[FEET[leg]]
+
+        # About every four seconds, something shoves the trunk for a tenth of a second.
+        if s.time >= s.push_ends:
+            s.xfrc_applied[TRUNK] = 0
+            if rng.random() < STEP_SECONDS / 4:
+                s.xfrc_applied[TRUNK, :2] = rng.uniform(-p.max_push, p.max_push, 2)
+                s.push_ends = s.time + 0.1
+
+    def step(s, action, p, rng):
+        velocity, spin = s.sensordata[VELOCITY : VELOCITY + 3], s.sensordata[GYRO : GYRO + 3]
+        up = s.xmat[TRUNK, 6:]  # This is the world's z, in the trunk's axes.
+        s.speed_error = math.hypot(velocity[0] - s.command[0], velocity[1] - s.command[1])
+        s.speed = math.exp(-4 * s.speed_error**2) - 0.3 * s.speed_error
+        s.turn = math.exp(-4 * (spin[2] - s.command[2]) ** 2)
+        s.wobble = velocity[2] ** 2 + 0.05 * (spin[0] ** 2 + spin[1] ** 2) + 5 * (up[0] ** 2 + up[1] ** 2)
+
+        s.gait = s.slip = 0.0
+        for leg in range(4):
+            foot, touches = s.site_xpos[FEET[leg]], s.sensordata[CONTACTS[leg]] > 0
+            swing = math.sin(2 * math.pi * (STRIDES_PER_SECOND * s.time + LEG_PHASES[leg]))
+            height_error = foot[2] - 0.02 - SWING_HEIGHT * max(swing, 0.0)
+            s.gait += (math.exp(-((height_error / 0.03) ** 2)) + (touches == (swing < 0))) / 8
+            if touches:
+                moved = math.hypot(foot[0] - s.last_feet[leg, 0], foot[1] - s.last_feet[leg, 1])
+                s.slip += (moved / STEP_SECONDS) ** 2
+
+        s.posture = 20 * (s.qpos[2] - HOME[2]) ** 2
+        s.effort = s.jerk = 0.0
+        for joint in range(12):
+            s.posture += (1.0 if joint % 3 == 0 else 0.1) * (s.qpos[7 + joint] - HOME[7 + joint]) ** 2
+            s.effort += s.actuator_force[joint] ** 2
+            s.jerk += (action[joint] - s.last_action[joint]) ** 2
+
+        # `observe` has no rng, so the noise that it adds is drawn here.
+        for k in range(len(NOISE)):
+            s.noise[k] = rng.normal(0.0, p.noise_scale * NOISE[k])
+        s.last_action[:] = action
+        if rng.random() < STEP_SECONDS / 5:
+            s.command[:] = rng.uniform(-MAX_COMMAND, MAX_COMMAND)
+
+        reward = p.speed_weight * s.speed + p.turn_weight * s.turn + p.gait_weight * s.gait
+        reward += p.wobble_weight * s.wobble + p.slip_weight * s.slip + p.posture_weight * s.posture
+        reward += p.effort_weight * s.effort + p.jerk_weight * s.jerk
+        has_fallen = up[2] < 0.5 or s.qpos[2] < 0.5 * HOME[2]
+        return max(reward, 0.0), has_fallen  # With negative rewards, falling over at once would pay.
+
+    def observe(s, p, out):
+        # The actor sees only what a real robot could measure.
+        out.sensors[0:3] = s.sensordata[GYRO : GYRO + 3]
+        out.sensors[3:6] = s.xmat[TRUNK, 6:]
+        out.sensors[6:18] = s.qpos[7:] - HOME[7:]
+        out.sensors[18:30] = s.qvel[6:]
+        out.sensors[:30] += s.noise
+        out.sensors[30:42] = s.last_action
+        out.sensors[42:45] = s.command
+        angle = 2 * math.pi * STRIDES_PER_SECOND * s.time
+        out.sensors[45:47] = math.sin(angle), math.cos(angle)
+
+        # The critic also sees what only the simulator knows.
+        out.hidden[0:3] = s.sensordata[VELOCITY : VELOCITY + 3]
+        out.hidden[3:7] = s.qpos[2], s.is_delayed, p.friction_scale, p.trunk_mass
+        for leg in range(4):
+            out.hidden[7 + leg] = s.sensordata[CONTACTS[leg]] > 0
+
+    return widestep.Task(
+        id,
+        model=model,
+        frame_skip=round(STEP_SECONDS / model.opt.timestep),
+        state={
+            "command": (float, 3),
+            "last_action": (float, 12),
+            "last_feet": (float, (4, 3)),
+            "noise": (float, len(NOISE)),
+            "is_delayed": bool,
+            "push_ends": float,
+            "speed_error": float,
+            **dict.fromkeys(WEIGHTS, float),
+        },
+        params={"noise_scale": 1.0, "max_push": 40.0, **{f"{name}_weight": WEIGHTS[name] for name in WEIGHTS}},
+        info=("speed_error", *WEIGHTS),
+        reset=reset,
+        control=control,
+        step=step,
+        observe=observe,
+        observation_space=Dict(sensors=Box(-np.inf, np.inf, (47,)), hidden=Box(-np.inf, np.inf, (11,))),
+        action_space=Box(-1.0, 1.0, (12,)),
+        max_episode_steps=500,
+    )
+
+
+MODEL = mujoco.MjModel.from_xml_path(str(Path(__file__).with_name("quadruped.xml")))
+widestep.register(trot_task("Trot-v0", MODEL, [f"{leg}_foot" for leg in LEGS], [f"{leg}_contact" for leg in LEGS]))
+
+
+def train(task_id="Trot-v0", seed=0, steps=8_000_000, **settings):
+    """Return an agent that has learned on robots of many masses, on floors of many frictions."""
+    envs = widestep.make_vec(
+        task_id,
+        512,
+        trunk_mass=widestep.Uniform(4.5, 7.0),
+        mass_scale=widestep.Uniform(0.9, 1.1),
+        friction_scale=widestep.Uniform(0.5, 1.25),
+    )
+    return widestep.PPO(envs, seed=seed, actor_keys=["sensors"], **settings).learn(steps)
+
+
+def test_in_mujoco(task_id, policy, episodes=20, physics="mujoco"):
+    """Return the mean error in speed in m/s, and the share of the episodes that end in a fall."""
+    envs = widestep.make_vec(task_id, episodes, physics=physics)
+    rollout = widestep.Collector(envs, policy, seed=1).collect(500)
+    is_first_episode = rollout.episode_steps == np.arange(500)[:, None]
+    return rollout.info["speed_error"][is_first_episode].mean(), (rollout.terminated & is_first_episode).sum() / episodes
+
+
+def export(policy, path):
+    """Write the policy as an ONNX model, whose one input is a batch of `sensors`."""
+    import torch
+
+    torch.onnx.export(
+        policy.to_torch(),
+        (),
+        path,
+        kwargs={"input": {"sensors": torch.zeros(2, 47)}},
+        input_names=["sensors"],
+        dynamic_shapes={"input": {"sensors": {0: torch.export.Dim.DYNAMIC}}},
+        external_data=False,
+        verbose=False,
+    )
+
+
+def record(task_id, policy, path):
+    """Write a video of four robots for five seconds."""
+    with widestep.VideoRecorder(widestep.make_vec(task_id, 4), path) as envs:
+        widestep.Collector(envs, policy, seed=0).collect(250)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+
+    start = time.perf_counter()
+    agent = train(seed=arguments.seed)
+    print(f"Trained for {agent.num_timesteps:,} steps in {time.perf_counter() - start:.0f} s. The reward's terms are:")
+    for name, weight in WEIGHTS.items():
+        print(f"  {name:8} {weight * agent.history[f'info/{name}'][-1]:6.3f}")
+    policy = agent.policy()
+    policy.save("quadruped.npz")
+
+    error, falls = test_in_mujoco("Trot-v0", policy)
+    print(f"In MuJoCo, the mean error in speed is {error:.3f} m/s, and {falls:.0%} of the episodes end in a fall.")
+    export(policy, "quadruped.onnx")
+    record("Trot-v0", policy, "quadruped.mp4")
+    if error > 0.15 or falls > 0.05:
+        raise SystemExit("The policy falls short.")
+
+
+if __name__ == "__main__":
+    main()
