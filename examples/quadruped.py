@@ -158,19 +158,20 @@ MODEL = mujoco.MjModel.from_xml_path(str(Path(__file__).with_name("quadruped.xml
 widestep.register(trot_task("Trot-v0", MODEL, [f"{leg}_foot" for leg in LEGS], [f"{leg}_contact" for leg in LEGS]))
 
 
-def train(task_id="Trot-v0", seed=0, steps=8_000_000, **settings):
+def train(task_id="Trot-v0", seed=0, steps=6_000_000):
     """Return an agent that has learned on robots of many masses, on floors of many frictions."""
     envs = widestep.make_vec(
         task_id,
-        512,
+        256,
         trunk_mass=widestep.Uniform(4.5, 7.0),
         mass_scale=widestep.Uniform(0.9, 1.1),
         friction_scale=widestep.Uniform(0.5, 1.25),
     )
-    return widestep.PPO(envs, seed=seed, actor_keys=["sensors"], **settings).learn(steps)
+    # The policy begins with less noise than it would by default, since wild actions only throw a quadruped over.
+    return widestep.PPO(envs, seed=seed, actor_keys=["sensors"], log_std_init=-0.9, ent_coef=0.003).learn(steps)
 
 
-def test_in_mujoco(task_id, policy, episodes=20, physics="mujoco"):
+def score(task_id, policy, episodes=20, physics="mujoco"):
     """Return the mean error in speed in m/s, and the share of the episodes that end in a fall."""
     envs = widestep.make_vec(task_id, episodes, physics=physics)
     rollout = widestep.Collector(envs, policy, seed=1).collect(500)
@@ -213,7 +214,7 @@ def main():
     policy = agent.policy()
     policy.save("quadruped.npz")
 
-    error, falls = test_in_mujoco("Trot-v0", policy)
+    error, falls = score("Trot-v0", policy)
     print(f"In MuJoCo, the mean error in speed is {error:.3f} m/s, and {falls:.0%} of the episodes end in a fall.")
     export(policy, "quadruped.onnx")
     record("Trot-v0", policy, "quadruped.mp4")

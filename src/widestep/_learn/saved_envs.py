@@ -20,7 +20,7 @@ from widestep._learn.training_envs import TrainingEnvs
 from widestep._physics.storage import store_model, stored_model
 from widestep._rollouts.runner import RolloutRunner
 from widestep._tasks.params import default_settings
-from widestep._tasks.registry import find_task, is_built_in, task_ids
+from widestep._tasks.registry import find_task, is_registered
 
 # A file also has the envs' backend and thread limit, unless it is from a version that did not keep them.
 _STORED_ARGUMENTS = ("id", "num_envs", "exact", "autoreset_mode", "max_episode_steps", "episode_stats")
@@ -105,7 +105,7 @@ class SavedEnvs:
                 "this agent was saved without its envs, since a file holds only widestep's envs and wrappers: "
                 "call set_env"
             )
-        if self._arguments["id"] not in task_ids() and not is_built_in(self._arguments["id"]):
+        if not is_registered(self._arguments["id"]):
             raise ValueError(f"this agent learns {self._arguments['id']}, which is not registered: register it first")
         task = find_task(self._arguments["id"])
         arguments: dict[str, Any] = self._arguments | {"id": task.with_model(self._model) if self._model else task}

@@ -11,7 +11,7 @@ from gymnasium import Space
 from widestep._base.errors import closest_name, suggestion
 from widestep._base.inputs import boolean, number_in_range, whole_number
 from widestep._policy.trainable import checked_activation, checked_widths
-from widestep._tasks.registry import find_task, is_built_in
+from widestep._tasks.registry import find_task, is_registered
 
 MAX_SAMPLES = 2**31 - 1  # The kernels index samples with int32.
 MAX_FLOAT32 = 1e38  # This is a round number just below the largest float32.
@@ -121,12 +121,12 @@ class AgentSettings:
         chosen |= {name: off for name, off in cls.SWITCHED_OFF.items() if name in given and given[name] is None}
         if preset := chosen.pop("preset", None):
             return cls.checked({**cls.preset_values(preset, action_space), **chosen})
-        usual = cls.tuned_for(task_id) if task_id and is_built_in(task_id) else cls()
+        usual = cls.tuned_for(task_id) if task_id and is_registered(task_id) else cls()
         return cls.checked(vars(usual) | usual.adapted_to(chosen) | chosen)
 
     @classmethod
     def tuned_for(cls, task_id: str) -> Self:
-        """Return the settings for a built-in task."""
+        """Return the settings for a registered task. Of users' tasks, only robots have any of their own."""
         return cls(**find_task(task_id).training.tuning(cls.ALGORITHM.lower()).settings)
 
     @classmethod

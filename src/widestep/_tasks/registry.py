@@ -15,6 +15,11 @@ NAMESPACE = "widestep"
 _tasks: dict[str, RegisteredTask] = {}
 
 
+def is_registered(id: str) -> bool:
+    """Return True if some task has this id."""
+    return id in _tasks
+
+
 def is_built_in(id: str) -> bool:
     """Return True if the id now leads to a built-in task."""
     return isinstance(_tasks.get(id), BuiltInTask)

@@ -39,7 +39,7 @@ class Record:
     def __setitem__(self, key: str, values: ArrayLike) -> None:
         self[key]  # This raises for an unknown field.
         array = arrays_of(self)[key]
-        if isinstance(values, int | float):
+        if isinstance(values, int | float) and not (isinstance(values, float) and array.dtype == np.float64):
             _require_fit(values, f"{vars(self)[_NAME_KEY]}.{key}", array.dtype)
         array[...] = values
 

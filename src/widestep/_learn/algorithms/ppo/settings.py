@@ -20,7 +20,7 @@ from widestep._learn.settings import (
     optional,
     setting,
 )
-from widestep._tasks.registry import find_task
+from widestep._tasks.registry import find_task, is_built_in
 
 _SB3 = {"num_envs": 1, "n_steps": 2048, "batch_size": 64, "n_epochs": 10, "learning_rate": 3e-4, "log_std_init": 0.0}
 _SB3 |= {"anneal": False, "normalize": False}
@@ -70,8 +70,8 @@ class Settings(AgentSettings):
 
     @classmethod
     def tuned_for(cls, task_id: str) -> Self:
-        # These settings were tuned in the task's own units.
-        return cls(**{"log_std_init": 0.0, **find_task(task_id).training.tuning("ppo").settings})
+        units = {"log_std_init": 0.0} if is_built_in(task_id) else {}  # Such a task was tuned in its own units.
+        return cls(**{**units, **find_task(task_id).training.tuning("ppo").settings})
 
     @classmethod
     def preset_values(cls, preset: str, action_space: Space) -> Mapping[str, Any]:
