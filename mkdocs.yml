@@ -23,6 +23,7 @@ plugins:
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
+  - robot-tutorial.md
   - Step envs:
       - gymnasium.md
       - wrappers.md
@@ -43,6 +44,7 @@ nav:
       - distributed.md
   - Write a task:
       - own-tasks.md
+      - robots.md
       - tuple-tasks.md
   - Reference:
       - api.md

@@ -67,10 +67,10 @@ def _mujoco_on_task(task: str, steps: int = 4) -> Contender:
     envs.reset(seed=0)
     for _ in range(60):
         envs.step(envs.action_space.sample())
-    return _mujoco_rollout(model, envs.get_state(), np.stack([envs.action_space.sample() for _ in range(steps)]))
+    return mujoco_rollout(model, envs.get_state(), np.stack([envs.action_space.sample() for _ in range(steps)]))
 
 
-def _mujoco_rollout(model: object, states: np.ndarray, ctrl: np.ndarray) -> Contender:
+def mujoco_rollout(model: object, states: np.ndarray, ctrl: np.ndarray) -> Contender:
     """Return a C loop around mj_step, which holds each of the (T, N, nu) controls for FRAME_SKIP steps."""
     import mujoco
     import mujoco.rollout
@@ -108,6 +108,6 @@ def _quadruped(results: Results, steps: int = 25) -> None:
 
     contenders = {backend: ours(backend) for backend in widestep.available_backends()}
     states = np.tile(np.concatenate([home.qpos, qvel]), (PEER_ENVS, 1))
-    contenders[MUJOCO] = _mujoco_rollout(model, states, ctrl[:, :PEER_ENVS])
+    contenders[MUJOCO] = mujoco_rollout(model, states, ctrl[:, :PEER_ENVS])
     race = race_of(results, "spatial/quadruped", contenders, rounds=9)
     _check_targets(results, race, "Physics.rollout of a quadruped", MUJOCO, QUADRUPED_TIMES_MUJOCO)

@@ -176,7 +176,9 @@ def score(task_id, policy, episodes=20, physics="mujoco"):
     envs = widestep.make_vec(task_id, episodes, physics=physics)
     rollout = widestep.Collector(envs, policy, seed=1).collect(500)
     is_first_episode = rollout.episode_steps == np.arange(500)[:, None]
-    return rollout.info["speed_error"][is_first_episode].mean(), (rollout.terminated & is_first_episode).sum() / episodes
+    return rollout.info["speed_error"][is_first_episode].mean(), (
+        rollout.terminated & is_first_episode
+    ).sum() / episodes
 
 
 def export(policy, path):

@@ -29,10 +29,16 @@
     </default>
   </default>
 
+  <asset>
+    <texture type="skybox" builtin="flat" rgb1="0.8 0.88 0.95" rgb2="0.8 0.88 0.95" width="8" height="8"/>
+    <texture name="tiles" type="2d" builtin="checker" rgb1="0.84 0.91 0.87" rgb2="0.72 0.82 0.77" width="128" height="128"/>
+    <material name="tiles" texture="tiles" texrepeat="2 2" texuniform="true"/>
+  </asset>
+
   <worldbody>
-    <light pos="0 0 3" directional="true"/>
-    <geom name="floor" type="plane" size="0 0 0.05" conaffinity="1" rgba="0.84 0.91 0.87 1"/>
+    <geom name="floor" type="plane" size="0 0 0.05" conaffinity="1" material="tiles" rgba="1 1 1 1"/>
     <body name="trunk" pos="0 0 0.45">
+      <light mode="trackcom" pos="0 0 3" directional="true"/>
       <freejoint name="trunk"/>
       <geom name="trunk" type="box" size="0.17 0.05 0.055" mass="5.2" contype="1" rgba="0.9 0.55 0.2 1"/>
       <site name="imu"/>

@@ -521,6 +521,24 @@ def test_a_typed_task_has_its_masks_and_info_and_sends_its_table_once(env_pair, 
         assert_same(vars(sharded.collect(20, out=rollout)), vars(pair[0].collect(20)))
 
 
+def test_a_robot_takes_its_model_to_the_workers(env_pair):
+    pytest.importorskip("numba")
+    robots = pytest.importorskip("robots")
+
+    def reset(s, p, rng):  # The workers cannot import the tests' modules, so the functions must go by value.
+        s.qvel[:] = rng.normal(0, 1, 8)
+
+    def observe(s, p, out):
+        out[:9], out[9:14] = s.qpos, s.sensordata
+
+    functions = {"reset": reset, "control": None, "step": lambda s, action, p, rng: (s.xpos[2, 2], False)}
+    for _ in user_tasks.forget_tasks_afterwards():
+        widestep.register(task := robots.hopper(observe=observe, max_episode_steps=7, **functions))
+        pair = env_pair(task.id, mass_scale=widestep.Uniform(0.5, 2))
+        both(pair, "reset", seed=0)
+        assert step_both(pair, 10)[-1][1].any()
+
+
 @pytest.mark.parametrize("name", distributed.__all__)
 def test_public_names_pickle_as_themselves_and_their_old_paths_still_load(name):
     member, old_module = getattr(distributed, name), {"Collector": "_collector", "make_vec": "_env"}[name]

@@ -38,7 +38,7 @@ def test_the_result_has_only_what_was_asked_for(physics):
         "diverged": ((21,), np.bool_),
     }
     result = physics.rollout(QPOS, QVEL, CTRL, record=["act", "sensordata", "site_xmat"], act=np.zeros(0))
-    assert [array.shape for array in result.values()] == [(6, 21, 0), (6, 21, 0), (6, 21, 5, 9), (21,)]
+    assert [array.shape for array in result.values()] == [(6, 21, 0), (6, 21, 10), (6, 21, 5, 9), (21,)]
     assert list(physics.rollout(QPOS, QVEL, CTRL, record="xpos")) == ["xpos", "diverged"]
 
 

@@ -71,7 +71,8 @@ class RobotEnvs : public BlockLanes {
         uint64_t bits = 0, entry;
         for (int lane = 0; lane < WIDTH; lane++) {
             const double* from = state(lane) + at;
-            for (int k = 0, end = chosen[lane] ? size : 0; k < end; k++) std::memcpy(&entry, from + k, 8), bits |= entry;
+            for (int k = 0, end = chosen[lane] ? size : 0; k < end; k++)
+                std::memcpy(&entry, from + k, 8), bits |= entry;
         }
         return bits != 0;
     }
@@ -132,7 +133,8 @@ public:
         int at = FIRST_FIELD_ENTRY;
         bool has_centres = false;
         for (const ReadField& read : robot.read_fields) {
-            if (needs_centres_of_mass(Field(read.field)) && !has_centres) find_centres_of_mass(m, d), has_centres = true;
+            if (needs_centres_of_mass(Field(read.field)) && !has_centres)
+                find_centres_of_mass(m, d), has_centres = true;
             const real* values = compute_field(m, d, Field(read.field));
             chosen = chosen & are_finite(values, read.count);
             store_flags(is_chosen, chosen);
@@ -164,7 +166,9 @@ public:
         }
     }
 
-    INLINE void mark(int lane, bool has_diverged) const { std::memcpy(carried(lane) + DIVERGED_ENTRY, &has_diverged, 1); }
+    INLINE void mark(int lane, bool has_diverged) const {
+        std::memcpy(carried(lane) + DIVERGED_ENTRY, &has_diverged, 1);
+    }
 };
 
 inline int step_robots(Block* b) {

@@ -45,7 +45,8 @@ INLINE void for_each_contact(const Model& m, const Data& d, const int32_t* first
         const bool is_slot = k >= d.world_contact_count;
         const Slot* slot = is_slot ? d.slots + (k - d.world_contact_count) : nullptr;
         const WorldContact* world = is_slot ? nullptr : d.world_contacts[k];
-        const real geom1 = is_slot ? slot->geom1 : world->pair->geom1, geom2 = is_slot ? slot->geom2 : world->pair->geom2;
+        const real geom1 = is_slot ? slot->geom1 : world->pair->geom1,
+                   geom2 = is_slot ? slot->geom2 : world->pair->geom2;
         const Contact& c = is_slot ? static_cast<const Contact&>(*slot) : *world;
         const flag is_in_order = is_among(geom1, first) & is_among(geom2, second);
         const flag lanes = (c.D > 0.0) & (is_in_order | (is_among(geom2, first) & is_among(geom1, second)));
@@ -66,11 +67,13 @@ INLINE void for_each_contact(const Model& m, const Data& d, const int32_t* first
 
 // Sums the normal forces on the site's body, of the contacts whose ray out of that body meets the site.
 OUT_OF_LINE real sense_touch(const Model& m, const Data& d, const Mount& site) {
-    const int32_t own[] = {m.bodies[site.body].first_geom, m.bodies[site.body].end_geom}, all[] = {0, int(m.geoms.count)};
+    const int32_t own[] = {m.bodies[site.body].first_geom, m.bodies[site.body].end_geom},
+                  all[] = {0, int(m.geoms.count)};
     const Pose pose = pose_of(d, site);
     real sum = 0.0;
     for_each_contact(m, d, own, all, [&](const SensedContact& c) {
-        Span span = span_in_shape(site.type, site.size, pose.local_point(c.point), transpose_times(pose.rotation, c.normal));
+        Span span =
+            span_in_shape(site.type, site.size, pose.local_point(c.point), transpose_times(pose.rotation, c.normal));
         sum = sum + zero_unless(c.lanes & (span.exit >= 0.0), maximum(dot(c.force.linear, c.normal), 0.0));
     });
     return sum;
@@ -103,7 +106,8 @@ OUT_OF_LINE Spatial relative_velocity(const Model& m, const Data& d, const Sense
 }
 
 // Writes the quantities of one contact for its lanes.
-OUT_OF_LINE void report_contact(const Model& m, const Data& d, int data, const SensedContact& c, real found, real* out) {
+OUT_OF_LINE void report_contact(const Model& m, const Data& d, int data, const SensedContact& c, real found,
+                                real* out) {
     auto wants = [&](ContactData quantity) { return data >> quantity & 1; };
     auto write = [&](const real& value) { *out = where(c.lanes, value, *out), out++; };
     auto write_vector = [&](const Vector& v) { write(v.x), write(v.y), write(v.z); };

@@ -113,7 +113,8 @@ OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out)
             flag is_first = is_among(slot.geom1, body.first_geom, body.end_geom);
             flag is_either = is_first | is_among(slot.geom2, body.first_geom, body.end_geom);
             if (any_lane(is_either))
-                add_external_force(m, d, b, slot.point, zero_unless(is_either, where(is_first, -1.0, 1.0) * force), out);
+                add_external_force(m, d, b, slot.point, zero_unless(is_either, where(is_first, -1.0, 1.0) * force),
+                                   out);
         }
     }
 }

@@ -53,7 +53,8 @@ class SensorReader {
     OUT_OF_LINE Spatial acceleration(int link, const scalar* point) {
         if (is_first_use(has_accelerations)) find_accelerations();
         const Vector lever = d.frames[link].rotation * vector_of(point), &spin = d.frames[link].velocity.angular;
-        return {d.accelerations[link].angular, motion_at(lever, d.accelerations[link]) + cross(spin, cross(spin, lever))};
+        return {d.accelerations[link].angular,
+                motion_at(lever, d.accelerations[link]) + cross(spin, cross(spin, lever))};
     }
 
     INLINE Spatial acceleration(const Mount& mount) { return acceleration(mount.link, mount.position); }
@@ -73,7 +74,8 @@ class SensorReader {
             const Symmetric inertia = rotational_inertia(body);
             const Spatial change = acceleration(body.link, body.centre);
             const Vector& spin = d.frames[body.link].velocity.angular;
-            const Spatial needed = {inertia * change.angular + cross(spin, inertia * spin), d.body_mass[b] * change.linear};
+            const Spatial needed = {inertia * change.angular + cross(spin, inertia * spin),
+                                    d.body_mass[b] * change.linear};
             const Vector lever = point_of(d, body.link, body.centre) - d.subtree_com[body.root];
             d.subtree_forces[b] = d.subtree_forces[b] + force_from(lever, needed)
                                   - Spatial{vector_at(external + 6 * b), vector_at(external + 6 * b + 3)};
@@ -131,7 +133,8 @@ class SensorReader {
             if (m.limits[k].dof != dof || row.evaluation != d.evaluation) continue;
             const real position = d.evaluated_qpos[m.dofs[dof].qpos];
             real value = minimum(position - m.limits[k].low, m.limits[k].high - position);
-            if (type == SensorType::jointlimitvel) value = where(row.max_force > 0.0, 1.0, -1.0) * d.evaluated_qvel[dof];
+            if (type == SensorType::jointlimitvel)
+                value = where(row.max_force > 0.0, 1.0, -1.0) * d.evaluated_qvel[dof];
             if (type == SensorType::jointlimitfrc) value = absolute(force_at(row, row.next));
             result = where(row.D > 0.0, value, result);
         }
@@ -185,7 +188,8 @@ public:
     SensorReader(const Model& m, Data& d) : m(m), d(d) {}
 
     OUT_OF_LINE void read(const Sensor& s, const real& time, real* out) {
-        if (SensorType(s.type) == SensorType::contact) return sense_contacts(m, d, m.contact_queries[s.object], out, s.size);
+        if (SensorType(s.type) == SensorType::contact)
+            return sense_contacts(m, d, m.contact_queries[s.object], out, s.size);
         if (s.size == 1) {
             *out = read_number(s, time);
         } else if (s.size == 3) {
@@ -194,7 +198,8 @@ public:
             const Quaternion own = quaternion(m.mounts[s.object]);
             put(out, s.reference < 0 ? own : conjugate(quaternion(m.mounts[s.reference])) * own);
         }
-        for (int k = 0; k < s.size; k++) out[k] = maximum(s.low, minimum(s.high, out[k]));  // Unlike `clip`, this keeps NaN.
+        for (int k = 0; k < s.size; k++)
+            out[k] = maximum(s.low, minimum(s.high, out[k]));  // Unlike `clip`, this keeps NaN.
     }
 };
 

@@ -106,7 +106,7 @@ def _has_content(text: str) -> bool:
 def _cause(task: Task, text: str, location: str) -> str:
     """Return our explanation for Numba's message. If that is not recognised, guess from the line in `location`."""
     target = re.search(rf"\n +\w+\.({'|'.join(READ_ONLY_FIELDS)})\b[^=]*(?<![=!<>])=(?!=)", location)
-    if target and robot_of(task) and "readonly" in text:
+    if target and robot_of(task) and ("readonly" in text or re.search(r"[-+*/]=", location)):
         return f"s.{target[1]} is read-only: {COMPUTED_FIELD}"
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, text):
@@ -170,7 +170,9 @@ def _unknown_attribute(task: Task, name: str, owner: str) -> str:
     """Explain why the type named `owner` has no attribute `name`."""
     robot = robot_of(task)
     physics_parameters = [entry.name for entry in robot.model.parameters()] if robot else []
-    if robot and name in {"Params": physics_parameters, "record<s>": READ_ONLY_FIELDS}.get(owner.split("(")[0].strip(), ()):
+    if robot and name in {"Params": physics_parameters, "record<s>": READ_ONLY_FIELDS}.get(
+        owner.split("(")[0].strip(), ()
+    ):
         return f"{name} is provided only if it is named in a task's function, or in a helper that one calls by name"
     if owner.startswith("Params("):
         return f"there is no parameter {name!r}; {suggestion(name, [*task.params, *task.tables, *physics_parameters])}"

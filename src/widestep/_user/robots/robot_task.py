@@ -73,9 +73,7 @@ class RobotTask(UserTask):
         if are_same_models(model, self.model):
             return self
         if (physics_dtypes(model), model.body_names) != (physics_dtypes(self.model), self.model.body_names):
-            raise ValueError(
-                f"the stored model of {self.id} has other parts than the registered one"
-            )
+            raise ValueError(f"the stored model of {self.id} has other parts than the registered one")
         warnings.warn(f"the stored model of {self.id} differs from the registered one, and is used", stacklevel=2)
         variant = RobotTask(with_robot(self.task, replace(self.robot, model=model)))
         variant.program = self.program
