@@ -26,6 +26,7 @@ cdef extern from "driver/physics_job.h" namespace "widestep" nogil:
         int64_t workspace_bytes, count, steps, frame_skip
         const void* qpos
         const void* qvel
+        const void* act
         const void* ctrl
         const void* parameters
         int64_t shares_parameters
@@ -55,8 +56,8 @@ def new_workspaces(size_t engine, cnp.ndarray model not None, int threads):
 
 
 def rollout(
-    size_t engine, cnp.ndarray model not None, workspaces, qpos, qvel, ctrl, parameters, outputs, *, int64_t frame_skip,
-    double step_cost,
+    size_t engine, cnp.ndarray model not None, workspaces, qpos, qvel, act, ctrl, parameters, outputs, *,
+    int64_t frame_skip, double step_cost,
 ):
     """Fill in `outputs`, a dict from the fields' numbers to arrays. Return each sequence's good steps and its failure.
 
@@ -79,6 +80,7 @@ def rollout(
     job.count, job.steps, job.frame_skip, job.shares_parameters = count, steps, frame_skip, len(parameters) == 1
     job.qpos = pointer(qpos, real, count * qpos.shape[1], False)
     job.qvel = pointer(qvel, real, count * qvel.shape[1], False)
+    job.act = pointer(act, real, count * act.shape[1], False)
     job.ctrl = pointer(ctrl, real, ctrl.size, False)
     job.parameters = pointer(parameters, real, (1 if job.shares_parameters else count) * parameters.shape[1], False)
     job.fields, job.field_count = fields, len(outputs)

@@ -27,9 +27,9 @@ struct PhysicsJob {
     int64_t workspace_bytes;
 
     int64_t count, steps, frame_skip;
-    const void *qpos, *qvel;  // (count, nq) and (count, nv)
-    const void* ctrl;         // (steps, count, nu)
-    const void* parameters;   // (count, parameters), or only one row if `shares_parameters`
+    const void *qpos, *qvel, *act;  // (count, nq), (count, nv) and (count, na)
+    const void* ctrl;               // (steps, count, nu)
+    const void* parameters;         // (count, parameters), or only one row if `shares_parameters`
     int64_t shares_parameters;
 
     const RecordedField* fields;

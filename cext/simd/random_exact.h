@@ -25,6 +25,9 @@ public:
         return Random(storage, nullptr, generators + *envs, nullptr, purpose);
     }
 
+    // Exact mode steps one env at a time, so there are no neighbours to keep in step with.
+    INLINE void skip_to(uint32_t) {}
+
     INLINE real uniform(real low, real high) { return low + (high - low) * generator->uniform01(); }
 
     // Returns a standard normal draw. NumPy's own function makes it, from this env's generator.

@@ -17,11 +17,13 @@ struct Ant {
               reward_contact, reward_survive);
     };
 
-    static INLINE real start_velocity(Random& random, real scale) { return scale * random.normal(); }
+    static INLINE void start(const Model& m, Data& d, Random& random, const Params& p) {
+        start_near_qpos0(m, d, random, p.reset_noise_scale);
+        for (int j = 0; j < m.nv(); j++) d.qvel[j] = p.reset_noise_scale * random.normal();
+    }
 
     static INLINE Vector tracked_point(const Model& m, const Data& d, const Settings& settings) {
-        const Body& body = m.bodies[settings.main_body];
-        return point_of(d, body.link, body.position);
+        return body_position(m, d, settings.bodies[0]);
     }
 
     static INLINE StepResult step(const AfterPhysics& now, const Params& p, Info& info) {

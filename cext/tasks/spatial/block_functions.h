@@ -54,9 +54,11 @@ public:
     OUT_OF_LINE void write_observations() const {
         if (!b.observations) return;
         float* records = static_cast<float*>(b.observations);
-        const int visible = m.nq() + m.nv() - settings.unobserved, skipped = TRACKED_SIZE + settings.tendon_entries;
+        const int positions = settings.observed_positions[1] - settings.observed_positions[0];
+        const int visible = positions + settings.observed_velocities, skipped = TRACKED_SIZE + settings.tendon_entries;
         const int size = visible + settings.carried_size - skipped;
-        transpose(records, size, 0, b.state, settings.unobserved, visible);
+        transpose(records, size, 0, b.state, settings.observed_positions[0], positions);
+        transpose(records, size, positions, b.state, m.nq(), settings.observed_velocities);
         transpose(records, size, visible, b.carried, skipped, settings.carried_size - skipped);
     }
 
@@ -168,8 +170,7 @@ class BlockFunctions {
             const Vector tracked = T::tracked_point(m, d, envs.settings);
             const real dt = m.option().timestep * envs.settings.frame_skip;
             const real x_velocity = (tracked.x - envs.carried(0)) / dt, y_velocity = (tracked.y - envs.carried(1)) / dt;
-            const real* cfrc_ext = compute_field(m, d, Field::cfrc_ext);
-            StepResult result = T::step({m, envs.settings, d.qpos, cfrc_ext, x_velocity, y_velocity, effort}, p, info);
+            StepResult result = T::step({m, d, envs.settings, d.qpos, x_velocity, y_velocity, effort}, p, info);
 
             const flag good = d.running & (absolute(result.reward) < FLT_MAX), failed = unless(good, running);
             if (any_lane(failed)) give_notice(d, failed);
@@ -200,10 +201,7 @@ class BlockFunctions {
             Data& d = load_parameters(envs, p);
             Random::Storage storage;
             Random random = Random::gathered(storage, b->streams, b->generators, listed, envs.lanes(), FOR_START);
-            const real scale = p.reset_noise_scale;
-            for (int k = 0; k < envs.m.nq(); k++)
-                d.qpos[k] = envs.m.coordinates[k].initial + random.uniform(-scale, scale);
-            for (int j = 0; j < envs.m.nv(); j++) d.qvel[j] = T::start_velocity(random, scale);
+            T::start(envs.m, d, random, p);
             envs.store_state(d, never());
             if (!derive_carried(b, envs, listed, d)) return 0;
             write_records(envs, zeros<Info>(), never());

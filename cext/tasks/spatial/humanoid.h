@@ -7,7 +7,11 @@ namespace widestep::spatial {
 inline namespace {
 
 struct HumanoidBody {
-    static INLINE real start_velocity(Random& random, real scale) { return random.uniform(-scale, scale); }
+    template <class Params>
+    static INLINE void start(const Model& m, Data& d, Random& random, const Params& p) {
+        start_near_qpos0(m, d, random, p.reset_noise_scale);
+        for (int j = 0; j < m.nv(); j++) d.qvel[j] = random.uniform(-p.reset_noise_scale, p.reset_noise_scale);
+    }
 
     static INLINE Vector tracked_point(const Model&, const Data& d, const Settings&) { return d.subtree_com[0]; }
 

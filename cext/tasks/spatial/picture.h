@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "render/shapes.h"
+#include "tasks/spatial/convex/triples.h"
 #include "tasks/spatial/mechanics/fields.h"
 
 namespace widestep::spatial {
@@ -25,16 +26,6 @@ struct Point {
     double length() const { return std::sqrt(x * x + y * y); }
     double angle() const { return std::atan2(y, x); }
 };
-
-// This is a point or a direction in space, or a colour.
-struct Triple {
-    double x, y, z;
-    Triple operator+(Triple t) const { return {x + t.x, y + t.y, z + t.z}; }
-    Triple operator*(double s) const { return {s * x, s * y, s * z}; }
-    double dot(Triple t) const { return x * t.x + y * t.y + z * t.z; }
-};
-
-OUT_OF_LINE Triple triple_of(const Vector& v) { return {first_lane(v.x), first_lane(v.y), first_lane(v.z)}; }
 
 // The camera looks along y, from 25 degrees ahead of the robot and 20 degrees above it. The light is high, behind it.
 constexpr Triple RIGHT = {0.906, 0.423, 0}, UP = {-0.145, 0.310, 0.940}, TO_CAMERA = {0.397, -0.852, 0.342};
@@ -158,6 +149,7 @@ public:
     }
 };
 
+// A mesh is drawn as the ellipsoid that fits in its bounding box.
 OUT_OF_LINE Solid solid_of(const Data& d, const Geom& geom) {
     const Triple colour = {geom.colour[0], geom.colour[1], geom.colour[2]};
     Solid s = {geom.type, triple_of(point_of(d, geom.link, geom.position)), {}, colour, {}};
@@ -168,6 +160,8 @@ OUT_OF_LINE Solid solid_of(const Data& d, const Geom& geom) {
         const scalar* axis = geom.rotation + 3 * k;
         Triple unit = x * axis[0] + y * axis[1] + z * axis[2];
         s.axes[k] = unit * geom.size[has_three_sizes ? k : 0];
+        if (geom.type == MESH_GEOM)
+            s.axes[k] = unit * geom.half_box[k], s.centre = s.centre + unit * geom.box_centre[k];
         if (k == 2 && (geom.type == CAPSULE_GEOM || geom.type == CYLINDER_GEOM)) s.sweep = unit * geom.size[1];
     }
     if (geom.type == CYLINDER_GEOM) s.axes[2] = {0, 0, 0};

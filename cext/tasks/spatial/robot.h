@@ -107,7 +107,7 @@ public:
             load_entries(to, at, size, is_chosen);
             is_finite = is_finite & are_finite(to, size);
         };
-        take(d.qpos, m.nq()), take(d.qvel, m.nv()), take(d.ctrl, m.nu());
+        take(d.qpos, m.nq()), take(d.qvel, m.nv()), take(d.act, m.na()), take(d.ctrl, m.nu());
         d.has_applied_forces = has_any_nonzero(at, m.nv() + 6 * m.nbody(), is_chosen);
         if (d.has_applied_forces)
             take(d.qfrc_applied, m.nv()), take(d.xfrc_applied, 6 * m.nbody());
@@ -154,15 +154,17 @@ public:
     OUT_OF_LINE void store_state(const Data& d, flag running, flag good) const {
         uint8_t is_running[WIDTH], is_good[WIDTH];
         store_flags(is_running, running), store_flags(is_good, good);
-        const int physics_size = m.nq() + 2 * m.nv() + m.nu() + 6 * m.nbody() + 7 * int(m.mocaps.count);
+        const int physics_size = m.nq() + 2 * m.nv() + m.na() + m.nu() + 6 * m.nbody() + 7 * int(m.mocaps.count);
         for (int lane = 0; lane < count; lane++) {
             if (!is_running[lane]) continue;
             double* record = state(lane);
             mark(lane, !is_good[lane]);
-            if (is_good[lane])
-                store_entries(record, d.qpos, m.nq(), lane), store_entries(record + m.nq(), d.qvel, m.nv(), lane);
-            else
+            if (!is_good[lane]) {
                 std::replace_if(record, record + physics_size, [](double x) { return !(std::fabs(x) < FLT_MAX); }, 0);
+                continue;
+            }
+            store_entries(record, d.qpos, m.nq(), lane), store_entries(record + m.nq(), d.qvel, m.nv(), lane);
+            store_entries(record + m.nq() + m.nv(), d.act, m.na(), lane);
         }
     }
 

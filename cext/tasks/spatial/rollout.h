@@ -51,6 +51,7 @@ inline void rollout_kernel(const void* argument, ptrdiff_t item, int slot) {
     });
     load_records(d.qpos, job.qpos, first, m.nq(), lanes);
     load_records(d.qvel, job.qvel, first, m.nv(), lanes);
+    load_records(d.act, job.act, first, m.na(), lanes);
     begin_envs(m, d, lane_numbers() < double(lanes));
     scalar failures[WIDTH] = {};
     for (int64_t t = 0; t < job.steps && any_lane(d.running); t++) {

@@ -8,6 +8,7 @@
 #include "tasks/spatial/ant.h"
 #include "tasks/spatial/block_functions.h"
 #include "tasks/spatial/humanoid.h"
+#include "tasks/spatial/pusher.h"
 #include "tasks/spatial/robot.h"
 #include "tasks/spatial/rollout.h"
 
@@ -28,6 +29,7 @@ void describe_engine(const Description& d) {
     d.add("fields", FIELD_NAMES);
     d.add("sensors", SENSOR_NAMES);
     d.add("sizes", "tracked", TRACKED_SIZE);
+    d.add("sizes", "direction_steps", DIRECTION_STEPS);
     d.add("sizes", "floor_shapes", FLOOR_SHAPES);
     d.add("sizes", "shapes_per_geom", SHAPES_PER_GEOM);
 }
@@ -46,6 +48,7 @@ const CompiledTask COMPILED[] = {
     compiled<Ant>("ant"),
     compiled<Humanoid>("humanoid"),
     compiled<HumanoidStandup>("humanoid_standup"),
+    compiled<Pusher>("pusher"),
 };
 
 }  // namespace

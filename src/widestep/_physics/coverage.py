@@ -1,7 +1,7 @@
 """Accounts for every field of MjModel and MjOption, so that a new version of MuJoCo cannot add physics unnoticed.
 
 Each field is implemented, harmless or refused. A name that ends in * stands for all that begin so, and is used only
-where the whole kind of element is harmless or refused.
+where the whole kind of element is harmless or refused, or is derived by MuJoCo's compiler from a mesh.
 """
 
 import fnmatch
@@ -25,7 +25,12 @@ IMPLEMENTED = """
     geom_rbound geom_pos geom_quat geom_friction geom_margin site_bodyid site_pos site_quat
     pair_dim pair_geom1 pair_geom2 pair_solref pair_solreffriction pair_solimp pair_margin pair_friction
     exclude_signature
-    tendon_type tendon_num wrap_objid wrap_prm
+    tendon_type tendon_num tendon_adr wrap_objid wrap_prm tendon_limited tendon_stiffness tendon_damping
+    tendon_frictionloss tendon_solref_lim tendon_solimp_lim tendon_solref_fri tendon_solimp_fri tendon_range
+    tendon_margin tendon_lengthspring tendon_length0 tendon_invweight0
+    neq eq_obj1id eq_obj2id eq_objtype eq_active0 eq_solref eq_solimp eq_data opt.density opt.viscosity opt.wind
+    geom_dataid geom_aabb hfield_size hfield_nrow hfield_ncol hfield_adr hfield_data mesh_vert mjDSBL_MULTICCD
+    na actuator_dynprm actuator_actadr actuator_actlimited actuator_actrange actuator_actearly
     actuator_trnid actuator_gainprm actuator_biasprm actuator_damping actuator_armature actuator_group
     actuator_forcelimited actuator_forcerange actuator_ctrllimited actuator_ctrlrange actuator_gear
     body_mocapid nmocap site_type site_size nsensor nsensordata sensor_type sensor_datatype sensor_objtype sensor_objid
@@ -54,31 +59,28 @@ HARMLESS = """
     B_* D_* M_* mapD2M mapM2D mapM2M nB nC nD nM nJmom nJten ten_J_* bvh_* nbvh* tree_* ntree narena nbuffer njmax
     nconmax body_dofadr body_treeid body_geomnum body_geomadr body_simple body_sameframe body_subtreemass body_margin
     body_bvhadr body_bvhnum jnt_actuatorid dof_parentid dof_treeid dof_Madr dof_simplenum
-    dof_M0 dof_length geom_sameframe geom_aabb site_sameframe pair_signature tendon_adr tendon_treenum tendon_treeid
-    tendon_length0 wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 geom_gap pair_gap
+    dof_M0 dof_length geom_sameframe site_sameframe pair_signature tendon_treenum tendon_treeid nemax
+    mesh_* nmesh* npolygonmax hfield_pathadr nhfield*
+    wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 geom_gap pair_gap
 
     opt.solver opt.jacobian opt.iterations opt.tolerance opt.ls_iterations opt.ls_tolerance opt.ccd_iterations
-    opt.ccd_tolerance mjDSBL_WARMSTART mjDSBL_MIDPHASE mjDSBL_AUTORESET mjDSBL_NATIVECCD mjDSBL_ISLAND mjDSBL_MULTICCD
+    opt.ccd_tolerance mjDSBL_WARMSTART mjDSBL_MIDPHASE mjDSBL_AUTORESET mjDSBL_ISLAND
 
-    opt.wind geom_fluid opt.noslip_tolerance mjENBL_PRIMALNOSLIP opt.sleep_tolerance opt.sdf_initpoints
-    opt.sdf_iterations mjENBL_IPC jnt_actgravcomp tendon_tensionref tendon_slipadr tendon_capadr tendon_actuatorid
-    tendon_actfrclimited tendon_actfrcrange tendon_solref_lim tendon_solimp_lim tendon_solref_fri tendon_solimp_fri
-    tendon_range tendon_margin tendon_lengthspring tendon_springyield tendon_plasticadr tendon_invweight0
-    actuator_cranklength actuator_dynprm actuator_actadr actuator_actlimited actuator_actrange actuator_actearly
-    actuator_lengthrange
+    opt.noslip_tolerance mjENBL_PRIMALNOSLIP opt.sleep_tolerance opt.sdf_initpoints opt.sdf_iterations mjENBL_IPC
+    jnt_actgravcomp tendon_tensionref tendon_slipadr tendon_capadr tendon_actuatorid tendon_actfrcrange
+    tendon_springyield actuator_cranklength actuator_lengthrange
 """.split()  # noqa: SIM905
 
 # refusals.py refuses a model in which one of these has an effect that the engine lacks, or sensors.py its sensordata.
 REFUSED = """
-    opt.integrator opt.enableflags opt.density opt.viscosity opt.noslip_iterations mjENBL_SLEEP mjENBL_DIAGEXACT
-    mjENBL_SPECULATIVE plugin* nplugin* body_plugin geom_plugin actuator_plugin flex* nflex* nJfe efmC_perm nefmCvert
-    eq_* neq nemax body_gravcomp ngravcomp flg_gravcomp jnt_stiffnesspoly dof_dampingpoly actuator_dampingpoly
+    opt.integrator opt.enableflags opt.noslip_iterations mjENBL_SLEEP mjENBL_DIAGEXACT mjENBL_SPECULATIVE
+    mjDSBL_NATIVECCD plugin* nplugin* body_plugin geom_plugin actuator_plugin flex* nflex* nJfe efmC_perm nefmCvert
+    eq_type body_gravcomp ngravcomp flg_gravcomp jnt_stiffnesspoly dof_dampingpoly actuator_dampingpoly geom_fluid
     jnt_plasticadr jnt_springyield nplastic actuator_trntype actuator_dyntype actuator_gaintype actuator_biastype
-    actuator_ctrlnum actuator_ctrlspec actuator_outnum actuator_actnum na actuator_delay tendon_limited tendon_stiffness
-    tendon_stiffnesspoly tendon_damping tendon_dampingpoly tendon_armature tendon_frictionloss tendon_capnum
-    wrap_capstan cap_tendonid ncap nJtenslip mesh_* nmesh* npolygonmax oct_* noct hfield_* nhfield* geom_dataid
-    geom_adhesion pair_adhesion flg_adhesion geom_surfacevel flg_surfacevel sensor_delay sensor_interval sensor_plugin
-    site_dataid
+    actuator_ctrlnum actuator_ctrlspec actuator_outnum actuator_actnum actuator_delay tendon_stiffnesspoly
+    tendon_dampingpoly tendon_armature tendon_capnum tendon_actfrclimited tendon_plasticadr wrap_capstan cap_tendonid
+    ncap nJtenslip oct_* noct geom_adhesion pair_adhesion
+    flg_adhesion geom_surfacevel flg_surfacevel sensor_delay sensor_interval sensor_plugin site_dataid
 """.split()  # noqa: SIM905
 
 

@@ -81,6 +81,10 @@ class Model:
         return len(self.state_names) - self.nq
 
     @property
+    def na(self) -> int:
+        return self.field_shapes["act"][0]
+
+    @property
     def nu(self) -> int:
         return len(self.ctrlrange)
 

@@ -32,6 +32,11 @@ def field_number(name: str) -> int:
     return list(engine_description()["fields"]).index(name)
 
 
+def columns_of(table: str) -> tuple[str, ...]:
+    """Return the names of a table's columns."""
+    return _row_dtype(table, exact=True).names or ()
+
+
 def pack(tables: Mapping[str, Table], exact: bool) -> np.ndarray:
     """Return one buffer that begins with each table's address and length. It cannot be copied, as it points to itself.
 

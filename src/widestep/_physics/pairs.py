@@ -4,23 +4,18 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from widestep._physics.model import MAX_PAIRS, MjModel, Table
+from widestep._physics.model import MAX_CONTACTS, MAX_PAIRS, MjModel, Table
 from widestep._physics.options import is_disabled, is_enabled
 from widestep._physics.softness import SoftnessTable, coefficients, mixed_solimp, mixed_solref
 
-GEOM_TYPES = ("plane", "hfield", "sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh", "sdf")  # as in mjtGeom
+PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH, SDF = range(9)  # These are the values of mjtGeom.
 
-# These are the pairs of types that mechanics/colliders.h has, each with the number of its points of contact.
-COLLIDERS = {
-    ("plane", "sphere"): 1,
-    ("plane", "capsule"): 2,
-    ("plane", "ellipsoid"): 1,
-    ("plane", "cylinder"): 4,
-    ("plane", "box"): 4,
-    ("sphere", "sphere"): 1,
-    ("sphere", "capsule"): 1,
-    ("capsule", "capsule"): 3,  # One is for crossed axes, and two are for parallel ones.
-}
+# This has the most points of contact for each pair of types, with the lower type as the row.
+_POINTS = np.full((SDF, SDF), 4)
+_POINTS[[SPHERE, ELLIPSOID], :] = _POINTS[:, [SPHERE, ELLIPSOID]] = 1
+_POINTS[PLANE, CAPSULE] = _POINTS[CAPSULE, BOX] = 2
+_POINTS[CAPSULE, CAPSULE] = 3  # One is for crossed axes, and two are for parallel ones.
+_POINTS[BOX, BOX], _POINTS[HFIELD, :] = 8, 50
 
 # A contact's D is at most this many times the mass that it acts on. Beyond that, float32 would lose the mass itself.
 _MAX_STIFFNESS = 3e4
@@ -33,7 +28,7 @@ class Pairs:
     geoms: np.ndarray
     condim: np.ndarray
     margin: np.ndarray
-    friction: np.ndarray  # This has the coefficients for the two tangents.
+    friction: np.ndarray  # This has two coefficients for sliding, one for spinning, and two for rolling.
     solref: np.ndarray
     solreffriction: np.ndarray
     solimp: np.ndarray
@@ -44,24 +39,21 @@ class Pairs:
     def __add__(self, other: "Pairs") -> "Pairs":
         return Pairs(*(np.concatenate([getattr(self, each.name), getattr(other, each.name)]) for each in fields(self)))
 
-    def types(self, model: MjModel) -> list[tuple[str, str]]:
-        """Return the names of each pair's two types."""
-        return [(GEOM_TYPES[one], GEOM_TYPES[other]) for one, other in model.geom_type[self.geoms].tolist()]
-
 
 def find_pairs(model: MjModel) -> Pairs:
     """Return the pairs whose contacts can move something: the explicit ones, and those that pass MuJoCo's filters."""
     explicit = Pairs(
         _by_type(model, np.stack([model.pair_geom1, model.pair_geom2], axis=1)),
-        *(model.pair_dim, model.pair_margin, model.pair_friction[:, :2]),
+        *(model.pair_dim, model.pair_margin, model.pair_friction),
         *(model.pair_solref, model.pair_solreffriction, model.pair_solimp),
     )
     pairs = explicit + _mixed(model, _by_type(model, _filtered(model)))
-    pairs = pairs[can_move(model, pairs.geoms) & (not is_disabled(model, "contact", "constraint"))]
+    has_solid = model.geom_type[pairs.geoms[:, 1]] > HFIELD  # Planes and height fields do not meet one another.
+    pairs = pairs[has_solid & can_move(model, pairs.geoms) & (not is_disabled(model, "contact", "constraint"))]
     _require_few(len(pairs.geoms))
     if is_enabled(model, "override"):  # These arrays are copies by now.
         option = model.opt
-        pairs.margin[:], pairs.friction[:], pairs.solimp[:] = option.o_margin, option.o_friction[:2], option.o_solimp
+        pairs.margin[:], pairs.friction[:], pairs.solimp[:] = option.o_margin, option.o_friction, option.o_solimp
         pairs.solref[:] = pairs.solreffriction[:] = option.o_solref
     return pairs
 
@@ -115,11 +107,11 @@ def _mixed(model: MjModel, geoms: np.ndarray) -> Pairs:
     one, other = geoms.T
     is_tied = model.geom_priority[one] == model.geom_priority[other]
     winner = np.where(model.geom_priority[one] > model.geom_priority[other], one, other)
-    sliding = model.geom_friction[:, :1].repeat(2, axis=1)
+    friction = model.geom_friction[:, (0, 0, 1, 2, 2)]
     mixes = (
-        np.maximum(sliding[one], sliding[other]),
-        np.sqrt(sliding[one] * sliding[other]),
-        np.minimum(sliding[one], sliding[other]),
+        np.maximum(friction[one], friction[other]),
+        np.sqrt(friction[one] * friction[other]),
+        np.minimum(friction[one], friction[other]),
     )
 
     def chosen(mixed: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -129,7 +121,7 @@ def _mixed(model: MjModel, geoms: np.ndarray) -> Pairs:
         geoms,
         condim=chosen(model.geom_condim[geoms].max(axis=1), model.geom_condim),
         margin=model.geom_margin[geoms].sum(axis=1),
-        friction=chosen(mixes[model.opt.fricmix], sliding),
+        friction=chosen(mixes[model.opt.fricmix], friction),
         solref=chosen(mixed_solref(model, model.geom_solref[one], model.geom_solref[other]), model.geom_solref),
         solreffriction=np.zeros((len(geoms), 2)),
         solimp=chosen(mixed_solimp(model, model.geom_solimp[one], model.geom_solimp[other]), model.geom_solimp),
@@ -138,16 +130,18 @@ def _mixed(model: MjModel, geoms: np.ndarray) -> Pairs:
 
 def pair_table(
     model: MjModel, pairs: Pairs, body_links: np.ndarray, softnesses: SoftnessTable
-) -> tuple[Table, int, int]:
-    """Return the engine's table of pairs, and how many points of contact they have with the world and between links."""
+) -> tuple[Table, Table]:
+    """Return the engine's table of pairs, and the options that count the contacts which they need memory for."""
     links = body_links[model.geom_bodyid[pairs.geoms]]
     pairs = pairs[np.lexsort((links.max(axis=1), links.min(axis=1) > 0))]
     bodies = model.geom_bodyid[pairs.geoms]
     is_flipped = body_links[bodies[:, 1]] == 0
     bodies = np.where(is_flipped[:, None], bodies[:, ::-1], bodies)
     links = body_links[bodies]
-    points = np.array([COLLIDERS[types] for types in pairs.types(model)], np.intp)
-    world_points = np.where(links[:, 0] == 0, points, 0)
+    # These have a column for the sliding contacts, and one for the rolling ones.
+    is_of_kind = (pairs.condim[:, None] > 3) == (False, True)
+    points = _POINTS[tuple(model.geom_type[pairs.geoms].T)][:, None] * is_of_kind
+    world_points = points * (links[:, :1] == 0)
 
     # A body whose centre of mass cannot move has an inverse weight of 0, so the mass itself sets the scale there.
     inverse_weight = model.body_invweight0[bodies, 0].sum(axis=1)
@@ -163,9 +157,9 @@ def pair_table(
             )
         ),
         "is_flipped": is_flipped,
-        "has_friction": pairs.condim > 1,
+        "condim": pairs.condim,
         "softness": softnesses.add(pairs.solref, pairs.solimp),
-        "first_point": np.cumsum(world_points) - world_points,
+        "first_point": (np.cumsum(world_points, axis=0) - world_points)[is_of_kind],
         "reach": model.geom_rbound[pairs.geoms].sum(axis=1) + pairs.margin,
         "margin": pairs.margin,
         "inverse_weight": inverse_weight,
@@ -173,4 +167,5 @@ def pair_table(
         "friction": pairs.friction,
         "friction_damping": coefficients(model, friction_solref, pairs.solimp)["damping"],
     }
-    return table, int(world_points.sum()), int((points - world_points).sum())
+    slots = np.minimum((points - world_points).sum(axis=0), MAX_CONTACTS)
+    return table, {"world_points": [world_points.sum(axis=0)], "slots": [slots]}

@@ -106,7 +106,7 @@ class Physics:
             ctrl: The controls, of shape (T, N, nu).
             frame_skip: The physics steps for which each control is held, from 1 to 1,000.
             record: The names of the fields of `MjData` to return. Only these are computed.
-            act: The actuators' activations at the start. No supported actuator has any, so this has no columns.
+            act: The actuators' activations at the start. It has shape (N, na) or (na,), and is 0 by default.
             **parameters: Physics parameters such as `gravity` or `friction_scale`, each a number or an (N,) array.
 
         Returns:
@@ -133,8 +133,7 @@ class Physics:
         require_memory(numbers * self._dtype.itemsize, f"{steps} steps of {count} sequences")
         controls = finite_array(ctrl, "ctrl", self._dtype, copy=False)
         starts = self._start(qpos, "qpos", count, model.nq), self._start(qvel, "qvel", count, model.nv)
-        if act is not None:
-            self._start(act, "act", count, 0)
+        activations = self._start(np.zeros(model.na) if act is None else act, "act", count, model.na)
         values = self._parameter_values(parameters, count)
 
         result = {name: np.empty((steps, count, *shapes[name]), self._dtype) for name in names}
@@ -143,7 +142,7 @@ class Physics:
             for name in names
             if name in engine_description()["fields"]
         }
-        good_steps, failures = self._run(*starts, controls, values, computed, frame_skip=frame_skip)
+        good_steps, failures = self._run(*starts, activations, controls, values, computed, frame_skip=frame_skip)
         if "time" in result:
             result["time"][:] = np.arange(1, steps + 1)[:, None] * (frame_skip * model.timestep)
         if "ctrl" in result:

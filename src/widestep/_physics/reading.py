@@ -11,18 +11,26 @@ import numpy as np
 
 from widestep._base.errors import import_extra
 from widestep._physics import joints, shapes
+from widestep._physics.actuators import SITE_DRIVE, actuator_table
 from widestep._physics.coverage import warn_of_unknown_fields
-from widestep._physics.model import MAX_CONTACTS, MjModel, Model, Table
+from widestep._physics.equalities import equality_table
+from widestep._physics.model import MjModel, Model, Table
+from widestep._physics.mounts import MountTable
 from widestep._physics.options import is_disabled, label_of, name_of
 from widestep._physics.pairs import find_pairs, pair_table
 from widestep._physics.refusals import INTEGRATORS, require_supported, require_within_limits
-from widestep._physics.sensors import SensorTables, missing_sensors
+from widestep._physics.sensors import SensorTables, has_rangefinder, missing_sensors
 from widestep._physics.softness import SoftnessTable
-from widestep._physics.tree import FREE, Tree
+from widestep._physics.tendons import FIXED_TENDON, TendonTables
+from widestep._physics.tree import BALL, FREE, Tree
 from widestep._physics.validity import require_valid_values
 
 _OLDEST_MUJOCO = 4, 2
-_FREE_POSITIONS, _FREE_VELOCITIES = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("vx", "vy", "vz", "wx", "wy", "wz")
+# These name the positions, and then the velocities, of each joint that has several.
+_JOINT_PARTS = {
+    FREE: (("x", "y", "z", "qw", "qx", "qy", "qz"), ("vx", "vy", "vz", "wx", "wy", "wz")),
+    BALL: (("qw", "qx", "qy", "qz"), ("wx", "wy", "wz")),
+}
 
 
 def has_mujoco() -> bool:
@@ -77,7 +85,7 @@ def read_model(source: "MjModel | str | os.PathLike[str]", feature: str) -> Mode
         field_shapes=_field_shapes(model),
         missing_sensors=tuple(missing_sensors(model)),
         spatial_tendons=tuple(
-            label_of(model, "tendon", each) for each in np.flatnonzero(model.tendon_type != joints.FIXED_TENDON)
+            label_of(model, "tendon", each) for each in np.flatnonzero(model.tendon_type != FIXED_TENDON)
         ),
     )
 
@@ -97,26 +105,33 @@ def _tables(model: MjModel) -> dict[str, Table]:
     pairs = find_pairs(model)
     require_supported(model, pairs)
     tree, softnesses = Tree(model), SoftnessTable(model)
-    pair_rows, world_points, points_between_links = pair_table(model, pairs, tree.moving_links(), softnesses)
+    tendons, mounts = TendonTables(model), MountTable(model, tree)
+    pair_rows, contact_memory = pair_table(model, pairs, tree.moving_links(), softnesses)
+    equalities, equality_rows = equality_table(model, tendons, mounts, softnesses)
     tables = {
         "coordinates": {"initial": model.qpos0.copy(), "spring_rest": model.qpos_spring.copy()},
         "limbs": tree.limb_table(),
         "links": tree.link_table(),
         "dofs": joints.dof_table(model, tree),
         "bodies": shapes.body_table(model, tree),
-        "geoms": shapes.geom_table(model, tree, pair_rows),
         "sites": shapes.site_table(model, tree),
-        "actuators": joints.actuator_table(model),
-        "tendon_terms": joints.tendon_table(model),
-        "limits": joints.limit_table(model, softnesses),
-        "frictions": joints.friction_table(model),
-        "pairs": pair_rows,
         "mocaps": shapes.mocap_table(model),
-        **SensorTables(model, tree).tables(),
+        "fluid_boxes": shapes.fluid_table(model, tree),
+        "actuators": actuator_table(model, tree, tendons, mounts),
+        "equalities": equalities,
+        "pairs": pair_rows,
+        **shapes.geom_tables(model, tree, pair_rows, has_rangefinder(model)),
+        **joints.joint_tables(model, softnesses),
+        **SensorTables(model, tree, mounts).tables(),
     }
-    memory = {"world_points": [world_points], "slots": [min(points_between_links, MAX_CONTACTS)]}
-    options = {**_options(model, tables["dofs"], tables["actuators"]), **memory, **shapes.picture_options(model)}
-    return tables | {"options": options, "softnesses": softnesses.table()}
+    options = {
+        **_options(model, tables["dofs"], tables["actuators"]),
+        **contact_memory,
+        **shapes.picture_options(model),
+        "equality_rows": [equality_rows],
+    }
+    tables |= tendons.tables(softnesses)
+    return tables | {"options": options, "mounts": mounts.table(), "softnesses": softnesses.table()}
 
 
 def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
@@ -124,16 +139,23 @@ def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
     # In MuJoCo, a joint's negative damping is implicit only if some other damping makes the step so.
     has_damping = np.any(np.greater(dofs["damping"], 0)) or np.any(actuators["damping"])
     is_euler_damped = option.integrator == INTEGRATORS["Euler"] and has_damping and not is_disabled(model, "eulerdamp")
+    has_feedback = any(np.asarray(actuators[name])[:, 1:].any() for name in ("gain", "bias"))
     values = {
         "integrator": option.integrator,
         "is_elliptic": option.cone,
         "is_implicit": is_euler_damped or option.integrator == INTEGRATORS["implicitfast"],
-        "has_servos": any(np.asarray(actuators[name])[:, 1:].any() for name in ("gain", "bias")),
+        "has_servos": has_feedback or model.na > 0 or SITE_DRIVE in model.actuator_trntype,
+        "has_multiccd": not is_disabled(model, "multiccd"),
+        "na": model.na,
+        "ntendon": model.ntendon,
         "nsensordata": model.nsensordata,
         "timestep": option.timestep,
         "impratio": max(option.impratio, 1e-15),
         "has_gravity": not is_disabled(model, "gravity"),
         "sideways_gravity": option.gravity[:2],
+        "density": max(option.density, 0),
+        "viscosity": max(option.viscosity, 0),
+        "wind": option.wind,
     }
     return {name: np.array([value]) for name, value in values.items()}
 
@@ -141,9 +163,9 @@ def _options(model: MjModel, dofs: Table, actuators: Table) -> Table:
 def _state_names(model: MjModel) -> tuple[str, ...]:
     positions, velocities = [], []
     for joint in range(model.njnt):
-        name, is_free = name_of(model, "joint", joint) or f"joint{joint}", model.jnt_type[joint] == FREE
-        positions += [f"{name}_{part}" for part in _FREE_POSITIONS] if is_free else [name]
-        velocities += [f"{name}_{part}" for part in (_FREE_VELOCITIES if is_free else ["velocity"])]
+        name, parts = name_of(model, "joint", joint) or f"joint{joint}", _JOINT_PARTS.get(model.jnt_type[joint])
+        positions += [f"{name}_{part}" for part in parts[0]] if parts else [name]
+        velocities += [f"{name}_{part}" for part in (parts[1] if parts else ["velocity"])]
     return *positions, *velocities
 
 

@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widestep._physics import actuators
+from widestep._physics.equalities import TENDONS, active_equalities
 from widestep._physics.model import MAX_BODIES, MAX_DOFS, MAX_GEOMS, MjModel, Model
 from widestep._physics.options import is_disabled, is_enabled, label_of
-from widestep._physics.pairs import COLLIDERS, Pairs
+from widestep._physics.pairs import CAPSULE, HFIELD, MESH, SDF, Pairs
+from widestep._physics.tendons import FIXED_TENDON
 from widestep._physics.tree import BALL, FREE
 
 INTEGRATORS = {"Euler": 0, "RK4": 1, "implicitfast": 3}  # These are the values of MuJoCo's mjtIntegrator.
@@ -72,68 +75,84 @@ def _options(model: MjModel) -> Iterator[_Feature]:
     yield _Feature(
         "its integrator", in_option(option.integrator not in INTEGRATORS.values()), f"choose one of {integrators}"
     )
-    yield _Feature(
-        "fluid forces", in_option(option.density > 0 or option.viscosity > 0), "set density and viscosity to 0"
-    )
+    if option.density > 0 or option.viscosity > 0:
+        yield _Feature("the ellipsoid fluid model", _labels(model, "geom", model.geom_fluid[:, 0]), "remove fluidshape")
     yield _Feature("the noslip solver", in_option(option.noslip_iterations > 0), "set noslip_iterations to 0")
     for flag in _REFUSED_FLAGS:
         yield _Feature(f"the flag {flag}", in_option(is_enabled(model, flag)), f'set <flag {flag}="disable"/>')
     yield _Feature("plugins", _labels(model, "plugin", np.ones(model.nplugin)), "remove them")
     yield _Feature("flexes", _labels(model, "flex", np.ones(model.nflex)), "remove them")
-    is_active = model.eq_active0 & (not is_disabled(model, "equality", "constraint"))
-    yield _Feature("equality constraints", _labels(model, "equality", is_active), 'set <flag equality="disable"/>')
+    others = _labels(model, "equality", active_equalities(model) & (model.eq_type > TENDONS))
+    yield _Feature("equalities other than connect, weld, joint and tendon", others, "remove them")
 
 
 def _bodies(model: MjModel) -> Iterator[_Feature]:
-    yield _Feature("ball joints", _labels(model, "joint", model.jnt_type == BALL), "replace each with three hinges")
     yield _Feature("gravity compensation", _labels(model, "body", model.body_gravcomp), "set gravcomp to 0")
     has_polynomial_damping = np.isin(np.arange(model.njnt), model.dof_jntid[np.nonzero(model.dof_dampingpoly)[0]])
     polynomial = _labels(model, "joint", model.jnt_stiffnesspoly, has_polynomial_damping)
     polynomial += _labels(model, "actuator", model.actuator_dampingpoly)
+    polynomial += _labels(model, "tendon", model.tendon_stiffnesspoly, model.tendon_dampingpoly)
     yield _Feature("polynomial stiffness or damping", polynomial, "give only the linear coefficient")
-    yield _Feature("plastic springs", _labels(model, "joint", model.jnt_plasticadr >= 0), "remove springyield")
+    plastic = _labels(model, "joint", model.jnt_plasticadr >= 0) + _labels(model, "tendon", model.tendon_plasticadr >= 0)
+    yield _Feature("plastic springs", plastic, "remove springyield")
 
 
 def _actuators(model: MjModel) -> Iterator[_Feature]:
-    is_on_joint = model.actuator_trntype <= 1  # That is `joint` or `jointinparent`, which agree on a hinge or a slide.
-    joint_types = model.jnt_type[model.actuator_trnid[is_on_joint, 0]]
-    is_on_joint[is_on_joint] = ~np.isin(joint_types, (FREE, BALL))
-    remedy = "use a motor, a position servo or a velocity servo"
-    yield _Feature(
-        "actuators that do not drive one hinge or slide", _labels(model, "actuator", ~is_on_joint), "remove them"
+    def feature(name: str, is_used: np.ndarray, remedy: str) -> _Feature:
+        return _Feature(name, _labels(model, "actuator", is_used), remedy)
+
+    drives, joints = model.actuator_trntype, actuators.driven_joint_types(model)
+    is_on_site, is_on_one_dof = drives == actuators.SITE_DRIVE, joints > BALL
+    is_known = is_on_one_dof | np.isin(drives, (actuators.JOINT_DRIVE, actuators.TENDON_DRIVE))
+    is_known |= is_on_site & (model.actuator_trnid[:, 1] < 0)
+    yield feature(
+        "transmissions by a slider-crank, a body, a refsite, or jointinparent on a ball or free joint",
+        ~is_known | (model.actuator_ctrlnum != 1) | (model.actuator_outnum != 1),
+        "drive a joint, a fixed tendon or a site",
     )
-    with_state = _labels(model, "actuator", model.actuator_dyntype, model.actuator_actnum)
-    yield _Feature("actuators with an activation state", with_state, f"{remedy}, without dyntype or timeconst")
-    special = _labels(model, "actuator", model.actuator_gaintype > 1, model.actuator_biastype > 1)
-    yield _Feature("gains or biases that are not affine, such as those of muscles", special, remedy)
-    yield _Feature("delayed controls", _labels(model, "actuator", model.actuator_delay), "set delay to 0")
+    simple = "use a motor, a position servo or a velocity servo"
+    is_special = (model.actuator_dyntype > actuators.EXACT_FILTER) | (model.actuator_actnum > 1)
+    is_special |= (model.actuator_gaintype > actuators.AFFINE) | (model.actuator_biastype > actuators.AFFINE)
+    yield feature("muscles, and other actuators that are not affine with at most a filter", is_special, simple)
+    yield feature("delayed controls", model.actuator_delay, "set delay to 0")
+
+    has_term = (model.actuator_gainprm[:, :3] != 0) & (model.actuator_gaintype == actuators.AFFINE)[:, None]
+    has_term |= (model.actuator_biasprm[:, :3] != 0) & (model.actuator_biastype == actuators.AFFINE)[:, None]
+    yield feature("position servos on ball joints", has_term[:, 1] & (joints == BALL), "use a motor, or three hinges")
+    if model.opt.integrator == INTEGRATORS["implicitfast"]:
+        is_used = has_term[:, 2] & (is_on_site | (joints == FREE))
+        yield feature("velocity feedback on a site or a free joint with implicitfast", is_used, "choose Euler or RK4")
+    has_own = (model.actuator_damping != 0) | (model.actuator_armature != 0)
+    yield feature("an actuator's damping or armature on more than one dof", has_own & ~is_on_one_dof, "set them to 0")
 
 
 def _tendons(model: MjModel) -> Iterator[_Feature]:
-    """Yield the ways in which a tendon exerts a force. One that is only measured does no harm."""
-    is_limited = model.tendon_limited & (not is_disabled(model, "limit", "constraint"))
-    yield _Feature("tendon limits", _labels(model, "tendon", is_limited), 'set limited="false"')
-    names = "stiffness", "stiffnesspoly", "damping", "dampingpoly", "armature", "frictionloss", "capnum"
-    passive = _labels(model, "tendon", *(getattr(model, f"tendon_{name}") for name in names))
-    yield _Feature("tendon forces", passive, "set their stiffness, damping, armature and friction to 0")
+    """Yield the ways in which a tendon needs more than the engine has. A spatial one that is only drawn does no harm."""
+    is_equated = active_equalities(model) & (model.eq_type == TENDONS)
+    driven = model.actuator_trnid[model.actuator_trntype == actuators.TENDON_DRIVE, 0]
+    acts = np.isin(np.arange(model.ntendon), [*driven, *model.eq_obj1id[is_equated], *model.eq_obj2id[is_equated]])
+    acts |= model.tendon_limited & (not is_disabled(model, "limit", "constraint"))
+    for name in ("stiffness", "damping", "frictionloss", "capnum"):
+        acts |= getattr(model, f"tendon_{name}") != 0
+    spatial = _labels(model, "tendon", acts & (model.tendon_type != FIXED_TENDON))
+    yield _Feature("spatial tendons that exert a force", spatial, "use a fixed tendon, or an equality")
+    yield _Feature("a tendon's armature", _labels(model, "tendon", model.tendon_armature), "set it to 0")
+    limited = _labels(model, "tendon", model.tendon_actfrclimited)
+    yield _Feature("a tendon's actuatorfrcrange", limited, "give each actuator a forcerange")
 
 
 def _contacts(model: MjModel, pairs: Pairs) -> Iterator[_Feature]:
-    types = pairs.types(model)
-    switch_off = "keep them apart with contype and conaffinity or <exclude>, or use spheres and capsules"
-
-    def geoms_of(chosen: np.ndarray) -> np.ndarray:
-        return np.isin(np.arange(model.ngeom), pairs.geoms[chosen])
-
-    for missing in sorted(set(types) - COLLIDERS.keys()):
-        geoms = geoms_of(np.array([each == missing for each in types]))
-        yield _Feature(f"{missing[0]}-{missing[1]} collisions", _labels(model, "geom", geoms), switch_off)
-    for condim in np.unique(pairs.condim[pairs.condim > 3]):
-        # A geom that only meets one with a higher condim is not the cause, but those of an explicit pair are.
-        geoms = geoms_of(pairs.condim == condim)
-        causes = geoms & (model.geom_condim == condim)
-        yield _Feature(f"condim {condim}", _labels(model, "geom", causes if causes.any() else geoms), "set condim to 3")
-    collides = geoms_of(np.ones(len(types), np.bool_))
+    collides, types = np.isin(np.arange(model.ngeom), pairs.geoms), model.geom_type
+    yield _Feature("signed distance fields", _labels(model, "geom", collides & (types == SDF)), "use convex meshes")
+    lacks_hull = collides & (types == MESH)
+    lacks_hull[lacks_hull] = (model.mesh_graphadr < 0)[model.geom_dataid[lacks_hull]]
+    remedy = "set contype or conaffinity in the XML, so that MuJoCo's compiler finds it"
+    yield _Feature("meshes that collide without a convex hull", _labels(model, "geom", lacks_hull), remedy)
+    is_thin = types == HFIELD
+    is_thin[is_thin] = (np.minimum(model.hfield_nrow, model.hfield_ncol) < 2)[model.geom_dataid[is_thin]]
+    yield _Feature("height fields of one row or column", _labels(model, "geom", is_thin), "give them two or more")
+    if is_disabled(model, "nativeccd") and np.any(types[pairs.geoms[:, 1]] > CAPSULE):
+        yield _Feature("the libccd collider", ["<option>"], 'remove <flag nativeccd="disable"/>')
     adhesive = _labels(model, "geom", model.geom_adhesion * collides) + _labels(model, "pair", model.pair_adhesion)
     yield _Feature("adhesion", adhesive, "set adhesion to 0")
     yield _Feature(

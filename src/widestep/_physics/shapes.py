@@ -3,19 +3,24 @@
 import numpy as np
 
 from widestep._physics.model import MjModel, Table
-from widestep._physics.pairs import GEOM_TYPES
+from widestep._physics.options import is_disabled
+from widestep._physics.pairs import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SDF, SPHERE
 from widestep._physics.poses import Pose
+from widestep._physics.softness import TINY
+from widestep._physics.surfaces import SurfaceTables
 from widestep._physics.tree import Tree
 
-_DRAWN_TYPES = [GEOM_TYPES.index(name) for name in ("sphere", "capsule", "ellipsoid", "cylinder", "box")]
+_GEOM_COLUMNS = "collides", "needs_rotation", "is_visible", "stops_rays", "data", "mesh_node", "radius"
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)  # MuJoCo uses a geom's material unless its own colour differs from this.
 
 
+def _principal_frames(model: MjModel, tree: Tree) -> list[Pose]:
+    poses = zip(tree.body_poses, model.body_ipos, model.body_iquat, strict=True)
+    return [pose @ Pose.of(*inertial) for pose, *inertial in poses]
+
+
 def body_table(model: MjModel, tree: Tree) -> Table:
-    poses = tree.body_poses
-    principal = [
-        pose @ Pose.of(*inertial) for pose, *inertial in zip(poses, model.body_ipos, model.body_iquat, strict=True)
-    ]
+    poses, principal = tree.body_poses, _principal_frames(model, tree)
     axes = np.array([frame.rotation for frame in principal])
     inertias = np.einsum("bik,bk,bjk->bij", axes, model.body_inertia, axes)
     return {
@@ -33,6 +38,19 @@ def body_table(model: MjModel, tree: Tree) -> Table:
     }
 
 
+def fluid_table(model: MjModel, tree: Tree) -> Table:
+    # MuJoCo has no passive force at all if both springs and dampers are disabled.
+    has_passive_forces = not (is_disabled(model, "spring") and is_disabled(model, "damper"))
+    has_fluid = has_passive_forces and bool(model.opt.density or model.opt.viscosity)
+    bodies = np.flatnonzero((model.body_mass >= TINY) & (tree.moving_links() > 0) & has_fluid)
+    inertia = model.body_inertia[bodies]
+    return {
+        "body": bodies,
+        "rotation": np.array([frame.columns for frame in _principal_frames(model, tree)])[bodies],
+        "size_by_root_mass": np.sqrt(1.5 * np.maximum(inertia.sum(axis=1, keepdims=True) - 2 * inertia, TINY)),
+    }
+
+
 def mocap_table(model: MjModel) -> Table:
     is_mocap = model.body_mocapid >= 0
     return {"position": model.body_pos[is_mocap], "quaternion": model.body_quat[is_mocap]}
@@ -45,12 +63,11 @@ def _placed(model: MjModel, tree: Tree, kind: str) -> Table:
     return {
         "link": np.array(tree.body_links)[bodies],
         "type": getattr(model, f"{kind}_type").copy(),
-        "collides": np.zeros(len(bodies)),
-        "is_visible": np.zeros(len(bodies)),
+        **dict.fromkeys(_GEOM_COLUMNS, np.zeros(len(bodies))),
         "position": np.array([pose.position for pose in poses]),
         "rotation": np.array([pose.columns for pose in poses]),
         "size": getattr(model, f"{kind}_size").copy(),
-        "colour": np.zeros((len(bodies), 3)),
+        **dict.fromkeys(("box_centre", "half_box", "colour"), np.zeros((len(bodies), 3))),
     }
 
 
@@ -58,17 +75,52 @@ def site_table(model: MjModel, tree: Tree) -> Table:
     return _placed(model, tree, "site")
 
 
-def geom_table(model: MjModel, tree: Tree, pairs: Table) -> Table:
-    geoms = np.stack([pairs["geom1"], pairs["geom2"]], axis=1)
+def geom_tables(model: MjModel, tree: Tree, pairs: Table, has_rays: bool) -> dict[str, Table]:
+    """Return the table of the geoms, and those of the surfaces that contacts or rays can meet."""
+    geoms, types = np.stack([pairs["geom1"], pairs["geom2"]], axis=1), model.geom_type
     collides = np.zeros(model.ngeom, np.intp)  # This has the values of `Collides`, in mechanics/collision.h.
     collides[geoms], collides[geoms[np.asarray(pairs["link1"]) > 0]] = 1, 2
-    rgba = model.geom_rgba.copy()
-    uses_material = (model.geom_matid >= 0) & (rgba == _DEFAULT_RGBA).all(axis=1)
-    rgba[uses_material] = model.mat_rgba[model.geom_matid[uses_material]]
-    # Meshes are not drawn, so a robot is shown by the shapes that it collides with, even if MuJoCo would hide them.
-    is_shown = (collides > 0) | ((rgba[:, 3] > 0) & (model.geom_group <= 2))
-    is_visible = is_shown & np.isin(model.geom_type, _DRAWN_TYPES)
-    return {**_placed(model, tree, "geom"), "collides": collides, "is_visible": is_visible, "colour": rgba[:, :3]}
+    first, second = types[geoms].T
+    is_simple = np.where(first == PLANE, second != MESH, (first != HFIELD) & (second <= CAPSULE))
+    needs_rotation = np.isin(np.arange(model.ngeom), geoms[~is_simple])
+
+    has_material, rgba = model.geom_matid >= 0, model.geom_rgba.copy()
+    rgba[has_material] = model.mat_rgba[model.geom_matid[has_material]]
+    stops_rays = (rgba[:, 3] != 0) & has_rays & (types != SDF)
+    rgba = np.where((model.geom_rgba == _DEFAULT_RGBA).all(axis=1, keepdims=True), rgba, model.geom_rgba)
+    # A robot is shown by the shapes that it collides with, even if MuJoCo would hide them, and not by its other meshes.
+    is_shown = (collides > 0) | ((rgba[:, 3] > 0) & (model.geom_group <= 2) & (types <= BOX))
+
+    surfaces, has_solid = SurfaceTables(model), needs_rotation | (stops_rays & (types == HFIELD))
+    table = {
+        **_placed(model, tree, "geom"),
+        **_bounding_boxes(model),
+        "collides": collides,
+        "needs_rotation": needs_rotation,
+        "is_visible": is_shown & (types >= SPHERE),
+        "stops_rays": stops_rays,
+        "data": [surfaces.solid(geom) if has_solid[geom] else -1 for geom in range(model.ngeom)],
+        "mesh_node": [
+            surfaces.root_node(mesh) if is_met else -1
+            for mesh, is_met in zip(model.geom_dataid, stops_rays & (types == MESH), strict=True)
+        ],
+        "radius": model.geom_rbound.copy(),
+        "colour": rgba[:, :3],
+    }
+    return {"geoms": table, **surfaces.tables()}
+
+
+def _bounding_boxes(model: MjModel) -> Table:
+    """Return each geom's box. MuJoCo's own would be out of date for a geom whose size has been edited."""
+    types, size = model.geom_type[:, None], model.geom_size
+    radius, half_length = size[:, :1], size[:, 1:2]
+    is_asset = np.isin(types, (HFIELD, MESH))
+    half_box = np.select(
+        [is_asset, types == SPHERE, types == CAPSULE, types == CYLINDER],
+        [model.geom_aabb[:, 3:], radius, radius + half_length * (0, 0, 1), size[:, (0, 0, 1)]],
+        size,
+    )
+    return {"box_centre": model.geom_aabb[:, :3] * is_asset, "half_box": half_box}
 
 
 def picture_options(model: MjModel) -> Table:

@@ -19,6 +19,7 @@ class _Link:
     slides: int = 0
     hinges: int = 0
     is_free: bool = False
+    is_ball: bool = False
     mocap: int = -1
     has_mass: bool = False  # It has if any body moves with it. Otherwise it lies between two joints of one body.
     children: list[int] = field(default_factory=list)
@@ -72,16 +73,21 @@ class Tree:
                 self._links[link].slides, self._links[link].hinges, self._links[link].is_free = 3, 3, True
                 self.turns += [Pose.of()] * 6
                 continue
-            # A slide can have any anchor, so it takes that of the next hinge, and the two share a link.
-            anchored = next((later for later in joints if later >= joint and model.jnt_type[later] == HINGE), joint)
+            # A slide can have any anchor, so it takes that of the next joint that turns, and the two share a link.
+            anchored = next((later for later in joints if later >= joint and model.jnt_type[later] != SLIDE), joint)
             anchor = pose.locate(model.jnt_pos[anchored])
-            is_shared = joint != joints[0] and not (kind == SLIDE and self._links[link].hinges)
-            if not is_shared or (kind == HINGE and np.linalg.norm(anchor) > _SAME_POINT):
+            is_shared = joint != joints[0] and not (kind != HINGE and self._links[link].hinges)
+            if not is_shared or (kind != SLIDE and np.linalg.norm(anchor) > _SAME_POINT):
                 link, pose = self._add_link(link, anchor), Pose(pose.position - anchor, pose.quaternion)
-            self.turns.append(Pose.of(quaternion=pose.quaternion) @ Pose.with_z_along(model.jnt_axis[joint]))
-            pose = self.turns[-1].inverse() @ pose
-            self._links[link].slides += kind == SLIDE
-            self._links[link].hinges += kind == HINGE
+            turn = Pose.of(quaternion=pose.quaternion)
+            if kind == BALL:
+                self._links[link].hinges, self._links[link].is_ball = 3, True
+                self.turns += [turn, Pose.of(), Pose.of()]
+            else:
+                self.turns.append(turn := turn @ Pose.with_z_along(model.jnt_axis[joint]))
+                self._links[link].slides += kind == SLIDE
+                self._links[link].hinges += kind == HINGE
+            pose = turn.inverse() @ pose
         self._links[link].has_mass = True
         self.body_links.append(link)
         self.body_poses.append(pose)
@@ -112,6 +118,7 @@ class Tree:
             "first_hinge": [link.first_dof + link.slides for link in links],
             "end_dof": [link.first_dof + link.slides + link.hinges for link in links],
             "is_free": [link.is_free for link in links],
+            "is_ball": [link.is_ball for link in links],
             "has_mass": [link.has_mass for link in links],
             "mocap": [link.mocap for link in links],
             "offset": np.array([link.offset for link in links]),

@@ -32,7 +32,8 @@ _NUMBERS = {  # These keywords of Gymnasium's are parameters here. Each has its 
     "contact_cost_weight": (-1e6, 1e6, "", "cost of the sum of the contact forces' squares"),
     "impact_cost_weight": (-1e6, 1e6, "", "cost of the sum of the contact forces' squares"),
     "healthy_reward": (-1e6, 1e6, "", "reward for a step that ends healthy"),
-    "reward_dist_weight": (-1e6, 1e6, "", "cost of each metre from the fingertip to the target"),
+    "reward_dist_weight": (-1e6, 1e6, "", "cost of each metre that is left to the target"),
+    "reward_near_weight": (-1e6, 1e6, "", "cost of each metre from the fingertip to the object"),
     "reward_control_weight": (-1e6, 1e6, "", "cost of the sum of the actions' squares"),
     "reset_noise_scale": (0, 10, "", "size of the noise in the start state"),
 }

@@ -30,7 +30,7 @@ TENDON_INFO = {"tendon_length": "ten_length", "tendon_velocity": "ten_velocity"}
 
 _GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 _CHANGE_MODEL = "change parameters such as gravity and the masses, or give an xml_file of your own"
-_FEATURE = "each of Ant, Humanoid and HumanoidStandup"
+_FEATURE = "each of Ant, Humanoid, HumanoidStandup and Pusher"
 _UNBOUNDED = -math.inf, math.inf
 
 
@@ -43,6 +43,29 @@ class _KeptField:
     count: int
     low: float = -math.inf
     high: float = math.inf
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What a task observes and measures, as cext/tasks/spatial/task.h explains.
+
+    Attributes:
+        positions: The range of `qpos` that an observation begins with.
+        velocities: How many entries of `qvel` follow.
+        fields: The parts of fields that it ends with.
+        bodies: The three bodies that the task may measure.
+        structure: Gymnasium's `observation_structure`, if the task has one.
+    """
+
+    positions: tuple[int, int]
+    velocities: int
+    fields: list[_KeptField]
+    bodies: tuple[int, ...]
+    structure: dict[str, int] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.positions[1] - self.positions[0] + self.velocities + sum(each.count for each in self.fields)
 
 
 @dataclass(frozen=True)
@@ -71,8 +94,7 @@ class _Defaults:
         model = self._checked_model(values["xml_file"])
         choices = [TERMINATE_WHEN_UNHEALTHY] if "healthy_z_range" in self.ranges else []
         names = [*self.numbers, *(choice.name for choice in choices), *values]
-        structure, dt = self._structure(model, values), model.timestep * values["frame_skip"]
-        observation_size = sum(structure.values()) - structure["skipped_qpos"]
+        layout, dt = self._layout(model, values), model.timestep * values["frame_skip"]
         controls = [(low, high) for low, high in model.ctrlrange.tolist()]
         tendon_info = tuple(TENDON_INFO) if self._reports_tendons else ()
         path = str(_GYMNASIUM_MODELS / values["xml_file"])
@@ -80,7 +102,7 @@ class _Defaults:
             state=model.state_names,
             parameters=(*model.parameters(), *mujoco_env.number_parameters(self.numbers), *choices),
             derived=mujoco_env.fixed_values({"dt": dt, **values}),
-            observation_bounds=lambda p: [_UNBOUNDED] * observation_size,
+            observation_bounds=lambda p: [_UNBOUNDED] * layout.size,
             actions=lambda p: controls,
             frame_size=mujoco_env.FRAME_SIZE,
             fps=max(round(1 / dt), 1),
@@ -91,13 +113,13 @@ class _Defaults:
             refused=mujoco_env.CAMERA_REFUSALS,
             aliases={f"_{name}": name for name in names if name not in ("frame_skip", "xml_file")},
             attributes={
-                **mujoco_env.env_attributes(names, model.qpos0, model.nv, structure, _CHANGE_MODEL),
+                **mujoco_env.env_attributes(names, model.qpos0, model.nv, layout.structure, _CHANGE_MODEL),
                 **constants(FOLLOWS, {"fullpath": path}),
                 **absent("a step reports the forces in its observation and their cost in its info", "contact_forces"),
                 **absent("a step reports it in its info", "contact_cost"),
             },
             rest_state=(*model.qpos0.tolist(), *[0.0] * model.nv),
-            model=replace(model, tables={**model.tables, **self._tables(model, values, structure)}),
+            model=replace(model, tables={**model.tables, **self._tables(model, values, layout)}),
         )
 
     @property
@@ -113,7 +135,7 @@ class _Defaults:
             Keyword("xml_file", self.xml_file, _model_file, "the model, as a path or as one of Gymnasium's files"),
             mujoco_env.frame_skip_keyword(5),
             *mujoco_env.range_keywords(self.ranges),
-            EXCLUDE_POSITIONS,
+            *([EXCLUDE_POSITIONS] if self.observed else []),
             *included,
             *self.keywords,
         )
@@ -125,6 +147,11 @@ class _Defaults:
                 f"{xml_file} has {model.nv} dofs and {model.nu} actuators, but this task needs a robot with an "
                 "actuator, whose qpos begins with its position in space"
             )
+        if model.na:
+            raise NotImplementedError(
+                f"{xml_file} has actuators with an activation, which is no part of this task's state: "
+                "remove their dyntype or timeconst, or write a task of your own around the model"
+            )
         if self._reports_tendons and model.spatial_tendons:
             raise NotImplementedError(
                 "this task reports the lengths of tendons, but widestep's 3D engine lacks spatial ones: "
@@ -132,36 +159,51 @@ class _Defaults:
             )
         return model
 
-    def _structure(self, model: Model, values: Mapping[str, Any]) -> dict[str, int]:
-        """Return the size of each part of an observation, as Gymnasium's `observation_structure` has them."""
-        skipped = 2 * values[EXCLUDE_POSITIONS.name]
+    def _layout(self, model: Model, values: Mapping[str, Any]) -> _Layout:
+        skipped, kept = 2 * values[EXCLUDE_POSITIONS.name], []
         structure = {"skipped_qpos": skipped, "qpos": model.nq - skipped, "qvel": model.nv}
         for name in self.observed:
-            size = math.prod(model.field_shapes[name]) - _first_observed(model, name)
-            structure[name] = size * values[f"include_{name}_in_observation"]
-        return structure | dict.fromkeys(TENDON_INFO.values() if self._reports_tendons else (), 0)
+            first = _first_observed(model, name)
+            structure[name] = (math.prod(model.field_shapes[name]) - first) * values[f"include_{name}_in_observation"]
+            bounds = values.get("contact_force_range", _UNBOUNDED) if name == "cfrc_ext" else _UNBOUNDED
+            kept.append(_KeptField(field_number(name), first, structure[name], *bounds))
+        structure |= dict.fromkeys(TENDON_INFO.values() if self._reports_tendons else (), 0)
+        bodies = _body_index(model, values.get("main_body", 1)), 0, 0
+        return _Layout((skipped, model.nq), model.nv, kept, bodies, structure)
 
-    def _tables(self, model: Model, values: Mapping[str, Any], structure: Mapping[str, int]) -> dict[str, Table]:
+    def _tables(self, model: Model, values: Mapping[str, Any], layout: _Layout) -> dict[str, Table]:
         """Return the task's own tables, which cext/tasks/spatial/task.h explains."""
         tendons = model.field_shapes["ten_length"][0] * self._reports_tendons
-        kept = [_KeptField(field_number(name), 0, tendons) for name in TENDON_INFO.values()]
-        for name in self.observed:
-            bounds = values.get("contact_force_range", _UNBOUNDED) if name == "cfrc_ext" else _UNBOUNDED
-            kept.append(_KeptField(field_number(name), _first_observed(model, name), structure[name], *bounds))
+        kept = [*(_KeptField(field_number(name), 0, tendons) for name in TENDON_INFO.values()), *layout.fields]
         kept = [each for each in kept if each.count]
         settings = {
             "frame_skip": values["frame_skip"],
-            "unobserved": structure["skipped_qpos"],
-            "main_body": _body_index(model, values.get("main_body", 1)),
+            "observed_positions": layout.positions,
+            "observed_velocities": layout.velocities,
+            "bodies": layout.bodies,
             "tendon_entries": len(TENDON_INFO) * tendons,
             "carried_size": int(engine_description()["sizes"]["tracked"]) + sum(each.count for each in kept),
             "healthy_z_range": values.get("healthy_z_range", _UNBOUNDED),
-            "contact_range": values[list(self.ranges)[-1]],
+            "contact_range": values[list(self.ranges)[-1]] if self.ranges else _UNBOUNDED,
         }
         return {
             "settings": {name: [value] for name, value in settings.items()},
             "kept_fields": {column.name: [getattr(row, column.name) for row in kept] for column in fields(_KeptField)},
         }
+
+
+class _PusherDefaults(_Defaults):
+    """Pusher observes its arm's seven joints, and the positions of three bodies."""
+
+    def _layout(self, model: Model, values: Mapping[str, Any]) -> _Layout:
+        names, joints = ("tips_arm", "object", "goal"), 7
+        if not set(names) <= set(model.body_names) or model.nq != model.nv or model.nq < joints + 4:
+            raise ValueError(
+                f"Pusher needs a model with the bodies {', '.join(names)}, whose joints are {joints} or more hinges or "
+                f"slides and then two slides each for the object and the goal, but {values['xml_file']} is not one"
+            )
+        bodies = tuple(map(model.body_names.index, names))
+        return _Layout((0, joints), joints, [_KeptField(field_number("xpos"), 3 * body, 3) for body in bodies], bodies)
 
 
 @functools.cache
@@ -264,6 +306,22 @@ SPECIFICATIONS = (
         tuned(
             "ppo", 6_000_000, width=64, num_envs=128, n_steps=32,
             batch_size=1024, n_epochs=3, learning_rate=8e-4, gamma=0.99, gae_lambda=0.9, log_std_init=-1.2,
+        ),
+    ),
+    Specification(
+        "pusher",
+        SPATIAL,
+        (Variant("Pusher-v5", 100, 0.0, target=-30.0),),
+        _PusherDefaults(
+            "pusher_v5.xml",
+            numbers={"reward_near_weight": 0.5, "reward_dist_weight": 1.0, "reward_control_weight": 0.1},
+            ranges={},
+            observed=(),
+            start_info=(),
+        ),
+        tuned(
+            "ppo", 6_000_000, width=64, num_envs=128, n_steps=32,
+            batch_size=1024, n_epochs=3, learning_rate=1e-3, gamma=0.95, gae_lambda=0.9, log_std_init=-1.0,
         ),
     ),
 )

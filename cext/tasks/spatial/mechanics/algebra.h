@@ -50,6 +50,9 @@ INLINE Vector zero_unless(flag m, const Vector& a) {
 // MuJoCo treats a length below this as zero.
 constexpr double TINY = 1e-15;
 
+// This is far more than the rounding error of a distance between two geoms, in metres.
+constexpr double SLACK = 1e-4;
+
 // Returns 1 / x, or 0 if x is not above `threshold`.
 INLINE real reciprocal_above(real x, real threshold) { return zero_unless(x > threshold, 1.0 / x); }
 
@@ -111,15 +114,24 @@ INLINE Symmetric point_inertia(real mass, const Vector& r) {
 // This is a motion or a force of a rigid body. Its linear motion, or its torque, belongs to some reference point.
 struct Spatial {
     Vector angular, linear;
+
+    // The three linear entries are numbered first, as MuJoCo numbers the rows of a constraint.
+    INLINE real& operator[](int k) { return k < 3 ? linear[k] : angular[k - 3]; }
+    INLINE const real& operator[](int k) const { return k < 3 ? linear[k] : angular[k - 3]; }
 };
 
 INLINE Spatial zero_spatial() { return {zero_vector(), zero_vector()}; }
 INLINE Spatial operator+(const Spatial& a, const Spatial& b) { return {a.angular + b.angular, a.linear + b.linear}; }
 INLINE Spatial operator-(const Spatial& a, const Spatial& b) { return {a.angular - b.angular, a.linear - b.linear}; }
+INLINE Spatial operator-(const Spatial& a) { return {-a.angular, -a.linear}; }
 INLINE Spatial operator*(const real& s, const Spatial& a) { return {s * a.angular, s * a.linear}; }
 INLINE real dot(const Spatial& a, const Spatial& b) { return dot(a.angular, b.angular) + dot(a.linear, b.linear); }
 
 INLINE Spatial zero_unless(flag m, const Spatial& a) { return {zero_unless(m, a.angular), zero_unless(m, a.linear)}; }
+
+INLINE Spatial where(flag m, const Spatial& a, const Spatial& b) {
+    return {where(m, a.angular, b.angular), where(m, a.linear, b.linear)};
+}
 
 // Returns the linear motion of the point that lies at `lever` from the reference point.
 INLINE Vector motion_at(const Vector& lever, const Spatial& motion) {

@@ -7,7 +7,7 @@
 // outward pass then finds each dof's acceleration from that of its parent.
 #pragma once
 
-#include "tasks/spatial/mechanics/constraints.h"
+#include "tasks/spatial/mechanics/rolling.h"
 
 namespace widestep::spatial {
 inline namespace {
@@ -28,7 +28,7 @@ INLINE void add(Articulated& sum, const Inertia& rigid) {
 }
 
 // A contact with the world acts as a point mass that differs by direction. That mass is its W, in the world's axes.
-INLINE void add(Articulated& sum, const Model& m, const WorldContact& contact) {
+INLINE void add(Articulated& sum, const Model& m, const WorldContact<SlidingContact>& contact) {
     Matrix weighted = contact.frame * stiffness_at(m, contact, contact.residual).full();
     Vector force = weighted * contact.aref;
     Symmetric linear = upper(weighted * transposed(contact.frame));
@@ -44,6 +44,27 @@ INLINE void shift(Articulated& e, const Vector& offset) {
         e.angular + upper(transposed(cross(offset, transposed(e.coupling))) + cross(offset, transposed(coupling)));
     e.coupling = coupling;
     e.force = force_from(offset, e.force);
+}
+
+// Returns the matrix that has these three entries on its diagonal, when it is written in the given axes.
+OUT_OF_LINE Symmetric diagonal_in(const Matrix& axes, const Vector& diagonal) {
+    return upper(Matrix{diagonal.x * axes.x, diagonal.y * axes.y, diagonal.z * axes.z} * transposed(axes));
+}
+
+// Returns what a rolling contact with the world adds to the equation of its link.
+OUT_OF_LINE Articulated equation_of(const Model& m, const WorldContact<RollingContact>& c) {
+    const RollingStiffness W = stiffness_at(m, c, c.residual);
+    const Spatial mixed = from_rows(c, W.mixed), slip = from_rows(c, W.slip), against_slip = -W.along_slip * slip;
+    const Vector against_normal = -c.frame.x;
+    const Matrix linear = minus_outer(diagonal_in(c.frame, W.diagonal.linear).full(), against_slip.linear, slip.linear);
+    Articulated e = {
+        upper(minus_outer(diagonal_in(c.spin_frame, W.diagonal.angular).full(), against_slip.angular, slip.angular)),
+        minus_outer(minus_outer(zeros<Matrix>(), mixed.angular, against_normal), against_slip.angular, slip.linear),
+        upper(minus_outer(minus_outer(linear, mixed.linear, against_normal), against_normal, mixed.linear)),
+        from_rows(c, W * c.aref),
+    };
+    shift(e, c.point);
+    return e;
 }
 
 // Eliminates a dof whose motion is s. With A for the articulated inertia and f for the force,
@@ -77,15 +98,17 @@ INLINE void eliminate_root_slide(Articulated& e, DofDynamics& dof) {
 }
 
 // Runs the inward pass over the limbs that are marked as changed, and over their ancestors. Without `link_forces`, it
-// leaves out the bias forces and the contacts, so that only the joints' own forces act.
-OUT_OF_LINE void inward_pass(const Model& m, Data& d, bool link_forces) {
-    int contacts = link_forces ? d.world_contact_count : 0;  // The list is in the order of the links.
+// leaves out the bias forces and the contacts. `extras` may have something more to add for each link.
+OUT_OF_LINE void inward_pass(const Model& m, Data& d, bool link_forces, const Articulated* extras = nullptr) {
+    // Each list of contacts is in the order of the links.
+    int sliding = link_forces ? d.sliding.world_count : 0, rolling = link_forces ? d.rolling.world_count : 0;
     for (int k = int(m.limbs.count) - 1; k >= 0; k--) {
         if (!d.limb_changed[k]) continue;
         const Limb& limb = m.limbs[k];
         d.limb_changed[k] = false;
         if (limb.parent >= 0) d.limb_changed[limb.parent] = true;
-        while (contacts && d.world_contacts[contacts - 1]->link >= limb.end_link) contacts--;
+        while (sliding && d.sliding.world_contacts[sliding - 1]->link >= limb.end_link) sliding--;
+        while (rolling && d.rolling.world_contacts[rolling - 1]->link >= limb.end_link) rolling--;
 
         Articulated e = zeros<Articulated>();
         for (int child = limb.first_child; child >= 0; child = m.limbs[child].next_sibling)
@@ -94,7 +117,11 @@ OUT_OF_LINE void inward_pass(const Model& m, Data& d, bool link_forces) {
             const Link& link = m.links[l];
             if (link.has_mass) add(e, d.links[l].inertia);
             if (link.has_mass && link_forces) e.force = e.force + d.links[l].force;
-            while (contacts && d.world_contacts[contacts - 1]->link == l) add(e, m, *d.world_contacts[--contacts]);
+            if (extras) add(e, extras[l]);
+            while (sliding && d.sliding.world_contacts[sliding - 1]->link == l)
+                add(e, m, *d.sliding.world_contacts[--sliding]);
+            while (rolling && d.rolling.world_contacts[rolling - 1]->link == l)
+                add(e, equation_of(m, *d.rolling.world_contacts[--rolling]));
             for (int j = link.end_dof - 1; j >= link.first_hinge; j--) eliminate(e, d.dofs[j], true);
             for (int j = link.first_hinge - 1; j >= link.first_dof; j--)
                 link.parent ? eliminate(e, d.dofs[j], false) : eliminate_root_slide(e, d.dofs[j]);

@@ -1,4 +1,5 @@
-// Finds where two geoms touch. These give the same points as MuJoCo's colliders for the same shapes.
+// Finds where two geoms touch, on lanes, for the pairs of shapes that are common and simple. These give the same points
+// as MuJoCo's colliders for the same shapes.
 //
 // Each collider adds its contacts, and returns the distance between the two surfaces, or else something smaller.
 #pragma once
@@ -85,6 +86,30 @@ class Collider {
         return nearest;
     }
 
+    // A sphere touches a box at the box's nearest point. If its centre is inside, it leaves by the nearest face.
+    OUT_OF_LINE real sphere_box() const {
+        const Matrix& rotation = d.geom_rotations[pair.geom2];
+        const Vector centre = transpose_times(rotation, first.centre - second.centre);
+        Vector gap, inward = zero_vector();
+        for (int k = 0; k < 3; k++) gap[k] = clip(centre[k], -geom2.size[k], geom2.size[k]) - centre[k];
+        const real apart = length(gap);
+        const flag lanes = within_margin(apart - geom1.size[0]), is_inside = apart <= TINY;
+        if (!any_lane(lanes)) return apart - geom1.size[0];
+
+        real above = -INFINITY;
+        for (int k = 0; k < 3; k++) {
+            Vector axis = zero_vector();
+            axis[k] = where(centre[k] > 0.0, -1.0, 1.0);
+            const real height = absolute(centre[k]) - geom2.size[k];
+            inward = where(height > above, axis, inward), above = maximum(above, height);
+        }
+        const real distance = where(is_inside, above, apart) - geom1.size[0];
+        const Vector normal = rotation * where(is_inside, inward, (1.0 / apart) * gap);
+        add_contact(m, d, pair, 0,
+                    {lanes, distance, first.centre + (geom1.size[0] + 0.5 * distance) * normal, normal, nullptr});
+        return distance;
+    }
+
     // Both geoms are spheres or capsules in the rest. Each of those is a ball around every point of a segment.
 
     // Tests the balls around the point `start` of the first geom, and around `start + gap` of the second.
@@ -162,10 +187,16 @@ public:
         return (geom1.type == PLANE_GEOM ? centre_height() : length(second.centre - first.centre)) - pair.reach;
     }
 
+    // Returns whether `collide` knows this pair of shapes.
+    INLINE bool has_shapes() const {
+        if (geom1.type == PLANE_GEOM) return geom2.type != MESH_GEOM;
+        return geom1.type != HFIELD_GEOM
+               && (geom2.type <= CAPSULE_GEOM || (geom1.type == SPHERE_GEOM && geom2.type == BOX_GEOM));
+    }
+
     INLINE real collide() const {
-        if (geom1.type == SPHERE_GEOM) return sphere_and_other();
+        if (geom1.type == SPHERE_GEOM) return geom2.type == BOX_GEOM ? sphere_box() : sphere_and_other();
         if (geom1.type == CAPSULE_GEOM) return two_capsules();
-        DEBUG_ASSERT(geom1.type == PLANE_GEOM, "the loader refuses every other pair");
         switch (geom2.type) {
             case SPHERE_GEOM: return plane_sphere();
             case CAPSULE_GEOM: return plane_capsule();

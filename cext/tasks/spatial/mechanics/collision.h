@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tasks/spatial/mechanics/colliders.h"
+#include "tasks/spatial/mechanics/convex_collider.h"
 #include "tasks/spatial/mechanics/kinematics.h"
 
 namespace widestep::spatial {
@@ -14,13 +15,27 @@ inline namespace {
 // These are the values of a geom's `collides`.
 enum Collides { WITH_NOTHING, WITH_WORLD_ONLY, WITH_LINKS };
 
-INLINE void advance_odometer(Data& d, const Geom& geom, int g) {
+// Stores all the axes of a geom. Returns how far that turn has moved a point at a distance of 1 from its centre, at
+// most.
+OUT_OF_LINE real turn_geom(Data& d, const Geom& geom, int g) {
+    const Matrix now = d.frames[geom.link].rotation * matrix_of(geom.rotation);
+    real squares = 0.0;
+    for (int k = 0; k < 3 && d.evaluation > 1; k++) {
+        const Vector change = now[k] - d.geom_rotations[g][k];
+        squares = squares + dot(change, change);
+    }
+    d.geom_rotations[g] = now;
+    return sqrt(0.5 * squares);
+}
+
+INLINE void advance_odometer(Data& d, const Geom& geom, int g, const real& turned) {
     PlacedGeom now = {d.geoms[g].centre - d.frames[1].position, d.geoms[g].axis}, &last = d.last_geoms[g];
     if (d.evaluation == 1) {
         d.odometers[g] = 0.0;
     } else {
         real moved = length(now.centre - last.centre);
         if (geom.type == CAPSULE_GEOM) moved = moved + geom.size[1] * length(now.axis - last.axis);
+        if (geom.type > CAPSULE_GEOM) moved = moved + geom.radius * turned;
         d.odometers[g] = (d.odometers[g] + moved) * (1 + 0x1p-22);  // The factor makes up for any rounding down.
     }
     last = now;
@@ -31,27 +46,37 @@ OUT_OF_LINE void place_geoms(const Model& m, Data& d) {
         const Geom& geom = m.geoms[g];
         if (geom.collides == WITH_NOTHING) continue;
         d.geoms[g] = {locate(d, geom.link, geom.position), d.frames[geom.link].rotation * vector_of(geom.rotation + 6)};
-        if (geom.collides == WITH_LINKS) advance_odometer(d, geom, g);
+        const real turned = geom.needs_rotation ? turn_geom(d, geom, g) : 0.0;
+        if (geom.collides == WITH_LINKS) advance_odometer(d, geom, g, turned);
     }
 }
 
+// A ConvexCollider is large, so it has a stack frame of its own.
+OUT_OF_LINE real collide_convex(const Model& m, Data& d, const Pair& pair, flag lanes) {
+    return ConvexCollider(m, d, pair).collide(lanes);
+}
+
 OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
-    constexpr double SLACK = 1e-4;  // This is far more than the rounding error of a clearance, in metres.
     place_geoms(m, d);
-    d.previous_slot_count = d.slot_count;
-    d.world_contact_count = d.slot_count = 0;
-    d.slot_counts = 0.0;
+    for_each_kind(d, [](auto& list) INLINED {
+        list.previous_slot_count = list.slot_count;
+        list.world_count = list.slot_count = 0, list.slot_counts = 0.0;
+    });
     for (int k = 0; k < m.pairs.count; k++) {
         const Pair& pair = m.pairs[k];
-        real travelled = 0.0;
-        if (pair.link1) {
-            travelled = d.odometers[pair.geom1] + d.odometers[pair.geom2];
-            if (d.evaluation > 1 && !any_lane(d.running & (travelled >= d.wake_distances[k]))) continue;
+        real travelled = 0.0, wake_distance = -INFINITY;
+        flag awake = d.running;
+        if (pair.link1 && d.evaluation > 1) {
+            travelled = d.odometers[pair.geom1] + d.odometers[pair.geom2], wake_distance = d.wake_distances[k];
+            awake = awake & (travelled >= wake_distance);
+            if (!any_lane(awake)) continue;
         }
         Collider collider(m, d, pair);
         real clearance = collider.rough_clearance();
-        if (any_lane(d.running & (clearance < SLACK))) clearance = collider.collide() - pair.margin;
-        if (pair.link1) d.wake_distances[k] = travelled + (clearance - SLACK);
+        if (flag near = awake & (clearance < SLACK); any_lane(near))
+            clearance = collider.has_shapes() ? collider.collide() - pair.margin
+                                              : maximum(clearance, collide_convex(m, d, pair, near) - pair.margin);
+        if (pair.link1) d.wake_distances[k] = maximum(wake_distance, travelled + (clearance - SLACK));
     }
 }
 

@@ -7,7 +7,8 @@
 // Its force depends only on its residual, r = J qacc - aref. Unless a bound or a friction cone limits it, the force is
 // -D r, where D = impedance / ((1 - impedance) * inverse weight). A lane that lacks the constraint has D = 0.
 //
-// A JointRow has a residual of one number, and a Contact has one of three. Both have these members for the solver:
+// A JointRow has a residual of one number, and a contact has one of three or six. All have these members for the
+// solver:
 //
 //   residual    the point at which the force is linearised
 //   next        the residual of the solution that this linearisation gives
@@ -67,7 +68,11 @@ struct Edges {
     }
 };
 
-INLINE Symmetric pyramid_stiffness(const Contact& c, const Vector& r) {
+INLINE flag changes_edges(const SlidingContact& c) {
+    return (c.D > 0.0) & Edges(c.residual).differ_from(Edges(c.next));
+}
+
+INLINE Symmetric pyramid_stiffness(const SlidingContact& c, const Vector& r) {
     Edges pushes(r);
     real plus1 = zero_unless(pushes.plus1, c.D), minus1 = zero_unless(pushes.minus1, c.D);
     real plus2 = zero_unless(pushes.plus2, c.D), minus2 = zero_unless(pushes.minus2, c.D);
@@ -80,7 +85,7 @@ INLINE Symmetric pyramid_stiffness(const Contact& c, const Vector& r) {
 //   separating   r0 >= T             no cost
 //   sticking     mu^2 r0 + T <= 0    D (r0^2 + T^2 / mu^2) / 2
 //   sliding      otherwise           D (r0 - T)^2 / (2 (1 + mu^2))
-OUT_OF_LINE Symmetric elliptic_stiffness(const Contact& c, const Vector& r) {
+OUT_OF_LINE Symmetric elliptic_stiffness(const SlidingContact& c, const Vector& r) {
     real T = sqrt(square(r.y) + square(r.z)), inverse_T = reciprocal_above(T, TINY);
     flag sticks = c.mu_squared * r.x + T <= 0.0;
     real D = zero_unless(r.x < T, c.D) / where(sticks, c.mu_squared, 1.0 + c.mu_squared);
@@ -96,13 +101,21 @@ OUT_OF_LINE Symmetric elliptic_stiffness(const Contact& c, const Vector& r) {
     };
 }
 
-INLINE Symmetric stiffness_at(const Model& m, const Contact& c, const Vector& r) {
+INLINE Symmetric stiffness_at(const Model& m, const SlidingContact& c, const Vector& r) {
     return m.option().is_elliptic ? elliptic_stiffness(c, r) : pyramid_stiffness(c, r);
 }
 
-INLINE Vector force_at(const Model& m, const Contact& c, const Vector& r) { return -(stiffness_at(m, c, r) * r); }
+// rolling.h gives the same for a contact of six rows. These two functions serve both kinds.
 
-INLINE Vector linearised_force(const Model& m, const Contact& c) { return -(stiffness_at(m, c, c.residual) * c.next); }
+template <class Contact>
+INLINE auto force_at(const Model& m, const Contact& c, const typename Contact::Residual& r) {
+    return -(stiffness_at(m, c, r) * r);
+}
+
+template <class Contact>
+INLINE typename Contact::Residual linearised_force(const Model& m, const Contact& c) {
+    return -(stiffness_at(m, c, c.residual) * c.next);
+}
 
 }  // namespace
 }  // namespace widestep::spatial

@@ -38,31 +38,56 @@ struct SensedContact {
 
 INLINE flag is_among(const real& geom, const int32_t* range) { return is_among(geom, range[0], range[1]); }
 
-// Calls `visit` for each contact between a geom of the range `first` and one of the range `second`, in that order.
+// Fills in `sensed` from contact k of a list, if some lane has that contact between the two ranges of geoms.
+template <class Contact>
+INLINE bool sense_contact(const Model& m, const Data& d, const Contacts<Contact>& list, int k, const int32_t* first,
+                          const int32_t* second, SensedContact& sensed) {
+    const bool is_slot = k >= list.world_count;
+    const Slot<Contact>* slot = is_slot ? list.slots + (k - list.world_count) : nullptr;
+    const WorldContact<Contact>* world = is_slot ? nullptr : list.world_contacts[k];
+    const real geom1 = is_slot ? slot->geom1 : world->pair->geom1, geom2 = is_slot ? slot->geom2 : world->pair->geom2;
+    const Contact& c = is_slot ? static_cast<const Contact&>(*slot) : *world;
+    const flag is_in_order = is_among(geom1, first) & is_among(geom2, second);
+    const flag lanes = (c.D > 0.0) & (is_in_order | (is_among(geom2, first) & is_among(geom1, second)));
+    if (!any_lane(lanes)) return false;
+
+    const real link1 = is_slot ? slot->link1 : 0.0, link2 = is_slot ? slot->link2 : world->link;
+    const Vector point = is_slot ? c.point : d.frames[world->link].position + c.point;
+    sensed = {lanes, geom1, geom2, link1, link2, c.distance, point, c.frame.x, c.tangent, force_on_second_body(m, c)};
+    if (!is_slot && world->pair->is_flipped) {  // The engine puts the world first, whatever the order of the geoms.
+        sensed.normal = -sensed.normal, sensed.force = -sensed.force;
+        std::swap(sensed.link1, sensed.link2);
+    }
+    sensed.reverse(negated(is_in_order));
+    return true;
+}
+
+// Goes through the contacts between a geom of the range `first` and one of the range `second`, in that order.
+class ContactSearch {
+    const Model& m;
+    const Data& d;
+    const int32_t *first, *second;
+    int index = 0;
+
+public:
+    ContactSearch(const Model& m, const Data& d, const int32_t* first, const int32_t* second)
+        : m(m), d(d), first(first), second(second) {}
+
+    // Fills in the next one, or returns false if there are no more.
+    OUT_OF_LINE bool find_next(SensedContact& sensed) {
+        const int sliding = d.sliding.world_count + d.sliding.slot_count;
+        while (index < sliding)
+            if (sense_contact(m, d, d.sliding, index++, first, second, sensed)) return true;
+        while (index - sliding < d.rolling.world_count + d.rolling.slot_count)
+            if (sense_contact(m, d, d.rolling, index++ - sliding, first, second, sensed)) return true;
+        return false;
+    }
+};
+
 template <class Visit>
 INLINE void for_each_contact(const Model& m, const Data& d, const int32_t* first, const int32_t* second, Visit visit) {
-    for (int k = 0; k < d.world_contact_count + d.slot_count; k++) {
-        const bool is_slot = k >= d.world_contact_count;
-        const Slot* slot = is_slot ? d.slots + (k - d.world_contact_count) : nullptr;
-        const WorldContact* world = is_slot ? nullptr : d.world_contacts[k];
-        const real geom1 = is_slot ? slot->geom1 : world->pair->geom1,
-                   geom2 = is_slot ? slot->geom2 : world->pair->geom2;
-        const Contact& c = is_slot ? static_cast<const Contact&>(*slot) : *world;
-        const flag is_in_order = is_among(geom1, first) & is_among(geom2, second);
-        const flag lanes = (c.D > 0.0) & (is_in_order | (is_among(geom2, first) & is_among(geom1, second)));
-        if (!any_lane(lanes)) continue;
-
-        const real link1 = is_slot ? slot->link1 : 0.0, link2 = is_slot ? slot->link2 : world->link;
-        const Vector point = is_slot ? c.point : d.frames[world->link].position + c.point;
-        SensedContact sensed = {lanes, geom1, geom2, link1, link2, c.distance, point, c.frame.x, c.tangent,
-                                force_on_second_body(m, c)};
-        if (!is_slot && world->pair->is_flipped) {  // The engine puts the world first, whatever the order of the geoms.
-            sensed.normal = -sensed.normal, sensed.force = real(-1.0) * sensed.force;
-            std::swap(sensed.link1, sensed.link2);
-        }
-        sensed.reverse(negated(is_in_order));
-        visit(sensed);
-    }
+    SensedContact sensed;
+    for (ContactSearch search(m, d, first, second); search.find_next(sensed);) visit(sensed);
 }
 
 // Sums the normal forces on the site's body, of the contacts whose ray out of that body meets the site.

@@ -1,7 +1,7 @@
-// Adds the contacts between links to the solution of the tree, by the Woodbury identity.
+// Adds the coupled rows, and the contacts between links, to the solution of the tree, by the Woodbury identity.
 //
-// Let H be the tree's matrix and b its force, from articulated.h. Factor each contact's W as L L', and let G be all the
-// rows L' J. The contacts then exert the force G' y on the joints, where
+// Let H be the tree's matrix and b its force, from articulated.h. Factor each constraint's W as L L', and let G be all
+// the rows L' J. The constraints then exert the force G' y on the joints, where
 //
 //   (1 + G H^-1 G') y = L' aref - G H^-1 b
 //
@@ -18,60 +18,72 @@ inline namespace {
 // Returns the lanes in which link l is the link `other`, or one of its ancestors.
 INLINE flag carries(const Model& m, int l, const real& other) { return is_among(other, l, m.links[l].end_link); }
 
-INLINE bool reaches(const Model& m, const Slot& slot, const Limb& limb) {
-    return any_lane(carries(m, limb.first_link, slot.link1) | carries(m, limb.first_link, slot.link2));
+// With no pair of links, a row may reach any limb.
+INLINE bool reaches(const Model& m, const LinkPair* ends, const Limb& limb) {
+    return !ends || any_lane(carries(m, limb.first_link, ends->link1) | carries(m, limb.first_link, ends->link2));
 }
 
-INLINE real* jacobian_row(const Model& m, const Data& d, int slot, int row) {
-    return d.jacobians + (3 * slot + row) * m.nv();
+template <class Contact>
+INLINE real* jacobian_row(const Model& m, const Contacts<Contact>& list, int slot, int row) {
+    return list.jacobians + (Contact::ROWS * slot + row) * m.nv();
+}
+
+INLINE real row_times(const Model& m, const real* row, const real* x) {
+    real sum = 0.0;
+    for (int j = 0; j < m.nv(); j++) sum = sum + row[j] * x[j];
+    return sum;
 }
 
 // Returns J x for a slot.
-OUT_OF_LINE Vector jacobian_times(const Model& m, const Data& d, int s, const real* x) {
-    Vector product = zero_vector();
-    for (int k = 0; k < d.slots[s].rows; k++) {
-        const real* row = jacobian_row(m, d, s, k);
-        real sum = 0.0;
-        for (int j = 0; j < m.nv(); j++) sum = sum + row[j] * x[j];
-        product[k] = sum;
-    }
+template <class Contact, class Rows = typename Contact::Residual>
+OUT_OF_LINE Rows jacobian_times(const Model& m, const Contacts<Contact>& list, int s, const real* x) {
+    Rows product = zeros<Rows>();
+    for (int k = 0; k < list.slots[s].rows; k++) product[k] = row_times(m, jacobian_row(m, list, s, k), x);
     return product;
 }
 
-// Fills in each slot's Jacobian and aref. A row is the motion of the point on link2 less that on link1, in one
-// direction.
-OUT_OF_LINE void prepare_slots(const Model& m, Data& d) {
-    for (int s = 0; s < d.slot_count; s++) {
-        Slot& slot = d.slots[s];
-        for (int k = 0; k < slot.rows; k++) {
-            real* row = jacobian_row(m, d, s, k);
-            for (int l = 1; l < m.links.count; l++) {
-                const Link& link = m.links[l];
-                flag carries2 = carries(m, l, slot.link2), moves = carries(m, l, slot.link1) ^ carries2;
-                if (!any_lane(moves)) {
-                    std::fill(row + link.first_dof, row + link.end_dof, real(0.0));
-                    continue;
-                }
-                Vector force = zero_unless(moves, where(carries2, 1.0, -1.0)) * slot.frame[k];
-                Vector torque = cross(slot.point - d.frames[l].position, force);
-                for (int j = link.first_dof; j < link.first_hinge; j++) row[j] = dot(d.dofs[j].axis, force);
-                for (int j = link.first_hinge; j < link.end_dof; j++) row[j] = dot(d.dofs[j].axis, torque);
-            }
+// Writes the motion of link2 less that of link1, along `direction` at a point, or about it if there is no point.
+OUT_OF_LINE void write_jacobian(const Model& m, const Data& d, const LinkPair& ends, const Vector& direction,
+                                const Vector* point, real* row) {
+    for (int l = 1; l < m.links.count; l++) {
+        const Link& link = m.links[l];
+        flag carries2 = carries(m, l, ends.link2), moves = carries(m, l, ends.link1) ^ carries2;
+        if (!any_lane(moves)) {
+            std::fill(row + link.first_dof, row + link.end_dof, real(0.0));
+            continue;
         }
-        slot.aref = reference_acceleration(slot.spring, slot.damping, slot.friction_damping,
-                                           jacobian_times(m, d, s, d.evaluated_qvel));
-        slot.residual = where((slot.id == slot.previous_id) & (slot.id >= 0.0), slot.residual, sticking_residual());
+        const Vector force = zero_unless(moves, where(carries2, 1.0, -1.0)) * direction;
+        const Vector torque = point ? cross(*point - d.frames[l].position, force) : force;
+        for (int j = link.first_dof; j < link.first_hinge; j++) row[j] = point ? dot(d.dofs[j].axis, force) : 0.0;
+        for (int j = link.first_hinge; j < link.end_dof; j++) row[j] = dot(d.dofs[j].axis, torque);
     }
 }
 
-// Turns the joint forces of one of a slot's rows into free forces, in place. They stay zero on limbs that it misses.
-OUT_OF_LINE void pass_row_inward(const Model& m, Data& d, const Slot& slot, real* row) {
+// Fills in each slot's Jacobian and aref.
+template <class Contact>
+OUT_OF_LINE void prepare_slots(const Model& m, Data& d, Contacts<Contact>& list) {
+    for (int s = 0; s < list.slot_count; s++) {
+        Slot<Contact>& slot = list.slots[s];
+        for (int k = 0; k < std::min(slot.rows, 3); k++)
+            write_jacobian(m, d, slot, slot.frame[k], &slot.point, jacobian_row(m, list, s, k));
+        if constexpr (IS_ROLLING<Contact>)
+            for (int k = 3; k < slot.rows; k++)
+                write_jacobian(m, d, slot, slot.spin_frame[k - 3], nullptr, jacobian_row(m, list, s, k));
+        slot.aref = reference_acceleration(slot.spring, slot.damping, slot.friction_damping,
+                                           jacobian_times(m, list, s, d.evaluated_qvel));
+        slot.residual = where((slot.id == slot.previous_id) & (slot.id >= 0.0), slot.residual,
+                              sticking_residual<typename Contact::Residual>());
+    }
+}
+
+// Turns the joint forces of one row into free forces, in place. They stay zero on limbs that it misses.
+OUT_OF_LINE void pass_row_inward(const Model& m, Data& d, const LinkPair* ends, real* row) {
     for (int k = int(m.limbs.count) - 1; k >= 0; k--) {
         const Limb& limb = m.limbs[k];
-        if (!reaches(m, slot, limb)) continue;
+        if (!reaches(m, ends, limb)) continue;
         Spatial force = zero_spatial();
         for (int child = limb.first_child; child >= 0; child = m.limbs[child].next_sibling)
-            if (reaches(m, slot, m.limbs[child])) force = force + d.limb_forces[child];
+            if (reaches(m, ends, m.limbs[child])) force = force + d.limb_forces[child];
         for (int l = limb.end_link - 1; l >= limb.first_link; l--) {
             const Link& link = m.links[l];
             auto pass = [&](int j, const Vector& part) INLINED {
@@ -86,52 +98,73 @@ OUT_OF_LINE void pass_row_inward(const Model& m, Data& d, const Slot& slot, real
     }
 }
 
-// Returns the Cholesky factor of a contact's W. That may be singular, so a pivot of mere rounding error counts as 0.
-INLINE Matrix cholesky(const Symmetric& W) {
-    constexpr double ROUNDING = EXACT ? 1e-14 : 2e-6;
-    auto inverse_root = [](real pivot, real diagonal) INLINED {
-        return zero_unless(pivot > ROUNDING * diagonal, 1.0 / sqrt(pivot));
-    };
-    Vector first = inverse_root(W.xx, 0.0) * Vector{W.xx, W.xy, W.xz};
-    real yy = W.yy - square(first.y);
-    Vector second = inverse_root(yy, W.yy) * Vector{0.0, yy, W.yz - first.y * first.z};
-    real zz = W.zz - square(first.z) - square(second.z);
-    return {first, second, {0.0, 0.0, inverse_root(zz, W.zz) * zz}};
+INLINE Vector column_of(const Symmetric& W, int k) { return W.full()[k]; }
+
+INLINE Spatial column_of(const RollingStiffness& W, int k) {
+    Spatial unit = zero_spatial();
+    unit[k] = 1.0;
+    return W * unit;
 }
 
-// Writes the rows of G as free forces, and L' aref beside them. Returns how many there are. Rows of zeros are left out.
-OUT_OF_LINE int write_coupling_rows(const Model& m, Data& d) {
+// Writes the columns of the Cholesky factor of a contact's W. That may be singular, so a pivot of mere rounding error
+// counts as 0.
+template <int ROWS, class Stiffness, class Rows>
+INLINE void cholesky(const Stiffness& W, Rows* L) {
+    constexpr double ROUNDING = EXACT ? 1e-14 : 2e-6;
+    repeat<ROWS>([&](auto k) INLINED {
+        Rows column = column_of(W, k);
+        const real diagonal = column[k];
+        for (int n = 0; n < k; n++) column = column - L[n][k] * L[n];
+        for (int n = 0; n < k; n++) column[n] = 0.0;
+        L[k] = zero_unless(column[k] > ROUNDING * diagonal, 1.0 / sqrt(column[k])) * column;
+    });
+}
+
+// These two write rows of G as free forces, from row number `count` on, and L' aref beside them. They return the new
+// count. Rows of zeros are left out.
+
+template <class Contact>
+OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>& list, int count) {
     const int nv = m.nv();
-    int count = 0;
-    for (int s = 0; s < d.slot_count; s++) {
-        const Slot& slot = d.slots[s];
-        const Matrix L = cholesky(stiffness_at(m, slot, slot.residual));
+    for (int s = 0; s < list.slot_count; s++) {
+        const Slot<Contact>& slot = list.slots[s];
+        typename Contact::Residual L[Contact::ROWS];
+        cholesky<Contact::ROWS>(stiffness_at(m, slot, slot.residual), L);
         for (int k = 0; k < slot.rows; k++) {
             if (!any_lane(L[k][k] > 0.0)) continue;
             real* row = d.coupling_rows + count * nv;
             std::fill_n(row, nv, real(0.0));
             for (int i = k; i < slot.rows; i++) {
-                const real *jacobian = jacobian_row(m, d, s, i), weight = L[k][i];
+                const real *jacobian = jacobian_row(m, list, s, i), weight = L[k][i];
                 for (int j = 0; j < nv; j++) row[j] = row[j] + weight * jacobian[j];
             }
-            pass_row_inward(m, d, slot, row);
+            pass_row_inward(m, d, &slot, row);
             d.coupling_forces[count++] = dot(L[k], slot.aref);
         }
     }
     return count;
 }
 
-// Adds the free forces of the contacts between links to those of the tree. It solves for y by an L D L' factorisation,
+OUT_OF_LINE int write_coupled_rows(const Model& m, Data& d, int count) {
+    for (int k = 0; k < d.coupled_row_count; k++) {
+        const CoupledRow& coupled = *d.coupled_rows[k];
+        const real L = sqrt(stiffness_at(m, coupled, coupled.residual));
+        if (!any_lane(L > 0.0)) continue;
+        real* row = d.coupling_rows + count * m.nv();
+        for (int j = 0; j < m.nv(); j++) row[j] = L * coupled.jacobian[j];
+        pass_row_inward(m, d, nullptr, row);
+        d.coupling_forces[count++] = L * coupled.aref;
+    }
+    return count;
+}
+
+// Adds the free forces of the first `count` rows of G to those of the tree. It solves for y by an L D L' factorisation,
 // whose row i holds row i of L and then 1 / D.
-OUT_OF_LINE void add_coupling_forces(const Model& m, Data& d, real* free_forces) {
-    const int nv = m.nv(), count = write_coupling_rows(m, d);
+OUT_OF_LINE void add_coupling_forces(const Model& m, Data& d, int count, real* free_forces) {
+    const int nv = m.nv();
     real *y = d.coupling_forces, *scaled = d.scaled_row;
     auto factor_row = [&](int i) { return d.coupling_matrix + i * (i + 1) / 2; };
-    auto product = [&](const real* other) INLINED {
-        real sum = 0.0;
-        for (int j = 0; j < nv; j++) sum = sum + scaled[j] * other[j];
-        return sum;
-    };
+    auto product = [&](const real* other) INLINED { return row_times(m, scaled, other); };
     for (int i = 0; i < count; i++) {
         const real* row = d.coupling_rows + i * nv;
         real* factors = factor_row(i);

@@ -80,36 +80,74 @@ struct JointRow {
     int evaluation;  // The last evaluation in which some lane had this row.
 };
 
+// This is such a row on several joints. Its Jacobian has an entry for each dof.
+struct CoupledRow : JointRow {
+    real* jacobian;
+};
+
 // constraints.h explains these members too.
-struct Contact {
+template <class Rows>
+struct ContactOf {
+    using Residual = Rows;
+    static constexpr int ROWS = sizeof(Rows) / sizeof(real);
+
     Matrix frame;  // The normal, and then the two tangents, each multiplied by its coefficient of friction.
     Vector point;  // For a contact with the world, this is measured from the link's anchor.
     real D;
-    Vector aref, residual, next;
+    Rows aref, residual, next;
     real mu_squared;
-    Vector implied, predicted;
+    Rows implied, predicted;
     Vector tangent;  // This unit vector and the distance are kept only for a model that has a contact sensor.
     real distance;
 };
 
+// A sliding contact has a condim of 1 or 3. A rolling one has 4 or 6, and so also resists turning about its axes.
+using SlidingContact = ContactOf<Vector>;
+
+struct RollingContact : ContactOf<Spatial> {
+    Matrix spin_frame;  // The same three axes, each multiplied by its coefficient of torsional or rolling friction.
+    real rolling_D;     // This is D for a condim of 6, and otherwise 0.
+};
+
+template <class Contact>
+constexpr bool IS_ROLLING = Contact::ROWS == 6;
+
+template <class Contact>
 struct WorldContact : Contact {
     int link;
     const Pair* pair;
 };
 
+struct LinkPair {
+    real link1, link2;
+};
+
 // A slot holds one contact between two links for each lane, which may be a different pair of links in each.
-struct Slot : Contact {
-    real link1, link2, geom1, geom2;
+template <class Contact>
+struct Slot : Contact, LinkPair {
+    real geom1, geom2;
     real id, previous_id;  // These identify the point of contact, or are -1 in a lane that has none.
     real spring, damping, friction_damping;
-    int rows;  // This is 1 if no lane's contact has friction, and otherwise 3.
+    int rows;  // This is the largest condim in any lane.
+};
+
+// These are all the contacts of one kind. contacts.h explains them.
+template <class Contact>
+struct Contacts {
+    real slot_counts;
+    WorldContact<Contact> *world_points, **world_contacts;
+    int* point_evaluations;  // The last evaluation in which some lane had each contact with the world.
+    Slot<Contact>* slots;
+    real* jacobians;
+    int world_count, slot_count, previous_slot_count;
 };
 
 struct Data {
     Parameters parameters;
     Vector origin;
     Vector travel;  // How far the origin would have to move to keep up with the last step.
-    real slot_counts;
+    Contacts<SlidingContact> sliding;
+    Contacts<RollingContact> rolling;
     flag running;  // The other lanes are idle, and have no constraints.
     flag diverged, overflowed;
 
@@ -119,8 +157,9 @@ struct Data {
 
     // The state, and the point at which the dynamics were last evaluated.
     real *qpos, *qvel, *ctrl, *evaluated_qpos, *evaluated_qvel, *qacc;
-    real *summed_rate, *summed_qacc, *rate;  // These belong to the integrators.
-    Vector* bases;                           // What has been taken out of each free link's position in qpos.
+    real *act, *evaluated_act, *act_dot;
+    real *summed_rate, *summed_qacc, *summed_act_dot, *rate;  // These belong to the integrators.
+    Vector* bases;  // What has been taken out of each free link's position in qpos.
 
     // A user's task can set these. The applied forces count only if `has_applied_forces`.
     real *qfrc_applied, *xfrc_applied, *mocap_pos, *mocap_quat;
@@ -136,16 +175,18 @@ struct Data {
     DofDynamics* dofs;
     real *actuator_force, *qfrc_actuator, *qfrc_smooth;
     PlacedGeom* geoms;
+    Matrix* geom_rotations;
     real *odometers, *wake_distances;  // collision.h explains these.
     PlacedGeom* last_geoms;
+    Vector* separating_axes;  // convex_collider.h explains these two.
+    bool* has_axis;
 
     JointRow *friction_rows, *limit_rows, **joint_rows;
-    WorldContact *world_points, **world_contacts;
-    int* point_evaluations;  // The last evaluation in which some lane had each contact with the world.
-    Slot* slots;
-    int joint_row_count, world_contact_count, slot_count, previous_slot_count;
-    real *jacobians, *coupling_rows, *scaled_row, *coupling_matrix, *coupling_forces;
+    CoupledRow *stored_rows, **coupled_rows;
+    int joint_row_count, coupled_row_count;
+    real *row_jacobians, *coupling_rows, *scaled_row, *coupling_matrix, *coupling_forces;
 
+    Articulated* link_damping;  // implicit.h explains this.
     Articulated* limb_equations;
     Spatial* limb_forces;
     bool* limb_changed;
@@ -156,6 +197,12 @@ struct Data {
     real* sensordata;
     Spatial *accelerations, *subtree_forces;  // sensors.h explains these.
 };
+
+// Calls `visit` with the sliding contacts, and then with the rolling ones.
+template <class AnyData, class Visit>
+INLINE void for_each_kind(AnyData& d, Visit visit) {
+    visit(d.sliding), visit(d.rolling);
+}
 
 // Hands out pieces of a workspace. With no workspace, it only adds up their sizes.
 struct Arena {
@@ -169,9 +216,18 @@ struct Arena {
     }
 };
 
+template <class Contact>
+void allocate(const Model& m, Contacts<Contact>& contacts, Arena& arena) {
+    const int points = m.option().world_points[IS_ROLLING<Contact>], slots = m.option().slots[IS_ROLLING<Contact>];
+    arena.take(contacts.world_contacts, points), arena.take(contacts.point_evaluations, points);
+    arena.take(contacts.world_points, points), arena.take(contacts.slots, slots);
+    arena.take(contacts.jacobians, Contact::ROWS * slots * m.nv());
+}
+
 // Points each array of `d` into the arena. Those that every evaluation uses lie together, and the large ones last.
 inline void allocate(const Model& m, Data& d, Arena& arena) {
-    const int nq = m.nq(), nv = m.nv(), rows = 3 * m.option().slots;
+    const int nq = m.nq(), nv = m.nv(), stored = m.coupled_constraints() + int(m.tendons.count);
+    const int rows = stored + 3 * m.option().slots[0] + 6 * m.option().slots[1];
     const int64_t links = m.links.count, limbs = m.limbs.count, geoms = m.geoms.count;
     arena.take(d.qpos, nq), arena.take(d.evaluated_qpos, nq);
     for (real** each : {&d.qvel, &d.evaluated_qvel, &d.qacc, &d.summed_rate, &d.summed_qacc, &d.rate})
@@ -179,6 +235,7 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.qfrc_actuator, nv), arena.take(d.qfrc_smooth, nv);
     arena.take(d.dof_constants, nv), arena.take(d.dofs, nv);
     arena.take(d.ctrl, m.nu()), arena.take(d.actuator_force, m.nu());
+    for (real** each : {&d.act, &d.evaluated_act, &d.act_dot, &d.summed_act_dot}) arena.take(*each, m.na());
     arena.take(d.bases, links), arena.take(d.local_inertias, links);
     arena.take(d.frames, links), arena.take(d.links, links);
     arena.take(d.limb_equations, limbs), arena.take(d.limb_forces, limbs), arena.take(d.limb_changed, limbs);
@@ -193,10 +250,11 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.subtree_forces, m.nbody());
     arena.take(d.qfrc_applied, nv), arena.take(d.xfrc_applied, 6 * m.nbody());
     arena.take(d.field, std::max<int64_t>({10 * m.nbody(), 9 * m.sites.count, 3 * geoms, nq, m.nu(), m.ntendon()}));
-    arena.take(d.world_contacts, m.option().world_points), arena.take(d.point_evaluations, m.option().world_points);
-    arena.take(d.world_points, m.option().world_points);
-    arena.take(d.scaled_row, nv), arena.take(d.slots, m.option().slots), arena.take(d.coupling_forces, rows);
-    arena.take(d.jacobians, rows * nv), arena.take(d.coupling_rows, rows * nv);
+    arena.take(d.geom_rotations, geoms), arena.take(d.link_damping, m.fluid_boxes.count ? links : 0);
+    arena.take(d.has_axis, m.pairs.count), arena.take(d.separating_axes, m.pairs.count);
+    arena.take(d.stored_rows, stored), arena.take(d.coupled_rows, stored), arena.take(d.row_jacobians, stored * nv);
+    allocate(m, d.sliding, arena), allocate(m, d.rolling, arena);
+    arena.take(d.scaled_row, nv), arena.take(d.coupling_forces, rows), arena.take(d.coupling_rows, rows * nv);
     arena.take(d.coupling_matrix, rows * (rows + 1) / 2);
 }
 

@@ -5,15 +5,16 @@
 // They put rotation first.
 #pragma once
 
-#include "tasks/spatial/mechanics/constraints.h"
+#include "tasks/spatial/mechanics/coupled_rows.h"
 #include "tasks/spatial/mechanics/forces.h"
+#include "tasks/spatial/mechanics/rolling.h"
 
 namespace widestep::spatial {
 inline namespace {
 
 #define FIELD_LIST                                                                                              \
     qpos, qvel, xpos, xquat, xmat, xipos, site_xpos, site_xmat, geom_xpos, subtree_com, cinert, cvel, cfrc_ext, \
-    actuator_force, qfrc_actuator, ten_length, ten_velocity, sensordata
+    actuator_force, qfrc_actuator, ten_length, ten_velocity, sensordata, act
 
 enum class Field { FIELD_LIST };
 constexpr const char* FIELD_NAMES = EXPANDED_TEXT_OF(FIELD_LIST);
@@ -31,21 +32,6 @@ OUT_OF_LINE void find_centres_of_mass(const Model& m, Data& d) {
         if (b == 0) break;
         d.subtree_mass[body.parent] = d.subtree_mass[body.parent] + mass;
         d.subtree_com[body.parent] = d.subtree_com[body.parent] + moment;
-    }
-}
-
-// The signs of MuJoCo's quaternions come from multiplying them down the tree, so a matrix would not give them.
-OUT_OF_LINE void find_link_quaternions(const Model& m, Data& d) {
-    d.quaternions[0] = {1.0, zero_vector()};
-    for (int l = 1; l < m.links.count; l++) {
-        const Link& link = m.links[l];
-        Quaternion& q = d.quaternions[l] = d.quaternions[link.parent];
-        if (link.mocap >= 0) q = normalised(quaternion_at(d.mocap_quat + 4 * link.mocap));
-        if (link.is_free) q = normalised(quaternion_at(d.evaluated_qpos + m.dofs[link.first_dof].qpos + 3));
-        for (int j = link.first_dof; j < link.end_dof && !link.is_free; j++) {
-            q = q * quaternion_of(m.dofs[j].turn_quaternion);
-            if (j >= link.first_hinge) q = q * exponential({0.0, 0.0, displacement(m, d, m.dofs[j])});
-        }
     }
 }
 
@@ -90,24 +76,23 @@ OUT_OF_LINE void add_external_force(const Model& m, const Data& d, int b, const 
 }
 
 // Returns what a contact exerts on its second body, about its point and in the world's axes.
+template <class Contact>
 OUT_OF_LINE Spatial force_on_second_body(const Model& m, const Contact& c) {
-    return {zero_vector(), c.frame * force_at(m, c, c.next)};
+    return from_rows(c, force_at(m, c, c.next));
 }
 
-OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out) {
-    std::fill_n(out, 6 * m.nbody(), real(0.0));
-    for (int b = 1; d.has_applied_forces && b < m.nbody(); b++)
-        add_external_force(m, d, b, point_of(d, m.bodies[b].link, m.bodies[b].centre), applied_force(d, b), out);
-    for (int k = 0; k < d.world_contact_count; k++) {
-        const WorldContact& c = *d.world_contacts[k];
+template <class Contact>
+OUT_OF_LINE void add_contact_forces(const Model& m, const Data& d, const Contacts<Contact>& list, real* out) {
+    for (int k = 0; k < list.world_count; k++) {
+        const WorldContact<Contact>& c = *list.world_contacts[k];
         const Vector point = d.frames[c.link].position + c.point;
-        const Spatial force = force_on_second_body(m, c);
-        add_external_force(m, d, c.pair->body1, point, real(-1.0) * force, out);
+        const Spatial force = force_on_second_body<Contact>(m, c);
+        add_external_force(m, d, c.pair->body1, point, -force, out);
         add_external_force(m, d, c.pair->body2, point, force, out);
     }
-    for (int s = 0; s < d.slot_count; s++) {
-        const Slot& slot = d.slots[s];
-        const Spatial force = force_on_second_body(m, slot);
+    for (int s = 0; s < list.slot_count; s++) {
+        const Slot<Contact>& slot = list.slots[s];
+        const Spatial force = force_on_second_body<Contact>(m, slot);
         for (int b = 1; b < m.nbody(); b++) {
             const Body& body = m.bodies[b];
             flag is_first = is_among(slot.geom1, body.first_geom, body.end_geom);
@@ -119,15 +104,24 @@ OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out)
     }
 }
 
-// Returns a fixed tendon's length from the positions, or its velocity if `of_velocities`.
-OUT_OF_LINE real tendon_sum(const Model& m, const Data& d, int tendon, bool of_velocities) {
-    real sum = 0.0;
-    for (const TendonTerm& term : m.tendon_terms) {
-        if (term.tendon != tendon) continue;
-        real joint = of_velocities ? d.evaluated_qvel[term.dof] : d.evaluated_qpos[m.dofs[term.dof].qpos];
-        sum = sum + term.coefficient * joint;
+OUT_OF_LINE void add_attachment_forces(const Model& m, const Data& d, const Equality& e, real* out) {
+    const Attachment ends(m, d, e);
+    Spatial force = zero_spatial();
+    for (int k = 0; k < ends.rows; k++) {
+        const JointRow& row = d.stored_rows[e.first_row + k];
+        force = force + force_at(row, row.next) * ends.wrench(k);
     }
-    return sum;
+    add_external_force(m, d, ends.one.body, point_of(d, ends.one.link, ends.one.position), force, out);
+    add_external_force(m, d, ends.other.body, point_of(d, ends.other.link, ends.other.position), -force, out);
+}
+
+OUT_OF_LINE void write_external_forces(const Model& m, const Data& d, real* out) {
+    std::fill_n(out, 6 * m.nbody(), real(0.0));
+    for (int b = 1; d.has_applied_forces && b < m.nbody(); b++)
+        add_external_force(m, d, b, point_of(d, m.bodies[b].link, m.bodies[b].centre), applied_force(d, b), out);
+    for_each_kind(d, [&](const auto& list) INLINED { add_contact_forces(m, d, list, out); });
+    for (const Equality& e : m.equalities)
+        if (e.type != LENGTHS && d.evaluation > 0) add_attachment_forces(m, d, e, out);
 }
 
 // Returns a field's entries, which are valid until the next call. Call `find_centres_of_mass` before asking for a field
@@ -138,6 +132,7 @@ OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
     switch (field) {
         case Field::qpos: return d.qpos;
         case Field::qvel: return d.qvel;
+        case Field::act: return d.act;
         case Field::actuator_force: return d.actuator_force;
         case Field::qfrc_actuator: return d.qfrc_actuator;
         case Field::sensordata: return d.sensordata;
@@ -166,7 +161,10 @@ OUT_OF_LINE const real* compute_field(const Model& m, Data& d, Field field) {
             break;
         case Field::ten_length:
         case Field::ten_velocity:
-            for (int t = 0; t < m.ntendon(); t++) out[t] = tendon_sum(m, d, t, field == Field::ten_velocity);
+            for (int t = 0; t < m.ntendon(); t++) {
+                const Extension tendon = tendon_extension(m, d, t);
+                out[t] = field == Field::ten_length ? tendon.length : tendon.velocity;
+            }
     }
     return d.field;
 }

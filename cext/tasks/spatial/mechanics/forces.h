@@ -4,7 +4,7 @@
 // link, where the articulated-body algorithm takes it, so `Data::qfrc_smooth` has only the forces in the joints.
 #pragma once
 
-#include "tasks/spatial/mechanics/kinematics.h"
+#include "tasks/spatial/mechanics/transmissions.h"
 
 namespace widestep::spatial {
 inline namespace {
@@ -40,41 +40,33 @@ OUT_OF_LINE void move_links(const Model& m, Data& d) {
     }
 }
 
-INLINE real clipped_control(const Model& m, const Data& d, int k) {
-    return clip(d.ctrl[k], m.actuators[k].min_control, m.actuators[k].max_control);
+// The spring of a free or a ball joint turns it back about a single axis. Its quaternion is at `address` in qpos.
+OUT_OF_LINE void add_turning_spring(const Model& m, Data& d, int first_hinge, int address) {
+    const Coordinate* rest = &m.coordinates[address];
+    const Quaternion back = {rest[0].spring_rest, {-rest[1].spring_rest, -rest[2].spring_rest, -rest[3].spring_rest}};
+    const Vector turn = logarithm(back * normalised(quaternion_at(d.evaluated_qpos + address)));
+    put(d.qfrc_smooth + first_hinge,
+        vector_at(d.qfrc_smooth + first_hinge) - real(m.dofs[first_hinge].stiffness) * turn);
 }
 
-// Computes each actuator's force, and their sum on each joint:
-//
-//   force = (gain_0 + gain_1 length + gain_2 velocity) ctrl + bias_0 + bias_1 length + bias_2 velocity
-//
-// An actuator's length is its gear times its joint's position.
-OUT_OF_LINE void actuate(const Model& m, Data& d) {
-    for (int j = 0; j < m.nv(); j++) d.qfrc_actuator[j] = 0.0;
-    for (int k = 0; k < m.nu(); k++) {
-        const Actuator& a = m.actuators[k];
-        real gear = d.parameters.gear_scale * a.gear, scale = a.has_stiffness ? d.parameters.gain_scale : 1.0;
-        real length = gear * d.evaluated_qpos[m.dofs[a.dof].qpos], velocity = gear * d.evaluated_qvel[a.dof];
-        real gain = scale * a.gain[0] + a.gain[1] * length + a.gain[2] * velocity;
-        real bias = a.bias[0] + scale * a.bias[1] * length + a.bias[2] * velocity;
-        d.actuator_force[k] = clip(gain * clipped_control(m, d, k) + bias, a.min_force, a.max_force);
-        d.qfrc_actuator[a.dof] = d.qfrc_actuator[a.dof] + gear * d.actuator_force[k];
-    }
-    for (int j = 0; j < m.nv(); j++)
-        d.qfrc_actuator[j] = clip(d.qfrc_actuator[j], m.dofs[j].min_force, m.dofs[j].max_force);
-}
-
-// A free joint's spring pulls it back along a straight line, and about a single axis.
+// That of a free joint also pulls it back along a straight line.
 OUT_OF_LINE void add_free_spring(const Model& m, Data& d, int l) {
     const int first = m.links[l].first_dof, address = m.dofs[first].qpos;
-    scalar rest[7];
-    for (int k = 0; k < 7; k++) rest[k] = m.coordinates[address + k].spring_rest;
-    const real* qpos = d.evaluated_qpos + address;
-    Vector shift = (d.bases[l] - vector_of(rest)) + vector_at(qpos);
-    Vector turn = logarithm(Quaternion{rest[3], -vector_of(rest + 4)} * normalised(quaternion_at(qpos + 3)));
-    real* force = d.qfrc_smooth + first;
-    put(force, vector_at(force) - real(m.dofs[first].stiffness) * shift);
-    put(force + 3, vector_at(force + 3) - real(m.dofs[first].stiffness) * turn);
+    for (int k = 0; k < 3; k++) {
+        const real shift = (d.bases[l][k] - m.coordinates[address + k].spring_rest) + d.evaluated_qpos[address + k];
+        d.qfrc_smooth[first + k] = d.qfrc_smooth[first + k] - m.dofs[first].stiffness * shift;
+    }
+    add_turning_spring(m, d, first + 3, address + 3);
+}
+
+OUT_OF_LINE void add_tendon_springs(const Model& m, Data& d) {
+    for (int t = 0; t < m.ntendon(); t++) {
+        const Tendon& tendon = m.tendons[t];
+        if (tendon.stiffness == 0 && tendon.damping == 0) continue;
+        const Extension now = tendon_extension(m, d, t);
+        const real stretch = now.length - clip(now.length, tendon.rest[0], tendon.rest[1]);
+        add_tendon_force(m, t, -(tendon.stiffness * stretch + tendon.damping * now.velocity), d.qfrc_smooth);
+    }
 }
 
 // An entry of xfrc_applied is a force on the body's centre of mass, and then a torque.
@@ -92,17 +84,22 @@ OUT_OF_LINE void add_applied_forces(const Model& m, Data& d) {
     }
 }
 
-// Computes qfrc_smooth = qfrc_actuator - damping qvel - stiffness (qpos - rest).
+// Computes qfrc_smooth = qfrc_actuator - damping qvel - stiffness (qpos - rest), with the same for the tendons.
 OUT_OF_LINE void sum_joint_forces(const Model& m, Data& d) {
     for (int j = 0; j < m.nv(); j++) {
         const Dof& dof = m.dofs[j];
         real force = d.qfrc_actuator[j] - d.dof_constants[j].damping * d.evaluated_qvel[j];
-        if (dof.stiffness != 0 && !dof.is_free)
+        if (dof.stiffness != 0 && !dof.is_free && !dof.is_ball)
             force = force - dof.stiffness * (d.evaluated_qpos[dof.qpos] - m.coordinates[dof.qpos].spring_rest);
         d.qfrc_smooth[j] = force;
     }
-    for (int l = 1; l < m.links.count; l++)
-        if (m.links[l].is_free && m.dofs[m.links[l].first_dof].stiffness != 0) add_free_spring(m, d, l);
+    for (int l = 1; l < m.links.count; l++) {
+        const Link& link = m.links[l];
+        if (!(link.is_free || link.is_ball) || m.dofs[link.first_hinge].stiffness == 0) continue;
+        link.is_free ? add_free_spring(m, d, l)
+                     : add_turning_spring(m, d, link.first_hinge, m.dofs[link.first_hinge].qpos);
+    }
+    if (m.ntendon()) add_tendon_springs(m, d);
 }
 
 }  // namespace

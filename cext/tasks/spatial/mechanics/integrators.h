@@ -3,7 +3,6 @@
 
 #include "tasks/spatial/mechanics/implicit.h"
 #include "tasks/spatial/mechanics/sensors.h"
-#include "tasks/spatial/mechanics/solver.h"
 
 namespace widestep::spatial {
 inline namespace {
@@ -11,20 +10,20 @@ inline namespace {
 // Writes the positions that follow from `qpos` after moving at `rate` for a time h. `to` may be `qpos`.
 OUT_OF_LINE void integrate_positions(const Model& m, real* to, const real* qpos, const real* rate, scalar h) {
     for (int j = 0; j < m.nv();) {
-        const int at = m.dofs[j].qpos;
-        if (m.dofs[j].is_free) {
-            put(to + at, vector_at(qpos + at) + real(h) * vector_at(rate + j));
-            put(to + at + 3, normalised(quaternion_at(qpos + at + 3)) * exponential(real(h) * vector_at(rate + j + 3)));
-            j += 6;
-        } else {
+        const Dof& dof = m.dofs[j];
+        int at = dof.qpos;
+        if (dof.is_free) put(to + at, vector_at(qpos + at) + real(h) * vector_at(rate + j)), at += 3, j += 3;
+        if (dof.is_free || dof.is_ball)
+            put(to + at, normalised(quaternion_at(qpos + at)) * exponential(real(h) * vector_at(rate + j))), j += 3;
+        else
             to[at] = qpos[at] + h * rate[j++];
-        }
     }
 }
 
 INLINE void choose_present_state(const Model& m, Data& d) {
     std::copy_n(d.qpos, m.nq(), d.evaluated_qpos);
     std::copy_n(d.qvel, m.nv(), d.evaluated_qvel);
+    std::copy_n(d.act, m.na(), d.evaluated_act);
 }
 
 // The semi-implicit Euler method updates the velocities first, and moves the positions at the new velocities.
@@ -33,6 +32,7 @@ INLINE void euler_step(const Model& m, Data& d) {
     if (m.option().is_implicit) make_implicit(m, d, d.summed_rate, d.summed_qacc);
     for (int j = 0; j < m.nv(); j++) d.qvel[j] = d.qvel[j] + h * d.qacc[j];
     integrate_positions(m, d.qpos, d.qpos, d.qvel, h);
+    if (m.na()) advance_activations(m, d, d.act_dot);
 }
 
 // Returns how fast the rotation vector `turn` changes, for a body that spins at `spin` in its own axes. This is the
@@ -56,21 +56,23 @@ INLINE Vector rate_of_turn(const Vector& turn, const Vector& spin) {
 INLINE void runge_kutta_step(const Model& m, Data& d) {
     const scalar h = m.option().timestep;
     for (int j = 0; j < m.nv(); j++) d.summed_rate[j] = d.rate[j] = d.qvel[j], d.summed_qacc[j] = d.qacc[j];
+    std::copy_n(d.act_dot, m.na(), d.summed_act_dot);
     for (int stage = 2; stage <= 4; stage++) {
         const scalar reach = stage == 4 ? h : h / 2, weight = stage == 4 ? 1 : 2;
         integrate_positions(m, d.evaluated_qpos, d.qpos, d.rate, reach);
         for (int j = 0; j < m.nv(); j++) d.evaluated_qvel[j] = d.qvel[j] + reach * d.qacc[j];
+        for (int k = 0; k < m.na(); k++) d.evaluated_act[k] = d.act[k] + reach * d.act_dot[k];
         for (int j = 0; j < m.nv();) {
-            if (!m.dofs[j].is_free) {
+            const Dof& dof = m.dofs[j];
+            if (dof.is_free) put(d.rate + j, vector_at(d.evaluated_qvel + j)), j += 3;
+            if (dof.is_free || dof.is_ball)
+                put(d.rate + j, rate_of_turn(real(reach) * vector_at(d.rate + j), vector_at(d.evaluated_qvel + j))),
+                    j += 3;
+            else
                 d.rate[j] = d.evaluated_qvel[j], j++;
-                continue;
-            }
-            put(d.rate + j, vector_at(d.evaluated_qvel + j));
-            put(d.rate + j + 3,
-                rate_of_turn(real(reach) * vector_at(d.rate + j + 3), vector_at(d.evaluated_qvel + j + 3)));
-            j += 6;
         }
         forward_dynamics(m, d);
+        for (int k = 0; k < m.na(); k++) d.summed_act_dot[k] = d.summed_act_dot[k] + weight * d.act_dot[k];
         for (int j = 0; j < m.nv(); j++) {
             d.summed_rate[j] = d.summed_rate[j] + weight * d.rate[j];
             d.summed_qacc[j] = d.summed_qacc[j] + weight * d.qacc[j];
@@ -78,12 +80,15 @@ INLINE void runge_kutta_step(const Model& m, Data& d) {
     }
     for (int j = 0; j < m.nv(); j++) d.qvel[j] = d.qvel[j] + (h / 6) * d.summed_qacc[j];
     integrate_positions(m, d.qpos, d.qpos, d.summed_rate, h / 6);
+    for (int k = 0; k < m.na(); k++) d.summed_act_dot[k] = (1.0 / 6) * d.summed_act_dot[k];
+    if (m.na()) advance_activations(m, d, d.summed_act_dot);
 }
 
 // Puts the idle lanes at rest in the model's own pose, where their numbers are sure to be ordinary ones.
 OUT_OF_LINE void park_idle_lanes(const Model& m, Data& d) {
     for (int k = 0; k < m.nq(); k++) d.qpos[k] = where(d.running, d.qpos[k], m.coordinates[k].initial);
     for (int j = 0; j < m.nv(); j++) d.qvel[j] = zero_unless(d.running, d.qvel[j]);
+    for (int k = 0; k < m.na(); k++) d.act[k] = zero_unless(d.running, d.act[k]);
     for (int k = 0; k < m.nu(); k++) d.ctrl[k] = zero_unless(d.running, d.ctrl[k]);
 }
 
@@ -93,6 +98,7 @@ INLINE void stop_failed_lanes(const Model& m, Data& d) {
     constexpr double DIVERGED = 1e10;
     real size = 0.0;
     for (int k = 0; k < m.nq(); k++) size = size + absolute(d.qpos[k]);
+    for (int k = 0; k < m.na(); k++) size = size + absolute(d.act[k]);
     for (int j = 0; j < m.nv(); j++) size = size + (absolute(d.qvel[j]) + absolute(d.qacc[j]));
     d.diverged = d.diverged | unless(size < DIVERGED, d.running);
     flag failed = d.running & (d.diverged | d.overflowed);

@@ -95,7 +95,7 @@ INLINE void move_jointed_link(const Model& m, Data& d, int l) {
     frame.velocity.linear = parent.velocity.linear + relative;
     frame.acceleration.linear = motion_at(offset, parent.acceleration) + cross(spin, relative + sliding);
 
-    for (int j = link.first_hinge; j < link.end_dof; j++) {
+    for (int j = link.first_hinge; j < link.end_dof && !link.is_ball; j++) {
         real sine, cosine;
         sincos(displacement(m, d, m.dofs[j]), sine, cosine);
         Matrix turned = rotation * matrix_of(m.dofs[j].turn);
@@ -108,10 +108,43 @@ INLINE void move_jointed_link(const Model& m, Data& d, int l) {
     frame.rotation = rotation, frame.velocity.angular = spin, frame.acceleration.angular = alpha;
 }
 
+// Returns a ball joint's rotation from the pose in which the model was defined.
+INLINE Quaternion ball_rotation(const Model& m, const Data& d, int dof) {
+    return normalised(quaternion_at(d.evaluated_qpos + m.dofs[dof].qpos));
+}
+
+// Adds a ball joint to the motion of a link. Its angular velocity is in the body's own axes.
+OUT_OF_LINE void turn_ball(const Model& m, Data& d, int l) {
+    const int first = m.links[l].first_hinge;
+    Frame& frame = d.frames[l];
+    frame.rotation = (frame.rotation * matrix_of(m.dofs[first].turn)) * rotation_of(ball_rotation(m, d, first));
+    for (int k = 0; k < 3; k++) d.dofs[first + k].axis = frame.rotation[k];
+    const Vector own_spin = frame.rotation * vector_at(d.evaluated_qvel + first);
+    frame.acceleration.angular = frame.acceleration.angular + cross(frame.velocity.angular, own_spin);
+    frame.velocity.angular = frame.velocity.angular + own_spin;
+}
+
 // Fills in the frame of link l, whose parent's is known.
 INLINE void move_link(const Model& m, Data& d, int l) {
     if (m.links[l].mocap >= 0) return move_mocap_link(d, l, m.links[l].mocap);
     m.links[l].is_free ? move_free_link(m, d, l) : move_jointed_link(m, d, l);
+    if (m.links[l].is_ball) turn_ball(m, d, l);
+}
+
+// The signs of MuJoCo's quaternions come from multiplying them down the tree, so a matrix would not give them.
+OUT_OF_LINE void find_link_quaternions(const Model& m, Data& d) {
+    d.quaternions[0] = {1.0, zero_vector()};
+    for (int l = 1; l < m.links.count; l++) {
+        const Link& link = m.links[l];
+        Quaternion& q = d.quaternions[l] = d.quaternions[link.parent];
+        if (link.mocap >= 0) q = normalised(quaternion_at(d.mocap_quat + 4 * link.mocap));
+        if (link.is_free) q = normalised(quaternion_at(d.evaluated_qpos + m.dofs[link.first_dof].qpos + 3));
+        for (int j = link.first_dof; j < link.end_dof && !link.is_free; j++) {
+            q = q * quaternion_of(m.dofs[j].turn_quaternion);
+            if (j == link.first_hinge && link.is_ball) q = q * ball_rotation(m, d, j);
+            if (j >= link.first_hinge && !link.is_ball) q = q * exponential({0.0, 0.0, displacement(m, d, m.dofs[j])});
+        }
+    }
 }
 
 // Returns where a point that is fixed in a link lies.

@@ -8,18 +8,24 @@
 // The cost is convex, so the slope rises with t. Newton's method finds its zero, and bisection keeps that in bounds.
 #pragma once
 
-#include "tasks/spatial/mechanics/constraints.h"
+#include "tasks/spatial/mechanics/rolling.h"
 
 namespace widestep::spatial {
 inline namespace {
 
+template <class Contact, class Visit>
+INLINE void visit_contacts(Contacts<Contact>& list, Visit visit) {
+    for (int k = 0; k < list.world_count + list.slot_count; k++) {
+        const int slot = k - list.world_count;
+        visit(slot < 0 ? static_cast<Contact&>(*list.world_contacts[k]) : list.slots[slot]);
+    }
+}
+
 template <class Visit>
 INLINE void for_each_constraint(Data& d, Visit visit) {
-    for (int k = 0; k < d.joint_row_count; k++) visit(*d.joint_rows[k]);
-    for (int k = 0; k < d.world_contact_count + d.slot_count; k++) {
-        const int slot = k - d.world_contact_count;
-        visit(slot < 0 ? static_cast<Contact&>(*d.world_contacts[k]) : d.slots[slot]);
-    }
+    for (int k = 0; k < d.joint_row_count + d.coupled_row_count; k++)
+        visit(k < d.joint_row_count ? *d.joint_rows[k] : *d.coupled_rows[k - d.joint_row_count]);
+    visit_contacts(d.sliding, visit), visit_contacts(d.rolling, visit);
 }
 
 struct Slope {
@@ -27,7 +33,8 @@ struct Slope {
 };
 
 INLINE real force_given(const JointRow& row, const real&, const real& r) { return force_at(row, r); }
-INLINE Vector force_given(const Contact&, const Symmetric& W, const Vector& r) { return -(W * r); }
+INLINE Vector force_given(const SlidingContact&, const Symmetric& W, const Vector& r) { return -(W * r); }
+INLINE Spatial force_given(const RollingContact&, const RollingStiffness& W, const Spatial& r) { return -(W * r); }
 
 OUT_OF_LINE Slope slope_at(const Model& m, Data& d, const real& t) {
     Slope slope = {0.0, 0.0};

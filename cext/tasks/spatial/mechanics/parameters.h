@@ -28,7 +28,8 @@ OUT_OF_LINE void scale_joints(const Model& m, Data& d) {
     for (int j = 0; j < m.nv(); j++)
         d.dof_constants[j] = {p.armature_scale * m.dofs[j].armature, p.damping_scale * m.dofs[j].damping};
     for (const Actuator& actuator : m.actuators) {
-        DofConstants& joint = d.dof_constants[actuator.dof];
+        if (actuator.transmission != ON_JOINT) continue;
+        DofConstants& joint = d.dof_constants[actuator.target];
         real gain = square(p.gear_scale * actuator.gear);
         joint = {joint.armature + gain * actuator.armature, joint.damping + gain * actuator.damping};
     }

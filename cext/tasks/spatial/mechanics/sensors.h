@@ -1,17 +1,19 @@
 // Computes sensordata from the last evaluation of the dynamics. Each sensor is as MuJoCo's XML reference defines it.
 #pragma once
 
-#include "tasks/spatial/mechanics/contact_sensors.h"
+#include "tasks/spatial/mechanics/actuators.h"
+#include "tasks/spatial/mechanics/rangefinder.h"
 
 namespace widestep::spatial {
 inline namespace {
 
 // These are the names of MJCF. Stored models hold each one's position in this list, so a new one goes last.
-#define SENSOR_LIST                                                                                               \
+#define SENSOR_LIST                                                                                                 \
     touch, accelerometer, velocimeter, gyro, force, torque, magnetometer, jointpos, jointvel, tendonpos, tendonvel, \
-    actuatorpos, actuatorvel, actuatorfrc, jointactfrc, jointlimitpos, jointlimitvel, jointlimitfrc, framepos,    \
-    framequat, framexaxis, frameyaxis, framezaxis, framelinvel, frameangvel, framelinacc, frameangacc, subtreecom, \
-    subtreelinvel, subtreeangmom, insidesite, contact, clock
+    actuatorpos, actuatorvel, actuatorfrc, jointactfrc, jointlimitpos, jointlimitvel, jointlimitfrc, framepos,      \
+    framequat, framexaxis, frameyaxis, framezaxis, framelinvel, frameangvel, framelinacc, frameangacc, subtreecom,  \
+    subtreelinvel, subtreeangmom, insidesite, contact, clock, rangefinder, ballquat, ballangvel, tendonactfrc,      \
+    tendonlimitpos, tendonlimitvel, tendonlimitfrc
 
 enum class SensorType { SENSOR_LIST };
 constexpr const char* SENSOR_NAMES = EXPANDED_TEXT_OF(SENSOR_LIST);
@@ -33,28 +35,20 @@ class SensorReader {
         return d.quaternions[mount.link] * quaternion_of(mount.quaternion);
     }
 
-    // Returns the motion of a point that is fixed in a link.
-    OUT_OF_LINE Spatial velocity(int link, const scalar* point) const {
-        const Frame& frame = d.frames[link];
-        return {frame.velocity.angular, motion_at(frame.rotation * vector_of(point), frame.velocity)};
-    }
-
     // The frames hold only the part of each acceleration that is due to qacc. Moving the links again gives the rest.
     OUT_OF_LINE void find_accelerations() {
         d.accelerations[0] = d.frames[0].acceleration;
+        for (int l = 1; l < m.links.count; l++) d.accelerations[l] = d.frames[l].acceleration, move_link(m, d, l);
         for (int l = 1; l < m.links.count; l++) {
-            const Spatial from_joints = d.frames[l].acceleration;
-            move_link(m, d, l);
-            d.accelerations[l] = d.frames[l].acceleration + from_joints;
+            const Spatial from_joints = d.accelerations[l];
+            d.accelerations[l] = d.frames[l].acceleration + from_joints, d.frames[l].acceleration = from_joints;
         }
     }
 
     // Returns the acceleration of a point that is fixed in a link. It includes the upward one that stands for gravity.
     OUT_OF_LINE Spatial acceleration(int link, const scalar* point) {
         if (is_first_use(has_accelerations)) find_accelerations();
-        const Vector lever = d.frames[link].rotation * vector_of(point), &spin = d.frames[link].velocity.angular;
-        return {d.accelerations[link].angular,
-                motion_at(lever, d.accelerations[link]) + cross(spin, cross(spin, lever))};
+        return acceleration_at(d, link, point, d.accelerations[link]);
     }
 
     INLINE Spatial acceleration(const Mount& mount) { return acceleration(mount.link, mount.position); }
@@ -96,7 +90,7 @@ class SensorReader {
         real mass = 0.0;
         for (int b = top; b < m.bodies[top].end_body; b++) {
             const Body& body = m.bodies[b];
-            const Spatial motion = velocity(body.link, body.centre);
+            const Spatial motion = velocity_at(d, body.link, body.centre);
             const Spatial own = {rotational_inertia(body) * motion.angular, d.body_mass[b] * motion.linear};
             momentum = momentum + force_from(point_of(d, body.link, body.centre) - d.subtree_com[top], own);
             mass = mass + d.body_mass[b];
@@ -107,7 +101,7 @@ class SensorReader {
     // Returns a mount's velocity as someone who moves with the sensor's reference sees it, still in the world's axes.
     OUT_OF_LINE Spatial relative_velocity(const Sensor& s) const {
         const Mount& mount = m.mounts[s.object];
-        const Spatial own = velocity(mount.link, mount.position);
+        const Spatial own = velocity_at(d, mount.link, mount.position);
         if (s.reference < 0) return own;
         const Frame& frame = d.frames[m.mounts[s.reference].link];
         const Vector lever = point_of(d, mount.link, mount.position) - frame.position;
@@ -125,20 +119,29 @@ class SensorReader {
         return s.reference < 0 ? point + d.origin : pose_of(d, m.mounts[s.reference]).local_point(point);
     }
 
-    // Returns the distance to a joint's limit, the speed away from it, or its force. Each is 0 unless it is reached.
-    OUT_OF_LINE real joint_limit(SensorType type, int dof) const {
+    // Returns the distance to a limit, the speed away from it, or its force, for a `quantity` of 0, 1 or 2. Each is 0
+    // unless the limit is reached.
+    template <class Row>
+    OUT_OF_LINE real read_limit(const Table<Limit>& limits, const Row* rows, int object, const Extension& now,
+                                int quantity) const {
         real result = 0.0;
-        for (int k = int(m.limits.count) - 1; k >= 0; k--) {
-            const JointRow& row = d.limit_rows[k];
-            if (m.limits[k].dof != dof || row.evaluation != d.evaluation) continue;
-            const real position = d.evaluated_qpos[m.dofs[dof].qpos];
-            real value = minimum(position - m.limits[k].low, m.limits[k].high - position);
-            if (type == SensorType::jointlimitvel)
-                value = where(row.max_force > 0.0, 1.0, -1.0) * d.evaluated_qvel[dof];
-            if (type == SensorType::jointlimitfrc) value = absolute(force_at(row, row.next));
+        for (int k = int(limits.count) - 1; k >= 0; k--) {
+            const JointRow& row = rows[k];
+            if (limits[k].dof != object || row.evaluation != d.evaluation) continue;
+            real value = minimum(now.length - limits[k].low, limits[k].high - now.length);
+            if (quantity == 1) value = where(row.max_force > 0.0, 1.0, -1.0) * now.velocity;
+            if (quantity == 2) value = absolute(force_at(row, row.next));
             result = where(row.D > 0.0, value, result);
         }
         return result;
+    }
+
+    OUT_OF_LINE real tendon_actuator_force(int tendon) const {
+        real sum = 0.0;
+        for (int k = 0; k < m.nu(); k++)
+            if (m.actuators[k].transmission == ON_TENDON && m.actuators[k].target == tendon)
+                sum = sum + d.actuator_force[k];
+        return sum;
     }
 
     OUT_OF_LINE real read_number(const Sensor& s, const real& time) {
@@ -147,10 +150,12 @@ class SensorReader {
             case SensorType::touch: return sense_touch(m, d, m.mounts[s.object]);
             case SensorType::jointpos: return d.evaluated_qpos[m.dofs[s.object].qpos];
             case SensorType::jointvel: return d.evaluated_qvel[s.object];
-            case SensorType::tendonpos: return tendon_sum(m, d, s.object, false);
-            case SensorType::tendonvel: return tendon_sum(m, d, s.object, true);
-            case SensorType::actuatorpos: return gear() * d.evaluated_qpos[m.dofs[m.actuators[s.object].dof].qpos];
-            case SensorType::actuatorvel: return gear() * d.evaluated_qvel[m.actuators[s.object].dof];
+            case SensorType::rangefinder: return sense_range(m, d, m.mounts[s.object]);
+            case SensorType::tendonpos: return tendon_extension(m, d, s.object).length;
+            case SensorType::tendonvel: return tendon_extension(m, d, s.object).velocity;
+            case SensorType::tendonactfrc: return tendon_actuator_force(s.object);
+            case SensorType::actuatorpos: return gear() * target_extension(m, d, m.actuators[s.object]).length;
+            case SensorType::actuatorvel: return gear() * target_extension(m, d, m.actuators[s.object]).velocity;
             case SensorType::actuatorfrc: return d.actuator_force[s.object];
             case SensorType::jointactfrc: return d.qfrc_actuator[s.object];
             case SensorType::clock: return time;
@@ -158,7 +163,15 @@ class SensorReader {
                 const Mount& site = m.mounts[s.reference];
                 return zero_unless(is_inside_shape(site.type, site.size, relative_position(s)), 1.0);
             }
-            default: return joint_limit(SensorType(s.type), s.object);
+            case SensorType::tendonlimitpos:
+            case SensorType::tendonlimitvel:
+            case SensorType::tendonlimitfrc:
+                return read_limit(m.tendon_limits, d.stored_rows + m.option().equality_rows + m.tendon_frictions.count,
+                                  s.object, tendon_extension(m, d, s.object), s.type - int(SensorType::tendonlimitpos));
+            default: {
+                const Extension joint = {d.evaluated_qpos[m.dofs[s.object].qpos], d.evaluated_qvel[s.object]};
+                return read_limit(m.limits, d.limit_rows, s.object, joint, s.type - int(SensorType::jointlimitpos));
+            }
         }
     }
 
@@ -172,6 +185,7 @@ class SensorReader {
             case SensorType::force: return in_axes_of(s.object, force_from_parent(mount()).linear);
             case SensorType::torque: return in_axes_of(s.object, force_from_parent(mount()).angular);
             case SensorType::magnetometer: return in_axes_of(s.object, vector_of(s.field));
+            case SensorType::ballangvel: return vector_at(d.evaluated_qvel + s.object);
             case SensorType::framepos: return relative_position(s);
             case SensorType::framelinvel: return in_axes_of(s.reference, relative_velocity(s).linear);
             case SensorType::frameangvel: return in_axes_of(s.reference, relative_velocity(s).angular);
@@ -194,6 +208,8 @@ public:
             *out = read_number(s, time);
         } else if (s.size == 3) {
             put(out, read_vector(s));
+        } else if (SensorType(s.type) == SensorType::ballquat) {
+            put(out, ball_rotation(m, d, s.object));
         } else {
             const Quaternion own = quaternion(m.mounts[s.object]);
             put(out, s.reference < 0 ? own : conjugate(quaternion(m.mounts[s.reference])) * own);

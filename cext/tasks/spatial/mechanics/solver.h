@@ -11,10 +11,12 @@
 // keeps its linearisation, and so gets the same answer again. A constraint that only other lanes have adds zeros to it.
 #pragma once
 
+#include "tasks/spatial/mechanics/actuators.h"
 #include "tasks/spatial/mechanics/collision.h"
+#include "tasks/spatial/mechanics/coupled_rows.h"
 #include "tasks/spatial/mechanics/coupling.h"
+#include "tasks/spatial/mechanics/fluid.h"
 #include "tasks/spatial/mechanics/forces.h"
-#include "tasks/spatial/mechanics/joint_rows.h"
 #include "tasks/spatial/mechanics/line_search.h"
 
 namespace widestep::spatial {
@@ -35,15 +37,31 @@ INLINE flag is_wrong(const JointRow& row) {
 
 // An elliptic cone's linearisation is never exact while it slides. It is good enough once its error is a tiny part of
 // the force, or is no more than the force's rounding error.
+template <class Contact>
 OUT_OF_LINE flag is_wrong_cone(const Model& m, const Contact& c) {
     constexpr double TOLERANCE = EXACT ? 1e-11 : 1e-5, ROUNDING = EXACT ? 1e-15 : 5e-7;
-    Vector force = force_at(m, c, c.next), error = force - linearised_force(m, c);
+    auto force = force_at(m, c, c.next), error = force - linearised_force(m, c);
     real allowed = TOLERANCE * TOLERANCE * dot(force, force) + ROUNDING * ROUNDING * square(c.D) * dot(c.next, c.next);
     return dot(error, error) > allowed;
 }
 
+template <class Contact>
 INLINE flag is_wrong(const Model& m, const Contact& c) {
-    return m.option().is_elliptic ? is_wrong_cone(m, c) : (c.D > 0.0) & Edges(c.residual).differ_from(Edges(c.next));
+    return m.option().is_elliptic ? is_wrong_cone(m, c) : changes_edges(c);
+}
+
+template <class Contact, class Note>
+INLINE void check_contacts(const Model& m, Data& d, Contacts<Contact>& list, flag& any_wrong, Note note) {
+    for (int k = 0; k < list.world_count; k++) {
+        WorldContact<Contact>& c = *list.world_contacts[k];
+        c.next = motion_in_rows(c, d.frames[c.link].acceleration) - c.aref;
+        note(is_wrong<Contact>(m, c), m.links[c.link].limb);
+    }
+    for (int s = 0; s < list.slot_count; s++) {
+        Slot<Contact>& slot = list.slots[s];
+        slot.next = jacobian_times(m, list, s, d.qacc) - slot.aref;
+        any_wrong = any_wrong | is_wrong<Contact>(m, slot);
+    }
 }
 
 // Gives each constraint its residual in the latest solution, as `next`. Returns the lanes in which some linearisation
@@ -59,29 +77,30 @@ OUT_OF_LINE flag check_solution(const Model& m, Data& d) {
         row.next = d.qacc[row.dof] - row.aref;
         note(is_wrong(row), m.dofs[row.dof].limb);
     }
-    for (int k = 0; k < d.world_contact_count; k++) {
-        WorldContact& c = *d.world_contacts[k];
-        c.next = transpose_times(c.frame, motion_at(c.point, d.frames[c.link].acceleration)) - c.aref;
-        note(is_wrong(m, c), m.links[c.link].limb);
+    for (int k = 0; k < d.coupled_row_count; k++) {
+        CoupledRow& row = *d.coupled_rows[k];
+        row.next = row_times(m, row.jacobian, d.qacc) - row.aref;
+        const flag wrong = is_wrong(row);
+        any_wrong = any_wrong | wrong;
+        if (any_lane(wrong)) mark_all_limbs(m, d);
     }
-    for (int s = 0; s < d.slot_count; s++) {
-        Slot& slot = d.slots[s];
-        slot.next = jacobian_times(m, d, s, d.qacc) - slot.aref;
-        any_wrong = any_wrong | is_wrong(m, slot);
-    }
+    for_each_kind(d, [&](auto& list) INLINED { check_contacts(m, d, list, any_wrong, note); });
     return any_wrong;
 }
 
-// Takes a whole step. Joint friction that would jump from one bound to the other tries sticking first, or it could
-// cycle.
+// Dry friction that would jump from one bound to the other tries sticking first, or it could cycle.
+INLINE real after_whole_step(const JointRow& row) {
+    real before = force_at(row, row.residual), after = force_at(row, row.next);
+    return zero_if(absolute(after - before) >= row.max_force - row.min_force, row.next);
+}
+
+template <class Rows>
+INLINE const Rows& after_whole_step(const ContactOf<Rows>& c) {
+    return c.next;
+}
+
 OUT_OF_LINE void take_whole_step(Data& d) {
-    for (int k = 0; k < d.joint_row_count; k++) {
-        JointRow& row = *d.joint_rows[k];
-        real before = force_at(row, row.residual), after = force_at(row, row.next);
-        row.residual = zero_if(absolute(after - before) >= row.max_force - row.min_force, row.next);
-    }
-    for (int k = 0; k < d.world_contact_count; k++) d.world_contacts[k]->residual = d.world_contacts[k]->next;
-    for (int s = 0; s < d.slot_count; s++) d.slots[s].residual = d.slots[s].next;
+    for_each_constraint(d, [](auto& c) INLINED { c.residual = after_whole_step(c); });
 }
 
 // Takes part of a step in the `wrong` lanes. The first such step is whole, since no forces are implied before it.
@@ -98,7 +117,10 @@ OUT_OF_LINE void solve_constraints(const Model& m, Data& d) {
         load_joints(m, d);
         inward_pass(m, d, true);
         copy_free_forces(m, d, d.qacc);
-        if (d.slot_count) add_coupling_forces(m, d, d.qacc);
+        int rows = d.coupled_row_count ? write_coupled_rows(m, d, 0) : 0;
+        for_each_kind(d,
+                      [&](auto& list) INLINED { rows = list.slot_count ? write_slot_rows(m, d, list, rows) : rows; });
+        if (rows) add_coupling_forces(m, d, rows, d.qacc);
         outward_pass(m, d, d.qacc);
 
         flag wrong = check_solution(m, d);
@@ -112,8 +134,12 @@ OUT_OF_LINE void solve_constraints(const Model& m, Data& d) {
 
 // Makes the next evaluation start without any guess from the last, as it must for other envs.
 INLINE void forget_solution(const Model& m, Data& d) {
-    d.evaluation = d.slot_count = d.world_contact_count = 0;
-    std::fill_n(d.point_evaluations, m.option().world_points, -1);
+    d.evaluation = 0;
+    for_each_kind(d, [](auto& list) INLINED { list.slot_count = list.world_count = 0; });
+    std::fill_n(d.sliding.point_evaluations, m.option().world_points[0], -1);
+    std::fill_n(d.rolling.point_evaluations, m.option().world_points[1], -1);
+    std::fill_n(d.has_axis, m.pairs.count, false);
+    for (int k = 0; k < m.coupled_constraints(); k++) d.stored_rows[k].evaluation = -1;
     for (int k = 0; k < m.limits.count; k++) d.limit_rows[k].evaluation = -1;
 }
 
@@ -124,9 +150,14 @@ OUT_OF_LINE void forward_dynamics(const Model& m, Data& d) {
     if (m.option().has_servos) actuate(m, d);
     sum_joint_forces(m, d);
     if (d.has_applied_forces) add_applied_forces(m, d);
+    if (m.fluid_boxes.count) add_fluid_forces(m, d);
     find_joint_rows(m, d);
+    d.coupled_row_count = 0;
+    if (m.coupled_constraints()) find_coupled_rows(m, d);
     find_contacts(m, d);
-    if (d.slot_count) prepare_slots(m, d);
+    for_each_kind(d, [&](auto& list) INLINED {
+        if (list.slot_count) prepare_slots(m, d, list);
+    });
     solve_constraints(m, d);
 }
 

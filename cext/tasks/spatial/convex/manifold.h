@@ -1,0 +1,319 @@
+// Finds the points at which two convex shapes touch.
+//
+// Their separation gives one point. That would let a flat face rock on another, so, as in MuJoCo, a face or an edge
+// that lies within five degrees of a face of the other shape is clipped to it, and touches at the corners that remain.
+#pragma once
+
+#include "tasks/spatial/convex/separation.h"
+
+namespace widestep::spatial {
+inline namespace {
+
+constexpr int MAX_POLYGON_CORNERS = 256;
+
+// The point lies midway between the two surfaces, and the normal points from the first shape to the second.
+struct ContactPoint {
+    Triple point, normal;
+    double distance;
+};
+
+struct ContactPoints {
+    ContactPoint points[MAX_POINTS];
+    int count = 0;
+
+    INLINE void add(Triple point, Triple normal, double distance) {
+        if (count < MAX_POINTS) points[count++] = {point, normal, distance};
+    }
+};
+
+// An outline is a convex polygon that goes anticlockwise about its normal, or a segment.
+struct Outline {
+    Triple corners[2 * MAX_POLYGON_CORNERS];
+    int count = 0;
+
+    INLINE void add(Triple corner) {
+        if (count < 2 * MAX_POLYGON_CORNERS) corners[count++] = corner;
+    }
+
+    // Cuts off the part that lies ahead of a plane.
+    OUT_OF_LINE void clip(Triple on_plane, Triple normal) {
+        Outline kept;
+        auto ahead = [&](int k) { return (corners[k] - on_plane).dot(normal); };
+        for (int k = 0; k < count; k++) {
+            const int next = (k + 1) % count;
+            const double from = ahead(k), to = ahead(next);
+            if ((from > 0) != (to > 0) && !(count == 2 && k == 1))
+                kept.add(corners[k] + (corners[next] - corners[k]) * (from / (from - to)));
+            if (!(to > 0)) kept.add(corners[next]);
+        }
+        count = kept.count;
+        std::copy_n(kept.corners, count, corners);
+    }
+
+    // Keeps four corners, by moving each on for as long as that makes their quadrilateral larger. The first stays
+    // unless `moves_first`.
+    OUT_OF_LINE void keep_four(bool moves_first) {
+        if (count <= 4) return;
+        int at[4] = {0, 1, 2, 3}, best[4] = {0, 1, 2, 3};
+        auto area = [&] { return (corners[at[0]] - corners[at[2]]).cross(corners[at[1]] - corners[at[3]]).length(); };
+        double largest = area();
+        auto advances = [&](int k) {
+            const int old = at[k];
+            at[k] = (old + 1) % count;
+            if (!(area() > largest)) return at[k] = old, false;
+            largest = area(), std::copy_n(at, 4, best);
+            return true;
+        };
+        for (; at[0] < (moves_first ? count : 1); at[0]++) {
+            while (advances(3)) {
+                while (advances(2)) {}
+                while (advances(1)) {}
+            }
+            for (int k = 1; k < 4 && at[k] == at[k - 1]; k++) at[k] = (at[k] + 1) % count;
+        }
+        const Triple kept[] = {corners[best[0]], corners[best[1]], corners[best[2]], corners[best[3]]};
+        count = 4, std::copy_n(kept, 4, corners);
+    }
+};
+
+// This is the part of one shape that is nearest to the other: a corner, an edge or a face, by up to three supports.
+class Feature {
+    const Shape& shape;
+    Support supports[3];
+    Triple outward;  // This is the direction to the other shape.
+
+    INLINE const HullVertex& vertex(int k) const { return shape.vertices[supports[k].id]; }
+
+    bool is_on(int polygon) const {
+        auto is_it = [&](Index index) { return index.value == polygon; };
+        for (int k = 1; k < count; k++)
+            if (std::none_of(shape.indices + vertex(k).first_polygon, shape.indices + vertex(k).end_polygon, is_it))
+                return false;
+        return true;
+    }
+
+public:
+    int count = 0;
+
+    OUT_OF_LINE Feature(const Shape& shape, const Separation& separation, int side)
+        : shape(shape), outward(side ? -separation.normal : separation.normal) {
+        for (int k = 0; k < separation.simplex.count; k++) {
+            const Support& support = separation.simplex.corners[k].of[side];
+            if (std::none_of(supports, supports + count, [&](const Support& known) { return known.id == support.id; }))
+                supports[count++] = support;
+        }
+    }
+
+    // Calls `visit` with the number and the normal of each face that has this feature, and looks toward the other
+    // shape.
+    template <class Visit>
+    INLINE void for_each_face(Visit visit) const {
+        auto offer = [&](int face, Triple normal) {
+            if (normal.dot(outward) > 0) visit(face, normal);
+        };
+        if (shape.type == CYLINDER_GEOM && count == 1)
+            offer(supports[0].id, shape.placement.axes[2] * (supports[0].id ? -1 : 1));
+        if (!shape.is_hull()) return;
+        for (int k = vertex(0).first_polygon; k < vertex(0).end_polygon; k++)
+            if (const int polygon = shape.indices[k].value; is_on(polygon)) offer(polygon, shape.normal(polygon));
+    }
+
+    // Calls `visit` with the two ends of each edge that has this feature.
+    template <class Visit>
+    INLINE void for_each_edge(Visit visit) const {
+        const Triple start = supports[0].point + outward * shape.radius();
+        if (shape.type == CAPSULE_GEOM || shape.type == CYLINDER_GEOM)
+            visit(start, start + shape.placement.axes[2] * (2 * shape.size.y * (supports[0].id ? 1 : -1)));
+        if (!shape.is_hull() || count == 3) return;
+        if (count == 2) return visit(start, supports[1].point);
+        for (int k = vertex(0).first_polygon; k < vertex(0).end_polygon; k++) {
+            const Polygon& polygon = shape.polygons[shape.indices[k].value];
+            for (int c = polygon.first_corner, before = polygon.end_corner - 1; c < polygon.end_corner; before = c++)
+                if (shape.indices[c].value == supports[0].id) visit(start, shape.vertex(shape.indices[before].value));
+        }
+    }
+
+    // As in MuJoCo, the end of a cylinder counts as a polygon of sixteen sides.
+    OUT_OF_LINE void get_face(int face, Outline& outline) const {
+        if (shape.is_hull()) {
+            for (int c = shape.polygons[face].end_corner - 1; c >= shape.polygons[face].first_corner; c--)
+                outline.add(shape.vertex(shape.indices[c].value));
+            return;
+        }
+        constexpr double COSINE = 0.9238795325112867, SINE = 0.3826834323650898;
+        const double sign = face ? -1 : 1;
+        Triple corner = {shape.size.x, 0, sign * shape.size.y};
+        for (int k = 0; k < 16; k++) {
+            outline.add(shape.placement.placed(corner));
+            corner = {COSINE * corner.x + sign * SINE * corner.y, COSINE * corner.y - sign * SINE * corner.x, corner.z};
+        }
+    }
+};
+
+// This is the sine of the largest angle at which an edge or a face counts as lying on a face.
+constexpr double ALIGNED_SINE = 0.0888, ALIGNED_COSINE = 0.996;
+
+class Manifold {
+    const Feature features[2];
+    const double margin;
+    ContactPoints& found;
+
+    // Clips `outline` to a face of the shape `side`, and adds its corners that are within the margin of that face.
+    // `away` is the direction of the contacts, from that shape to the other.
+    OUT_OF_LINE bool add_clipped(Outline& outline, int side, int face, Triple normal, Triple away, int max_points) {
+        Outline border;
+        features[side].get_face(face, border);
+        for (int k = 0; k < border.count && outline.count; k++)
+            outline.clip(border.corners[k], normal.cross(border.corners[(k + 1) % border.count] - border.corners[k]));
+        auto height = [&](Triple corner) { return (corner - border.corners[0]).dot(normal); };
+        auto is_clear = [&](Triple corner) { return !(height(corner) < margin); };
+        outline.count =
+            int(std::remove_if(outline.corners, outline.corners + outline.count, is_clear) - outline.corners);
+        if (outline.count > max_points) outline.keep_four(true);
+        for (int k = 0; k < outline.count; k++) {
+            const double above = height(outline.corners[k]), distance = above * normal.dot(away);
+            found.add(outline.corners[k] - normal * above + away * (distance / 2), side ? -away : away, distance);
+        }
+        return outline.count > 0;
+    }
+
+    // Returns whether the best matched faces are aligned. It then sets `is_added`.
+    OUT_OF_LINE bool try_faces(bool& is_added) {
+        int faces[2] = {-1, -1};
+        Triple normals[2];
+        double best = -ALIGNED_COSINE;
+        features[0].for_each_face([&](int first, Triple one) {
+            features[1].for_each_face([&](int second, Triple other) {
+                if (one.dot(other) < best)
+                    best = one.dot(other), faces[0] = first, faces[1] = second, normals[0] = one, normals[1] = other;
+            });
+        });
+        if (faces[0] < 0) return false;
+        Outline outline;
+        features[1].get_face(faces[1], outline);
+        is_added = add_clipped(outline, 0, faces[0], normals[0], -normals[1], 4);
+        return true;
+    }
+
+    // Tries the edges of the shape `side` on the faces of the other.
+    OUT_OF_LINE bool try_edges(int side) {
+        Outline edge;
+        int face = -1;
+        Triple normal;
+        features[1 - side].for_each_face([&](int each, Triple its_normal) {
+            features[side].for_each_edge([&](Triple start, Triple end) {
+                if (face >= 0 || !(std::fabs((end - start).unit().dot(its_normal)) < ALIGNED_SINE)) return;
+                face = each, normal = its_normal, edge.add(start), edge.add(end);
+            });
+        });
+        return face >= 0 && add_clipped(edge, 1 - side, face, normal, normal, 4);
+    }
+
+public:
+    Manifold(const Shape* shapes, const Separation& separation, double margin, ContactPoints& found)
+        : features{{shapes[0], separation, 0}, {shapes[1], separation, 1}}, margin(margin), found(found) {}
+
+    // Adds the points of an aligned face or edge. Returns false if there are none.
+    OUT_OF_LINE bool add_aligned() {
+        bool is_added = false, has_faces[2] = {};
+        if (try_faces(is_added)) return is_added;
+        for (int side = 0; side < 2; side++) features[side].for_each_face([&](int, Triple) { has_faces[side] = true; });
+        const bool first_has_edge =
+            features[0].count < 3 && has_faces[1] && (features[0].count <= features[1].count || !has_faces[0]);
+        return try_edges(first_has_edge ? 0 : 1);
+    }
+
+    // Two boxes that meet along the normal of a face touch all over that face, at any angle, and in up to eight points.
+    OUT_OF_LINE bool add_box_faces(const Shape* shapes, Triple normal) {
+        constexpr int FACES = 6;
+        int faces[2] = {0, 0};
+        auto fit = [&](int side, int face) { return shapes[side].normal(face).dot(normal) * (side ? -1 : 1); };
+        for (int side = 0; side < 2; side++)
+            for (int face = 1; face < FACES; face++)
+                if (fit(side, face) > fit(side, faces[side])) faces[side] = face;
+        const int side = fit(1, faces[1]) > fit(0, faces[0]) + 1e-9;
+        if (fit(side, faces[side]) < 0.99) return false;
+        const Triple own = shapes[side].normal(faces[side]);
+        Outline outline;
+        features[1 - side].get_face(faces[1 - side], outline);
+        return add_clipped(outline, side, faces[side], own, own, 8);
+    }
+};
+
+// Adds the one point of contact that a separation gives.
+OUT_OF_LINE void add_nearest(const Shape* shapes, const Separation& separation, ContactPoints& found) {
+    const double distance = separation.distance - (shapes[0].radius() + shapes[1].radius());
+    const Triple point = separation.simplex.witness(0) + separation.normal * (shapes[0].radius() + distance / 2);
+    found.add(point, separation.normal, distance);
+}
+
+// A capsule on a box also touches at the far end of the part of its segment that lies over the nearest face or edge.
+OUT_OF_LINE void add_second_ball(const Shape* shapes, const Separation& separation, double margin,
+                                 ContactPoints& found) {
+    const Placement &capsule = shapes[0].placement, &box = shapes[1].placement;
+    const double half = shapes[0].size.y, along = (separation.simplex.witness(0) - capsule.centre).dot(capsule.axes[2]);
+    const Triple start = box.unturned(capsule.centre - box.centre), axis = box.unturned(capsule.axes[2]);
+    const Triple normal = box.unturned(separation.normal);
+    double low = -half, high = half;
+    for (int k = 0; k < 3; k++) {
+        if (std::fabs(normal[k]) > 0.5 || std::fabs(axis[k]) < TINY) continue;
+        const double middle = -start[k] / axis[k], reach = shapes[1].size[k] / std::fabs(axis[k]);
+        low = std::max(low, middle - reach), high = std::min(high, middle + reach);
+    }
+    const double far = high - along > along - low ? high : low;
+    if (low > high || std::fabs(far - along) < 1e-6) return;
+    Shape pair[] = {{SPHERE_GEOM, shapes[0].size, capsule}, shapes[1]};
+    pair[0].placement.centre = capsule.placed({0, 0, far});
+    const double limit = margin + pair[0].radius();
+    if (const Separation ball = find_separation(pair, limit); ball.is_near && ball.distance < limit)
+        add_nearest(pair, ball, found);
+}
+
+// Adds all the points of a separation that is within the margin. `has_many` is MuJoCo's flag multiccd.
+OUT_OF_LINE void add_points(const Shape* shapes, const Separation& separation, double margin, bool has_many,
+                            ContactPoints& found) {
+    auto is_round = [&](int side) { return shapes[side].type == SPHERE_GEOM || shapes[side].type == ELLIPSOID_GEOM; };
+    if (is_round(0) || is_round(1)) return add_nearest(shapes, separation, found);
+    if (shapes[0].type == CAPSULE_GEOM && shapes[1].type == BOX_GEOM) {
+        add_nearest(shapes, separation, found);
+        return add_second_ball(shapes, separation, margin, found);
+    }
+    Manifold manifold(shapes, separation, margin, found);
+    const bool are_boxes = shapes[0].type == BOX_GEOM && shapes[1].type == BOX_GEOM;
+    if (!(are_boxes ? manifold.add_box_faces(shapes, separation.normal) : has_many && manifold.add_aligned()))
+        add_nearest(shapes, separation, found);
+}
+
+// A hull touches a plane with its deepest vertex, and with up to three more corners of the face there that is most
+// nearly level. Returns the height of that vertex. The plane passes through the origin.
+OUT_OF_LINE double add_hull_on_plane(Shape& hull, Triple up, double margin, ContactPoints& found) {
+    const Support deepest = hull.support(-up);
+    const double least = deepest.point.dot(up);
+    if (!(least < margin)) return least;
+    const HullVertex& vertex = hull.vertices[deepest.id];
+    int face = -1;
+    for (int k = vertex.first_polygon; k < vertex.end_polygon; k++)
+        if (const int other = hull.indices[k].value; face < 0 || hull.normal(other).dot(up) < hull.normal(face).dot(up))
+            face = other;
+
+    Outline outline;
+    if (face >= 0) {
+        for (int c = hull.polygons[face].first_corner; c < hull.polygons[face].end_corner; c++)
+            outline.add(hull.vertex(hull.indices[c].value));
+        auto is_lower = [&](Triple a, Triple b) { return a.dot(up) < b.dot(up); };
+        Triple* end = outline.corners + outline.count;
+        std::rotate(outline.corners, std::min_element(outline.corners, end, is_lower), end);
+        outline.keep_four(false);
+    } else {
+        outline.add(deepest.point);
+    }
+    for (int k = 0; k < outline.count; k++) {
+        const double height = outline.corners[k].dot(up);
+        if (height < margin && (k == 0 || height <= hull.placement.centre.dot(up)))
+            found.add(outline.corners[k] - up * (height / 2), up, height);
+    }
+    return least;
+}
+
+}  // namespace
+}  // namespace widestep::spatial

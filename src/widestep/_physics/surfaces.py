@@ -1,0 +1,132 @@
+"""Builds the engine's tables of convex hulls, height fields, and the triangles that rays can meet.
+
+mechanics/model.h explains the columns. MuJoCo's compiler has already found each mesh's hull and its flat faces.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from widestep._physics.model import MjModel, Table
+from widestep._physics.packing import columns_of, engine_description
+from widestep._physics.pairs import BOX, HFIELD, MESH
+
+_TABLES = "hulls", "hull_vertices", "polygons", "indices", "height_fields", "heights", "mesh_nodes", "mesh_triangles"
+_BOX_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+_BOX_FACES = np.array([[4, 6, 7, 5], [0, 1, 3, 2], [2, 3, 7, 6], [0, 4, 5, 1], [1, 5, 7, 3], [0, 2, 6, 4]])
+
+
+class SurfaceTables:
+    """Collects the surfaces of geoms. Those that share a mesh, a height field or the size of a box share its rows."""
+
+    def __init__(self, model: MjModel) -> None:
+        self._model = model
+        self._parts: dict[str, dict[str, list[np.ndarray]]] = {name: defaultdict(list) for name in _TABLES}
+        self._counts = dict.fromkeys(_TABLES, 0)
+        self._known: dict[tuple[object, ...], int] = {}
+
+    def tables(self) -> dict[str, Table]:
+        return {
+            name: {column: np.concatenate(self._parts[name][column] or [[]]) for column in columns_of(name)}
+            for name in _TABLES
+        }
+
+    def solid(self, geom: int) -> int:
+        """Return the row of a geom's hull or height field, or -1 if its size says all."""
+        model = self._model
+        kind, data, size = model.geom_type[geom], model.geom_dataid[geom], model.geom_size[geom]
+        if kind not in (BOX, MESH, HFIELD):
+            return -1
+        key = (kind, *size) if kind == BOX else (kind, data)
+        if key not in self._known:
+            add = {BOX: self._add_box, MESH: self._add_mesh, HFIELD: self._add_height_field}[kind]
+            self._known[key] = add(size if kind == BOX else data)
+        return self._known[key]
+
+    def root_node(self, mesh: int) -> int:
+        """Return the row of the node that holds all of a mesh's triangles."""
+        model, key = self._model, ("nodes", mesh)
+        if key not in self._known:
+            nodes, faces = _rows_of(model, "bvh", mesh), model.mesh_face[_rows_of(model, "face", mesh)]
+            first = self._add("mesh_triangles", corners=model.mesh_vert[model.mesh_vertadr[mesh] + faces].reshape(-1, 9))
+            children, triangles, boxes = model.bvh_child[nodes], model.bvh_nodeid[nodes], model.bvh_aabb[nodes]
+            self._known[key] = self._add(
+                "mesh_nodes",
+                children=np.where(children < 0, -1, children + self._counts["mesh_nodes"]),
+                triangle=np.where(triangles < 0, -1, triangles + first),
+                centre=boxes[:, :3],
+                half_box=boxes[:, 3:],
+            )
+        return self._known[key]
+
+    def _add(self, table: str, **columns: ArrayLike) -> int:
+        """Append rows to a table, and return the number of the first."""
+        for name, values in columns.items():
+            self._parts[table][name].append(np.array(values))
+        first = self._counts[table]
+        self._counts[table] += len(self._parts[table][name][-1])
+        return first
+
+    def _add_height_field(self, field: int) -> int:
+        model = self._model
+        rows, columns, size = model.hfield_nrow[field], model.hfield_ncol[field], model.hfield_size[field]
+        first = self._add("heights", value=model.hfield_data[model.hfield_adr[field] :][: rows * columns] * size[2])
+        return self._add("height_fields", rows=[rows], columns=[columns], first_height=[first], size=[size])
+
+    def _add_box(self, size: np.ndarray) -> int:
+        neighbours = [np.array([corner ^ 1, corner ^ 2, corner ^ 4]) for corner in range(8)]
+        return self._add_hull(_BOX_CORNERS * size, neighbours, list(_BOX_FACES), _BOX_CORNERS[_BOX_FACES].mean(axis=1))
+
+    def _add_mesh(self, mesh: int) -> int:
+        model, faces = self._model, _rows_of(self._model, "poly", mesh)
+        graph = model.mesh_graph[model.mesh_graphadr[mesh] :]
+        count, triangles = graph[:2]
+        on_hull, edges = graph[2 + count : 2 + 2 * count], graph[2 + 2 * count :][: count + 3 * triangles]
+        neighbours = [each[:-1] for each in np.split(edges, graph[3 : 2 + count])]  # Each list ends with -1.
+        renumbered = np.zeros(model.mesh_vertnum[mesh], np.intp)
+        renumbered[on_hull] = np.arange(count)
+        polygons = [
+            renumbered[model.mesh_polyvert[first : first + corners]]
+            for first, corners in zip(model.mesh_polyvertadr[faces], model.mesh_polyvertnum[faces], strict=True)
+        ]
+        positions = model.mesh_vert[model.mesh_vertadr[mesh] + on_hull]
+        return self._add_hull(positions, neighbours, polygons, model.mesh_polynormal[faces])
+
+    def _add_hull(
+        self, positions: np.ndarray, neighbours: list[np.ndarray], polygons: list[np.ndarray], normals: np.ndarray
+    ) -> int:
+        own_polygons: list[list[int]] = [[] for _ in positions]
+        for polygon, corners in enumerate(polygons):
+            for corner in corners:
+                own_polygons[corner].append(polygon)
+        is_corner = np.array([bool(each) for each in own_polygons])
+        levels = np.array([normal @ positions[corners[0]] for normal, corners in zip(normals, polygons, strict=True)])
+        for inner in np.flatnonzero(~is_corner):
+            own_polygons[inner].append(int(np.argmax(normals @ positions[inner] - levels)))
+
+        steps = np.arange(int(engine_description()["sizes"]["direction_steps"]))
+        directions = np.array(list(itertools.product(steps - steps.mean(), repeat=3)))
+        lists: Sequence[ArrayLike] = [np.argmax(directions @ positions.T, axis=1), *neighbours, *own_polygons, *polygons]
+        ends, count = np.cumsum([np.size(each) for each in lists]), len(positions)
+        vertices = {
+            "first_neighbour": ends[:count],
+            "end_neighbour": ends[1 : count + 1],
+            "first_polygon": ends[count : 2 * count],
+            "end_polygon": ends[count + 1 : 2 * count + 1],
+        }
+        corner_ends = ends[2 * count :]
+        return self._add(
+            "hulls",
+            first_vertex=[self._add("hull_vertices", **vertices, is_corner=is_corner, position=positions)],
+            first_polygon=[self._add("polygons", first_corner=corner_ends[:-1], end_corner=corner_ends[1:], normal=normals)],
+            first_index=[self._add("indices", value=np.concatenate(lists))],
+        )
+
+
+def _rows_of(model: MjModel, part: str, mesh: int) -> slice:
+    """Return the rows that a mesh has in one of MuJoCo's arrays, such as those of its faces."""
+    first = getattr(model, f"mesh_{part}adr")[mesh]
+    return slice(first, first + getattr(model, f"mesh_{part}num")[mesh])
