@@ -225,16 +225,33 @@ def test_history_has_the_mean_of_each_number_in_info(algorithm, tmp_path):
     assert widestep.load(tmp_path / "agent.npz").learn(40).history["info/diverged"].tolist() == [0, 0]
 
 
-def test_a_checkpoint_and_a_pickle_keep_their_model_when_the_registered_one_changes(tmp_path):
-    widestep.register(task := hopper("Edited-v0"))
+@pytest.mark.parametrize("edit", [('damping="5"', 'damping="1"'), ('pos="0 0 0.3"', 'pos="0 0 0.9"')])
+def test_a_checkpoint_keeps_its_model_when_the_registered_one_changes(edit, run, tmp_path):
+    widestep.register(task := hopper("Edited-v0"), replace=True)
     agent = widestep.PPO("Edited-v0", seed=0, num_envs=8, n_steps=8).learn(64)
     agent.save(tmp_path / "agent.npz")
-    expected = agent.learn(128).history["info/nearness"]
-    slippery = mujoco.MjModel.from_xml_string(XML.replace('damping="5"', 'damping="1"'))
-    widestep.register(dataclasses.replace(task, model=slippery), replace=True)
+    expected = agent.learn(256).history["info/nearness"]
+    play_line = f"play Edited-v0 --policy {tmp_path}/agent.npz --size 16 16"
+    played = run(play_line)
+    edited = mujoco.MjModel.from_xml_string(XML.replace(*edit))
+    widestep.register(dataclasses.replace(task, model=edited), replace=True)
     with pytest.warns(UserWarning, match="stored model of Edited-v0 differs"):
-        resumed = widestep.load(tmp_path / "agent.npz").learn(128)
+        resumed = widestep.load(tmp_path / "agent.npz").learn(256)
     assert_same_bits([resumed.history["info/nearness"]], [expected])
+    with pytest.warns(UserWarning, match="stored model of Edited-v0 differs"):
+        assert run(play_line) == played
+
+
+def test_a_checkpoint_on_mujoco_goes_on_with_all_of_the_registered_model(tmp_path):
+    widestep.register(task := hopper("Slower-v0"))
+    widestep.PPO(widestep.make_vec("Slower-v0", 2, physics="mujoco"), n_steps=4).learn(8).save(tmp_path / "agent.npz")
+    edited = mujoco.MjModel.from_xml_string(XML.replace('timestep="0.005"', 'timestep="0.002"'))
+    widestep.register(dataclasses.replace(task, model=edited), replace=True)
+    with pytest.warns(UserWarning, match="physics='mujoco' can run only the registered one"):
+        envs = widestep.load(tmp_path / "agent.npz").get_env()
+    envs.reset(seed=0)
+    clock, time = envs.step(np.zeros((2, 2)))[0][0, [13, 20]]
+    assert (clock, time) == pytest.approx((0.006, 0.008))
 
 
 def test_a_stored_robot_runs_where_mujoco_is_missing(tmp_path):

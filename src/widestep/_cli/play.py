@@ -176,8 +176,9 @@ def _envs_like(batch: Batch, count: int, values: dict[str, Any]) -> VectorEnv:
     """Return `count` envs with the batch's keywords and parameters, except for those that `values` gives."""
     like = batch_behind(resized_copy(batch, count))
     keywords = {name: value for name, value in like.task.keywords.items() if name not in values}
-    arguments = {"exact": like.exact, "max_episode_steps": like.step_limit}
-    envs = make_vec_with_step_limit(like.task.id, count, **arguments | values | {"params": keywords | values["params"]})
+    arguments: dict[str, Any] = {"exact": like.exact, "max_episode_steps": like.step_limit}
+    arguments |= values | {"params": keywords | values["params"]}
+    envs = make_vec_with_step_limit(like.registered_task, count, **arguments)
     played = batch_behind(envs)
     played.use_settings(like.settings)
     played.set_params(played.first_params)

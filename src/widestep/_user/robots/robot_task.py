@@ -59,6 +59,8 @@ class RobotTask(UserTask):
         robot = robot_of(task)
         assert robot
         self.robot, self.on_mujoco = robot, on_mujoco
+        # This is the task that `robot.mujoco_model` belongs to, if a stored model has taken that one's place here.
+        self._registered: RobotTask | None = origin._registered if isinstance(origin, RobotTask) else None
         if on_mujoco and robot.mujoco_model is None:
             raise ValueError(
                 f"{self.id} was loaded from a file, which holds its model in a form that MuJoCo cannot run: "
@@ -74,9 +76,15 @@ class RobotTask(UserTask):
             return self
         if (physics_dtypes(model), model.body_names) != (physics_dtypes(self.model), self.model.body_names):
             raise ValueError(f"the stored model of {self.id} has other parts than the registered one")
-        warnings.warn(f"the stored model of {self.id} differs from the registered one, and is used", stacklevel=2)
+        warnings.warn(
+            f"the stored model of {self.id} differs from the registered one, and is used, except that "
+            "physics='mujoco' can run only the registered one",
+            stacklevel=2,
+        )
         variant = RobotTask(with_robot(self.task, replace(self.robot, model=model)))
-        variant.program = self.program
+        variant._registered = self._registered or self
+        if variant.robot.start == self.robot.start:  # The compiled code holds this pose, and no more of the model.
+            variant.program = self.program
         return variant
 
     def _define(self) -> Definition:
@@ -106,7 +114,8 @@ class RobotTask(UserTask):
         # Each batch on MuJoCo gets a variant of its own, which holds its renderer and its one warning.
         if not (tables or on_mujoco or self.on_mujoco):
             return self, rest
-        return type(self)(self.task, self.origin or self, self.replaced_tables | tables, on_mujoco), rest
+        source = self._registered if on_mujoco and self._registered else self
+        return type(self)(source.task, source.origin or source, self.replaced_tables | tables, on_mujoco), rest
 
     @property
     def keywords(self) -> dict[str, Any]:
