@@ -367,6 +367,38 @@ def test_an_exception_on_mujoco_keeps_its_traceback():
     assert "reset" in [entry.name for entry in caught.traceback]
 
 
+def test_bad_outputs_raise_on_either_physics():
+    def control(s, action, p, rng):
+        pass
+
+    def step(s, action, p, rng):
+        return np.nan if p.mistake == 1 else 0.0, p.mistake == 5
+
+    def observe(s, p, out):
+        out.height[0] = np.nan if p.mistake == 2 and s.time > 0 else s.qpos[2]
+        out.gear[0] = 3 if p.mistake == 3 and s.time > 0 else -1
+
+    def action_mask(s, p, out):
+        out[0], out[2] = True, p.mistake < 4 or s.time == 0
+
+    spaces = gymnasium.spaces
+    functions = {"control": control, "step": step, "observe": observe, "action_mask": action_mask}
+    observed = spaces.Dict(height=spaces.Box(-9, 9, (1,)), gear=spaces.Discrete(4, start=-1))
+    arguments = {"observation_space": observed, "action_space": spaces.MultiDiscrete([2, 2]), "params": {"mistake": 0}}
+    widestep.register(hopper("Faulty-v0", **functions, **arguments))
+    messages = "the reward is NaN", "the observation has a NaN", "is outside observation_space", "allows no choice"
+    for physics in PHYSICS:
+        envs = widestep.make_vec("Faulty-v0", 2, physics=physics)
+        for mistake, message in enumerate(messages, 1):
+            envs.set_params(mistake=[0, mistake])
+            envs.reset(seed=0)
+            with pytest.raises(ValueError, match=message):
+                envs.step(np.zeros((2, 2), int))
+        envs.set_params(mistake=[0, 5])  # An env that has terminated needs no allowed action.
+        envs.reset(seed=0)
+        assert envs.step(np.zeros((2, 2), int))[2].tolist() == [False, True]
+
+
 def write_an_entry(s, p, rng):
     s.xpos[TRUNK, 2] = 1.0
 

@@ -8,7 +8,6 @@ role of the function that failed. The other bits hold one of these:
 - Zero, if the function failed without an exception, as it does when it is interrupted.
 """
 
-import enum
 from collections.abc import Callable, Sequence
 
 from llvmlite import ir
@@ -19,23 +18,12 @@ from numba.core.typing import Context as TypingContext
 from numba.core.typing.templates import Signature
 from numba.extending import intrinsic
 
-from widestep._user.api.state import NotANumber
+from widestep._user.api.faults import Fault
 from widestep._user.api.task import ROLES, Task, function_label
 from widestep._user.dialect.emit import INT64, is_nonzero
 
 _ROLES = (None, *ROLES)  # Roles are numbered from 1, so that the cause of a failure is never 0.
 _ALIGNMENT = 8  # Numba's record holds pointers, so its address is a multiple of this.
-
-
-class Fault(enum.Enum):
-    """A failure that the generated code finds by itself. Each value is its message."""
-
-    STOPPED = "it was interrupted"
-    NAN_REWARD = "the reward is NaN"
-    NAN_OBSERVATION = "the observation has a NaN"
-    OUTSIDE_SPACE = "a Discrete or MultiDiscrete observation is outside observation_space"
-    EMPTY_MASK = "the mask allows no action, though the episode goes on; allow one, or have step terminate"
-    EMPTY_COMPONENT = "the mask allows no choice for a component of the action; allow one, or have step terminate"
 
 
 _FAULTS = (None, *Fault)
@@ -80,8 +68,7 @@ def exception_for(task: Task, env: int, cause: int) -> Exception:
 def _exception_with_prefix(cause: int, prefix: str) -> Exception:
     fault_number, role_number = divmod(cause, _ALIGNMENT)
     if 0 < fault_number < len(_FAULTS):
-        fault = list(Fault)[fault_number - 1]
-        return (NotANumber if fault.name.startswith("NAN") else ValueError)(f"{prefix}: {fault.value}")
+        return list(Fault)[fault_number - 1].exception(prefix)
     try:
         _raise_recorded(cause - role_number)
     except Exception as original:

@@ -16,10 +16,11 @@ from numba.core import cgutils
 from widestep._native.task_table import GROUP_SIZE
 from widestep._user.api.dry_run import DryRun
 from widestep._user.api.engine_fields import fields_of, parameters_of
+from widestep._user.api.faults import Fault
 from widestep._user.api.task import Task, robot_of
 from widestep._user.codegen.adapter import TaskAdapter
 from widestep._user.codegen.block import BlockReader, Lane, Rows
-from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
+from widestep._user.codegen.failures import cause_of_fault, unless_failed
 from widestep._user.codegen.nan_warning import NanWarning
 from widestep._user.codegen.random_draws import new_rng, precompute_draws
 from widestep._user.dialect.emit import (

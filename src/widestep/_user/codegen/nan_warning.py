@@ -10,9 +10,10 @@ import warnings
 from llvmlite import ir
 from numba.core import cgutils
 
+from widestep._user.api.faults import Fault
 from widestep._user.api.task import Task, function_label
 from widestep._user.codegen.block import BlockReader
-from widestep._user.codegen.failures import Fault, cause_of_fault
+from widestep._user.codegen.failures import cause_of_fault
 from widestep._user.dialect.emit import BYTE, FLOAT, INT64, call_kernel, is_nonzero
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)

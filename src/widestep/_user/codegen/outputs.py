@@ -10,9 +10,10 @@ from numba import from_dtype, types
 from numba.core import cgutils
 
 from widestep._base.space_trees import KeyPath, leaf_spaces
+from widestep._user.api.faults import Fault
 from widestep._user.api.plain_task import out_dtype
 from widestep._user.api.task_spaces import choice_counts
-from widestep._user.codegen.failures import Fault, cause_of_fault
+from widestep._user.codegen.failures import cause_of_fault
 from widestep._user.dialect.emit import BIT, BYTE, INT64, Emitter, address_at, constant_array, is_nonzero, load_at
 from widestep._user.dialect.records import RecordType, field_type
 

@@ -7,10 +7,11 @@ from numba import from_dtype, types
 from numba.core import cgutils
 
 from widestep._native.task_table import STATUS_CUT_SHORT
+from widestep._user.api.faults import Fault
 from widestep._user.api.task import Task
 from widestep._user.codegen.adapter import TaskAdapter, clip, is_true
 from widestep._user.codegen.block import Lane
-from widestep._user.codegen.failures import Fault, cause_of_fault, unless_failed
+from widestep._user.codegen.failures import cause_of_fault, unless_failed
 from widestep._user.codegen.outputs import ObservationBuffer, check_action_mask, offset_of
 from widestep._user.dialect.emit import (
     BIT,

@@ -15,10 +15,11 @@ from widestep._native.task_table import STATUS_CUT_SHORT
 from widestep._physics.in_mujoco import MujocoSimulation
 from widestep._tasks.fields import Field
 from widestep._user.api.engine_fields import fields_of
+from widestep._user.api.faults import Fault, mask_fault, observation_fault
 from widestep._user.api.plain_task import PlainTask
 from widestep._user.api.rng import Rng
 from widestep._user.api.robot import WRITABLE_FIELDS, Robot
-from widestep._user.api.state import NotANumber, record_dtype
+from widestep._user.api.state import record_dtype
 from widestep._user.api.task import Task, function_label
 from widestep._user.robots.callbacks import BlockView, Callbacks
 
@@ -79,7 +80,7 @@ class MujocoFunctions:
         assert rewards is not None and terminated is not None  # noqa: PT018
         rewards[:], terminated[:] = 0, False
 
-        def step(plain: PlainTask, simulation: MujocoSimulation, block: BlockView, env: int, whole: np.ndarray) -> None:
+        def step(plain: PlainTask, simulation: MujocoSimulation, block: BlockView, env: int, whole: np.ndarray) -> bool:
             action = actions[env].reshape(self._task.action_space.shape or ())
             stream, steps = block.streams[env].tolist(), int(block.steps[env])
             whole[...] = plain.control(whole, action, Rng(stream, "control", steps)).state
@@ -87,15 +88,16 @@ class MujocoFunctions:
             whole["diverged"] = not simulate_record(simulation, self._robot, whole, self._task.frame_skip)
             if whole["diverged"]:
                 terminated[env] = True
-                return self._end_diverged(whole)
+                self._end_diverged(whole)
+                return True
             block.carried["qacc_warmstart"][env] = simulation.data.qacc_warmstart
             whole["time"] = (steps + 1) * self._step_seconds
             result = plain.step(whole, action, Rng(stream, "step", steps))
-            if np.isnan(result.reward):
-                raise NotANumber(f"{function_label(self._task, 'step')} failed: the reward is NaN")
+            self._raise_for(Fault.NAN_REWARD if np.isnan(result.reward) else None, "step")
             whole[...], rewards[env], terminated[env] = result.state, result.reward, result.terminated
             if result.truncated:
                 block.status[env] = STATUS_CUT_SHORT
+            return result.terminated
 
         self._visit(step, block, block.running_envs())
 
@@ -120,8 +122,11 @@ class MujocoFunctions:
         if not simulate_record(simulation, self._robot, whole, 0):
             raise FloatingPointError(unusable_state_message(self._task.id, block.first_index + env))
 
-    def _visit(self, change: Callable[..., None], block: BlockView, envs: Sequence[int]) -> None:
-        """Call `change` on the whole record of each env, with its parameters in force. Then write its outputs."""
+    def _visit(self, change: Callable[..., bool | None], block: BlockView, envs: Sequence[int]) -> None:
+        """Call `change` on the whole record of each env, with its parameters in force. Then write its outputs.
+
+        `change` returns True if it has terminated the episode.
+        """
         parameters, own_count = block.parameters(len(self._parameter_names)), len(self._task.params)
         wholes = self._robot.whole(block.state, block.carried)
         outputs = {name: array for name in _OUTPUTS if (array := block.output(name)) is not None}
@@ -131,20 +136,28 @@ class MujocoFunctions:
                 plain.use_parameters(dict(zip(self._parameter_names, parameters[env], strict=True)), self._tables)
                 simulation.use_parameters(parameters[env][own_count:])
                 try:
-                    change(plain, simulation, block, env, whole)
-                    self._write_outputs(plain, whole, outputs, env)
+                    is_done = bool(change(plain, simulation, block, env, whole) or block.status[env])
+                    self._write_outputs(plain, whole, outputs, env, is_done)
                 except Exception as error:
                     vars(error)["failed_env"] = env
                     raise
                 self._robot.split(whole, block.state[env : env + 1], block.carried[env : env + 1])
 
-    def _write_outputs(self, plain: PlainTask, whole: np.ndarray, outputs: dict[str, np.ndarray], env: int) -> None:
+    def _write_outputs(
+        self, plain: PlainTask, whole: np.ndarray, outputs: dict[str, np.ndarray], env: int, is_done: bool
+    ) -> None:
         if "observations" in outputs:
-            outputs["observations"][env] = plain.observe(whole)
+            outputs["observations"][env] = observation = plain.observe(whole)
+            self._raise_for(observation_fault(self._task.observation_space, observation), "observe")
         if "action_masks" in outputs:
-            outputs["action_masks"][env] = plain.action_mask(whole)
+            outputs["action_masks"][env] = mask = plain.action_mask(whole)
+            self._raise_for(None if is_done else mask_fault(self._task.action_space, mask), "action_mask")
         for name in outputs["info"].dtype.names or () if "info" in outputs else ():
             outputs["info"][name][env] = whole[name]
+
+    def _raise_for(self, fault: Fault | None, role: str) -> None:
+        if fault:
+            raise fault.exception(f"{function_label(self._task, role)} failed")
 
     @contextlib.contextmanager
     def _worker(self) -> Iterator[tuple[PlainTask, MujocoSimulation]]:
