@@ -399,6 +399,24 @@ def test_bad_outputs_raise_on_either_physics():
         assert envs.step(np.zeros((2, 2), int))[2].tolist() == [False, True]
 
 
+def test_a_reset_that_has_failed_draws_new_numbers_when_it_is_repeated():
+    def reset(s, p, rng):
+        if rng.random() < 0.5:
+            s.qvel[int(p.strength)] = np.nan
+
+    widestep.register(hopper("Unlucky-v0", reset=reset))
+    for physics in PHYSICS:
+        for index, error in [(0, FloatingPointError), (99, IndexError)]:
+            envs, outcomes = widestep.make_vec("Unlucky-v0", 1, physics=physics, strength=index), ""
+            for seed in [0, *[None] * 20]:
+                try:
+                    envs.reset(seed=seed)
+                    outcomes += "+"
+                except error:
+                    outcomes += "-"
+            assert "+-+" in outcomes.replace("--", "-").replace("--", "-")
+
+
 def write_an_entry(s, p, rng):
     s.xpos[TRUNK, 2] = 1.0
 

@@ -171,7 +171,7 @@ class Batch:
         return self._rollback(mask)
 
     @contextlib.contextmanager
-    def _rollback(self, mask: np.ndarray | None) -> Iterator[None]:
+    def _rollback(self, mask: np.ndarray | None, may_reset: bool = True) -> Iterator[None]:
         settings, last_seed = self.settings, self.last_seed
         chosen = slice(None) if mask is None else np.flatnonzero(mask)
         # Each of these views has the envs on its first axis.
@@ -182,7 +182,7 @@ class Batch:
             yield
         except Exception as error:
             # A task whose own `reset` has failed needs another, which must draw new numbers if it is to succeed.
-            if getattr(error, "failed_role", None) == "reset":
+            if may_reset and getattr(error, "failed_role", None) == "reset":
                 raise
             for array, values in zip(live, saved, strict=True):
                 array[chosen] = values
@@ -225,7 +225,7 @@ class Batch:
         mask = None if mask is None else env_mask(mask, "mask", self.count)
         chosen = slice(None) if mask is None else mask
         # Deriving the carried state can overflow, and only then is the new state known to be bad.
-        with self._rollback(mask) if self.fields.carried else self.undone_on_error(mask):
+        with self._rollback(mask, may_reset=False) if self.fields.carried else self.undone_on_error(mask):
             self.arrays["state"][:, chosen] = rows[chosen].T
             self.arrays["status"][chosen] &= ~np.uint8(STATUS_ENDED)
             return unpacked(self.engine.observe(mask=mask, renews=True)[0])

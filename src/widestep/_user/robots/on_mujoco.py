@@ -111,7 +111,11 @@ class MujocoFunctions:
     def _reset(
         self, plain: PlainTask, simulation: MujocoSimulation, block: BlockView, env: int, whole: np.ndarray
     ) -> None:
-        whole[...] = plain.reset(Rng(block.streams[env].tolist(), "reset")).state
+        try:
+            whole[...] = plain.reset(Rng(block.streams[env].tolist(), "reset")).state
+        except Exception as error:
+            vars(error)["failed_role"] = "reset"
+            raise
         self._renew(plain, simulation, block, env, whole)
 
     def _renew(
@@ -120,7 +124,7 @@ class MujocoFunctions:
         whole["time"], whole["diverged"] = block.steps[env] * self._step_seconds, False
         simulation.data.qacc_warmstart = block.carried["qacc_warmstart"][env] = 0
         if not simulate_record(simulation, self._robot, whole, 0):
-            raise FloatingPointError(unusable_state_message(self._task.id, block.first_index + env))
+            raise unusable_state_error(self._task.id, block.first_index + env)
 
     def _visit(self, change: Callable[..., bool | None], block: BlockView, envs: Sequence[int]) -> None:
         """Call `change` on the whole record of each env, with its parameters in force. Then write its outputs.
@@ -172,9 +176,11 @@ class MujocoFunctions:
 _OUTPUTS = "observations", "action_masks", "info"
 
 
-def unusable_state_message(task_id: str, env: int) -> str:
-    """Return the message for a state that the physics cannot even evaluate."""
-    return (
+def unusable_state_error(task_id: str, env: int) -> FloatingPointError:
+    """Return the error for a state that the physics cannot even evaluate."""
+    error = FloatingPointError(
         f"the physics of {task_id} cannot start from the state that reset or set_state gave env {env}: "
         "one of its numbers is not finite, or is far too large"
     )
+    vars(error)["failed_role"] = "reset"  # The next reset then draws new numbers.
+    return error

@@ -24,7 +24,7 @@ from widestep._tasks.specification import tuned
 from widestep._user.api.robot import WRITABLE_FIELDS, physics_dtypes
 from widestep._user.api.task import Task, robot_of, with_robot
 from widestep._user.robots.mujoco_pictures import MujocoPictures
-from widestep._user.robots.on_mujoco import MujocoFunctions, unusable_state_message
+from widestep._user.robots.on_mujoco import MujocoFunctions, unusable_state_error
 from widestep._user.user_task import UserTask
 
 PHYSICS_CHOICES = "widestep", "mujoco"
@@ -175,7 +175,7 @@ class RobotTask(UserTask):
 
     def failure(self, env: int, cause: int) -> BaseException:
         if cause == physics.CAUSE_STATE_OVERFLOWED:
-            return FloatingPointError(unusable_state_message(self.id, env))
+            return unusable_state_error(self.id, env)
         if not self.on_mujoco:
             return super().failure(env, cause)
         error = self._mujoco_functions.callbacks.exception(cause)
