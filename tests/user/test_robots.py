@@ -166,13 +166,15 @@ def test_simulate_subsets_and_repeats_agree_with_stepping():
 
 
 @pytest.mark.parametrize("physics", PHYSICS)
-@pytest.mark.parametrize("strength", [1e15, 1e30])
-def test_an_env_that_diverges_terminates_and_warns_once(physics, strength):
+@pytest.mark.parametrize("strength", [5e9, 1e15, 1e30])
+def test_an_env_that_diverges_terminates_and_warns_once(physics, strength, capfd, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     envs, calm = started(6, physics=physics, strength=[1, 1, strength, 1, 1, 1]), started(6, physics=physics)
     actions = np.ones((4, 6, 2))
     with pytest.warns(RuntimeWarning, match="diverged") as caught:
         steps = [envs.step(action) for action in actions]
     assert len(caught) == 1
+    assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), []), "MuJoCo has logged the divergence"
     observations, rewards, terminated, _, info = steps[0]
     assert info["diverged"].tolist() == terminated.tolist() == [False, False, True, False, False, False]
     assert np.isfinite(observations).all()

@@ -18,6 +18,7 @@ _SCALED_FIELDS = {
 }
 # These sums of masses would otherwise misplace centres of mass, and misweigh a lone free body.
 _CACHED_MASSES = "body_subtreemass", "dof_M0"
+_QUIET_COUNT = 2  # This differs from the 0 or 1 that a count of warnings has after MuJoCo has reset its data.
 
 
 class MujocoSimulation:
@@ -72,12 +73,16 @@ class MujocoSimulation:
     def run(self, steps: int) -> bool:
         """Take some steps, or with 0 only evaluate the present state. Return False if the simulation diverged."""
         mujoco, model, data = self._mujoco, self.model, self.data
-        data.warning.number[:] = 0
-        if steps:
-            mujoco.mj_step(model, data, steps)
-        else:
+        # MuJoCo notices a bad number when a step begins. It then counts a warning, and starts again from qpos0, which
+        # also resets the counts. It prints a warning, and writes MUJOCO_LOG.TXT, only if that count was 0.
+        bad_numbers = data.warning.number[mujoco.mjtWarning.mjWARN_BADQPOS.value :]
+        bad_numbers[:] = quiet = [_QUIET_COUNT] * len(bad_numbers)
+        for _ in range(steps):
+            mujoco.mj_step(model, data)
+            if bad_numbers.tolist() != quiet:
+                return False
+        if not steps:
             mujoco.mj_forward(model, data)
         mujoco.mj_rnePostConstraint(model, data)
-        # MuJoCo notices a bad number when a step begins. It then counts a warning, and starts again from qpos0.
-        bad_numbers = data.warning.number[mujoco.mjtWarning.mjWARN_BADQPOS.value :]
-        return not bad_numbers.any() and bool(np.abs(data.qpos).sum() + np.abs(data.qvel).sum() < mujoco.mjMAXVAL)
+        size = np.abs(data.qpos).sum() + np.abs(data.qvel).sum()
+        return bad_numbers.tolist() == quiet and bool(size < mujoco.mjMAXVAL)
