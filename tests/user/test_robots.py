@@ -323,16 +323,37 @@ def test_the_engine_draws_the_robot_and_its_mocap_body():
     assert 50 < np.count_nonzero((home != moved).any(axis=2)) < 96 * 96 / 4
 
 
+def run_with_egl(arguments, folder):
+    """Run Python, which must succeed and print no error, with MuJoCo's renderer on EGL."""
+    paths = os.pathsep.join([TESTS, str(Path(widestep.__file__).parents[1])])
+    environment = os.environ | {"PYTHONPATH": paths, "MUJOCO_GL": "egl"}
+    probe = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"
+    if subprocess.run([sys.executable, "-c", probe], env=environment, capture_output=True).returncode:
+        pytest.skip("MuJoCo cannot render with EGL here")
+    done = subprocess.run([sys.executable, *arguments], env=environment, cwd=folder, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_any_thread_can_use_and_free_mujocos_renderer(tmp_path):
+    code = """
+import concurrent.futures, gc, robots, widestep
+widestep.register(robots.hopper())
+envs, thread = widestep.make_vec("Hop-v0", 1, physics="mujoco"), concurrent.futures.ThreadPoolExecutor(1)
+envs.reset(seed=0)
+images = envs.render_batch((32, 32))
+assert images.any() and (thread.submit(envs.render_batch, (32, 32)).result() == images).all()
+assert (envs.render_batch((32, 32)) == images).all()
+del envs
+thread.submit(gc.collect).result()
+"""
+    run_with_egl(["-c", code], tmp_path)
+
+
 def test_the_command_line_trains_and_plays_on_mujoco(run, tmp_path):
     run(f"train Hop-v0 --steps 256 --set num_envs=8 --set n_steps=8 --out {tmp_path}/hop.npz")
     (tmp_path / "hop.py").write_text("import robots, widestep\nwidestep.register(robots.hopper())\n")
     command = "-m widestep play hop:Hop-v0 --policy hop.npz --physics mujoco --steps 3 --size 64 64 --video hop.gif"
-    environment = os.environ | {"PYTHONPATH": TESTS, "MUJOCO_GL": "egl"}
-    probe = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"
-    if subprocess.run([sys.executable, "-c", probe], env=environment, capture_output=True).returncode:
-        pytest.skip("MuJoCo cannot render with EGL here")
-    done = subprocess.run([sys.executable, *command.split()], env=environment, cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    run_with_egl(command.split(), tmp_path)
     frames = pytest.importorskip("imageio").mimread(tmp_path / "hop.gif")
     assert frames[0][0].max() < 20 < frames[0][-1].max(), "MuJoCo's sky is black, and its floor is not"
 

@@ -16,6 +16,18 @@ from widestep._user.api.robot import Robot
 _POSE_FIELDS = "qpos", "mocap_pos", "mocap_quat"
 
 
+@contextlib.contextmanager
+def _explaining_opengl_errors() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", module="glfw")  # It only warns when it finds no display.
+            yield
+    except Exception as error:  # Each of MuJoCo's three OpenGL backends has errors of its own.
+        raise OSError(
+            f"MuJoCo cannot render here ({error}). Without a display, set MUJOCO_GL=egl or MUJOCO_GL=osmesa"
+        ) from None
+
+
 class MujocoPictures:
     """Poses a copy of the model as one env after another, under a camera that follows the robot."""
 
@@ -24,6 +36,7 @@ class MujocoPictures:
         self._model: Any = copy.copy(robot.mujoco_model)
         self._data = self._mujoco.MjData(self._model)
         self._renderer: Any = None
+        self._outer_context: Any = None
 
     def _pose(self, state: np.ndarray) -> None:
         for name in _POSE_FIELDS:
@@ -38,11 +51,22 @@ class MujocoPictures:
 
     def paint(self, states: np.ndarray, images: np.ndarray) -> None:
         """Render each state into its (height, width, 3) image."""
-        renderer, camera = self._renderer_of_size(*images.shape[1:3]), self._aim(self._mujoco.MjvCamera())
-        for state, image in zip(states, images, strict=True):
-            self._pose(state)
-            renderer.update_scene(self._data, camera)
-            renderer.render(out=image)
+        with self._borrowed_thread():
+            renderer, camera = self._renderer_of_size(*images.shape[1:3]), self._aim(self._mujoco.MjvCamera())
+            for state, image in zip(states, images, strict=True):
+                self._pose(state)
+                renderer.update_scene(self._data, camera)
+                renderer.render(out=image)
+
+    def _borrowed_thread(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context manager that leaves the thread with the OpenGL context that it had.
+
+        A Renderer leaves its own context current, and no other thread could then use it or free it.
+        """
+        if self._outer_context is None:
+            with _explaining_opengl_errors():
+                self._outer_context = self._mujoco.GLContext(1, 1)
+        return self._outer_context.as_current()
 
     def _renderer_of_size(self, height: int, width: int) -> Any:
         if self._renderer and (self._renderer.height, self._renderer.width) == (height, width):
@@ -51,14 +75,8 @@ class MujocoPictures:
             self._renderer.close()
         self._renderer, buffer = None, self._model.vis.global_
         buffer.offheight, buffer.offwidth = height, width
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("error", module="glfw")  # It only warns when it finds no display.
-                self._renderer = self._mujoco.Renderer(self._model, height, width)
-        except Exception as error:  # Each of MuJoCo's three OpenGL backends has errors of its own.
-            raise OSError(
-                f"MuJoCo cannot render here ({error}). Without a display, set MUJOCO_GL=egl or MUJOCO_GL=osmesa"
-            ) from None
+        with _explaining_opengl_errors():
+            self._renderer = self._mujoco.Renderer(self._model, height, width)
         return self._renderer
 
     @contextlib.contextmanager
