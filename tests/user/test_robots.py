@@ -358,6 +358,16 @@ def test_the_command_line_trains_and_plays_on_mujoco(run, tmp_path):
     assert frames[0][0].max() < 20 < frames[0][-1].max(), "MuJoCo's sky is black, and its floor is not"
 
 
+@pytest.mark.parametrize("options", ["--physics mujoco", "--set physics=mujoco", "--policy agent.npz"])
+def test_play_gives_mujocos_viewer_one_env_however_the_physics_was_chosen(options, run, monkeypatch, tmp_path):
+    counts = []
+    monkeypatch.setattr("widestep._cli.play.show_in_window", lambda envs, *_: counts.append(envs.num_envs))
+    monkeypatch.chdir(tmp_path)
+    widestep.PPO(widestep.make_vec("Hop-v0", 2, physics="mujoco"), n_steps=4).learn(8).save("agent.npz")
+    run(f"play Hop-v0 --window {options}")
+    assert counts == [1]
+
+
 def test_check_task_passes_and_says_when_a_policy_would_not_carry_over(recwarn):
     widestep.check_task("Hop-v0")
     assert not recwarn.list

@@ -74,16 +74,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    on_mujoco = arguments.physics == "mujoco"
-    shows_many = (arguments.video or arguments.window) and not on_mujoco
-    count = arguments.envs or (DEFAULT_ENVS if shows_many else 1)
     # The picture's size is checked first, because making very many envs takes time and memory.
-    require_grid_fits(count, arguments.size and tuple(arguments.size))
+    require_grid_fits(_env_count(arguments, arguments.physics), arguments.size and tuple(arguments.size))
     if arguments.video:
         checked_video_path(arguments.video)
     task, values = task_id(arguments.task), _given_values(arguments)
     policy, agent = (None, None) if arguments.policy is None else _load_policy(arguments.policy)
     trained_on = agent and _batch_in_checkpoint(agent, task)
+    keywords = (trained_on.task.keywords if trained_on else {}) | values | values["params"]
+    count = _env_count(arguments, keywords.get("physics"))
     envs = _envs_like(trained_on, count, values) if trained_on else make_vec_with_step_limit(task, count, **values)
     if policy:
         try:
@@ -105,6 +104,11 @@ def run(arguments: argparse.Namespace) -> None:
     show = show_in_window if arguments.window else show_in_terminal
     show(envs, collector, arguments.steps or _episode_steps(envs), arguments.size)
     _report(collector)
+
+
+def _env_count(arguments: argparse.Namespace, physics: object) -> int:
+    shows_many = (arguments.video or arguments.window) and physics != "mujoco"
+    return arguments.envs or (DEFAULT_ENVS if shows_many else 1)
 
 
 def record(
