@@ -195,6 +195,9 @@ def test_a_control_of_nan_counts_as_diverged():
         with pytest.warns(RuntimeWarning, match="diverged"):
             assert envs.step([[1, 1], [1, -1]])[4]["diverged"].tolist() == [False, True]
         assert np.isfinite(envs.get_state()["ctrl"]).all()
+    message = r"NaN-v0's control, .* gives ctrl\[\d\] = nan, but it must be finite"
+    with pytest.warns(RuntimeWarning, match="diverged"), pytest.raises(ValueError, match=message):
+        widestep.check_task("NaN-v0")
 
 
 def test_without_control_the_action_is_ctrl_and_the_state_may_be_empty(tmp_path):

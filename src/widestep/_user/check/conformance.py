@@ -105,12 +105,17 @@ def _check_values(episodes: RandomEpisodes) -> None:
     for time, now in enumerate(episodes.timesteps):
         # A typed field may be infinite on purpose, for example as the initial value of a running minimum.
         may_be_infinite = now.state.dtype.names is not None
-        for name, values in episodes.variables(now.state).items():
-            if values.dtype.kind != "f":
-                continue
-            if bad := _first_true(np.isnan(values) if may_be_infinite else ~np.isfinite(values)):
-                env, index = bad
-                raise _not_finite(episodes.describe_transition(time, env), entry_name(name, index), values[env][index])
+        # A NaN from a robot's `control` is gone by the end of the step, since its env then counts as diverged.
+        phases = episodes.phases(time) if time else None
+        states = {"control": phases.controlled, "step": now.state} if phases else {"step": now.state}
+        for role, state in states.items():
+            for name, values in episodes.variables(state).items():
+                if values.dtype.kind != "f":
+                    continue
+                if bad := _first_true(np.isnan(values) if may_be_infinite else ~np.isfinite(values)):
+                    env, index = bad
+                    call = episodes.describe_transition(time, env, role)
+                    raise _not_finite(call, entry_name(name, index), values[env][index])
         if bad := _first_true(~np.isfinite(now.rewards)):
             env, _ = bad
             raise _not_finite(episodes.describe_transition(time, env), "reward", now.rewards[env])
