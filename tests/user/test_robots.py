@@ -230,6 +230,18 @@ def test_history_has_the_mean_of_each_number_in_info(algorithm, tmp_path):
     assert widestep.load(tmp_path / "agent.npz").learn(40).history["info/diverged"].tolist() == [0, 0]
 
 
+def test_infinities_in_info_give_the_history_a_nan_and_no_warning(recwarn):
+    def step(s, action, p, rng):
+        s.nearness = np.inf * rng.normal()
+        return 0.0, False
+
+    widestep.register(hopper("Infinite-v0", step=step))
+    off_policy = widestep.SAC("Infinite-v0", num_envs=4, learning_starts=20, hidden=(8,))
+    for agent in (widestep.PPO("Infinite-v0", num_envs=4, n_steps=10), off_policy):
+        assert np.isnan(agent.learn(40).history["info/nearness"]).all()
+    assert not recwarn.list
+
+
 @pytest.mark.parametrize("edit", [('damping="5"', 'damping="1"'), ('pos="0 0 0.3"', 'pos="0 0 0.9"')])
 def test_a_checkpoint_keeps_its_model_when_the_registered_one_changes(edit, run, tmp_path):
     widestep.register(task := hopper("Edited-v0"), replace=True)

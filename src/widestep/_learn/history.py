@@ -34,12 +34,14 @@ class InfoMeans:
             numbers = (name for name, entry in info.items() if np.shape(entry) == valid.shape)
             self._sums = {name: np.zeros(valid.shape) for name in numbers if info[name].dtype.kind in "biuf"}
         self._count += int(np.count_nonzero(valid))
-        for name, sums in self._sums.items():  # For the tiny rollouts of SAC, this is far quicker than `sum`.
-            np.add(sums, info[name], out=sums, where=valid)
+        with np.errstate(all="ignore"):  # A task may report infinities of both signs.
+            for name, sums in self._sums.items():  # For the tiny rollouts of SAC, this is far quicker than `sum`.
+                np.add(sums, info[name], out=sums, where=valid)
 
     def columns(self) -> dict[str, float]:
         """Return the means under their names in the history."""
-        return {INFO_PREFIX + name: sums.sum() / self._count for name, sums in self._sums.items() if self._count}
+        with np.errstate(all="ignore"):
+            return {INFO_PREFIX + name: sums.sum() / self._count for name, sums in self._sums.items() if self._count}
 
 
 class _Table:
