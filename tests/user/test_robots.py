@@ -25,7 +25,7 @@ from robots import MODEL, TRUNK, XML, hopper  # noqa: E402
 
 from widestep._user.api.rng import Rng  # noqa: E402
 
-TESTS = str(Path(__file__).parents[1])
+IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
 PHYSICS = ["widestep", "mujoco"]
 WRITABLE = "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"
 
@@ -340,13 +340,23 @@ def test_the_engine_draws_the_robot_and_its_mocap_body():
 
 def run_with_egl(arguments, folder):
     """Run Python, which must succeed and print no error, with MuJoCo's renderer on EGL."""
-    paths = os.pathsep.join([TESTS, str(Path(widestep.__file__).parents[1])])
-    environment = os.environ | {"PYTHONPATH": paths, "MUJOCO_GL": "egl"}
+    environment = os.environ | {"PYTHONPATH": IMPORT_PATHS, "MUJOCO_GL": "egl"}
     probe = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"
     if subprocess.run([sys.executable, "-c", probe], env=environment, capture_output=True).returncode:
         pytest.skip("MuJoCo cannot render with EGL here")
     done = subprocess.run([sys.executable, *arguments], env=environment, cwd=folder, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can lack a display")
+def test_without_a_display_mujocos_renderer_gives_one_clear_error(tmp_path):
+    (tmp_path / "hop.py").write_text("import robots, widestep\nwidestep.register(robots.hopper())\n")
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("DISPLAY")}
+    environment |= {"PYTHONPATH": IMPORT_PATHS, "MUJOCO_GL": "glfw"}
+    command = [sys.executable, "-m", "widestep", "play", "hop:Hop-v0", "--physics", "mujoco"]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert "set MUJOCO_GL=egl" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_any_thread_can_use_and_free_mujocos_renderer(tmp_path):

@@ -65,7 +65,8 @@ class MujocoPictures:
         """
         if self._outer_context is None:
             with _explaining_opengl_errors():
-                self._outer_context = self._mujoco.GLContext(1, 1)
+                # Without this default, the destructor of a context that could not be made prints an AttributeError.
+                self._outer_context = type("GLContext", (self._mujoco.GLContext,), {"_context": None})(1, 1)
         return self._outer_context.as_current()
 
     def _renderer_of_size(self, height: int, width: int) -> Any:
