@@ -25,7 +25,7 @@ from robots import MODEL, TRUNK, XML, hopper  # noqa: E402
 
 from widestep._user.api.rng import Rng  # noqa: E402
 
-TESTS = str(Path(__file__).parents[1])
+IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
 PHYSICS = ["widestep", "mujoco"]
 WRITABLE = "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"
 
@@ -166,13 +166,15 @@ def test_simulate_subsets_and_repeats_agree_with_stepping():
 
 
 @pytest.mark.parametrize("physics", PHYSICS)
-@pytest.mark.parametrize("strength", [1e15, 1e30])
-def test_an_env_that_diverges_terminates_and_warns_once(physics, strength):
+@pytest.mark.parametrize("strength", [5e9, 1e15, 1e30])
+def test_an_env_that_diverges_terminates_and_warns_once(physics, strength, capfd, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     envs, calm = started(6, physics=physics, strength=[1, 1, strength, 1, 1, 1]), started(6, physics=physics)
     actions = np.ones((4, 6, 2))
     with pytest.warns(RuntimeWarning, match="diverged") as caught:
         steps = [envs.step(action) for action in actions]
     assert len(caught) == 1
+    assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), []), "MuJoCo has logged the divergence"
     observations, rewards, terminated, _, info = steps[0]
     assert info["diverged"].tolist() == terminated.tolist() == [False, False, True, False, False, False]
     assert np.isfinite(observations).all()
@@ -193,6 +195,9 @@ def test_a_control_of_nan_counts_as_diverged():
         with pytest.warns(RuntimeWarning, match="diverged"):
             assert envs.step([[1, 1], [1, -1]])[4]["diverged"].tolist() == [False, True]
         assert np.isfinite(envs.get_state()["ctrl"]).all()
+    message = r"NaN-v0's control, .* gives ctrl\[\d\] = nan, but it must be finite"
+    with pytest.warns(RuntimeWarning, match="diverged"), pytest.raises(ValueError, match=message):
+        widestep.check_task("NaN-v0")
 
 
 def test_without_control_the_action_is_ctrl_and_the_state_may_be_empty(tmp_path):
@@ -225,16 +230,45 @@ def test_history_has_the_mean_of_each_number_in_info(algorithm, tmp_path):
     assert widestep.load(tmp_path / "agent.npz").learn(40).history["info/diverged"].tolist() == [0, 0]
 
 
-def test_a_checkpoint_and_a_pickle_keep_their_model_when_the_registered_one_changes(tmp_path):
-    widestep.register(task := hopper("Edited-v0"))
+def test_infinities_in_info_give_the_history_a_nan_and_no_warning(recwarn):
+    def step(s, action, p, rng):
+        s.nearness = np.inf * rng.normal()
+        return 0.0, False
+
+    widestep.register(hopper("Infinite-v0", step=step))
+    off_policy = widestep.SAC("Infinite-v0", num_envs=4, learning_starts=20, hidden=(8,))
+    for agent in (widestep.PPO("Infinite-v0", num_envs=4, n_steps=10), off_policy):
+        assert np.isnan(agent.learn(40).history["info/nearness"]).all()
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize("edit", [('damping="5"', 'damping="1"'), ('pos="0 0 0.3"', 'pos="0 0 0.9"')])
+def test_a_checkpoint_keeps_its_model_when_the_registered_one_changes(edit, run, tmp_path):
+    widestep.register(task := hopper("Edited-v0"), replace=True)
     agent = widestep.PPO("Edited-v0", seed=0, num_envs=8, n_steps=8).learn(64)
     agent.save(tmp_path / "agent.npz")
-    expected = agent.learn(128).history["info/nearness"]
-    slippery = mujoco.MjModel.from_xml_string(XML.replace('damping="5"', 'damping="1"'))
-    widestep.register(dataclasses.replace(task, model=slippery), replace=True)
+    expected = agent.learn(256).history["info/nearness"]
+    play_line = f"play Edited-v0 --policy {tmp_path}/agent.npz --size 16 16"
+    played = run(play_line)
+    edited = mujoco.MjModel.from_xml_string(XML.replace(*edit))
+    widestep.register(dataclasses.replace(task, model=edited), replace=True)
     with pytest.warns(UserWarning, match="stored model of Edited-v0 differs"):
-        resumed = widestep.load(tmp_path / "agent.npz").learn(128)
+        resumed = widestep.load(tmp_path / "agent.npz").learn(256)
     assert_same_bits([resumed.history["info/nearness"]], [expected])
+    with pytest.warns(UserWarning, match="stored model of Edited-v0 differs"):
+        assert run(play_line) == played
+
+
+def test_a_checkpoint_on_mujoco_goes_on_with_all_of_the_registered_model(tmp_path):
+    widestep.register(task := hopper("Slower-v0"))
+    widestep.PPO(widestep.make_vec("Slower-v0", 2, physics="mujoco"), n_steps=4).learn(8).save(tmp_path / "agent.npz")
+    edited = mujoco.MjModel.from_xml_string(XML.replace('timestep="0.005"', 'timestep="0.002"'))
+    widestep.register(dataclasses.replace(task, model=edited), replace=True)
+    with pytest.warns(UserWarning, match="physics='mujoco' can run only the registered one"):
+        envs = widestep.load(tmp_path / "agent.npz").get_env()
+    envs.reset(seed=0)
+    clock, time = envs.step(np.zeros((2, 2)))[0][0, [13, 20]]
+    assert (clock, time) == pytest.approx((0.006, 0.008))
 
 
 def test_a_stored_robot_runs_where_mujoco_is_missing(tmp_path):
@@ -304,18 +338,59 @@ def test_the_engine_draws_the_robot_and_its_mocap_body():
     assert 50 < np.count_nonzero((home != moved).any(axis=2)) < 96 * 96 / 4
 
 
+def run_with_egl(arguments, folder):
+    """Run Python, which must succeed and print no error, with MuJoCo's renderer on EGL."""
+    environment = os.environ | {"PYTHONPATH": IMPORT_PATHS, "MUJOCO_GL": "egl"}
+    probe = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"
+    if subprocess.run([sys.executable, "-c", probe], env=environment, capture_output=True).returncode:
+        pytest.skip("MuJoCo cannot render with EGL here")
+    done = subprocess.run([sys.executable, *arguments], env=environment, cwd=folder, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can lack a display")
+def test_without_a_display_mujocos_renderer_gives_one_clear_error(tmp_path):
+    (tmp_path / "hop.py").write_text("import robots, widestep\nwidestep.register(robots.hopper())\n")
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("DISPLAY")}
+    environment |= {"PYTHONPATH": IMPORT_PATHS, "MUJOCO_GL": "glfw"}
+    command = [sys.executable, "-m", "widestep", "play", "hop:Hop-v0", "--physics", "mujoco"]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert "set MUJOCO_GL=egl" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_any_thread_can_use_and_free_mujocos_renderer(tmp_path):
+    code = """
+import concurrent.futures, gc, robots, widestep
+widestep.register(robots.hopper())
+envs, thread = widestep.make_vec("Hop-v0", 1, physics="mujoco"), concurrent.futures.ThreadPoolExecutor(1)
+envs.reset(seed=0)
+images = envs.render_batch((32, 32))
+assert images.any() and (thread.submit(envs.render_batch, (32, 32)).result() == images).all()
+assert (envs.render_batch((32, 32)) == images).all()
+del envs
+thread.submit(gc.collect).result()
+"""
+    run_with_egl(["-c", code], tmp_path)
+
+
 def test_the_command_line_trains_and_plays_on_mujoco(run, tmp_path):
     run(f"train Hop-v0 --steps 256 --set num_envs=8 --set n_steps=8 --out {tmp_path}/hop.npz")
     (tmp_path / "hop.py").write_text("import robots, widestep\nwidestep.register(robots.hopper())\n")
     command = "-m widestep play hop:Hop-v0 --policy hop.npz --physics mujoco --steps 3 --size 64 64 --video hop.gif"
-    environment = os.environ | {"PYTHONPATH": TESTS, "MUJOCO_GL": "egl"}
-    probe = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"
-    if subprocess.run([sys.executable, "-c", probe], env=environment, capture_output=True).returncode:
-        pytest.skip("MuJoCo cannot render with EGL here")
-    done = subprocess.run([sys.executable, *command.split()], env=environment, cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    run_with_egl(command.split(), tmp_path)
     frames = pytest.importorskip("imageio").mimread(tmp_path / "hop.gif")
     assert frames[0][0].max() < 20 < frames[0][-1].max(), "MuJoCo's sky is black, and its floor is not"
+
+
+@pytest.mark.parametrize("options", ["--physics mujoco", "--set physics=mujoco", "--policy agent.npz"])
+def test_play_gives_mujocos_viewer_one_env_however_the_physics_was_chosen(options, run, monkeypatch, tmp_path):
+    counts = []
+    monkeypatch.setattr("widestep._cli.play.show_in_window", lambda envs, *_: counts.append(envs.num_envs))
+    monkeypatch.chdir(tmp_path)
+    widestep.PPO(widestep.make_vec("Hop-v0", 2, physics="mujoco"), n_steps=4).learn(8).save("agent.npz")
+    run(f"play Hop-v0 --window {options}")
+    assert counts == [1]
 
 
 def test_check_task_passes_and_says_when_a_policy_would_not_carry_over(recwarn):
@@ -348,6 +423,56 @@ def test_an_exception_on_mujoco_keeps_its_traceback():
     with pytest.raises(IndexError, match="in env 1 of Raises-v0") as caught:
         widestep.make_vec("Raises-v0", 2, physics="mujoco", strength=[0, 9]).reset()
     assert "reset" in [entry.name for entry in caught.traceback]
+
+
+def test_bad_outputs_raise_on_either_physics():
+    def control(s, action, p, rng):
+        pass
+
+    def step(s, action, p, rng):
+        return np.nan if p.mistake == 1 else 0.0, p.mistake == 5
+
+    def observe(s, p, out):
+        out.height[0] = np.nan if p.mistake == 2 and s.time > 0 else s.qpos[2]
+        out.gear[0] = 3 if p.mistake == 3 and s.time > 0 else -1
+
+    def action_mask(s, p, out):
+        out[0], out[2] = True, p.mistake < 4 or s.time == 0
+
+    spaces = gymnasium.spaces
+    functions = {"control": control, "step": step, "observe": observe, "action_mask": action_mask}
+    observed = spaces.Dict(height=spaces.Box(-9, 9, (1,)), gear=spaces.Discrete(4, start=-1))
+    arguments = {"observation_space": observed, "action_space": spaces.MultiDiscrete([2, 2]), "params": {"mistake": 0}}
+    widestep.register(hopper("Faulty-v0", **functions, **arguments))
+    messages = "the reward is NaN", "the observation has a NaN", "is outside observation_space", "allows no choice"
+    for physics in PHYSICS:
+        envs = widestep.make_vec("Faulty-v0", 2, physics=physics)
+        for mistake, message in enumerate(messages, 1):
+            envs.set_params(mistake=[0, mistake])
+            envs.reset(seed=0)
+            with pytest.raises(ValueError, match=message):
+                envs.step(np.zeros((2, 2), int))
+        envs.set_params(mistake=[0, 5])  # An env that has terminated needs no allowed action.
+        envs.reset(seed=0)
+        assert envs.step(np.zeros((2, 2), int))[2].tolist() == [False, True]
+
+
+def test_a_reset_that_has_failed_draws_new_numbers_when_it_is_repeated():
+    def reset(s, p, rng):
+        if rng.random() < 0.5:
+            s.qvel[int(p.strength)] = np.nan
+
+    widestep.register(hopper("Unlucky-v0", reset=reset))
+    for physics in PHYSICS:
+        for index, error in [(0, FloatingPointError), (99, IndexError)]:
+            envs, outcomes = widestep.make_vec("Unlucky-v0", 1, physics=physics, strength=index), ""
+            for seed in [0, *[None] * 20]:
+                try:
+                    envs.reset(seed=seed)
+                    outcomes += "+"
+                except error:
+                    outcomes += "-"
+            assert "+-+" in outcomes.replace("--", "-").replace("--", "-")
 
 
 def write_an_entry(s, p, rng):
