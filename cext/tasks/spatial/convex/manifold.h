@@ -21,8 +21,8 @@ struct ContactPoints {
     ContactPoint points[MAX_POINTS];
     int count = 0;
 
-    INLINE void add(Triple point, Triple normal, double distance) {
-        if (count < MAX_POINTS) points[count++] = {point, normal, distance};
+    INLINE void add(const ContactPoint& contact) {
+        if (count < MAX_POINTS) points[count++] = contact;
     }
 };
 
@@ -172,7 +172,7 @@ class Manifold {
         if (outline.count > max_points) outline.keep_four(true);
         for (int k = 0; k < outline.count; k++) {
             const double above = height(outline.corners[k]), distance = above * normal.dot(away);
-            found.add(outline.corners[k] - normal * above + away * (distance / 2), side ? -away : away, distance);
+            found.add({outline.corners[k] - normal * above + away * (distance / 2), side ? -away : away, distance});
         }
         return outline.count > 0;
     }
@@ -220,7 +220,7 @@ public:
         for (int side = 0; side < 2; side++) features[side].for_each_face([&](int, Triple) { has_faces[side] = true; });
         const bool first_has_edge =
             features[0].count < 3 && has_faces[1] && (features[0].count <= features[1].count || !has_faces[0]);
-        return try_edges(first_has_edge ? 0 : 1);
+        return try_edges(first_has_edge ? 0 : 1) || try_edges(first_has_edge ? 1 : 0);
     }
 
     // Two boxes that meet along the normal of a face touch all over that face, at any angle, and in up to eight points.
@@ -240,11 +240,11 @@ public:
     }
 };
 
-// Adds the one point of contact that a separation gives.
-OUT_OF_LINE void add_nearest(const Shape* shapes, const Separation& separation, ContactPoints& found) {
+// Returns the one point of contact that a separation gives.
+OUT_OF_LINE ContactPoint nearest_contact(const Shape* shapes, const Separation& separation) {
     const double distance = separation.distance - (shapes[0].radius() + shapes[1].radius());
-    const Triple point = separation.simplex.witness(0) + separation.normal * (shapes[0].radius() + distance / 2);
-    found.add(point, separation.normal, distance);
+    return {separation.simplex.witness(0) + separation.normal * (shapes[0].radius() + distance / 2), separation.normal,
+            distance};
 }
 
 // A capsule on a box also touches at the far end of the part of its segment that lies over the nearest face or edge.
@@ -266,22 +266,21 @@ OUT_OF_LINE void add_second_ball(const Shape* shapes, const Separation& separati
     pair[0].placement.centre = capsule.placed({0, 0, far});
     const double limit = margin + pair[0].radius();
     if (const Separation ball = find_separation(pair, limit); ball.is_near && ball.distance < limit)
-        add_nearest(pair, ball, found);
+        found.add(nearest_contact(pair, ball));
 }
 
 // Adds all the points of a separation that is within the margin. `has_many` is MuJoCo's flag multiccd.
 OUT_OF_LINE void add_points(const Shape* shapes, const Separation& separation, double margin, bool has_many,
                             ContactPoints& found) {
-    auto is_round = [&](int side) { return shapes[side].type == SPHERE_GEOM || shapes[side].type == ELLIPSOID_GEOM; };
-    if (is_round(0) || is_round(1)) return add_nearest(shapes, separation, found);
+    if (shapes[0].is_round() || shapes[1].is_round()) return found.add(nearest_contact(shapes, separation));
     if (shapes[0].type == CAPSULE_GEOM && shapes[1].type == BOX_GEOM) {
-        add_nearest(shapes, separation, found);
+        found.add(nearest_contact(shapes, separation));
         return add_second_ball(shapes, separation, margin, found);
     }
     Manifold manifold(shapes, separation, margin, found);
     const bool are_boxes = shapes[0].type == BOX_GEOM && shapes[1].type == BOX_GEOM;
     if (!(are_boxes ? manifold.add_box_faces(shapes, separation.normal) : has_many && manifold.add_aligned()))
-        add_nearest(shapes, separation, found);
+        found.add(nearest_contact(shapes, separation));
 }
 
 // A hull touches a plane with its deepest vertex, and with up to three more corners of the face there that is most
@@ -310,7 +309,7 @@ OUT_OF_LINE double add_hull_on_plane(Shape& hull, Triple up, double margin, Cont
     for (int k = 0; k < outline.count; k++) {
         const double height = outline.corners[k].dot(up);
         if (height < margin && (k == 0 || height <= hull.placement.centre.dot(up)))
-            found.add(outline.corners[k] - up * (height / 2), up, height);
+            found.add({outline.corners[k] - up * (height / 2), up, height});
     }
     return least;
 }

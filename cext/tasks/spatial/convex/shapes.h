@@ -6,7 +6,7 @@
 //   triples.h, shapes.h    vectors, and shapes
 //   separation.h           the distance between two shapes, or the depth of their overlap
 //   manifold.h             the several points at which flat parts touch
-//   terrain.h              height fields
+//   terrain.h, prisms.h    height fields, and contacts with them
 #pragma once
 
 #include <algorithm>
@@ -38,6 +38,7 @@ struct Shape {
     int latest = -1;  // This is the last vertex that was found, which is often near the next.
 
     INLINE bool is_hull() const { return vertices; }
+    INLINE bool is_round() const { return type == SPHERE_GEOM || type == ELLIPSOID_GEOM; }
     INLINE double radius() const { return type == SPHERE_GEOM || type == CAPSULE_GEOM ? size.x : 0; }
     INLINE Triple local_vertex(int v) const { return triple_of(vertices[v].position); }
     INLINE Triple vertex(int v) const { return placement.placed(local_vertex(v)); }

@@ -1,7 +1,7 @@
 // Runs the colliders of the folder convex/ for a pair of geoms, in those lanes in which their bounding boxes overlap.
 #pragma once
 
-#include "tasks/spatial/convex/terrain.h"
+#include "tasks/spatial/convex/prisms.h"
 #include "tasks/spatial/mechanics/contacts.h"
 
 namespace widestep::spatial {
@@ -69,12 +69,14 @@ class ConvexCollider {
         const Matrix turn = transposed(rotation1) * rotation2, rows = transposed(turn);
         const Vector centre = transpose_times(rotation1, between), middle = centre + turn * vector_of(geom2.box_centre);
         Vector half_box = {reach_of(geom2, rows.x), reach_of(geom2, rows.y), reach_of(geom2, rows.z)};
-        for (int k = 0; k < 3; k++) half_box[k] = minimum(half_box[k], geom2.radius + length(middle - centre)) + SLACK;
+        for (int k = 0; k < 3; k++)
+            half_box[k] = minimum(half_box[k], geom2.radius + length(middle - centre)) + (pair.margin + SLACK);
+        const Vector low = middle - half_box, high = middle + half_box;
         for_each_lane(lanes & (box_clearance() < pair.margin + SLACK), [&](int lane) {
             Shape shape = shape_of(m, geom2, placement_of(centre, turn, lane));
             ContactPoints found;
-            terrain.add_contacts(shape, triple_of(middle, lane), triple_of(half_box, lane), pair.margin,
-                                 m.option().has_multiccd, found);
+            add_terrain_contacts(terrain, shape, triple_of(low, lane), triple_of(high, lane), pair.margin,
+                                 1e-3 * std::min(geom1.radius, geom2.radius), m.option().has_multiccd, found);
             if (found.count) keep(found, lane, placement_of(origin, rotation1, lane));
         });
     }
