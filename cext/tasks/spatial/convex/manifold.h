@@ -50,31 +50,27 @@ struct Outline {
         std::copy_n(kept.corners, count, corners);
     }
 
-    // Keeps four corners, by moving each on for as long as that makes their quadrilateral larger. The first stays
-    // unless `moves_first`.
-    OUT_OF_LINE void keep_four(bool moves_first) {
+    // Keeps the four corners whose quadrilateral is the largest. One of them is the first, if `keeps_first`.
+    OUT_OF_LINE void keep_four(bool keeps_first) {
         if (count <= 4) return;
-        int at[4] = {0, 1, 2, 3}, best[4] = {0, 1, 2, 3};
-        auto area = [&] { return (corners[at[0]] - corners[at[2]]).cross(corners[at[1]] - corners[at[3]]).length(); };
-        double largest = area();
-        auto advances = [&](int k) {
-            const int old = at[k];
-            at[k] = (old + 1) % count;
-            if (!(area() > largest)) return at[k] = old, false;
-            largest = area(), std::copy_n(at, 4, best);
-            return true;
-        };
-        for (; at[0] < (moves_first ? count : 1); at[0]++) {
-            while (advances(3)) {
-                while (advances(2)) {}
-                while (advances(1)) {}
+        Triple best[4] = {corners[0], corners[1], corners[2], corners[3]};
+        double largest = 0;
+        for (int a = 0; a < (keeps_first ? 1 : count - 3); a++)
+            // As the diagonal from a to c turns, the farthest corner on each side of it can only move on.
+            for (int c = a + 2, b = a + 1, d = a + 3; c < count - 1; c++) {
+                auto area = [&](int k) { return (corners[c] - corners[a]).cross(corners[k] - corners[a]).length(); };
+                for (d = std::max(d, c + 1); d + 1 < count && area(d + 1) >= area(d);) d++;
+                while (b + 1 < c && area(b + 1) >= area(b)) b++;
+                if (!(area(b) + area(d) > largest)) continue;
+                largest = area(b) + area(d);
+                best[0] = corners[a], best[1] = corners[b], best[2] = corners[c], best[3] = corners[d];
             }
-            for (int k = 1; k < 4 && at[k] == at[k - 1]; k++) at[k] = (at[k] + 1) % count;
-        }
-        const Triple kept[] = {corners[best[0]], corners[best[1]], corners[best[2]], corners[best[3]]};
-        count = 4, std::copy_n(kept, 4, corners);
+        count = 4, std::copy_n(best, 4, corners);
     }
 };
+
+// These belong to the largest angle at which an edge or a face counts as lying on a face.
+constexpr double ALIGNED_SINE = 0.0888, ALIGNED_COSINE = 0.996;
 
 // This is the part of one shape that is nearest to the other: a corner, an edge or a face, by up to three supports.
 class Feature {
@@ -109,7 +105,7 @@ public:
     template <class Visit>
     INLINE void for_each_face(Visit visit) const {
         auto offer = [&](int face, Triple normal) {
-            if (normal.dot(outward) > 0) visit(face, normal);
+            if (normal.dot(outward) > ALIGNED_COSINE) visit(face, normal);
         };
         if (shape.type == CYLINDER_GEOM && count == 1)
             offer(supports[0].id, shape.placement.axes[2] * (supports[0].id ? -1 : 1));
@@ -150,9 +146,6 @@ public:
     }
 };
 
-// This is the sine of the largest angle at which an edge or a face counts as lying on a face.
-constexpr double ALIGNED_SINE = 0.0888, ALIGNED_COSINE = 0.996;
-
 class Manifold {
     const Feature features[2];
     const double margin;
@@ -169,7 +162,7 @@ class Manifold {
         auto is_clear = [&](Triple corner) { return !(height(corner) < margin); };
         outline.count =
             int(std::remove_if(outline.corners, outline.corners + outline.count, is_clear) - outline.corners);
-        if (outline.count > max_points) outline.keep_four(true);
+        if (outline.count > max_points) outline.keep_four(false);
         for (int k = 0; k < outline.count; k++) {
             const double above = height(outline.corners[k]), distance = above * normal.dot(away);
             found.add({outline.corners[k] - normal * above + away * (distance / 2), side ? -away : away, distance});
@@ -224,15 +217,23 @@ public:
     }
 
     // Two boxes that meet along the normal of a face touch all over that face, at any angle, and in up to eight points.
-    OUT_OF_LINE bool add_box_faces(const Shape* shapes, Triple normal) {
+    // As in MuJoCo, such a normal also replaces one between two edges that is nearly the same, and hardly better.
+    OUT_OF_LINE bool add_box_faces(const Shape* shapes, const Separation& separation) {
         constexpr int FACES = 6;
         int faces[2] = {0, 0};
-        auto fit = [&](int side, int face) { return shapes[side].normal(face).dot(normal) * (side ? -1 : 1); };
-        for (int side = 0; side < 2; side++)
+        double distances[2];
+        auto fit = [&](int side, int face) {
+            return shapes[side].normal(face).dot(separation.normal) * (side ? -1 : 1);
+        };
+        for (int side = 0; side < 2; side++) {
             for (int face = 1; face < FACES; face++)
                 if (fit(side, face) > fit(side, faces[side])) faces[side] = face;
-        const int side = fit(1, faces[1]) > fit(0, faces[0]) + 1e-9;
-        if (fit(side, faces[side]) < 0.99) return false;
+            Shape own = shapes[side], other = shapes[1 - side];
+            distances[side] = -(own.reach(own.normal(faces[side])) + other.reach(-own.normal(faces[side])));
+        }
+        const int side = distances[1] > distances[0] + 1e-12;
+        const double allowed = separation.distance - 0.05 * std::fabs(distances[side]) - 1e-7;
+        if (fit(side, faces[side]) < 0.99 || distances[side] < allowed) return false;
         const Triple own = shapes[side].normal(faces[side]);
         Outline outline;
         features[1 - side].get_face(faces[1 - side], outline);
@@ -279,7 +280,7 @@ OUT_OF_LINE void add_points(const Shape* shapes, const Separation& separation, d
     }
     Manifold manifold(shapes, separation, margin, found);
     const bool are_boxes = shapes[0].type == BOX_GEOM && shapes[1].type == BOX_GEOM;
-    if (!(are_boxes ? manifold.add_box_faces(shapes, separation.normal) : has_many && manifold.add_aligned()))
+    if (!(are_boxes ? manifold.add_box_faces(shapes, separation) : has_many && manifold.add_aligned()))
         found.add(nearest_contact(shapes, separation));
 }
 
@@ -302,7 +303,7 @@ OUT_OF_LINE double add_hull_on_plane(Shape& hull, Triple up, double margin, Cont
         auto is_lower = [&](Triple a, Triple b) { return a.dot(up) < b.dot(up); };
         Triple* end = outline.corners + outline.count;
         std::rotate(outline.corners, std::min_element(outline.corners, end, is_lower), end);
-        outline.keep_four(false);
+        outline.keep_four(true);
     } else {
         outline.add(deepest.point);
     }
