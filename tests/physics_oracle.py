@@ -7,17 +7,18 @@ import numpy as np
 
 FIELDS = (
     *("qpos", "qvel", "xpos", "xquat", "xmat", "xipos", "site_xpos", "site_xmat", "geom_xpos", "subtree_com"),
-    *("cinert", "cvel", "cfrc_ext", "actuator_force", "qfrc_actuator", "time", "ctrl"),
+    *("cinert", "cvel", "cfrc_ext", "actuator_force", "qfrc_actuator", "time", "ctrl", "act"),
 )
 
 mujoco.set_mju_user_warning(lambda message: None)  # Otherwise it writes a log file into the working directory.
 
 
 def converge(model):
-    """Make the model's solver run until it can do no better. Return the model."""
+    """Make the model's solver and its convex collider run until they can do no better. Return the model."""
     option = model.opt
     option.solver, option.iterations, option.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 200, 100
     option.tolerance, option.ls_tolerance = 1e-16, 1e-6
+    option.ccd_tolerance, option.ccd_iterations = 1e-12, 200
     return model
 
 
@@ -46,7 +47,7 @@ def renew_cached_masses(model):
     return model
 
 
-def mujoco_rollout(model, qpos, qvel, ctrl, frame_skip=1, record=FIELDS):
+def mujoco_rollout(model, qpos, qvel, ctrl, frame_skip=1, record=FIELDS, *, act=None):
     """What `Physics.rollout` should return. Each sequence has its own start."""
     model = converge(copy.copy(model))
     data, (steps, count) = mujoco.MjData(model), ctrl.shape[:2]
@@ -54,6 +55,7 @@ def mujoco_rollout(model, qpos, qvel, ctrl, frame_skip=1, record=FIELDS):
     for n in range(count):
         mujoco.mj_resetData(model, data)
         data.qpos, data.qvel = qpos[n], qvel[n]
+        data.act = 0 if act is None else act[n]
         for t in range(steps):
             data.ctrl = ctrl[t, n]
             mujoco.mj_step(model, data, frame_skip)

@@ -45,6 +45,7 @@ def actuator(text):
 
 
 OBSTACLE = '<worldbody><geom name="rock" type="{}" size="0.1 0.1 0.1" pos="0.5 0 0"/></worldbody>'
+STRING = '<tendon><spatial name="string" {}><site site="post"/><site site="tip"/></spatial></tendon>'
 EQUALITY = '<equality><joint name="gears" joint1="shoulder" joint2="elbow"/></equality>'
 
 
@@ -69,25 +70,27 @@ def test_a_field_from_a_later_mujoco_warns_if_it_is_set(monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"joint": 'type="ball"'}, "ball joints, in joint 'elbow'"),
         ({"joint": 'damping="1 2"'}, "polynomial stiffness or damping, in joint 'elbow'"),
         ({"body": 'gravcomp="1"'}, "gravity compensation, in body 'lower'"),
-        ({"geom": 'condim="6"'}, "condim 6, in geom 'hand': set condim to 3"),
         ({"geom": 'adhesion="1"'}, "adhesion, in geom 'hand'"),
         ({"geom": 'surfacevel="1 0 0 0 0 0"'}, "moving surfaces, in geom 'hand'"),
         (
-            {"rest": OBSTACLE.format("box")},
-            "sphere-box collisions, in geom 'rock', geom 2 of body 'upper', geom 'hand'",
+            {"rest": OBSTACLE.format("box") + '<option><flag nativeccd="disable"/></option>'},
+            "the libccd collider",
         ),
         ({"rest": '<option integrator="implicit"/>'}, "its integrator, in <option>: choose one of Euler, RK4"),
-        ({"rest": '<option density="1"/>'}, "fluid forces"),
+        ({"geom": 'fluidshape="ellipsoid"', "rest": '<option density="1"/>'}, "ellipsoid fluid model, in geom 'hand'"),
         ({"rest": '<option noslip_iterations="2"/>'}, "the noslip solver"),
         ({"rest": '<option><flag sleep="enable"/></option>'}, "the flag sleep"),
-        ({"rest": EQUALITY}, "equality constraints, in equality 'gears'"),
-        ({"rest": tendon('range="-1 1"')}, "tendon limits, in tendon 'cord'"),
-        ({"rest": tendon('stiffness="1"')}, "tendon forces, in tendon 'cord'"),
-        (actuator("motor site='tip'"), "do not drive one hinge or slide, in actuator 'drive'"),
-        (actuator("position joint='elbow' timeconst='0.1'"), "activation state, in actuator 'drive'"),
+        ({"rest": STRING.format('range="0 1"')}, "spatial tendons that exert a force, in tendon 'string'"),
+        ({"rest": STRING.format("") + actuator("motor tendon='string'")["rest"]}, "spatial tendons that exert"),
+        ({"rest": tendon('armature="1"')}, "a tendon's armature, in tendon 'cord'"),
+        ({"rest": tendon('actuatorfrcrange="-1 1" actuatorfrclimited="true"')}, "a tendon's actuatorfrcrange"),
+        ({"rest": tendon('stiffness="1 2"')}, "polynomial stiffness or damping, in tendon 'cord'"),
+        (actuator("motor site='tip' refsite='post'"), "a refsite, .* in actuator 'drive'"),
+        (actuator("adhesion body='lower' ctrlrange='0 1'"), "transmissions by .* a body, .* in actuator 'drive'"),
+        (actuator("muscle joint='elbow' lengthrange='-1 1'"), "muscles, .* in actuator 'drive'"),
+        ({"joint": 'type="ball"', **actuator("position joint='elbow'")}, "position servos on ball joints"),
         (actuator("motor joint='elbow' delay='0.01' nsample='3'"), "delayed controls, in actuator 'drive'"),
     ],
 )
@@ -98,7 +101,7 @@ def test_a_missing_feature_is_refused_by_name(changes, words):
 
 def test_all_the_missing_features_are_listed_at_once():
     with pytest.raises(NotImplementedError) as caught:
-        widestep.Physics(arm(body='gravcomp="1"', geom='condim="4"', rest=EQUALITY))
+        widestep.Physics(arm(body='gravcomp="1"', geom='adhesion="1"', rest=tendon('armature="1"')))
     assert len(str(caught.value).splitlines()) == 4
 
 
@@ -108,7 +111,7 @@ def test_all_the_missing_features_are_listed_at_once():
         EQUALITY + '<option><flag equality="disable"/></option>',
         OBSTACLE.format("box") + '<option><flag contact="disable"/></option>',
         tendon(),
-        '<tendon><spatial><site site="post"/><site site="tip"/></spatial></tendon>',
+        STRING.format(""),
         '<sensor><accelerometer site="tip"/></sensor>',
         '<option solver="CG" iterations="1" wind="5 0 0"/>',
         '<worldbody><body mocap="true" pos="0.5 0 0.1"><geom size="0.1" margin="0.02" gap="0.01"/></body></worldbody>',
@@ -120,6 +123,14 @@ def test_what_is_switched_off_or_has_no_effect_is_accepted(rest):
     assert (
         state_errors(widestep.Physics(model, exact=True).rollout(*states), mujoco_rollout(model, *states)).max() < 1e-9
     )
+
+
+def test_a_mesh_that_was_made_to_collide_after_compiling_is_refused():
+    mesh = '<asset><mesh name="rock" vertex="0 0 0 1 0 0 0 1 0 0 0 1" face="0 2 1 0 1 3 0 3 2 1 2 3" inertia="exact"/></asset>'
+    model = arm(rest=mesh + '<worldbody><geom type="mesh" mesh="rock" contype="0" conaffinity="0"/></worldbody>')
+    model.geom_contype[:] = 1
+    with pytest.raises(NotImplementedError, match="without a convex hull"):
+        widestep.Physics(model)
 
 
 def test_a_body_may_have_the_name_that_an_unnamed_one_would_get():

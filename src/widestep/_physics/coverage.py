@@ -29,7 +29,7 @@ IMPLEMENTED = """
     tendon_frictionloss tendon_solref_lim tendon_solimp_lim tendon_solref_fri tendon_solimp_fri tendon_range
     tendon_margin tendon_lengthspring tendon_length0 tendon_invweight0
     neq eq_obj1id eq_obj2id eq_objtype eq_active0 eq_solref eq_solimp eq_data opt.density opt.viscosity opt.wind
-    geom_dataid geom_aabb hfield_size hfield_nrow hfield_ncol hfield_adr hfield_data mesh_vert mjDSBL_MULTICCD
+    geom_dataid geom_aabb hfield_size hfield_nrow hfield_ncol hfield_adr hfield_data mjDSBL_MULTICCD
     na actuator_dynprm actuator_actadr actuator_actlimited actuator_actrange actuator_actearly
     actuator_trnid actuator_gainprm actuator_biasprm actuator_damping actuator_armature actuator_group
     actuator_forcelimited actuator_forcerange actuator_ctrllimited actuator_ctrlrange actuator_gear

@@ -14,8 +14,16 @@ _ROWS = np.array([3, 6, 1, 1])
 
 
 def active_equalities(model: MjModel) -> np.ndarray:
-    """Return whether each equality acts."""
-    return model.eq_active0 & (not is_disabled(model, "equality", "constraint"))
+    """Return whether each equality acts. As in MuJoCo, one between two bodies that cannot move does not."""
+    acts = model.eq_active0 & (not is_disabled(model, "equality", "constraint"))
+    for each in np.flatnonzero(model.eq_type <= WELD):
+        acts[each] &= model.body_dofnum[model.body_weldid[_bodies(model, each)]].any()
+    return acts
+
+
+def _bodies(model: MjModel, equality: int) -> np.ndarray:
+    ends = np.array([model.eq_obj1id[equality], model.eq_obj2id[equality]])
+    return model.site_bodyid[ends] if model.eq_objtype[equality] == SITE else ends
 
 
 def equality_table(
@@ -41,9 +49,9 @@ def equality_table(
 
 
 def _attachment(model: MjModel, mounts: MountTable, equality: int) -> tuple[object, ...]:
-    bodies, data = [model.eq_obj1id[equality], model.eq_obj2id[equality]], model.eq_data[equality]
+    bodies, data = _bodies(model, equality), model.eq_data[equality]
     if model.eq_objtype[equality] == SITE:
-        ends, bodies = [mounts.of_element(SITE, site) for site in bodies], model.site_bodyid[bodies]
+        ends = [mounts.of_element(SITE, sites[equality]) for sites in (model.eq_obj1id, model.eq_obj2id)]
     elif model.eq_type[equality] == CONNECT:
         ends = [mounts.in_body(bodies[0], Pose.of(data[:3])), mounts.in_body(bodies[1], Pose.of(data[3:6]))]
     else:

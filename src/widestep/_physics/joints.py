@@ -66,7 +66,9 @@ def limit_rows(model: MjModel, softnesses: SoftnessTable, targets: np.ndarray, *
     }
 
 
-def friction_rows(model: MjModel, loss: np.ndarray, solref: np.ndarray, solimp: np.ndarray, weights: np.ndarray) -> Table:
+def friction_rows(
+    model: MjModel, loss: np.ndarray, solref: np.ndarray, solimp: np.ndarray, weights: np.ndarray
+) -> Table:
     """Return the dry friction of those dofs, or those tendons, that have any."""
     rows = np.flatnonzero((loss > 0) & (not is_disabled(model, "frictionloss", "constraint")))
     soft = coefficients(model, solref[rows], solimp[rows])

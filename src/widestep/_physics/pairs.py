@@ -128,9 +128,7 @@ def _mixed(model: MjModel, geoms: np.ndarray) -> Pairs:
     )
 
 
-def pair_table(
-    model: MjModel, pairs: Pairs, body_links: np.ndarray, softnesses: SoftnessTable
-) -> tuple[Table, Table]:
+def pair_table(model: MjModel, pairs: Pairs, body_links: np.ndarray, softnesses: SoftnessTable) -> tuple[Table, Table]:
     """Return the engine's table of pairs, and the options that count the contacts which they need memory for."""
     links = body_links[model.geom_bodyid[pairs.geoms]]
     pairs = pairs[np.lexsort((links.max(axis=1), links.min(axis=1) > 0))]

@@ -93,7 +93,9 @@ def _bodies(model: MjModel) -> Iterator[_Feature]:
     polynomial += _labels(model, "actuator", model.actuator_dampingpoly)
     polynomial += _labels(model, "tendon", model.tendon_stiffnesspoly, model.tendon_dampingpoly)
     yield _Feature("polynomial stiffness or damping", polynomial, "give only the linear coefficient")
-    plastic = _labels(model, "joint", model.jnt_plasticadr >= 0) + _labels(model, "tendon", model.tendon_plasticadr >= 0)
+    plastic = _labels(model, "joint", model.jnt_plasticadr >= 0) + _labels(
+        model, "tendon", model.tendon_plasticadr >= 0
+    )
     yield _Feature("plastic springs", plastic, "remove springyield")
 
 

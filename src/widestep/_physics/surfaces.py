@@ -51,7 +51,9 @@ class SurfaceTables:
         model, key = self._model, ("nodes", mesh)
         if key not in self._known:
             nodes, faces = _rows_of(model, "bvh", mesh), model.mesh_face[_rows_of(model, "face", mesh)]
-            first = self._add("mesh_triangles", corners=model.mesh_vert[model.mesh_vertadr[mesh] + faces].reshape(-1, 9))
+            first = self._add(
+                "mesh_triangles", corners=model.mesh_vert[model.mesh_vertadr[mesh] + faces].reshape(-1, 9)
+            )
             children, triangles, boxes = model.bvh_child[nodes], model.bvh_nodeid[nodes], model.bvh_aabb[nodes]
             self._known[key] = self._add(
                 "mesh_nodes",
@@ -109,7 +111,12 @@ class SurfaceTables:
 
         steps = np.arange(int(engine_description()["sizes"]["direction_steps"]))
         directions = np.array(list(itertools.product(steps - steps.mean(), repeat=3)))
-        lists: Sequence[ArrayLike] = [np.argmax(directions @ positions.T, axis=1), *neighbours, *own_polygons, *polygons]
+        lists: Sequence[ArrayLike] = [
+            np.argmax(directions @ positions.T, axis=1),
+            *neighbours,
+            *own_polygons,
+            *polygons,
+        ]
         ends, count = np.cumsum([np.size(each) for each in lists]), len(positions)
         vertices = {
             "first_neighbour": ends[:count],
@@ -121,7 +128,9 @@ class SurfaceTables:
         return self._add(
             "hulls",
             first_vertex=[self._add("hull_vertices", **vertices, is_corner=is_corner, position=positions)],
-            first_polygon=[self._add("polygons", first_corner=corner_ends[:-1], end_corner=corner_ends[1:], normal=normals)],
+            first_polygon=[
+                self._add("polygons", first_corner=corner_ends[:-1], end_corner=corner_ends[1:], normal=normals)
+            ],
             first_index=[self._add("indices", value=np.concatenate(lists))],
         )
 

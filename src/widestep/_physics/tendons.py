@@ -42,7 +42,9 @@ class TendonTables:
         limited = np.flatnonzero(model.tendon_limited)
         limits = model.tendon_range, model.tendon_margin, model.tendon_solref_lim, model.tendon_solimp_lim, weights
         return {
-            "tendons": table_of(("first_term", "end_term", "is_implicit", "stiffness", "damping", "rest"), self._tendons),
+            "tendons": table_of(
+                ("first_term", "end_term", "is_implicit", "stiffness", "damping", "rest"), self._tendons
+            ),
             "tendon_terms": table_of(("dof", "has_length", "coefficient"), self._terms),
             "tendon_limits": limit_rows(model, softnesses, limited, *(column[limited] for column in limits)),
             "tendon_frictions": friction_rows(

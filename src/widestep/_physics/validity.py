@@ -25,7 +25,7 @@ _CHOICES = {
 
 def require_valid_values(model: MjModel) -> None:
     """Raise ValueError for the first entry of the model that the engine could not give a meaning to."""
-    for name in dict.fromkeys((*IMPLEMENTED, *_NOT_NEGATIVE)):
+    for name in dict.fromkeys((*IMPLEMENTED, *_NOT_NEGATIVE, "mesh_vert")):
         if name == "opt" or name.startswith("mj"):  # These are the struct of the options, and its flags.
             continue
         values = np.asarray(operator.attrgetter(name)(model))

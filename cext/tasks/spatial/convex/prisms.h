@@ -26,11 +26,13 @@ class Prism {
     HullVertex vertices[6];
     Polygon polygons[5];
 
-    INLINE double height_of(Triple point) const { return (point - top.corners[0]).dot(top.normal); }
+    // These two measure as if the prism and the shape had each grown by half the margin.
+    INLINE double height_of(Triple point) const { return (point - top.corners[0]).dot(top.normal) - margin / 2; }
+    INLINE Triple farthest(Triple way) { return pair[1].support(way).point + way * (pair[1].radius() + margin / 2); }
+
     INLINE bool is_over_top(Triple point) const { return top.covers(point, top.normal, NEARLY_ZERO); }
     INLINE Triple centroid() const { return (top.corners[0] + top.corners[1] + top.corners[2]) * (1.0 / 3); }
     INLINE Triple wall_normal(int k) const { return top.edge(k).cross({0, 0, 1}).unit(); }
-    INLINE Triple farthest(Triple direction) { return pair[1].support(direction).point + direction * pair[1].radius(); }
 
     // Vertices 0 to 2 are the top's corners, and 3 to 5 lie under them. The polygons are the top, the walls and the
     // base.
@@ -62,7 +64,7 @@ class Prism {
     OUT_OF_LINE Separation separate() {
         const Triple centre = pair[1].placement.centre;
         const double limit = margin + pair[1].radius();
-        if (pair[1].type == SPHERE_GEOM && height_of(centre) > TINY) {
+        if (pair[1].type == SPHERE_GEOM && (centre - top.corners[0]).dot(top.normal) > TINY) {
             const Blend nearest =
                 nearest_on_triangle(top.corners[0] - centre, top.corners[1] - centre, top.corners[2] - centre);
             Separation result = {true, nearest.point.length(), -nearest.point.unit(), {}};
@@ -114,11 +116,11 @@ class Prism {
     OUT_OF_LINE bool find_under_top(const ContactPoint& hidden, Backing backing, Triple& point) {
         constexpr double MAX_DEEPENING = 7, TILT = 0.25;
         const Triple lowest = farthest(-top.normal), centre = pair[1].placement.centre,
-                     half = hidden.normal * (hidden.distance / 2);
-        const double slack = margin + NEARLY_ZERO, max_depth = MAX_DEEPENING * (margin - hidden.distance) + NEARLY_ZERO;
+                     half = hidden.normal * ((hidden.distance - margin) / 2);
+        const double slack = margin + NEARLY_ZERO, max_depth = MAX_DEEPENING * (margin - hidden.distance) + slack;
         const bool reaches_above = height_of(farthest(top.normal)) >= -NEARLY_ZERO;
         auto accepts = [&](Triple candidate) {
-            return point = candidate, (candidate - centre).dot(top.normal) <= slack && height_of(candidate) < margin;
+            return point = candidate, (candidate - centre).dot(top.normal) <= slack && height_of(candidate) < 0;
         };
         point = lowest;
         if (reaches_above && is_over_top(lowest) && (lowest - (hidden.point - half)).dot(hidden.normal) <= slack)
@@ -127,17 +129,17 @@ class Prism {
             if (is_over_top(hidden.point + half)) {
                 if (accepts(hidden.point + half)) return true;
             } else {
-                const Triple toward = (centroid() - lowest) + top.normal * height_of(lowest);
+                const Triple toward = (centroid() - lowest) + top.normal * (height_of(lowest) + margin / 2);
                 const Triple rise = farthest((toward.unit() * TILT - top.normal).unit()) - lowest;
                 const double needed = toward.length(), available = rise.dot(toward.unit());
                 if (available > TINY && needed <= available + NEARLY_ZERO
                     && accepts(lowest + rise * std::min(1.0, needed / available)))
-                    return point = centroid() + top.normal * height_of(point), true;
+                    return point = centroid() + top.normal * (height_of(point) + margin / 2), true;
             }
         }
         // A shape that has sunk into the ground is pushed up by the triangle that is over its centre.
         point = lowest;
-        const bool has_sunk = backing == FLAT_SEAM ? !reaches_above : height_of(centre) <= slack;
+        const bool has_sunk = backing == FLAT_SEAM ? !reaches_above : height_of(centre) + margin / 2 <= slack;
         return has_sunk && centre.z >= -terrain.field.size[3] - slack && is_over_top(centre);
     }
 
@@ -166,7 +168,7 @@ public:
         if (!find_under_top(hidden, backing, point)) {
             if (hidden.distance < dropped.distance) dropped = hidden;
         } else if (!has_many || pair[1].is_round() || !add_aligned_with_top(found)) {
-            found.add({point - top.normal * (height_of(point) / 2), top.normal, height_of(point)});
+            found.add({point - top.normal * (height_of(point) / 2), top.normal, height_of(point) + margin});
         }
     }
 };

@@ -92,9 +92,12 @@ public:
         }
         if (!(std::max(entry, 0.0) <= exit && exit < INFINITY)) return INFINITY;
         auto is_in_ground = [&](double along) {
-            return (start + direction * along).z <= height_at(start + direction * along);
+            return (start + direction * along).z <= height_at(start + direction * along) + 1e-12;
         };
         if (entry >= 0 && is_in_ground(entry)) return entry;
+
+        // As in MuJoCo, a ray that begins in the ground also stops where the hills meet the base.
+        if (const double level = -start.z / direction.z; std::max(entry, 0.0) <= level && level < exit) exit = level;
 
         // Walk through the cells that the ray crosses, in its order.
         const Triple first = start + direction * std::max(entry, 0.0);
@@ -102,7 +105,7 @@ public:
         while (has({at[0], at[1], 0})) {
             const double hit = std::min(ray_on(triangle({at[0], at[1], 0}), start, direction),
                                         ray_on(triangle({at[0], at[1], 1}), start, direction));
-            if (hit < INFINITY) return hit;
+            if (hit < INFINITY) return std::min(hit, exit);
             double leaves[2];
             for (int k = 0; k < 2; k++)
                 leaves[k] = direction[k]
