@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 .PHONY: build demo docs fuzz test test-long test-trainers lint wheel test-wheel sanitize emulate test-avx512 \
-	test-pythons test-windows test-aarch64 check-macos bench soak learning-curves cleanrl-table
+	test-pythons test-windows test-aarch64 check-macos bench soak learning-curves cleanrl-table models
 
 demo:
 	$(MAKE) --no-print-directory build WIDESTEP_BEST_BACKEND_ONLY=1
@@ -95,6 +95,11 @@ learning-curves: $(VENV)/.dev build
 
 cleanrl-table: build
 	$(BIN)/python -m bench.cleanrl_table
+
+# The packages of models go into a folder of their own, as their dependencies would replace the venv's MuJoCo.
+models: $(VENV)/.dev build
+	test -d build/models || $(INSTALL) --no-deps --target build/models --group models
+	MUJOCO_GL=disable PYTHONPATH=build/models $(BIN)/python -m bench.models $(ARGS)
 
 $(VENV)/.made:
 	$(PYTHON) -m venv $(VENV)
