@@ -37,19 +37,17 @@ class Prism {
     // Vertices 0 to 2 are the top's corners, and 3 to 5 lie under them. The polygons are the top, the walls and the
     // base.
     OUT_OF_LINE void make_hull() {
+        // The indices list the three polygons of each vertex, and then the corners of each polygon.
         static constexpr Index INDICES[] = {
-            {0}, {1}, {2}, {3}, {4}, {5},  // the neighbours of any vertex
-            {0}, {1}, {3}, {0}, {1}, {2}, {0}, {2}, {3},
-            {4}, {1}, {3}, {4}, {1}, {2}, {4}, {2}, {3},  // the polygons of each
-            {0}, {1}, {2}, {1}, {0}, {3}, {4}, {2}, {1},
-            {4}, {5}, {0}, {2}, {5}, {3}, {5}, {4}, {3},  // the corners of each
+            {0}, {1}, {3}, {0}, {1}, {2}, {0}, {2}, {3}, {4}, {1}, {3}, {4}, {1}, {2}, {4}, {2}, {3},
+            {0}, {1}, {2}, {1}, {0}, {3}, {4}, {2}, {1}, {4}, {5}, {0}, {2}, {5}, {3}, {5}, {4}, {3},
         };
-        constexpr int POLYGON_STARTS[] = {24, 27, 31, 35, 39, 42};
+        constexpr int POLYGON_STARTS[] = {18, 21, 25, 29, 33, 36};
         const Triple centre = centroid();
         for (int k = 0; k < 6; k++) {
             Triple at = top.corners[k % 3] - centre;
             if (k >= 3) at.z = -terrain.field.size[3] - centre.z;
-            vertices[k] = {0, 6, 6 + 3 * k, 9 + 3 * k, true, {scalar(at.x), scalar(at.y), scalar(at.z)}};
+            vertices[k] = {0, 0, 3 * k, 3 * k + 3, true, {scalar(at.x), scalar(at.y), scalar(at.z)}};
         }
         for (int k = 0; k < 5; k++) {
             Triple normal = k == 0 ? top.normal : Triple{0, 0, k == 4 ? -1.0 : 0.0};  // Nothing lies on a hidden wall.
@@ -57,7 +55,7 @@ class Prism {
             polygons[k] = {
                 POLYGON_STARTS[k], POLYGON_STARTS[k + 1], {scalar(normal.x), scalar(normal.y), scalar(normal.z)}};
         }
-        pair[0] = {MESH_GEOM, {}, {centre}, vertices, polygons, INDICES};
+        pair[0] = {HFIELD_GEOM, {}, {centre}, vertices, polygons, INDICES};
     }
 
     // A sphere whose centre is above the top needs no search.
@@ -155,7 +153,7 @@ class Prism {
 public:
     // `top` has a unit normal.
     Prism(const Terrain& terrain, Tile tile, const Triangle& top, const Shape& shape, double margin)
-        : terrain(terrain), tile(tile), top(top), margin(margin), pair{{MESH_GEOM, {}, {}}, shape} {}
+        : terrain(terrain), tile(tile), top(top), margin(margin), pair{{HFIELD_GEOM, {}, {}}, shape} {}
 
     // Adds the contacts. If it drops one that is deeper than `dropped`, that takes its place.
     OUT_OF_LINE void add_contacts(bool has_many, ContactPoints& found, ContactPoint& dropped) {

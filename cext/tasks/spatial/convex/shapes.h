@@ -27,14 +27,14 @@ struct Support {
 };
 
 // A shape is a core with a ball around each of its points. The core of a sphere is a point, and that of a capsule is a
-// segment. A box and a mesh are both hulls.
+// segment. A box, a mesh and a prism of a height field are all hulls.
 struct Shape {
     int type;
     Triple size;
     Placement placement;
     const HullVertex* vertices = nullptr;
     const Polygon* polygons = nullptr;
-    const Index *indices = nullptr, *starts = nullptr;
+    const Index* indices = nullptr;
     int latest = -1;  // This is the last vertex that was found, which is often near the next.
 
     INLINE bool is_hull() const { return vertices; }
@@ -44,38 +44,53 @@ struct Shape {
     INLINE Triple vertex(int v) const { return placement.placed(local_vertex(v)); }
     INLINE Triple normal(int polygon) const { return placement.turned(triple_of(polygons[polygon].normal)); }
 
-    // Returns the farthest of `best` and the vertices that the indices from `first` up to `end` list.
-    INLINE int farthest_among(int first, int end, int best, Triple direction) const {
-        double reach = best < 0 ? -INFINITY : local_vertex(best).dot(direction);
-        for (int k = first; k < end; k++)
-            if (double other = local_vertex(indices[k].value).dot(direction); other > reach)
-                reach = other, best = indices[k].value;
-        return best;
+    // Moves `best` to any farther one of the vertices that the indices from `first` up to `end` list.
+    INLINE void find_farther(int first, int end, const scalar* direction, int& best, scalar& reach) const {
+        for (int k = first; k < end; k++) {
+            const scalar other = reach_of(indices[k].value, direction);
+            best = other > reach ? indices[k].value : best, reach = other > reach ? other : reach;
+        }
+    }
+
+    INLINE scalar reach_of(int v, const scalar* direction) const {
+        const scalar* at = vertices[v].position;
+        return at[0] * direction[0] + at[1] * direction[1] + at[2] * direction[2];
     }
 
     INLINE int start_toward(Triple direction) const {
-        if (!starts) return 0;
-        const double largest = std::max({std::fabs(direction.x), std::fabs(direction.y), std::fabs(direction.z)});
+        const double scale = (DIRECTION_STEPS / 2) / std::max({std::fabs(direction.x), std::fabs(direction.y), std::fabs(direction.z)});
         int cell = 0;
         for (int k = 0; k < 3; k++) {
-            const double place = direction[k] / largest * (DIRECTION_STEPS / 2) + DIRECTION_STEPS / 2.0;
-            cell = DIRECTION_STEPS * cell + (place > 0 ? int(place) : 0);  // The test also stops NaN.
+            const double place = direction[k] * scale + DIRECTION_STEPS / 2.0;
+            cell = DIRECTION_STEPS * cell + (place > 0 && place < DIRECTION_STEPS ? int(place) : 0);  // This also stops NaN.
         }
-        return starts[cell].value;
+        return indices[cell].value;
     }
 
     // On a convex hull, a vertex that is farther than all its neighbours is the farthest. As in MuJoCo, one that lies
     // inside a nearly flat polygon gives way to a corner of that polygon.
-    INLINE int farthest_vertex(Triple direction) {
-        int best = start_toward(direction);
-        if (latest >= 0 && local_vertex(latest).dot(direction) > local_vertex(best).dot(direction)) best = latest;
+    INLINE int climb_toward(Triple way) {
+        const scalar direction[] = {scalar(way.x), scalar(way.y), scalar(way.z)};
+        int best = start_toward(way);
+        scalar reach = reach_of(best, direction);
+        if (latest >= 0 && reach_of(latest, direction) > reach) best = latest, reach = reach_of(latest, direction);
         do {
             latest = best;
-            best = farthest_among(vertices[best].first_neighbour, vertices[best].end_neighbour, best, direction);
+            find_farther(vertices[best].first_neighbour, vertices[best].end_neighbour, direction, best, reach);
         } while (best != latest);
         if (vertices[best].is_corner) return best;
         const Polygon& polygon = polygons[indices[vertices[best].first_polygon].value];
-        return std::max(farthest_among(polygon.first_corner, polygon.end_corner, -1, direction), 0);
+        find_farther(polygon.first_corner, polygon.end_corner, direction, best, reach = -INFINITY);
+        return best;
+    }
+
+    // A box's vertices are numbered by their signs. A prism has three on top, and then the three below them.
+    INLINE int farthest_vertex(Triple direction) {
+        if (type == BOX_GEOM) return 4 * (direction.x > 0) + 2 * (direction.y > 0) + (direction.z > 0);
+        if (type == MESH_GEOM) return climb_toward(direction);
+        const int first = direction.z < 0 ? 3 : 0;
+        const double a = local_vertex(first).dot(direction), b = local_vertex(first + 1).dot(direction);
+        return first + (local_vertex(first + 2).dot(direction) > std::max(a, b) ? 2 : b > a);
     }
 
     OUT_OF_LINE Support support(Triple world_direction) {
@@ -105,7 +120,7 @@ OUT_OF_LINE Shape shape_of(const Model& m, const Geom& geom, const Placement& pl
     if (geom.type == BOX_GEOM || geom.type == MESH_GEOM) {
         const Hull& hull = m.hulls[geom.data];
         shape.vertices = &m.hull_vertices[hull.first_vertex], shape.polygons = m.polygons.rows + hull.first_polygon;
-        shape.indices = &m.indices[hull.first_index], shape.starts = shape.indices;
+        shape.indices = &m.indices[hull.first_index];
     }
     return shape;
 }

@@ -7,6 +7,8 @@
 //
 // The inward pass turns any joint forces x into free forces x~, such that x' H^-1 z is the sum over the dofs of
 // x~ z~ / inertia. So each row of G needs just one inward pass of its forces, and no outward pass.
+//
+// This file writes the rows, and woodbury.h solves for y.
 #pragma once
 
 #include "tasks/spatial/mechanics/articulated.h"
@@ -121,7 +123,7 @@ INLINE void cholesky(const Stiffness& W, Rows* L) {
 }
 
 // These two write rows of G as free forces, from row number `count` on, and L' aref beside them. They return the new
-// count. Rows of zeros are left out.
+// count. A row is zero in the lanes where its pivot is, and is left out if that is all of them.
 
 template <class Contact>
 OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>& list, int count) {
@@ -139,7 +141,7 @@ OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>
                 for (int j = 0; j < nv; j++) row[j] = row[j] + weight * jacobian[j];
             }
             pass_row_inward(m, d, &slot, row);
-            d.coupling_forces[count++] = dot(L[k], slot.aref);
+            d.coupling_pivots[count] = L[k][k], d.coupling_forces[count++] = dot(L[k], slot.aref);
         }
     }
     return count;
@@ -153,41 +155,9 @@ OUT_OF_LINE int write_coupled_rows(const Model& m, Data& d, int count) {
         real* row = d.coupling_rows + count * m.nv();
         for (int j = 0; j < m.nv(); j++) row[j] = L * coupled.jacobian[j];
         pass_row_inward(m, d, nullptr, row);
-        d.coupling_forces[count++] = L * coupled.aref;
+        d.coupling_pivots[count] = L, d.coupling_forces[count++] = L * coupled.aref;
     }
     return count;
-}
-
-// Adds the free forces of the first `count` rows of G to those of the tree. It solves for y by an L D L' factorisation,
-// whose row i holds row i of L and then 1 / D.
-OUT_OF_LINE void add_coupling_forces(const Model& m, Data& d, int count, real* free_forces) {
-    const int nv = m.nv();
-    real *y = d.coupling_forces, *scaled = d.scaled_row;
-    auto factor_row = [&](int i) { return d.coupling_matrix + i * (i + 1) / 2; };
-    auto product = [&](const real* other) INLINED { return row_times(m, scaled, other); };
-    for (int i = 0; i < count; i++) {
-        const real* row = d.coupling_rows + i * nv;
-        real* factors = factor_row(i);
-        for (int j = 0; j < nv; j++) scaled[j] = row[j] * d.dofs[j].inverse_inertia;
-        for (int k = 0; k < i; k++) {
-            real entry = product(d.coupling_rows + k * nv);
-            for (int n = 0; n < k; n++) entry = entry - factors[n] * factor_row(k)[n];
-            factors[k] = entry;
-        }
-        real pivot = 1.0 + product(row), force = y[i] - product(free_forces);
-        for (int k = 0; k < i; k++) {
-            real multiplier = factors[k] * factor_row(k)[k];
-            pivot = pivot - multiplier * factors[k], force = force - multiplier * y[k];
-            factors[k] = multiplier;
-        }
-        factors[i] = 1.0 / maximum(pivot, 1.0), y[i] = force;  // Only rounding can take a pivot below 1.
-    }
-    for (int i = 0; i < count; i++) y[i] = y[i] * factor_row(i)[i];
-    for (int i = count - 1; i >= 0; i--) {
-        const real *row = d.coupling_rows + i * nv, force = y[i];
-        for (int k = 0; k < i; k++) y[k] = y[k] - factor_row(i)[k] * force;
-        for (int j = 0; j < nv; j++) free_forces[j] = free_forces[j] + force * row[j];
-    }
 }
 
 }  // namespace

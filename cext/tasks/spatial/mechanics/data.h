@@ -184,7 +184,12 @@ struct Data {
     JointRow *friction_rows, *limit_rows, **joint_rows;
     CoupledRow *stored_rows, **coupled_rows;
     int joint_row_count, coupled_row_count;
-    real *row_jacobians, *coupling_rows, *scaled_row, *coupling_matrix, *coupling_forces;
+    real* row_jacobians;
+
+    // coupling.h writes the first three of these, and woodbury.h works in the others.
+    real *coupling_rows, *coupling_pivots, *coupling_forces;
+    real *coupling_columns, *coupling_weights, *coupling_matrix, *coupling_scratch, *lane_forces;
+    int* own_rows;
 
     Articulated* link_damping;  // implicit.h explains this.
     Articulated* limb_equations;
@@ -254,7 +259,9 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.has_axis, m.pairs.count), arena.take(d.separating_axes, m.pairs.count);
     arena.take(d.stored_rows, stored), arena.take(d.coupled_rows, stored), arena.take(d.row_jacobians, stored * nv);
     allocate(m, d.sliding, arena), allocate(m, d.rolling, arena);
-    arena.take(d.scaled_row, nv), arena.take(d.coupling_forces, rows), arena.take(d.coupling_rows, rows * nv);
+    for (real** each : {&d.coupling_pivots, &d.coupling_forces, &d.coupling_weights, &d.coupling_scratch, &d.lane_forces})
+        arena.take(*each, std::max(rows, nv));
+    arena.take(d.own_rows, rows), arena.take(d.coupling_rows, rows * nv), arena.take(d.coupling_columns, rows * nv);
     arena.take(d.coupling_matrix, rows * (rows + 1) / 2);
 }
 

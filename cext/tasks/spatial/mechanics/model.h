@@ -13,7 +13,8 @@
 //   contacts.h                      the lists of contacts
 //   colliders.h, convex_collider.h  the geometry that finds them, on lanes or with the folder convex/
 //   collision.h                     which pairs of geoms to test
-//   articulated.h, coupling.h       the linear equations for the accelerations
+//   articulated.h                   the linear equations for the accelerations of the tree
+//   coupling.h, woodbury.h          what closed loops add to them
 //   line_search.h, solver.h         Newton's method over the constraints
 //   fields.h                        the fields of MuJoCo's MjData
 //   rays.h, rangefinder.h           where a ray meets a shape

@@ -18,6 +18,7 @@
 #include "tasks/spatial/mechanics/fluid.h"
 #include "tasks/spatial/mechanics/forces.h"
 #include "tasks/spatial/mechanics/line_search.h"
+#include "tasks/spatial/mechanics/woodbury.h"
 
 namespace widestep::spatial {
 inline namespace {
