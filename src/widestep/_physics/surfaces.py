@@ -3,6 +3,7 @@
 mechanics/model.h explains the columns. MuJoCo's compiler has already found each mesh's hull and its flat faces.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -109,10 +110,8 @@ class SurfaceTables:
         for inner in np.flatnonzero(~is_corner):
             own_polygons[inner].append(int(np.argmax(normals @ positions[inner] - levels)))
 
-        steps = np.arange(int(engine_description()["sizes"]["direction_steps"]))
-        directions = np.array(list(itertools.product(steps - steps.mean(), repeat=3)))
         lists: Sequence[ArrayLike] = [
-            np.argmax(directions @ positions.T, axis=1),
+            np.argmax(_looked_up_directions() @ positions.T, axis=1),
             *neighbours,
             *own_polygons,
             *polygons,
@@ -133,6 +132,15 @@ class SurfaceTables:
             ],
             first_index=[self._add("indices", value=np.concatenate(lists))],
         )
+
+
+@functools.cache
+def _looked_up_directions() -> np.ndarray:
+    """Return the middle of each cell on the faces of a cube, in the order of `start_toward` in convex/shapes.h."""
+    count = int(engine_description()["sizes"]["direction_steps"])
+    steps = (2 * np.arange(count) + 1) / count - 1
+    face = np.array(list(itertools.product(steps, steps)))
+    return np.concatenate([np.insert(face, axis, side, axis=1) for axis in range(3) for side in (-1, 1)])
 
 
 def _rows_of(model: MjModel, part: str, mesh: int) -> slice:

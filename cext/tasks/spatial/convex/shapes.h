@@ -17,8 +17,9 @@
 namespace widestep::spatial {
 inline namespace {
 
-// A direction is rounded to this many steps along each axis, to look up a vertex near the farthest one.
-constexpr int DIRECTION_STEPS = 5;
+// A direction meets one face of a cube, each edge of which has this many cells. Each cell lists a hull's farthest
+// vertex.
+constexpr int DIRECTION_STEPS = 16;
 
 // `id` is the vertex of a hull, or the end of a capsule or a cylinder, where 0 is the one along its z.
 struct Support {
@@ -57,12 +58,15 @@ struct Shape {
         return at[0] * direction[0] + at[1] * direction[1] + at[2] * direction[2];
     }
 
-    INLINE int start_toward(Triple direction) const {
-        const double scale = (DIRECTION_STEPS / 2) / std::max({std::fabs(direction.x), std::fabs(direction.y), std::fabs(direction.z)});
-        int cell = 0;
-        for (int k = 0; k < 3; k++) {
-            const double place = direction[k] * scale + DIRECTION_STEPS / 2.0;
-            cell = DIRECTION_STEPS * cell + (place > 0 && place < DIRECTION_STEPS ? int(place) : 0);  // This also stops NaN.
+    INLINE int start_toward(const scalar* direction) const {
+        const scalar x = std::fabs(direction[0]), y = std::fabs(direction[1]), z = std::fabs(direction[2]);
+        const int axis = z > std::max(x, y) ? 2 : y > x;
+        const scalar scale = (DIRECTION_STEPS / 2) / std::fabs(direction[axis]);
+        int cell = 2 * axis + (direction[axis] > 0);
+        for (int other : {axis == 0 ? 1 : 0, axis == 2 ? 1 : 2}) {
+            const scalar place = direction[other] * scale + DIRECTION_STEPS / 2;
+            cell = DIRECTION_STEPS * cell
+                   + int(std::min<scalar>(DIRECTION_STEPS - 1, std::max<scalar>(0, place)));  // NaN gives 0.
         }
         return indices[cell].value;
     }
@@ -71,7 +75,7 @@ struct Shape {
     // inside a nearly flat polygon gives way to a corner of that polygon.
     INLINE int climb_toward(Triple way) {
         const scalar direction[] = {scalar(way.x), scalar(way.y), scalar(way.z)};
-        int best = start_toward(way);
+        int best = start_toward(direction);
         scalar reach = reach_of(best, direction);
         if (latest >= 0 && reach_of(latest, direction) > reach) best = latest, reach = reach_of(latest, direction);
         do {

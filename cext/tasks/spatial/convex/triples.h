@@ -48,14 +48,5 @@ OUT_OF_LINE Placement placement_of(const Vector& centre, const Matrix& rotation,
             {triple_of(rotation.x, lane), triple_of(rotation.y, lane), triple_of(rotation.z, lane)}};
 }
 
-// Calls `visit` with the number of each lane in which the flag is set.
-template <class Visit>
-INLINE void for_each_lane(flag lanes, Visit visit) {
-    uint8_t is_set[WIDTH];
-    store_flags(is_set, lanes);
-    for (int lane = 0; lane < WIDTH; lane++)
-        if (is_set[lane]) visit(lane);
-}
-
 }  // namespace
 }  // namespace widestep::spatial

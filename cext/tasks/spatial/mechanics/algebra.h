@@ -10,6 +10,15 @@ inline namespace {
 INLINE scalar* lanes_of(real& x) { return reinterpret_cast<scalar*>(&x); }
 INLINE const scalar* lanes_of(const real& x) { return reinterpret_cast<const scalar*>(&x); }
 
+// Calls `visit` with the number of each lane in which the flag is set.
+template <class Visit>
+INLINE void for_each_lane(flag lanes, Visit visit) {
+    uint8_t is_set[WIDTH];
+    store_flags(is_set, lanes);
+    for (int lane = 0; lane < WIDTH; lane++)
+        if (is_set[lane]) visit(lane);
+}
+
 // Returns the lanes in which a whole number is one of those from `first` up to `end`.
 INLINE flag is_among(const real& number, int first, int end) { return (number >= first) & (number < end); }
 

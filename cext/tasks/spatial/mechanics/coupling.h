@@ -122,18 +122,18 @@ INLINE void cholesky(const Stiffness& W, Rows* L) {
     });
 }
 
-// These two write rows of G as free forces, from row number `count` on, and L' aref beside them. They return the new
-// count. A row is zero in the lanes where its pivot is, and is left out if that is all of them.
+// These two write rows of G as free forces, and L' aref beside them. They return how many rows there now are.
+// A row is zero in the lanes where its pivot is, and is left out if that is all of the chosen `lanes`.
 
 template <class Contact>
-OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>& list, int count) {
+OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>& list, flag lanes, int count) {
     const int nv = m.nv();
     for (int s = 0; s < list.slot_count; s++) {
         const Slot<Contact>& slot = list.slots[s];
         typename Contact::Residual L[Contact::ROWS];
         cholesky<Contact::ROWS>(stiffness_at(m, slot, slot.residual), L);
         for (int k = 0; k < slot.rows; k++) {
-            if (!any_lane(L[k][k] > 0.0)) continue;
+            if (!any_lane(lanes & (L[k][k] > 0.0))) continue;
             real* row = d.coupling_rows + count * nv;
             std::fill_n(row, nv, real(0.0));
             for (int i = k; i < slot.rows; i++) {
@@ -147,11 +147,12 @@ OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>
     return count;
 }
 
-OUT_OF_LINE int write_coupled_rows(const Model& m, Data& d, int count) {
+OUT_OF_LINE int write_coupled_rows(const Model& m, Data& d, flag lanes) {
+    int count = 0;
     for (int k = 0; k < d.coupled_row_count; k++) {
         const CoupledRow& coupled = *d.coupled_rows[k];
         const real L = sqrt(stiffness_at(m, coupled, coupled.residual));
-        if (!any_lane(L > 0.0)) continue;
+        if (!any_lane(lanes & (L > 0.0))) continue;
         real* row = d.coupling_rows + count * m.nv();
         for (int j = 0; j < m.nv(); j++) row[j] = L * coupled.jacobian[j];
         pass_row_inward(m, d, nullptr, row);

@@ -188,7 +188,8 @@ struct Data {
 
     // coupling.h writes the first three of these, and woodbury.h works in the others.
     real *coupling_rows, *coupling_pivots, *coupling_forces;
-    real *coupling_columns, *coupling_weights, *coupling_matrix, *coupling_scratch, *lane_forces;
+    real* settled_forces;  // solver.h explains these.
+    real *coupling_columns, *coupling_matrix, *lane_forces;
     int* own_rows;
 
     Articulated* link_damping;  // implicit.h explains this.
@@ -229,13 +230,17 @@ void allocate(const Model& m, Contacts<Contact>& contacts, Arena& arena) {
     arena.take(contacts.jacobians, Contact::ROWS * slots * m.nv());
 }
 
+// With more rows than this, woodbury.h solves for the joints' forces, and not for those of the rows.
+INLINE int crowded_rows(const Model& m) { return 2 * m.nv(); }
+
 // Points each array of `d` into the arena. Those that every evaluation uses lie together, and the large ones last.
 inline void allocate(const Model& m, Data& d, Arena& arena) {
     const int nq = m.nq(), nv = m.nv(), stored = m.coupled_constraints() + int(m.tendons.count);
     const int rows = stored + 3 * m.option().slots[0] + 6 * m.option().slots[1];
     const int64_t links = m.links.count, limbs = m.limbs.count, geoms = m.geoms.count;
     arena.take(d.qpos, nq), arena.take(d.evaluated_qpos, nq);
-    for (real** each : {&d.qvel, &d.evaluated_qvel, &d.qacc, &d.summed_rate, &d.summed_qacc, &d.rate})
+    for (real** each :
+         {&d.qvel, &d.evaluated_qvel, &d.qacc, &d.summed_rate, &d.summed_qacc, &d.rate, &d.settled_forces})
         arena.take(*each, nv);
     arena.take(d.qfrc_actuator, nv), arena.take(d.qfrc_smooth, nv);
     arena.take(d.dof_constants, nv), arena.take(d.dofs, nv);
@@ -259,10 +264,10 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.has_axis, m.pairs.count), arena.take(d.separating_axes, m.pairs.count);
     arena.take(d.stored_rows, stored), arena.take(d.coupled_rows, stored), arena.take(d.row_jacobians, stored * nv);
     allocate(m, d.sliding, arena), allocate(m, d.rolling, arena);
-    for (real** each : {&d.coupling_pivots, &d.coupling_forces, &d.coupling_weights, &d.coupling_scratch, &d.lane_forces})
-        arena.take(*each, std::max(rows, nv));
-    arena.take(d.own_rows, rows), arena.take(d.coupling_rows, rows * nv), arena.take(d.coupling_columns, rows * nv);
-    arena.take(d.coupling_matrix, rows * (rows + 1) / 2);
+    arena.take(d.coupling_pivots, rows), arena.take(d.coupling_forces, rows), arena.take(d.own_rows, rows);
+    const int dense_rows = std::min(rows, crowded_rows(m));
+    arena.take(d.lane_forces, dense_rows), arena.take(d.coupling_matrix, dense_rows * dense_rows);
+    arena.take(d.coupling_rows, rows * nv), arena.take(d.coupling_columns, 2 * rows * nv);
 }
 
 inline size_t workspace_bytes(const Model& m) {

@@ -118,7 +118,7 @@ OUT_OF_LINE void make_implicit(const Model& m, Data& d, real* B, real* change) {
     if (is_fast && m.tendons.count) {
         d.coupled_row_count = 0;
         enlist_tendon_damping(m, d);
-        add_coupling_forces(m, d, write_coupled_rows(m, d, 0), change);
+        add_coupling_forces(m, d, write_coupled_rows(m, d, d.running), d.running, change);
     }
     outward_pass(m, d, change);
     for (int l = 1; is_fast && l < m.links.count; l++)

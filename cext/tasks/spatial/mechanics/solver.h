@@ -111,20 +111,28 @@ OUT_OF_LINE void take_searched_step(const Model& m, Data& d, flag wrong, bool is
     mark_all_limbs(m, d);
 }
 
+// Adds the free forces of the coupled rows and the slots to qacc. Only the `wrong` lanes need that work, since the
+// others would get the same sum as in the last iteration.
+OUT_OF_LINE void close_loops(const Model& m, Data& d, flag wrong) {
+    int rows = d.coupled_row_count ? write_coupled_rows(m, d, wrong) : 0;
+    for_each_kind(
+        d, [&](auto& list) INLINED { rows = list.slot_count ? write_slot_rows(m, d, list, wrong, rows) : rows; });
+    if (rows) add_coupling_forces(m, d, rows, wrong, d.qacc);
+    for (int j = 0; j < m.nv(); j++) d.qacc[j] = d.settled_forces[j] = where(wrong, d.qacc[j], d.settled_forces[j]);
+}
+
 OUT_OF_LINE void solve_constraints(const Model& m, Data& d) {
     const int whole_steps = m.option().is_elliptic ? 1 : WHOLE_STEPS;
+    flag wrong = negated(never());
     mark_all_limbs(m, d);
     for (int iteration = 1; iteration <= MAX_ITERATIONS; iteration++) {
         load_joints(m, d);
         inward_pass(m, d, true);
         copy_free_forces(m, d, d.qacc);
-        int rows = d.coupled_row_count ? write_coupled_rows(m, d, 0) : 0;
-        for_each_kind(d,
-                      [&](auto& list) INLINED { rows = list.slot_count ? write_slot_rows(m, d, list, rows) : rows; });
-        if (rows) add_coupling_forces(m, d, rows, d.qacc);
+        if (d.coupled_row_count || d.sliding.slot_count || d.rolling.slot_count) close_loops(m, d, wrong);
         outward_pass(m, d, d.qacc);
 
-        flag wrong = check_solution(m, d);
+        wrong = check_solution(m, d);
         if (iteration < whole_steps) take_whole_step(d);
         if (!any_lane(wrong)) return;
         if (iteration < whole_steps) continue;

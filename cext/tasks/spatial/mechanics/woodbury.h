@@ -4,6 +4,7 @@
 // equations may instead be solved for one env at a time, with only its own rows. Both ways give the same bits.
 #pragma once
 
+#include <cmath>
 #include <type_traits>
 
 #include "tasks/spatial/mechanics/data.h"
@@ -11,77 +12,91 @@
 namespace widestep::spatial {
 inline namespace {
 
-// These are the equations of all the lanes if Number is `real`, or those of one env if it is `scalar`.
-template <class Number>
-struct DenseSystem {
-    int count, size;         // This many rows have `size` entries each.
-    const Number* columns;   // Entry j of row i is at j * count + i.
-    const Number* weights;   // Each column has one.
-    Number *matrix, *y;
+// This solves (1 + A diag(weights) A') y = b, where A has `count` rows and `size` columns. For one env, the lanes hold
+// neighbouring rows. Otherwise each lane has an env of its own.
+template <bool IS_ONE_ENV>
+class DenseSystem {
+    using Number = std::conditional_t<IS_ONE_ENV, scalar, real>;
+    static constexpr int ROWS_IN_VECTOR = IS_ONE_ENV ? WIDTH : 1, GROUP = 4;
 
-    static INLINE bool is_zero(const Number& x) {
-        if constexpr (std::is_same_v<Number, real>) return false;
-        else return x == 0;
-    }
+    Data& d;
+    const int count, size;
+    const int vectors = (count + ROWS_IN_VECTOR - 1) / ROWS_IN_VECTOR;  // A column has this many.
+    real *const columns = d.coupling_columns, *const weighted = columns + size * vectors;
 
-    // The matrix is symmetric, so only its entries from the diagonal down are stored, column by column.
-    INLINE Number* from_diagonal(int k) const { return matrix + k * count - k * (k - 1) / 2; }
+    static INLINE Number& entry(real* column, int row) { return reinterpret_cast<Number*>(column)[row]; }
 
-    // Writes the matrix 1 + rows diag(weights) rows', without its 1.
-    INLINE void multiply_rows(Number* __restrict scaled) const {
-        std::fill_n(matrix, count * (count + 1) / 2, Number(0.0));
-        for (int j = 0; j < size; j++) {
-            const Number* column = columns + j * count;
-            for (int i = 0; i < count; i++) scaled[i] = column[i] * weights[j];
-            for (int k = 0; k < count; k++) {
-                const Number entry = column[k];
-                if (is_zero(entry)) continue;
-                Number* __restrict sums = from_diagonal(k) - k;
-                for (int i = k; i < count; i++) sums[i] = sums[i] + scaled[i] * entry;
+    // The matrix is symmetric, so a column is valid only from the diagonal down.
+    INLINE real* matrix_column(int k) const { return d.coupling_matrix + k * vectors; }
+
+    // Several sums are under way at once, which hides the latency of adding.
+    INLINE void multiply_rows() const {
+        for (int first = 0; first < count; first += GROUP) {
+            int rows[GROUP];
+            for (int n = 0; n < GROUP; n++) rows[n] = std::min(first + n, count - 1);
+            for (int v = first / ROWS_IN_VECTOR; v < vectors; v++) {
+                real sums[GROUP] = {0.0, 0.0, 0.0, 0.0};
+                for (int j = 0; j < size; j++)
+                    repeat<GROUP>([&](auto n) INLINED {
+                        sums[n] = sums[n] + weighted[j * vectors + v] * entry(columns + j * vectors, rows[n]);
+                    });
+                repeat<GROUP>([&](auto n) INLINED { matrix_column(rows[n])[v] = sums[n]; });
             }
         }
     }
 
-    // Replaces y with the solution, by an L D L' factorisation. `scratch` has an entry for each row.
-    OUT_OF_LINE void solve(Number* __restrict scratch) const {
-        multiply_rows(scratch);
-        for (int k = 0; k < count; k++) *from_diagonal(k) = 1 + *from_diagonal(k);
+public:
+    INLINE DenseSystem(Data& d, int count, int size) : d(d), count(count), size(size) {}
+
+    // Fills in column j of A, whose entry i is `value(i)`.
+    template <class Value>
+    INLINE void set_column(int j, const real& weight, Value value) const {
+        real* column = columns + j * vectors;
+        column[vectors - 1] = 0.0;
+        for (int i = 0; i < count; i++) entry(column, i) = value(i);
+        weighted[j * vectors] = weight;  // `solve` multiplies, by which time the entries have reached the cache.
+    }
+
+    // Replaces b with y, by an L D L' factorisation.
+    OUT_OF_LINE void solve(Number* y) const {
+        for (int j = 0; j < size; j++)
+            for (int v = vectors - 1; v >= 0; v--)
+                weighted[j * vectors + v] = columns[j * vectors + v] * weighted[j * vectors];
+        multiply_rows();
+        for (int k = 0; k < count; k++) entry(matrix_column(k), k) = 1 + entry(matrix_column(k), k);
         for (int n = 0; n < count; n++) {
-            Number* column = from_diagonal(n) - n;
-            Number inverse;  // Only rounding can take a pivot below 1.
-            if constexpr (std::is_same_v<Number, real>) inverse = 1.0 / maximum(column[n], 1.0);
-            else inverse = 1 / (column[n] > 1 ? column[n] : 1);
-            for (int i = n + 1; i < count; i++) scratch[i] = column[i], column[i] = column[i] * inverse;
+            real *column = matrix_column(n), *unscaled = columns;
+            real inverse = 1.0 / maximum(entry(column, n), 1.0);  // Only rounding can take a pivot below 1.
+            for (int v = n / ROWS_IN_VECTOR; v < vectors; v++) unscaled[v] = column[v], column[v] = column[v] * inverse;
             for (int k = n + 1; k < count; k++) {
-                const Number multiplier = column[k];
-                Number* __restrict later = from_diagonal(k) - k;
-                for (int i = k; i < count; i++) later[i] = later[i] - scratch[i] * multiplier;
+                const Number multiplier = entry(column, k);
+                real* later = matrix_column(k);
+                for (int v = k / ROWS_IN_VECTOR; v < vectors; v++) later[v] = later[v] - unscaled[v] * multiplier;
                 y[k] = y[k] - multiplier * y[n];
             }
-            y[n] = y[n] * inverse;
+            y[n] = y[n] * entry(&inverse, 0);
         }
         for (int i = count - 1; i >= 0; i--)
-            for (int k = 0; k < i; k++) y[k] = y[k] - from_diagonal(k)[i - k] * y[i];
+            for (int k = 0; k < i; k++) y[k] = y[k] - entry(matrix_column(k), i) * y[i];
     }
 };
 
-// With more rows than this, it is cheaper to solve for the joints' forces than for the rows'.
-INLINE int crowded_rows(const Model& m) { return 2 * m.nv(); }
-
-// Solves for one env's G' y, in the form (1 + G' G) x = G' y, where G is scaled so that H is 1.
-OUT_OF_LINE void solve_for_joints(const Model& m, Data& d, int lane, const int* own, int count, real* free_forces) {
+// Solves for one env's G' y directly, as (1 + G' G) x = G' b, where G is scaled so that H is 1.
+OUT_OF_LINE void solve_for_joints(const Model& m, Data& d, int lane, int count, real* free_forces) {
     const int nv = m.nv();
-    scalar *rows = lanes_of(*d.coupling_columns), *ones = lanes_of(*d.coupling_weights), *x = lanes_of(*d.lane_forces);
-    scalar* roots = x + nv;
+    const DenseSystem<true> system(d, nv, count);
+    scalar *x = lanes_of(*d.lane_forces), *roots = x + nv;
     for (int j = 0; j < nv; j++) roots[j] = std::sqrt(lanes_of(d.dofs[j].inverse_inertia)[lane]), x[j] = 0;
     for (int i = 0; i < count; i++) {
-        ones[i] = 1;
-        for (int j = 0; j < nv; j++) {
-            rows[i * nv + j] = lanes_of(d.coupling_rows[own[i] * nv + j])[lane] * roots[j];
-            x[j] += rows[i * nv + j] * lanes_of(d.coupling_forces[own[i]])[lane];
-        }
+        const real* row = d.coupling_rows + d.own_rows[i] * nv;
+        scalar& force = lanes_of(d.coupling_forces[d.own_rows[i]])[lane];
+        system.set_column(i, 1.0, [&](int j) {
+            const scalar scaled = lanes_of(row[j])[lane] * roots[j];
+            return x[j] += scaled * force, scaled;
+        });
+        force = 0;
     }
-    DenseSystem<scalar>{nv, count, rows, ones, lanes_of(*d.coupling_matrix), x}.solve(lanes_of(*d.coupling_scratch));
+    system.solve(x);
     for (int j = 0; j < nv; j++) lanes_of(free_forces[j])[lane] += x[j] / roots[j];
 }
 
@@ -89,49 +104,47 @@ OUT_OF_LINE void solve_for_joints(const Model& m, Data& d, int lane, const int* 
 OUT_OF_LINE void solve_one_env(const Model& m, Data& d, int lane, int all_rows, real* free_forces) {
     const int nv = m.nv();
     int *own = d.own_rows, count = 0;
-    for (int i = 0; i < all_rows; i++)
-        if (lanes_of(d.coupling_pivots[i])[lane] > 0) own[count++] = i;
-    scalar *columns = lanes_of(*d.coupling_columns), *weights = lanes_of(*d.coupling_weights), *y = lanes_of(*d.lane_forces);
-    if (count > crowded_rows(m)) {
-        solve_for_joints(m, d, lane, own, count, free_forces);
-        std::fill_n(y, count, scalar(0));
-    } else if (count) {
-        for (int j = 0; j < nv; j++) weights[j] = lanes_of(d.dofs[j].inverse_inertia)[lane];
-        for (int i = 0; i < count; i++) {
-            y[i] = lanes_of(d.coupling_forces[own[i]])[lane];
-            for (int j = 0; j < nv; j++) columns[j * count + i] = lanes_of(d.coupling_rows[own[i] * nv + j])[lane];
-        }
-        DenseSystem<scalar>{count, nv, columns, weights, lanes_of(*d.coupling_matrix), y}.solve(lanes_of(*d.coupling_scratch));
-    }
+    for (int i = 0; i < all_rows; i++) own[count] = i, count += lanes_of(d.coupling_pivots[i])[lane] > 0;
+    if (count == 0) return;
+    if (count > crowded_rows(m)) return solve_for_joints(m, d, lane, count, free_forces);
+    const DenseSystem<true> system(d, count, nv);
+    for (int j = 0; j < nv; j++)
+        system.set_column(j, lanes_of(d.dofs[j].inverse_inertia)[lane],
+                          [&](int i) { return lanes_of(d.coupling_rows[own[i] * nv + j])[lane]; });
+    scalar* y = lanes_of(*d.lane_forces);
+    for (int i = 0; i < count; i++) y[i] = lanes_of(d.coupling_forces[own[i]])[lane];
+    system.solve(y);
     for (int i = 0; i < count; i++) lanes_of(d.coupling_forces[own[i]])[lane] = y[i];
 }
 
-INLINE bool is_better_one_by_one(const Model& m, const Data& d, int count) {
-    if (count <= std::min(6, crowded_rows(m))) return false;
+// The costs are rough counts of products of two rows.
+INLINE bool is_better_one_by_one(const Model& m, const Data& d, int count, flag lanes) {
+    if (count > crowded_rows(m)) return true;
+    if (count <= 6) return false;
     real own = 0.0;
-    for (int i = 0; i < count; i++) own = own + zero_unless(d.coupling_pivots[i] > 0.0, 1.0);
+    for (int i = 0; i < count; i++) own = own + zero_unless(lanes & (d.coupling_pivots[i] > 0.0), 1.0);
     double cost = 0;
-    for (int lane = 0; lane < WIDTH; lane++) cost += lanes_of(own)[lane] * (lanes_of(own)[lane] / 4 + 6);
-    return cost < count * count || any_lane(own > crowded_rows(m));
+    for (int lane = 0; lane < WIDTH; lane++) cost += lanes_of(own)[lane] * (lanes_of(own)[lane] / WIDTH + 8);
+    return cost < count * count;
 }
 
-// Adds the free forces of the first `count` rows of G to those of the tree.
-OUT_OF_LINE void add_coupling_forces(const Model& m, Data& d, int count, real* free_forces) {
+// Adds the free forces of the first `count` rows of G to those of the tree. Only the chosen lanes get the right sum.
+OUT_OF_LINE void add_coupling_forces(const Model& m, Data& d, int count, flag lanes, real* free_forces) {
     const int nv = m.nv();
     real* y = d.coupling_forces;
     for (int i = 0; i < count; i++) {
         real sum = 0.0;
-        for (int j = 0; j < nv; j++) sum = sum + (d.coupling_rows[i * nv + j] * d.dofs[j].inverse_inertia) * free_forces[j];
+        for (int j = 0; j < nv; j++)
+            sum = sum + (d.coupling_rows[i * nv + j] * d.dofs[j].inverse_inertia) * free_forces[j];
         y[i] = y[i] - sum;
     }
-    if (is_better_one_by_one(m, d, count)) {
-        for (int lane = 0; lane < WIDTH; lane++) solve_one_env(m, d, lane, count, free_forces);
+    if (is_better_one_by_one(m, d, count, lanes)) {
+        for_each_lane(lanes, [&](int lane) { solve_one_env(m, d, lane, count, free_forces); });
     } else {
-        for (int j = 0; j < nv; j++) {
-            d.coupling_weights[j] = d.dofs[j].inverse_inertia;
-            for (int i = 0; i < count; i++) d.coupling_columns[j * count + i] = d.coupling_rows[i * nv + j];
-        }
-        DenseSystem<real>{count, nv, d.coupling_columns, d.coupling_weights, d.coupling_matrix, y}.solve(d.coupling_scratch);
+        const DenseSystem<false> system(d, count, nv);
+        for (int j = 0; j < nv; j++)
+            system.set_column(j, d.dofs[j].inverse_inertia, [&](int i) { return d.coupling_rows[i * nv + j]; });
+        system.solve(y);
     }
     for (int i = count - 1; i >= 0; i--) {
         const real *row = d.coupling_rows + i * nv, force = y[i];
