@@ -58,6 +58,24 @@ class Prism {
         pair[0] = {HFIELD_GEOM, {}, {centre}, vertices, polygons, INDICES};
     }
 
+    // Most prisms that a box comes near lie beyond one of its faces, or it lies beyond one of their walls.
+    OUT_OF_LINE bool is_clear_of_box() const {
+        const Placement& box = pair[1].placement;
+        const Triple size = pair[1].size + Triple{margin, margin, margin};
+        Triple corners[3];
+        for (int k = 0; k < 3; k++) {
+            const Triple outward = box.unturned(top.edge(k).cross({0, 0, 1}));
+            corners[k] = box.unturned(top.corners[k] - box.centre);
+            if (-corners[k].dot(outward) > size.dot({std::fabs(outward.x), std::fabs(outward.y), std::fabs(outward.z)}))
+                return true;
+        }
+        for (int k = 0; k < 3; k++) {
+            const double up = box.axes[k].z < 0 ? -1 : 1;
+            if (std::max({up * corners[0][k], up * corners[1][k], up * corners[2][k]}) < -size[k]) return true;
+        }
+        return false;
+    }
+
     // A sphere whose centre is above the top needs no search.
     OUT_OF_LINE Separation separate() {
         const Triple centre = pair[1].placement.centre;
@@ -157,6 +175,7 @@ public:
 
     // Adds the contacts. If it drops one that is deeper than `dropped`, that takes its place.
     OUT_OF_LINE void add_contacts(bool has_many, ContactPoints& found, ContactPoint& dropped) {
+        if (pair[1].type == BOX_GEOM && is_clear_of_box()) return;
         const Separation s = separate();
         if (!s.is_near || !(s.distance < margin + pair[1].radius())) return;
         const Backing backing = judge(s);

@@ -20,7 +20,7 @@ struct Difference {
     Support of[2];
 };
 
-OUT_OF_LINE Difference farthest_difference(Shape* shapes, Triple direction) {
+INLINE Difference farthest_difference(Shape* shapes, Triple direction) {
     const Support first = shapes[0].support(direction), second = shapes[1].support(-direction);
     return {first.point - second.point, {first, second}};
 }
@@ -75,8 +75,10 @@ struct Simplex {
         return sum;
     }
 
-    // Finds the nearest point, and drops the corners that it does not need. Four remain only if they hold the origin.
-    OUT_OF_LINE Triple reduce() {
+    // Adds a corner, moves `nearest`, and drops the corners that it does not need. Four remain only if they hold the
+    // origin. It returns false, and changes nothing, unless the new point is nearer than `distance`.
+    OUT_OF_LINE bool approach(const Difference& added, double distance, Triple& nearest) {
+        corners[count++] = added;
         auto at = [&](int k) { return corners[k].point; };
         Blend best = count == 2 ? nearest_on_segment(at(0), at(1)) : Blend{at(0), {1, 0, 0}};
         int left_out = 3;
@@ -91,8 +93,9 @@ struct Simplex {
                 if (double size = on_face.point.dot(on_face.point); size < least)
                     least = size, best = on_face, left_out = k;
             }
-            if (least == INFINITY) return {0, 0, 0};
+            if (least == INFINITY) return nearest = {0, 0, 0}, true;
         }
+        if (!(best.point.length() < distance)) return count--, false;
         const int old_count = std::min(count, 3);
         count = 0;
         for (int k = 0; k < old_count; k++) {
@@ -100,7 +103,7 @@ struct Simplex {
             if (const int from = k + (k >= left_out); from != count) corners[count] = corners[from];
             weights[count++] = best.weights[k];
         }
-        return best.point;
+        return nearest = best.point, true;
     }
 };
 
@@ -232,16 +235,9 @@ OUT_OF_LINE Separation find_separation(Shape* shapes, double limit) {
         if (!(lower_bound <= limit)) return result.is_near = false, result.distance = lower_bound, result;
         if (result.distance - lower_bound <= DISTANCE_TOLERANCE) break;
 
-        const Simplex before = simplex;
-        simplex.corners[simplex.count++] = added;
-        const Triple next = simplex.reduce();
-        const double distance = next.length();
-        if (!(distance < result.distance)) {  // Rounding has the last word.
-            simplex = before;
-            break;
-        }
-        nearest = next, result.distance = distance;
-        if (distance <= TOUCHING) {
+        if (!simplex.approach(added, result.distance, nearest)) break;  // Rounding has the last word.
+        result.distance = nearest.length();
+        if (result.distance <= TOUCHING) {
             Polytope polytope;
             polytope.find_overlap(shapes, result);
             if (simplex.count == 4) result.is_near = false;

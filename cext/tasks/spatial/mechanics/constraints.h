@@ -14,6 +14,7 @@
 //   next        the residual of the solution that this linearisation gives
 //   predicted   the linearised force at `next`
 //   implied     the force that the equation of motion needs at `residual`
+//   start_slope, end_slope   what it adds to the slope of the cost, at each end of the step from `residual` to `next`
 #pragma once
 
 #include "tasks/spatial/mechanics/data.h"
@@ -45,12 +46,6 @@ INLINE flag sticks_at(const JointRow& row, const real& r) {
 // Returns W, the negative of the force's derivative at r.
 INLINE real stiffness_at(const Model&, const JointRow& row, const real& r) {
     return zero_unless(sticks_at(row, r), row.D);
-}
-
-INLINE real force_at(const Model&, const JointRow& row, const real& r) { return force_at(row, r); }
-
-INLINE real linearised_force(const Model&, const JointRow& row) {
-    return where(sticks_at(row, row.residual), -(row.D * row.next), force_at(row, row.residual));
 }
 
 // A contact's residual is (r0, r1, r2), along its normal and its two scaled tangents. Its force is -W(r) r, where W is
@@ -105,16 +100,10 @@ INLINE Symmetric stiffness_at(const Model& m, const SlidingContact& c, const Vec
     return m.option().is_elliptic ? elliptic_stiffness(c, r) : pyramid_stiffness(c, r);
 }
 
-// rolling.h gives the same for a contact of six rows. These two functions serve both kinds.
-
+// This also serves the contacts of six rows, whose W is in rolling.h.
 template <class Contact>
 INLINE auto force_at(const Model& m, const Contact& c, const typename Contact::Residual& r) {
     return -(stiffness_at(m, c, r) * r);
-}
-
-template <class Contact>
-INLINE typename Contact::Residual linearised_force(const Model& m, const Contact& c) {
-    return -(stiffness_at(m, c, c.residual) * c.next);
 }
 
 }  // namespace

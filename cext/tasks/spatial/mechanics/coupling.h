@@ -78,26 +78,42 @@ OUT_OF_LINE void prepare_slots(const Model& m, Data& d, Contacts<Contact>& list)
     }
 }
 
-// Turns the joint forces of one row into free forces, in place. They stay zero on limbs that it misses.
-OUT_OF_LINE void pass_row_inward(const Model& m, Data& d, const LinkPair* ends, real* row) {
+// Turns the joint forces of some consecutive rows into free forces, in place. They stay zero on limbs that they miss.
+// Each dof must wait for the one before it, so several rows take hardly longer than one.
+template <int ROWS>
+OUT_OF_LINE void pass_rows_inward(const Model& m, Data& d, const LinkPair* ends, real* rows) {
+    const int nv = m.nv();
     for (int k = int(m.limbs.count) - 1; k >= 0; k--) {
         const Limb& limb = m.limbs[k];
         if (!reaches(m, ends, limb)) continue;
-        Spatial force = zero_spatial();
+        Spatial forces[ROWS];
+        auto for_each_row = [&](auto visit)
+                                INLINED { repeat<ROWS>([&](auto n) INLINED { visit(forces[n], int(n)); }); };
+        for_each_row([](Spatial& force, int) INLINED { force = zero_spatial(); });
         for (int child = limb.first_child; child >= 0; child = m.limbs[child].next_sibling)
-            if (reaches(m, ends, m.limbs[child])) force = force + d.limb_forces[child];
+            if (reaches(m, ends, m.limbs[child]))
+                for_each_row([&](Spatial& force, int n) INLINED { force = force + d.limb_forces[ROWS * child + n]; });
         for (int l = limb.end_link - 1; l >= limb.first_link; l--) {
             const Link& link = m.links[l];
-            auto pass = [&](int j, const Vector& part) INLINED {
-                row[j] = row[j] + dot(d.dofs[j].axis, part);
-                force = force - row[j] * d.dofs[j].gain;
+            auto pass = [&](int j, Vector Spatial::*part) INLINED {
+                for_each_row([&](Spatial& force, int n) INLINED {
+                    const real entry = rows[n * nv + j] = rows[n * nv + j] + dot(d.dofs[j].axis, force.*part);
+                    force = force - entry * d.dofs[j].gain;
+                });
             };
-            for (int j = link.end_dof - 1; j >= link.first_hinge; j--) pass(j, force.angular);
-            for (int j = link.first_hinge - 1; j >= link.first_dof; j--) pass(j, force.linear);
-            if (link.parent) force = force_from(d.links[l].offset, force);
+            for (int j = link.end_dof - 1; j >= link.first_hinge; j--) pass(j, &Spatial::angular);
+            for (int j = link.first_hinge - 1; j >= link.first_dof; j--) pass(j, &Spatial::linear);
+            if (link.parent)
+                for_each_row([&](Spatial& force, int) INLINED { force = force_from(d.links[l].offset, force); });
         }
-        d.limb_forces[k] = force;
+        for_each_row([&](Spatial& force, int n) INLINED { d.limb_forces[ROWS * k + n] = force; });
     }
+}
+
+// Does that for the rows from `first` up to `end`.
+INLINE void pass_rows_inward(const Model& m, Data& d, const LinkPair* ends, int first, int end) {
+    for (; first + 3 <= end; first += 3) pass_rows_inward<3>(m, d, ends, d.coupling_rows + first * m.nv());
+    for (; first < end; first++) pass_rows_inward<1>(m, d, ends, d.coupling_rows + first * m.nv());
 }
 
 INLINE Vector column_of(const Symmetric& W, int k) { return W.full()[k]; }
@@ -132,6 +148,7 @@ OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>
         const Slot<Contact>& slot = list.slots[s];
         typename Contact::Residual L[Contact::ROWS];
         cholesky<Contact::ROWS>(stiffness_at(m, slot, slot.residual), L);
+        const int first = count;
         for (int k = 0; k < slot.rows; k++) {
             if (!any_lane(lanes & (L[k][k] > 0.0))) continue;
             real* row = d.coupling_rows + count * nv;
@@ -140,9 +157,9 @@ OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>
                 const real *jacobian = jacobian_row(m, list, s, i), weight = L[k][i];
                 for (int j = 0; j < nv; j++) row[j] = row[j] + weight * jacobian[j];
             }
-            pass_row_inward(m, d, &slot, row);
             d.coupling_pivots[count] = L[k][k], d.coupling_forces[count++] = dot(L[k], slot.aref);
         }
+        pass_rows_inward(m, d, &slot, first, count);
     }
     return count;
 }
@@ -155,9 +172,9 @@ OUT_OF_LINE int write_coupled_rows(const Model& m, Data& d, flag lanes) {
         if (!any_lane(lanes & (L > 0.0))) continue;
         real* row = d.coupling_rows + count * m.nv();
         for (int j = 0; j < m.nv(); j++) row[j] = L * coupled.jacobian[j];
-        pass_row_inward(m, d, nullptr, row);
         d.coupling_pivots[count] = L, d.coupling_forces[count++] = L * coupled.aref;
     }
+    pass_rows_inward(m, d, nullptr, 0, count);
     return count;
 }
 

@@ -72,10 +72,16 @@ struct PlacedGeom {
     Vector centre, axis;  // The axis is the geom's own z.
 };
 
+// This is the slope of the solver's cost along a line, and the derivative of that slope.
+struct Slope {
+    real value, derivative;
+};
+
 // This is a joint limit or a joint's friction. constraints.h explains the members.
 struct JointRow {
     real D, aref, min_force, max_force;
-    real residual, next, implied, predicted;
+    real residual, next, implied, predicted, start_slope;
+    Slope end_slope;
     int dof;
     int evaluation;  // The last evaluation in which some lane had this row.
 };
@@ -97,6 +103,8 @@ struct ContactOf {
     Rows aref, residual, next;
     real mu_squared;
     Rows implied, predicted;
+    real start_slope;
+    Slope end_slope;
     Vector tangent;  // This unit vector and the distance are kept only for a model that has a contact sensor.
     real distance;
 };
@@ -248,7 +256,7 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     for (real** each : {&d.act, &d.evaluated_act, &d.act_dot, &d.summed_act_dot}) arena.take(*each, m.na());
     arena.take(d.bases, links), arena.take(d.local_inertias, links);
     arena.take(d.frames, links), arena.take(d.links, links);
-    arena.take(d.limb_equations, limbs), arena.take(d.limb_forces, limbs), arena.take(d.limb_changed, limbs);
+    arena.take(d.limb_equations, limbs), arena.take(d.limb_forces, 3 * limbs), arena.take(d.limb_changed, limbs);
     arena.take(d.geoms, geoms), arena.take(d.last_geoms, geoms), arena.take(d.odometers, geoms);
     arena.take(d.wake_distances, m.pairs.count);
     arena.take(d.friction_rows, m.frictions.count), arena.take(d.limit_rows, m.limits.count);

@@ -28,21 +28,45 @@ INLINE void for_each_constraint(Data& d, Visit visit) {
     visit_contacts(d.sliding, visit), visit_contacts(d.rolling, visit);
 }
 
-struct Slope {
-    real value, derivative;
-};
-
 INLINE real force_given(const JointRow& row, const real&, const real& r) { return force_at(row, r); }
 INLINE Vector force_given(const SlidingContact&, const Symmetric& W, const Vector& r) { return -(W * r); }
 INLINE Spatial force_given(const RollingContact&, const RollingStiffness& W, const Spatial& r) { return -(W * r); }
 
+INLINE real linearised_force(const JointRow& row, const real&) {
+    return where(sticks_at(row, row.residual), -(row.D * row.next), force_at(row, row.residual));
+}
+
+template <class Rows, class Stiffness>
+INLINE Rows linearised_force(const ContactOf<Rows>& c, const Stiffness& W) {
+    return -(W * c.next);
+}
+
+// Returns what one constraint adds to the slope at t, and sets `force` to its force there.
+template <class Constraint, class Rows>
+INLINE Slope own_slope(const Model& m, const Constraint& c, const real& t, Rows& force) {
+    const Rows step = c.next - c.residual, change = c.predicted - c.implied, r = c.residual + t * step;
+    const auto W = stiffness_at(m, c, r);
+    force = force_given(c, W, r);
+    return {dot(step, c.implied + t * change - force), dot(step, change + W * step)};
+}
+
+// Fills in a constraint's `predicted`, and its slopes at both ends of the line. Returns its force at the far end.
+template <class Constraint>
+INLINE auto measure_step(const Model& m, Constraint& c) {
+    const auto W = stiffness_at(m, c, c.residual);
+    auto force = force_given(c, W, c.residual);
+    c.predicted = linearised_force(c, W), c.start_slope = dot(c.next - c.residual, c.implied - force);
+    c.end_slope = own_slope(m, c, 1.0, force);
+    return force;
+}
+
+INLINE Slope operator+(const Slope& a, const Slope& b) { return {a.value + b.value, a.derivative + b.derivative}; }
+
 OUT_OF_LINE Slope slope_at(const Model& m, Data& d, const real& t) {
     Slope slope = {0.0, 0.0};
     for_each_constraint(d, [&](const auto& c) INLINED {
-        auto step = c.next - c.residual, change = c.predicted - c.implied, r = c.residual + t * step;
-        auto W = stiffness_at(m, c, r);
-        slope.value = slope.value + dot(step, c.implied + t * change - force_given(c, W, r));
-        slope.derivative = slope.derivative + dot(step, change + W * step);
+        auto force = c.next;
+        slope = slope + own_slope(m, c, t, force);
     });
     return slope;
 }
@@ -50,10 +74,12 @@ OUT_OF_LINE Slope slope_at(const Model& m, Data& d, const real& t) {
 // Returns how far each of the `searching` lanes should go. It stops once the slope has fallen tenfold.
 OUT_OF_LINE real search_line(const Model& m, Data& d, flag searching) {
     constexpr int MAX_PROBES = 30;
-    real start = slope_at(m, d, 0.0).value, low = 0.0, high = 1.0, t = 1.0;
+    real start = 0.0, low = 0.0, high = 1.0, t = 1.0;
+    Slope slope = {0.0, 0.0};
+    for_each_constraint(d, [&](const auto& c) INLINED { start = start + c.start_slope, slope = slope + c.end_slope; });
     searching = searching & (start < 0.0);  // Only rounding can make the start uphill.
     for (int probe = 0; probe < MAX_PROBES && any_lane(searching); probe++) {
-        Slope slope = slope_at(m, d, t);
+        if (probe) slope = slope_at(m, d, t);
         flag is_past = slope.value > 0.0;
         searching = searching & (absolute(slope.value) > -0.1 * start) & (is_past | (t < 1.0));
         low = where(is_past, low, t), high = where(is_past, t, high);

@@ -17,7 +17,7 @@ struct RollingStiffness {
     real along_slip;
 };
 
-OUT_OF_LINE Spatial operator*(const RollingStiffness& W, const Spatial& r) {
+INLINE Spatial operator*(const RollingStiffness& W, const Spatial& r) {
     const real slipping = W.along_slip * dot(W.slip, r);
     Spatial product;
     product[0] = W.diagonal[0] * r[0] + dot(W.mixed, r);

@@ -39,15 +39,15 @@ INLINE flag is_wrong(const JointRow& row) {
 // An elliptic cone's linearisation is never exact while it slides. It is good enough once its error is a tiny part of
 // the force, or is no more than the force's rounding error.
 template <class Contact>
-OUT_OF_LINE flag is_wrong_cone(const Model& m, const Contact& c) {
+OUT_OF_LINE flag is_wrong_cone(const Model& m, Contact& c) {
     constexpr double TOLERANCE = EXACT ? 1e-11 : 1e-5, ROUNDING = EXACT ? 1e-15 : 5e-7;
-    auto force = force_at(m, c, c.next), error = force - linearised_force(m, c);
+    auto force = measure_step(m, c), error = force - c.predicted;
     real allowed = TOLERANCE * TOLERANCE * dot(force, force) + ROUNDING * ROUNDING * square(c.D) * dot(c.next, c.next);
     return dot(error, error) > allowed;
 }
 
 template <class Contact>
-INLINE flag is_wrong(const Model& m, const Contact& c) {
+INLINE flag is_wrong(const Model& m, Contact& c) {
     return m.option().is_elliptic ? is_wrong_cone(m, c) : changes_edges(c);
 }
 
@@ -106,7 +106,9 @@ OUT_OF_LINE void take_whole_step(Data& d) {
 
 // Takes part of a step in the `wrong` lanes. The first such step is whole, since no forces are implied before it.
 OUT_OF_LINE void take_searched_step(const Model& m, Data& d, flag wrong, bool is_first) {
-    for_each_constraint(d, [&](auto& c) INLINED { c.predicted = linearised_force(m, c); });
+    for_each_constraint(d, [&](auto& c) INLINED {  // Checking an elliptic cone has already measured its step.
+        if (std::is_same_v<decltype(c), JointRow&> || !m.option().is_elliptic) measure_step(m, c);
+    });
     move_along_line(d, wrong, is_first ? 1.0 : search_line(m, d, wrong));
     mark_all_limbs(m, d);
 }
