@@ -88,15 +88,16 @@ class SurfaceTables:
         graph = model.mesh_graph[model.mesh_graphadr[mesh] :]
         count, triangles = graph[:2]
         on_hull, edges = graph[2 + count : 2 + 2 * count], graph[2 + 2 * count :][: count + 3 * triangles]
-        neighbours = [each[:-1] for each in np.split(edges, graph[3 : 2 + count])]  # Each list ends with -1.
-        renumbered = np.zeros(model.mesh_vertnum[mesh], np.intp)
-        renumbered[on_hull] = np.arange(count)
+        vertices = model.mesh_vert[_rows_of(model, "vert", mesh)]
+        order, renumbered = _nearby_order(vertices[on_hull]), np.zeros(len(vertices), np.intp)
+        renumbered[on_hull[order]] = np.arange(count)
+        lists = np.split(edges, graph[3 : 2 + count])
+        neighbours = [renumbered[on_hull[lists[each][:-1]]] for each in order]  # Each list ends with -1.
         polygons = [
             renumbered[model.mesh_polyvert[first : first + corners]]
             for first, corners in zip(model.mesh_polyvertadr[faces], model.mesh_polyvertnum[faces], strict=True)
         ]
-        positions = model.mesh_vert[model.mesh_vertadr[mesh] + on_hull]
-        return self._add_hull(positions, neighbours, polygons, model.mesh_polynormal[faces])
+        return self._add_hull(vertices[on_hull[order]], neighbours, polygons, model.mesh_polynormal[faces])
 
     def _add_hull(
         self, positions: np.ndarray, neighbours: list[np.ndarray], polygons: list[np.ndarray], normals: np.ndarray
@@ -132,6 +133,12 @@ class SurfaceTables:
             ],
             first_index=[self._add("indices", value=np.concatenate(lists))],
         )
+
+
+def _nearby_order(points: np.ndarray) -> np.ndarray:
+    """Return the order of points along Morton's curve, which keeps a vertex's neighbours in the same cache lines."""
+    cells = (255 * (points - points.min(axis=0)) / np.ptp(points)).astype(np.uint8)
+    return np.lexsort([cells[:, axis] >> bit & 1 for bit in range(8) for axis in range(3)])
 
 
 @functools.cache
