@@ -220,10 +220,30 @@ public:
     }
 };
 
+// The search is slow to settle on a curved surface. This finds the separation at once if a sphere's centre or a
+// capsule's segment is outside a cylinder, and is nearest to its side. Otherwise it returns false.
+OUT_OF_LINE bool separate_from_side(const Shape& round, const Shape& cylinder, Separation& result) {
+    const Triple half = round.placement.axes[2] * (round.type == CAPSULE_GEOM ? round.size.y : 0);
+    const Triple a = cylinder.placement.unturned(round.placement.centre + half - cylinder.placement.centre);
+    const Triple b = cylinder.placement.unturned(round.placement.centre - half - cylinder.placement.centre);
+    const Blend seen_along_axis = nearest_on_segment({a.x, a.y, 0}, {b.x, b.y, 0});
+    const Triple nearest = a * seen_along_axis.weights[0] + b * seen_along_axis.weights[1];
+    const double distance = seen_along_axis.point.length() - cylinder.size.x;
+    if (!(distance > 0 && std::fabs(nearest.z) < cylinder.size.y)) return false;
+    const Triple normal = -cylinder.placement.turned(seen_along_axis.point.unit()),
+                 point = cylinder.placement.placed(nearest);
+    result.is_near = true, result.distance = distance, result.normal = normal;
+    result.simplex.corners[0] = {normal * -distance, {{point, 0}, {point + normal * distance, 0}}};
+    result.simplex.count = 1, result.simplex.weights[0] = 1;
+    return true;
+}
+
 // Returns the separation of the two shapes' cores. It stops as soon as they are known to be more than `limit` apart.
 OUT_OF_LINE Separation find_separation(Shape* shapes, double limit) {
     constexpr double TOUCHING = 1e-9;  // Cores that are this near give no normal, so they count as overlapping.
     Separation result;
+    if (shapes[0].radius() > 0 && shapes[1].type == CYLINDER_GEOM && separate_from_side(shapes[0], shapes[1], result))
+        return result;
     Simplex& simplex = result.simplex;
     Triple nearest = shapes[0].placement.centre - shapes[1].placement.centre;
     if (!(nearest.length() > TOUCHING)) nearest = {1, 0, 0};
