@@ -53,6 +53,7 @@ nav:
       - tasks.md
       - planar.md
       - spatial.md
+      - models.md
       - spaces.md
       - files.md
       - performance.md

@@ -53,6 +53,7 @@ SECTIONS = {
     "target": learner_targets.time_to_target,
     "target-3d": learner_targets.time_to_3d_target,
     "target-robot": robots.robot_training,
+    "target-terrain": robots.terrain_training,
     "sweep": stepping.sweep,
     "rejax": learner.against_rejax,
     "ray": cluster.cluster,

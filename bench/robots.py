@@ -77,3 +77,16 @@ def robot_training(results: Results) -> None:
     results.target("goal: seconds to train Trot-v0", seconds, at_most=60)
     results.target("Trot-v0's mean error in speed in MuJoCo, in m/s", float(error), at_most=0.15)
     results.target("share of Trot-v0's episodes in MuJoCo that end in a fall", float(falls), at_most=0.05)
+
+
+def terrain_training(results: Results) -> None:
+    """Train once on rough ground, and score the policy in MuJoCo itself."""
+    if not results.has("training a robot on rough ground", "mujoco", "numba"):
+        return
+    example = quadruped_example()
+    task, start = example.register("RoughTrot-v0", example.on_rough_ground(example.PATH)), time.perf_counter()
+    policy = example.train(task, seed=UNTUNED_SEEDS[0]).policy()
+    results.metrics["seconds to train RoughTrot-v0"] = time.perf_counter() - start
+    error, falls = example.score(task, policy)
+    results.target("RoughTrot-v0's mean error in speed in MuJoCo, in m/s", float(error), at_most=0.2)
+    results.target("share of RoughTrot-v0's episodes in MuJoCo that end in a fall", float(falls), at_most=0.1)

@@ -18,7 +18,12 @@ from widestep._cli.timing import make_step_function
 QUADRUPED = Path(__file__).parents[1] / "examples" / "quadruped.xml"
 
 # Each of these has the target for avx512, that for avx2, and the goal for avx512.
-TIMES_SYNC = {"Ant-v5": (55, 35, 100), "Humanoid-v5": (40, 25, 75), "HumanoidStandup-v5": (33, 22, 60)}
+TIMES_SYNC = {
+    "Ant-v5": (55, 35, 100),
+    "Humanoid-v5": (40, 25, 75),
+    "HumanoidStandup-v5": (33, 22, 60),
+    "Pusher-v5": (40, 25, 40),
+}
 QUADRUPED_TIMES_MUJOCO = 16, 11, 40
 
 ENVS = 1024

@@ -14,7 +14,7 @@ TASKS = [*CLASSIC_TASKS, *MUJOCO_TASKS]
 MEMBERS = {"spec", "metadata", "action_space", "observation_space", "render_mode", "_np_random", "_np_random_seed"}
 MEMBERS |= {"_ezpickle_args", "_ezpickle_kwargs", "step", "reset", "render", "close", "get_keys_to_action"}
 UNREADABLE = {"fullpath", "mujoco_renderer", "reset_model", "_get_rew", "_get_reset_info", "_dsdt", "_terminal"}
-UNREADABLE |= {"_height", "contact_cost", "contact_forces"}
+UNREADABLE |= {"_height", "contact_cost", "contact_forces", "cylinder_pos", "goal_pos"}
 
 
 def make(task, **keywords):
@@ -29,6 +29,8 @@ def both(task, **keywords):
         pair[1].model.opt.solver = 2  # This is Newton's. The humanoids' own solver stops short of convergence.
     for env in pair:
         env.reset(seed=3)
+    if task == "Pusher-v5":  # Gymnasium's reset writes the object's place into its init_qpos.
+        pair[1].init_qpos = pair[1].model.qpos0.copy()
     return pair
 
 

@@ -126,7 +126,8 @@ def test_what_is_switched_off_or_has_no_effect_is_accepted(rest):
 
 
 def test_a_mesh_that_was_made_to_collide_after_compiling_is_refused():
-    mesh = '<asset><mesh name="rock" vertex="0 0 0 1 0 0 0 1 0 0 0 1" face="0 2 1 0 1 3 0 3 2 1 2 3" inertia="exact"/></asset>'
+    shape = 'vertex="0 0 0 1 0 0 0 1 0 0 0 1" face="0 2 1 0 1 3 0 3 2 1 2 3"'
+    mesh = f'<asset><mesh name="rock" {shape} inertia="exact"/></asset>'
     model = arm(rest=mesh + '<worldbody><geom type="mesh" mesh="rock" contype="0" conaffinity="0"/></worldbody>')
     model.geom_contype[:] = 1
     with pytest.raises(NotImplementedError, match="without a convex hull"):

@@ -138,7 +138,9 @@ def test_a_drone_flies_as_in_mujoco(integrator):
     model = mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <option integrator="{integrator}" timestep="0.01" density="1.2" viscosity="0.02" wind="3 0 0"/>
-          <worldbody><body><freejoint name="root"/><geom type="box" size=".1 .12 .01" pos=".01 0 0"/>{sites}</body></worldbody>
+          <worldbody>
+            <body><freejoint name="root"/><geom type="box" size=".1 .12 .01" pos=".01 0 0"/>{sites}</body>
+          </worldbody>
           <actuator>{motors}<motor joint="root" gear="1 0 0 0 0.01 0"/></actuator>
         </mujoco>""")
     start = model.qpos0[None], np.zeros((1, 6)), np.random.default_rng(0).uniform(0, 2, (100, 1, 5))

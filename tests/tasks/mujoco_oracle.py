@@ -51,6 +51,10 @@ def apply_params(model, original, params):
 
 
 def is_spatial(model):
+    return has_free_root(model) or mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, "tips_arm") > 0
+
+
+def has_free_root(model):
     return model.nq != model.nv
 
 
@@ -64,13 +68,18 @@ def scattered(env, rng, beyond):
     limited = model.jnt_limited.astype(bool)
     low, high = model.jnt_range[limited].T
     qpos[model.jnt_qposadr[limited]] = rng.uniform(low - beyond * (high - low), high + beyond * (high - low))
-    if is_spatial(model):
+    if has_free_root(model):
         qpos[3:7] /= np.linalg.norm(qpos[3:7])
-    if model.joint(0).name == "rootx" or is_spatial(model):  # with its lowest point about on the floor
+    elif is_spatial(model):  # Pusher's hand begins low, with the object against it.
+        qpos[:7] *= (0.3, 0, 1, 0.1, 1, 1, 1)
+        qpos[1] = rng.uniform(0.25, 0.4)
+        env.set_state(qpos, np.zeros(model.nv))
+        qpos[7:9] = (env.get_body_com("tips_arm") - model.body("object").pos)[1::-1] + rng.uniform(-0.12, 0.12, 2)
+    if model.joint(0).name == "rootx" or has_free_root(model):  # with its lowest point about on the floor
         env.set_state(qpos, np.zeros(model.nv))
         upright = np.abs(env.data.geom_xmat[1:, 8])
         lowest = env.data.geom_xpos[1:, 2] - upright * model.geom_size[1:, 1] - model.geom_size[1:, 0]
-        qpos[2 if is_spatial(model) else 1] -= lowest.min() + rng.uniform(-0.05, 0.02)
+        qpos[2 if has_free_root(model) else 1] -= lowest.min() + rng.uniform(-0.05, 0.02)
     return np.concatenate([qpos, rng.normal(size=model.nv)])
 
 

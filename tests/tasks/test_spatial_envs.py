@@ -17,6 +17,7 @@ import widestep
 
 QUADRUPED = Path(__file__).parents[2] / "examples" / "quadruped.xml"
 every_task = pytest.mark.parametrize("task", SPATIAL_TASKS)
+every_runner = pytest.mark.parametrize("task", [task for task in SPATIAL_TASKS if task != "Pusher-v5"])
 
 
 def without_diverged(info):
@@ -66,10 +67,11 @@ def test_float32_starts_have_the_same_distribution(task):
         starts.append(envs.get_state())
     for ours, theirs in zip(starts[0].T, starts[1].T, strict=True):
         assert stats.ks_2samp(ours, theirs).pvalue > 1e-4
-    np.testing.assert_allclose(np.corrcoef(starts[0].T), np.eye(starts[0].shape[1]), atol=0.07)
+    drawn = starts[0][:, starts[0].std(axis=0) > 0]
+    np.testing.assert_allclose(np.corrcoef(drawn.T), np.eye(drawn.shape[1]), atol=0.07)
 
 
-@every_task
+@every_runner
 def test_float32_loses_nothing_far_along_the_floor(task):
     near, far = (widestep.make_vec(task, 20) for _ in range(2))
     for envs, distance in ((near, 0), (far, 1e5)):
@@ -113,7 +115,6 @@ def test_a_model_file_is_read_anew_and_goes_with_copies(tmp_path, monkeypatch):
     [
         ({"xml_file": "ants.xml"}, FileNotFoundError, "xml_file is neither"),
         ({"xml_file": 3}, TypeError, "xml_file must be the path"),
-        ({"xml_file": "swimmer.xml"}, NotImplementedError, "fluid forces"),
         ({"xml_file": "inverted_pendulum.xml"}, ValueError, "has 2 dofs"),
         ({"main_body": "torsoo"}, ValueError, "did you mean 'torso'"),
         ({"main_body": 14}, ValueError, "main_body is 14, but must be from 0 to 13"),
@@ -125,6 +126,14 @@ def test_a_model_file_is_read_anew_and_goes_with_copies(tmp_path, monkeypatch):
 def test_bad_keywords(keywords, error, words):
     with pytest.raises(error, match=words):
         widestep.make_vec("Ant-v5", **keywords)
+
+
+def test_a_model_that_does_not_suit_the_task_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="Pusher needs a model with the bodies tips_arm"):
+        widestep.make_vec("Pusher-v5", xml_file="ant.xml")
+    (tmp_path / "slow.xml").write_text(QUADRUPED.read_text().replace('kp="35"', 'kp="35" timeconst="0.01"'))
+    with pytest.raises(NotImplementedError, match="actuators with an activation"):
+        widestep.make_vec("Ant-v5", xml_file=tmp_path / "slow.xml")
 
 
 def test_the_weight_that_gymnasium_never_uses_warns():
@@ -139,7 +148,7 @@ def test_an_env_that_diverges_terminates_alone_with_one_warning(task, exact):
     envs.reset(seed=0), clean.reset(seed=0)
     wild, actions = np.arange(20) == 5, random_actions(envs, 1)[0]
     state = envs.get_state()
-    state[:, -3:] = 1e8
+    state[:, -8 if task == "Pusher-v5" else -3 :] = 1e8  # Its last four joints slide, and are stable.
     envs.set_state(state, wild)
     with pytest.warns(RuntimeWarning, match=f"an env of {task} diverged"):
         observations, rewards, terminated, _, info = envs.step(actions)
@@ -178,7 +187,7 @@ def test_too_many_contacts_end_an_episode_with_a_warning(tmp_path):
         assert envs.step([[0]])[4]["diverged"].all()
 
 
-@every_task
+@every_runner
 def test_the_picture_follows_the_body_over_a_marked_floor_with_its_shadow(task):
     envs = widestep.make_vec(task, 4)
     envs.reset(seed=0)

@@ -20,11 +20,14 @@ def assert_same_outputs(task, steps, **keywords):
     """Compare a step in exact mode. Our observations are float32, and so is Gymnasium's cost of the actions."""
     states, observations, rewards, terminated, _, info = our_steps(task, steps, exact=True, **keywords)
     assert {key for key in info if key[0] != "_"} == {*steps.info, "diverged"}
-    assert np.quantile(errors(states, steps.next_states), 0.99) < 1e-9
+    # Both engines search for the normal on Pusher's cylinder, which gives only half of the digits of its distance.
+    tail = 1e-5 if task == "Pusher-v5" else 1e-9
+    assert np.median(errors(states, steps.next_states)) < 1e-9
+    assert np.quantile(errors(states, steps.next_states), 0.99) < tail
     others = [(observations, steps.observations), (rewards, steps.rewards)]
     for ours, theirs in others + [(info[key], values) for key, values in steps.info.items()]:
         assert ours.shape == theirs.shape
-        assert np.quantile(errors(ours, theirs), 0.99) < 1e-6
+        assert np.quantile(errors(ours, theirs), 0.99) < max(tail, 1e-6)
     np.testing.assert_array_equal(terminated, steps.terminated)
     assert not info["diverged"].any()
 
@@ -68,12 +71,13 @@ def test_gymnasiums_keywords(task):
         | {"terminate_when_unhealthy": False, "contact_cost_range": (0.5, 4), "include_cvel_in_observation": False},
         "HumanoidStandup-v5": {"impact_cost_weight": 1e-4, "impact_cost_range": (1, 7)}
         | {f"include_{name}_in_observation": False for name in ("cinert", "qfrc_actuator", "cfrc_ext")},
-    }[task] | shared
+    }.get(task)
+    keywords = keywords | shared if keywords else {"frame_skip": 3, "reward_near_weight": 2, "reward_dist_weight": 3}
     assert_same_outputs(task, gymnasium_steps(task, "random", 200, **keywords), **keywords)
 
 
 def test_another_model(task):
-    keywords = {"xml_file": "humanoid.xml" if task == "Ant-v5" else "ant.xml"}
+    keywords = {"xml_file": {"Ant-v5": "humanoid.xml", "Pusher-v5": "pusher.xml"}.get(task, "ant.xml")}
     assert_same_outputs(task, gymnasium_steps(task, "random", 100, **keywords), **keywords)
 
 

@@ -16,7 +16,7 @@ _ROWS = np.array([3, 6, 1, 1])
 def active_equalities(model: MjModel) -> np.ndarray:
     """Return whether each equality acts. As in MuJoCo, one between two bodies that cannot move does not."""
     acts = model.eq_active0 & (not is_disabled(model, "equality", "constraint"))
-    for each in np.flatnonzero(model.eq_type <= WELD):
+    for each in np.flatnonzero(model.eq_type <= WELD).tolist():
         acts[each] &= model.body_dofnum[model.body_weldid[_bodies(model, each)]].any()
     return acts
 
@@ -34,7 +34,7 @@ def equality_table(
     kinds, data = model.eq_type[active], model.eq_data[active]
     ends = [
         _attachment(model, mounts, each) if model.eq_type[each] <= WELD else _lengths(model, tendons, each)
-        for each in active
+        for each in active.tolist()
     ]
     rows = _ROWS[kinds]
     table = {

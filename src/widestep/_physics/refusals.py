@@ -129,7 +129,7 @@ def _actuators(model: MjModel) -> Iterator[_Feature]:
 
 
 def _tendons(model: MjModel) -> Iterator[_Feature]:
-    """Yield the ways in which a tendon needs more than the engine has. A spatial one that is only drawn does no harm."""
+    """Yield the ways in which a tendon needs more than the engine has. One that is only drawn does no harm."""
     is_equated = active_equalities(model) & (model.eq_type == TENDONS)
     driven = model.actuator_trnid[model.actuator_trntype == actuators.TENDON_DRIVE, 0]
     acts = np.isin(np.arange(model.ntendon), [*driven, *model.eq_obj1id[is_equated], *model.eq_obj2id[is_equated]])

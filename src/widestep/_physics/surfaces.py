@@ -31,7 +31,7 @@ class SurfaceTables:
 
     def tables(self) -> dict[str, Table]:
         return {
-            name: {column: np.concatenate(self._parts[name][column] or [[]]) for column in columns_of(name)}
+            name: {column: np.concatenate(self._parts[name][column] or [np.zeros(0)]) for column in columns_of(name)}
             for name in _TABLES
         }
 
@@ -42,9 +42,10 @@ class SurfaceTables:
         if kind not in (BOX, MESH, HFIELD):
             return -1
         key = (kind, *size) if kind == BOX else (kind, data)
-        if key not in self._known:
-            add = {BOX: self._add_box, MESH: self._add_mesh, HFIELD: self._add_height_field}[kind]
-            self._known[key] = add(size if kind == BOX else data)
+        if key not in self._known and kind == BOX:
+            self._known[key] = self._add_box(size)
+        elif key not in self._known:
+            self._known[key] = self._add_mesh(data) if kind == MESH else self._add_height_field(data)
         return self._known[key]
 
     def root_node(self, mesh: int) -> int:

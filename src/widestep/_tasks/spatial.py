@@ -20,7 +20,7 @@ from widestep._physics.packing import engine_description, field_number
 from widestep._physics.reading import read_model
 from widestep._physics.refusals import listed
 from widestep._tasks import mujoco_env
-from widestep._tasks.definition import Definition, Keyword
+from widestep._tasks.definition import Attribute, Definition, Keyword
 from widestep._tasks.gymnasium_attributes import FOLLOWS, absent, constants
 from widestep._tasks.mujoco_env import EXCLUDE_POSITIONS, TERMINATE_WHEN_UNHEALTHY
 from widestep._tasks.specification import Family, Specification, Variant, tuned
@@ -115,8 +115,7 @@ class _Defaults:
             attributes={
                 **mujoco_env.env_attributes(names, model.qpos0, model.nv, layout.structure, _CHANGE_MODEL),
                 **constants(FOLLOWS, {"fullpath": path}),
-                **absent("a step reports the forces in its observation and their cost in its info", "contact_forces"),
-                **absent("a step reports it in its info", "contact_cost"),
+                **self._absent_attributes(),
             },
             rest_state=(*model.qpos0.tolist(), *[0.0] * model.nv),
             model=replace(model, tables={**model.tables, **self._tables(model, values, layout)}),
@@ -125,6 +124,12 @@ class _Defaults:
     @property
     def _reports_tendons(self) -> bool:
         return "cinert" in self.observed  # The two humanoids do.
+
+    def _absent_attributes(self) -> dict[str, Attribute]:
+        return {
+            **absent("a step reports the forces in its observation and their cost in its info", "contact_forces"),
+            **absent("a step reports it in its info", "contact_cost"),
+        }
 
     def _keywords(self) -> tuple[Keyword, ...]:
         included = (
@@ -194,6 +199,11 @@ class _Defaults:
 
 class _PusherDefaults(_Defaults):
     """Pusher observes its arm's seven joints, and the positions of three bodies."""
+
+    def _absent_attributes(self) -> dict[str, Attribute]:
+        return absent(
+            "it is in the last four entries of data.qpos, which set_state changes", "cylinder_pos", "goal_pos"
+        )
 
     def _layout(self, model: Model, values: Mapping[str, Any]) -> _Layout:
         names, joints = ("tips_arm", "object", "goal"), 7
@@ -311,7 +321,7 @@ SPECIFICATIONS = (
     Specification(
         "pusher",
         SPATIAL,
-        (Variant("Pusher-v5", 100, 0.0, target=-30.0),),
+        (Variant("Pusher-v5", 100, 0.0, target=-35.0),),
         _PusherDefaults(
             "pusher_v5.xml",
             numbers={"reward_near_weight": 0.5, "reward_dist_weight": 1.0, "reward_control_weight": 0.1},
@@ -320,7 +330,7 @@ SPECIFICATIONS = (
             start_info=(),
         ),
         tuned(
-            "ppo", 6_000_000, width=64, num_envs=128, n_steps=32,
+            "ppo", 8_000_000, width=64, num_envs=128, n_steps=32,
             batch_size=1024, n_epochs=3, learning_rate=1e-3, gamma=0.95, gae_lambda=0.9, log_std_init=-1.0,
         ),
     ),
