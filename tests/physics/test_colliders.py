@@ -5,7 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 import pytest
-from physics_oracle import converge
+from physics_oracle import converge, mujoco_rollout, state_errors
 from random_models import element
 
 import widestep
@@ -110,3 +110,15 @@ def test_a_shape_that_has_sunk_into_a_height_field_has_mujocos_contacts(moving):
 @pytest.mark.parametrize("fixed", ["hills", "brick", "cylinder"])
 def test_without_multiccd_flat_faces_touch_at_one_point(fixed):
     assert share_that_agree(scene(fixed, "brick", multiccd="disable"), tilt=0.02) >= 0.9
+
+
+def test_a_face_with_very_many_corners_bears_a_load_all_over():
+    angles = np.linspace(0, 2 * np.pi, 1200, endpoint=False)
+    rim = [(np.cos(angle), np.sin(angle), z) for angle in angles for z in (-0.1, 0)]
+    box = element("body", "<freejoint/>", element("geom", **SOLIDS["box"]))
+    world = element("worldbody", element("geom", type="mesh", mesh="table"), box)
+    table = element("asset", element("mesh", name="table", vertex=np.array(rim)))
+    model = mujoco.MjModel.from_xml_string(element("mujoco", table, world))
+    poses = np.array([(0.7 * np.cos(angle), 0.7 * np.sin(angle), 0.089, 1, 0, 0, 0) for angle in angles[::100]])
+    start = poses, np.zeros((len(poses), 6)), np.zeros((1, len(poses), 0))
+    assert state_errors(widestep.Physics(model, exact=True).rollout(*start), mujoco_rollout(model, *start)).max() < 1e-6

@@ -46,6 +46,10 @@ def actuator(text):
 
 OBSTACLE = '<worldbody><geom name="rock" type="{}" size="0.1 0.1 0.1" pos="0.5 0 0"/></worldbody>'
 STRING = '<tendon><spatial name="string" {}><site site="post"/><site site="tip"/></spatial></tendon>'
+IMPLICIT_FAST = '<option integrator="implicitfast"/>'
+HILLS = """
+    <asset><hfield name="hills" nrow="3" ncol="3" size="1 1 0.1 0.1"/></asset>
+    <worldbody><geom name="hills" type="hfield" hfield="hills"/></worldbody>"""
 EQUALITY = '<equality><joint name="gears" joint1="shoulder" joint2="elbow"/></equality>'
 
 
@@ -92,6 +96,20 @@ def test_a_field_from_a_later_mujoco_warns_if_it_is_set(monkeypatch):
         (actuator("muscle joint='elbow' lengthrange='-1 1'"), "muscles, .* in actuator 'drive'"),
         ({"joint": 'type="ball"', **actuator("position joint='elbow'")}, "position servos on ball joints"),
         (actuator("motor joint='elbow' delay='0.01' nsample='3'"), "delayed controls, in actuator 'drive'"),
+        ({"geom": 'gap="0.01"', "rest": HILLS}, "a gap in contacts with a height field, in geom 'hand'"),
+        ({"rest": HILLS + '<contact><pair geom1="hand" geom2="hills" gap="0.01"/></contact>'}, "a gap .* in pair"),
+        ({"rest": tendon('damping="-1"') + IMPLICIT_FAST}, "negative damping with implicitfast, in tendon 'cord'"),
+        (
+            {"rest": tendon() + actuator("velocity tendon='cord' kv='-1'")["rest"] + IMPLICIT_FAST},
+            "feedback that can be positive, .* in actuator 'drive'",
+        ),
+        (
+            {
+                "joint": 'type="ball"',
+                "rest": actuator("general joint='elbow' gaintype='affine' gainprm='0 0 -1'")["rest"] + IMPLICIT_FAST,
+            },
+            "feedback that can be positive, .* in actuator 'drive'",
+        ),
     ],
 )
 def test_a_missing_feature_is_refused_by_name(changes, words):
@@ -123,6 +141,21 @@ def test_what_is_switched_off_or_has_no_effect_is_accepted(rest):
     assert (
         state_errors(widestep.Physics(model, exact=True).rollout(*states), mujoco_rollout(model, *states)).max() < 1e-9
     )
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '<option actuatorgroupdisable="0"/>' + actuator("motor joint='elbow' forcerange='1 2'")["rest"],
+        tendon() + actuator("damper tendon='cord' kv='3' ctrlrange='0 1'")["rest"] + IMPLICIT_FAST,
+    ],
+    ids=["a force range in a disabled group", "a damper on a tendon"],
+)
+def test_an_unusual_actuator_acts_as_in_mujoco(rest):
+    model = arm(rest=rest)
+    states = visited_states(model, 32)
+    ours = widestep.Physics(model, exact=True).rollout(*states)
+    assert state_errors(ours, mujoco_rollout(model, *states)).max() < 1e-9
 
 
 def test_a_mesh_that_was_made_to_collide_after_compiling_is_refused():
@@ -196,6 +229,30 @@ def test_an_edit_that_makes_no_sense_is_refused(field, value, words):
     model = arm()
     getattr(model, field)[1] = value
     with pytest.raises(ValueError, match=rf"{field}\[1.*{words}"):
+        widestep.Physics(model)
+
+
+@pytest.mark.parametrize(
+    ("field", "index", "value", "words"),
+    [
+        ("hfield_data", 4, 1.5, "from 0 to 1"),
+        ("hfield_data", 4, -0.5, "from 0 to 1"),
+        ("hfield_size", (0, 0), 0, "be positive"),
+        ("hfield_nrow", 0, 4, "fit in hfield_data"),
+        ("geom_type", 0, 1, "the index of a height field"),
+        ("geom_type", 2, 7, "the index of a mesh"),
+        ("actuator_trnid", (0, 0), 1, "the index of a tendon"),
+        ("actuator_actadr", 0, 1, "the index of an activation"),
+        ("eq_obj1id", 0, -1, "the index of a joint"),
+        ("eq_data", (1, slice(6, 10)), 0, r"quaternion in eq_data\[1\] is 0"),
+    ],
+)
+def test_an_edit_of_terrain_or_of_a_reference_that_makes_no_sense_is_refused(field, index, value, words):
+    drive = actuator("general tendon='cord' dyntype='filter'")["rest"]
+    model = arm(rest=HILLS + tendon() + drive + EQUALITY + '<equality><weld body1="lower"/></equality>')
+    widestep.Physics(model)
+    getattr(model, field)[index] = value
+    with pytest.raises(ValueError, match=words):
         widestep.Physics(model)
 
 

@@ -87,6 +87,14 @@ def test_a_sensor_that_the_engine_lacks_matters_only_if_it_is_recorded(sensor, r
         sensed(model)
 
 
+def test_a_rangefinder_does_not_silently_see_through_a_signed_distance_field():
+    rock = """
+        <asset><mesh name="rock" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>
+        <worldbody><geom type="sdf" mesh="rock" contype="0" conaffinity="0"/></worldbody>"""
+    with pytest.raises(NotImplementedError, match="signed distance field"):
+        sensed(puck('<rangefinder site="site"/>', rock))
+
+
 def test_disabled_sensors_read_zero():
     gyro = '<gyro site="site"/>'
     assert sensed(puck(gyro))["sensordata"].all()

@@ -36,7 +36,9 @@ def actuator_table(model: MjModel, tree: Tree, tendons: TendonTables, mounts: Mo
     bias = model.actuator_biasprm[:, :3] * (is_on & (model.actuator_biastype == AFFINE))[:, None]
     is_clamped = model.actuator_ctrllimited & (not is_disabled(model, "clampctrl"))
     min_control, max_control = bounds(is_clamped, model.actuator_ctrlrange)
-    min_force, max_force = bounds(model.actuator_forcelimited & is_on, model.actuator_forcerange)
+    # MuJoCo clips the force even in a disabled group, so a range that leaves out 0 still acts there.
+    is_limited = model.actuator_forcelimited & (not is_disabled(model, "actuation"))
+    min_force, max_force = bounds(is_limited, model.actuator_forcerange)
     return {
         **_transmissions(model, tree, tendons, mounts),
         **_activations(model, is_on),

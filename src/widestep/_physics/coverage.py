@@ -43,7 +43,7 @@ IMPLEMENTED = """
 
 # These cannot change the converged dynamics. They are, by paragraph: for drawing; names and users' data; further
 # outputs; sizes and caches that follow from other fields; the solver's and the colliders' settings; and what only a
-# refused feature reads. A gap only adds contacts that exert no force, and MuJoCo itself ignores a sensor's noise.
+# refused feature reads. MuJoCo itself ignores a sensor's noise.
 HARMLESS = """
     vis stat cam_* light_* mat_* tex_* skin_* nskin* ncam nlight nmat ntex ntexdata jnt_group geom_group geom_matid
     geom_rgba geom_castshadow site_matid site_group site_rgba tendon_matid tendon_group
@@ -61,7 +61,7 @@ HARMLESS = """
     body_bvhadr body_bvhnum jnt_actuatorid dof_parentid dof_treeid dof_Madr dof_simplenum
     dof_M0 dof_length geom_sameframe site_sameframe pair_signature tendon_treenum tendon_treeid nemax
     mesh_* nmesh* npolygonmax hfield_pathadr nhfield*
-    wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 geom_gap pair_gap
+    wrap_type actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0
 
     opt.solver opt.jacobian opt.iterations opt.tolerance opt.ls_iterations opt.ls_tolerance opt.ccd_iterations
     opt.ccd_tolerance mjDSBL_WARMSTART mjDSBL_MIDPHASE mjDSBL_AUTORESET mjDSBL_ISLAND
@@ -79,7 +79,7 @@ REFUSED = """
     jnt_plasticadr jnt_springyield nplastic actuator_trntype actuator_dyntype actuator_gaintype actuator_biastype
     actuator_ctrlnum actuator_ctrlspec actuator_outnum actuator_actnum actuator_delay tendon_stiffnesspoly
     tendon_dampingpoly tendon_armature tendon_capnum tendon_actfrclimited tendon_plasticadr wrap_capstan cap_tendonid
-    ncap nJtenslip oct_* noct geom_adhesion pair_adhesion
+    ncap nJtenslip oct_* noct geom_adhesion pair_adhesion geom_gap pair_gap
     flg_adhesion geom_surfacevel flg_surfacevel sensor_delay sensor_interval sensor_plugin site_dataid
 """.split()  # noqa: SIM905
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from widestep._physics import actuators
 from widestep._physics.equalities import TENDONS, active_equalities
+from widestep._physics.joints import bounds
 from widestep._physics.model import MAX_BODIES, MAX_DOFS, MAX_GEOMS, MjModel, Model
 from widestep._physics.options import is_disabled, is_enabled, label_of
 from widestep._physics.pairs import CAPSULE, HFIELD, MESH, SDF, Pairs
@@ -124,8 +125,23 @@ def _actuators(model: MjModel) -> Iterator[_Feature]:
     if model.opt.integrator == INTEGRATORS["implicitfast"]:
         is_used = has_term[:, 2] & (is_on_site | (joints == FREE))
         yield feature("velocity feedback on a site or a free joint with implicitfast", is_used, "choose Euler or RK4")
+        is_used = _may_undamp(model) & ((drives == actuators.TENDON_DRIVE) | (joints == BALL))
+        name = "velocity feedback that can be positive, on a tendon or a ball joint with implicitfast"
+        yield feature(name, is_used, "choose Euler or RK4")
     has_own = (model.actuator_damping != 0) | (model.actuator_armature != 0)
     yield feature("an actuator's damping or armature on more than one dof", has_own & ~is_on_one_dof, "set them to 0")
+
+
+def _may_undamp(model: MjModel) -> np.ndarray:
+    """Return whether each actuator has an input at which its force grows with its velocity."""
+    is_clamped = model.actuator_ctrllimited & (not is_disabled(model, "clampctrl"))
+    controls = bounds(is_clamped, model.actuator_ctrlrange)
+    low, high = np.where(
+        model.actuator_actadr < 0, controls, bounds(model.actuator_actlimited, model.actuator_actrange)
+    )
+    gain = model.actuator_gainprm[:, 2] * (model.actuator_gaintype == actuators.AFFINE)
+    bias = model.actuator_biasprm[:, 2] * (model.actuator_biastype == actuators.AFFINE)
+    return bias + gain * np.select([gain > 0, gain < 0], [high, low]) > 0
 
 
 def _tendons(model: MjModel) -> Iterator[_Feature]:
@@ -141,6 +157,9 @@ def _tendons(model: MjModel) -> Iterator[_Feature]:
     yield _Feature("a tendon's armature", _labels(model, "tendon", model.tendon_armature), "set it to 0")
     limited = _labels(model, "tendon", model.tendon_actfrclimited)
     yield _Feature("a tendon's actuatorfrcrange", limited, "give each actuator a forcerange")
+    if model.opt.integrator == INTEGRATORS["implicitfast"]:
+        negative = _labels(model, "tendon", model.tendon_damping < 0)
+        yield _Feature("a tendon's negative damping with implicitfast", negative, "choose Euler or RK4")
 
 
 def _contacts(model: MjModel, pairs: Pairs) -> Iterator[_Feature]:
@@ -153,6 +172,11 @@ def _contacts(model: MjModel, pairs: Pairs) -> Iterator[_Feature]:
     is_thin = types == HFIELD
     is_thin[is_thin] = (np.minimum(model.hfield_nrow, model.hfield_ncol) < 2)[model.geom_dataid[is_thin]]
     yield _Feature("height fields of one row or column", _labels(model, "geom", is_thin), "give them two or more")
+    # On a height field, the contacts within a gap exert no force, but change which of the others MuJoCo keeps.
+    on_terrain = np.isin(np.arange(model.ngeom), pairs.geoms[types[pairs.geoms[:, 0]] == HFIELD])
+    has_terrain = (types[model.pair_geom1] == HFIELD) | (types[model.pair_geom2] == HFIELD)
+    gaps = _labels(model, "geom", model.geom_gap * on_terrain) + _labels(model, "pair", model.pair_gap * has_terrain)
+    yield _Feature("a gap in contacts with a height field", gaps, "set gap to 0")
     if is_disabled(model, "nativeccd") and np.any(types[pairs.geoms[:, 1]] > CAPSULE):
         yield _Feature("the libccd collider", ["<option>"], 'remove <flag nativeccd="disable"/>')
     adhesive = _labels(model, "geom", model.geom_adhesion * collides) + _labels(model, "pair", model.pair_adhesion)

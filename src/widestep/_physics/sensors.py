@@ -9,7 +9,7 @@ from widestep._physics.model import MjModel, Table, table_of
 from widestep._physics.mounts import BODY, CAMERA, GEOM, JOINT, SITE, XBODY, MountTable
 from widestep._physics.options import is_disabled, label_of
 from widestep._physics.packing import engine_description
-from widestep._physics.pairs import can_move
+from widestep._physics.pairs import SDF, can_move
 from widestep._physics.tendons import FIXED_TENDON
 from widestep._physics.tree import BALL, Tree
 
@@ -52,6 +52,8 @@ def _obstacle(model: MjModel, sensor: int) -> str | None:
         return "a ball joint"
     if name == "rangefinder" and (model.sensor_objtype[sensor] != SITE or model.sensor_intprm[sensor, 0] != 1):
         return "a camera, or data other than the distance"
+    if name == "rangefinder" and SDF in model.geom_type:
+        return "rays that may meet a signed distance field"
     if name == "contact" and (model.geom_gap.any() or model.pair_gap.any()):
         return "contacts within a gap"
     if name == "contact" and not can_move(model, np.stack([model.pair_geom1, model.pair_geom2], axis=1)).all():
