@@ -103,6 +103,19 @@ def test_the_bits_depend_on_no_backend_thread_count_or_neighbour(writer, backend
             assert_same_bits([ours[name] for name in RECORD], [expected[name][:, order] for name in RECORD])
 
 
+@pytest.mark.xfail(strict=True, reason="A neighbour's higher condim adds empty rows, which count toward a crowd.")
+@pytest.mark.parametrize("condims", [(1, 1, 3, 3), (4, 4, 6, 6)])
+def test_the_bits_of_a_crowded_env_do_not_depend_on_its_neighbours_condim(condims):
+    body = '<body pos="{} {} {}"><freejoint/><geom type="box" size=".05 .04 .05" condim="{}"/></body>'
+    pile = "".join(body.format(0.03 * (k % 2), 0.01 * k, 0.05 + 0.1 * k, each) for k, each in enumerate(condims))
+    model = mujoco.MjModel.from_xml_string(f'<mujoco><option cone="elliptic"/><worldbody>{pile}</worldbody></mujoco>')
+    rng, qpos, ctrl = np.random.default_rng(0), np.tile(model.qpos0, (64, 1)), np.zeros((12, 64, 0))
+    qpos[:, 2::7] *= rng.uniform(0.2, 1.1, (64, 1))
+    physics, qvel = widestep.Physics(model), rng.normal(size=(64, model.nv))
+    alone = [physics.rollout(*start, ctrl[:, :1])["qvel"] for start in zip(qpos, qvel, strict=True)]
+    assert_same_bits([physics.rollout(qpos, qvel, ctrl)["qvel"]], [np.concatenate(alone, axis=1)])
+
+
 def test_skipping_distant_pairs_misses_no_contact():
     """A rollout skips pairs by how far they have moved, but its first step tests them all."""
     for model, (qpos, qvel, ctrl), _, _ in cases(ShapeWriter)[:10]:
