@@ -68,7 +68,7 @@ def test_linkages_match_mujoco_in_float32():
 def test_models_of_every_shape_match_mujoco(exact):
     found = [state_errors(ours, theirs) for _, ours, theirs in results(ShapeWriter, exact)]
     assert np.median(found) < 1e-5
-    assert np.quantile(found, 0.75) < 1e-3  # Many of these bodies begin deep in one another, or in the ground.
+    assert np.quantile(found, 0.85) < 1e-3  # Some of these bodies begin deep in one another, or in the ground.
 
 
 @pytest.mark.parametrize("kind", [*LINKAGE_SENSORS, "actuatorpos", "actuatorvel", "force", "torque", "rangefinder"])
@@ -103,7 +103,6 @@ def test_the_bits_depend_on_no_backend_thread_count_or_neighbour(writer, backend
             assert_same_bits([ours[name] for name in RECORD], [expected[name][:, order] for name in RECORD])
 
 
-@pytest.mark.xfail(strict=True, reason="A neighbour's higher condim adds empty rows, which count toward a crowd.")
 @pytest.mark.parametrize("condims", [(1, 1, 3, 3), (4, 4, 6, 6)])
 def test_the_bits_of_a_crowded_env_do_not_depend_on_its_neighbours_condim(condims):
     body = '<body pos="{} {} {}"><freejoint/><geom type="box" size=".05 .04 .05" condim="{}"/></body>'
@@ -114,6 +113,19 @@ def test_the_bits_of_a_crowded_env_do_not_depend_on_its_neighbours_condim(condim
     physics, qvel = widestep.Physics(model), rng.normal(size=(64, model.nv))
     alone = [physics.rollout(*start, ctrl[:, :1])["qvel"] for start in zip(qpos, qvel, strict=True)]
     assert_same_bits([physics.rollout(qpos, qvel, ctrl)["qvel"]], [np.concatenate(alone, axis=1)])
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "cone"), [(3, 0.02, "pyramidal"), (2, 0.05, "elliptic"), (5, 0.05, "elliptic")]
+)
+def test_a_stack_of_equal_boxes_comes_to_rest_in_float32(count, size, cone):
+    box = '<body pos="0 0 {}"><freejoint/><geom type="box" size="{size} {size} {size}"/></body>'
+    boxes = "".join(box.format((2 * k + 1) * size, size=size) for k in range(count))
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option cone="{cone}"/><worldbody><geom type="plane" size="1 1 1"/>{boxes}</worldbody></mujoco>'
+    )
+    result = widestep.Physics(model).rollout(model.qpos0, np.zeros(model.nv), np.zeros((200, 1, 0)), frame_skip=10)
+    assert np.abs(result["qvel"][100:]).max() < 1e-4
 
 
 def test_skipping_distant_pairs_misses_no_contact():

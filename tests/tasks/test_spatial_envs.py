@@ -202,6 +202,20 @@ def test_the_picture_follows_the_body_over_a_marked_floor_with_its_shadow(task):
     assert len({frame.tobytes() for frame in frames[:3]}) == 3
 
 
+def test_a_picture_is_the_same_at_any_height_of_the_floor(tmp_path):
+    frames = []
+    for height in (0, -2):
+        (path := tmp_path / "low.xml").write_text(
+            QUADRUPED.read_text()
+            .replace('name="floor"', f'name="floor" pos="0 0 {height}"')
+            .replace('pos="0 0 0.45"', f'pos="0 0 {height + 0.45}"')
+        )
+        envs = widestep.make_vec("Ant-v5", xml_file=path, reset_noise_scale=0)
+        envs.reset(seed=0)
+        frames.append(envs.render_batch((96, 96)).astype(int))
+    assert np.abs(frames[0] - frames[1]).max() <= 1
+
+
 @pytest.mark.parametrize("kind", ["sphere", "capsule", "ellipsoid", "cylinder", "box"])
 def test_a_nearer_shape_hides_a_farther_one(kind, tmp_path):
     def colours_in_the_middle(red_y):

@@ -150,9 +150,10 @@ public:
 };
 
 // A mesh is drawn as the ellipsoid that fits in its bounding box.
-OUT_OF_LINE Solid solid_of(const Data& d, const Geom& geom) {
+OUT_OF_LINE Solid solid_of(const Model& m, const Data& d, const Geom& geom) {
     const Triple colour = {geom.colour[0], geom.colour[1], geom.colour[2]};
     Solid s = {geom.type, triple_of(point_of(d, geom.link, geom.position)), {}, colour, {}};
+    s.centre.z -= m.option().floor_height;
     const Matrix& frame = d.frames[geom.link].rotation;
     const Triple x = triple_of(frame.x), y = triple_of(frame.y), z = triple_of(frame.z);
     const bool has_three_sizes = geom.type == BOX_GEOM || geom.type == ELLIPSOID_GEOM;
@@ -168,11 +169,11 @@ OUT_OF_LINE Solid solid_of(const Data& d, const Geom& geom) {
     return s;
 }
 
-// The camera follows the first tree's centre of mass, and rises only if that would leave the view.
+// The camera follows one tree's centre of mass, and rises only if that would leave the view.
 OUT_OF_LINE void draw_picture(const Model& m, Data& d, float* shapes) {
     const double reach = m.option().picture_reach;
     Triple target = triple_of(d.subtree_com[m.option().followed_body]);
-    target.z = std::max(0.5 * reach, target.z - 0.5 * reach);
+    target.z = std::max(0.5 * reach, target.z - m.option().floor_height - 0.5 * reach);
     View view = {RIGHT * (1 / reach), UP * (1 / reach), {0, 0}};
     view.middle = view.direction(target);
 
@@ -180,7 +181,7 @@ OUT_OF_LINE void draw_picture(const Model& m, Data& d, float* shapes) {
     double* depths = reinterpret_cast<double*>(d.field);
     int visible = 0;
     for (int g = 0; g < m.geoms.count; g++) {
-        depths[g] = m.geoms[g].is_visible ? solid_of(d, m.geoms[g]).centre.dot(TO_CAMERA) : INFINITY;
+        depths[g] = m.geoms[g].is_visible ? solid_of(m, d, m.geoms[g]).centre.dot(TO_CAMERA) : INFINITY;
         visible += m.geoms[g].is_visible;
     }
     std::memset(shapes, 0, (FLOOR_SHAPES + SHAPES_PER_GEOM * visible) * SHAPE_SIZE * sizeof(float));
@@ -188,11 +189,11 @@ OUT_OF_LINE void draw_picture(const Model& m, Data& d, float* shapes) {
     Painter painter(shapes);
     painter.floor(view, triple_of(d.origin), std::exp2(std::round(std::log2(reach / 2))));
     for (const Geom& geom : m.geoms)
-        if (geom.is_visible) painter.shadow(view, solid_of(d, geom));
+        if (geom.is_visible) painter.shadow(view, solid_of(m, d, geom));
     for (int k = 0; k < visible; k++) {
         double* farthest = std::min_element(depths, depths + m.geoms.count);
         if (!(*farthest < INFINITY)) break;
-        painter.solid(view, solid_of(d, m.geoms[farthest - depths]));
+        painter.solid(view, solid_of(m, d, m.geoms[farthest - depths]));
         *farthest = INFINITY;
     }
 }

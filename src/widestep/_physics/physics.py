@@ -179,6 +179,8 @@ class Physics:
         """Return a row of all the parameters for each sequence, or one row if they all share it."""
         checked = {}
         for name, value in given.items():
+            if name in ("mocap_pos", "mocap_quat", "qfrc_applied", "xfrc_applied"):
+                raise TypeError(f"rollout cannot set {name}: only the functions of a Task with a model can")
             if name not in self._parameters:
                 raise TypeError(f"the model has no parameter {name!r}; {suggestion(name, self._parameters)}")
             checked[list(self._parameters).index(name)] = checked_value(self._parameters[name], value, count)

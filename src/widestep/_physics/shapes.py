@@ -124,12 +124,19 @@ def _bounding_boxes(model: MjModel) -> Table:
 
 
 def picture_options(model: MjModel) -> Table:
-    """Return the body that a picture follows, which is the root of the first tree, and the metres that it shows."""
+    """Return the body that a picture follows, the metres that it shows, and the height of its floor.
+
+    It follows the root of the largest tree. The floor is the first plane or height field, or else lies under that tree.
+    """
     import mujoco
 
-    root, data = model.body_rootid[model.dof_bodyid[0]], mujoco.MjData(model)
+    data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
-    own = model.body_rootid[model.geom_bodyid] == root
-    extents = np.linalg.norm(data.geom_xpos[own] - data.subtree_com[root], axis=1) + model.geom_rbound[own]
-    return {"followed_body": [root], "picture_reach": [1.5 * extents.max(initial=0.01)]}
+    roots = model.body_rootid[model.geom_bodyid]
+    extents = np.linalg.norm(data.geom_xpos - data.subtree_com[roots], axis=1) + model.geom_rbound
+    sizes = {root: extents[roots == root].max(initial=0.01) for root in model.body_rootid[model.dof_bodyid].tolist()}
+    root = max(sizes, key=sizes.__getitem__)
+    floors = data.geom_xpos[model.geom_type <= HFIELD, 2]
+    floor = floors[0] if len(floors) else min(data.subtree_com[root, 2] - sizes[root], 0)
+    return {"followed_body": [root], "picture_reach": [1.5 * sizes[root]], "floor_height": [floor]}

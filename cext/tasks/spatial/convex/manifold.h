@@ -35,10 +35,13 @@ struct Outline {
         if (count < 2 * MAX_POLYGON_CORNERS) corners[count++] = corner;
     }
 
-    // Cuts off the part that lies ahead of a plane.
+    // Cuts off the part that lies ahead of a plane. In float32, an edge that lies in the plane would cross it at
+    // random, and a stack of equal boxes would never rest. So the plane gives way by a little more than the rounding
+    // error.
     OUT_OF_LINE void clip(Triple on_plane, Triple normal) {
         Outline kept;
-        auto ahead = [&](int k) { return (corners[k] - on_plane).dot(normal); };
+        const double give = EXACT ? 0 : 2e-6 * normal.length();
+        auto ahead = [&](int k) { return (corners[k] - on_plane).dot(normal) - give; };
         for (int k = 0; k < count; k++) {
             const int next = (k + 1) % count;
             const double from = ahead(k), to = ahead(next);

@@ -50,8 +50,7 @@ class Prism {
             vertices[k] = {0, 0, 3 * k, 3 * k + 3, true, {scalar(at.x), scalar(at.y), scalar(at.z)}};
         }
         for (int k = 0; k < 5; k++) {
-            Triple normal = k == 0 ? top.normal : Triple{0, 0, k == 4 ? -1.0 : 0.0};  // Nothing lies on a hidden wall.
-            if (0 < k && k < 4 && !terrain.has(Terrain::across(tile, k - 1))) normal = wall_normal(k - 1);
+            const Triple normal = k == 0 ? top.normal : Triple{0, 0, 0};  // Only the top can have an edge lying on it.
             polygons[k] = {
                 POLYGON_STARTS[k], POLYGON_STARTS[k + 1], {scalar(normal.x), scalar(normal.y), scalar(normal.z)}};
         }
@@ -201,15 +200,19 @@ OUT_OF_LINE void merge_contact(const ContactPoint& c, double nearness, ContactPo
     found.add(c);
 }
 
-// `low` and `high` bound the shape with its margin. If every contact is dropped, the deepest comes back.
+// `low` and `high` bound the shape with its margin. If every contact is dropped, the deepest comes back. A large shape
+// on a fine grid takes long, so the search ends early if `should_stop()`.
+template <class Stop>
 OUT_OF_LINE void add_terrain_contacts(const Terrain& terrain, Shape& shape, Triple low, Triple high, double margin,
-                                      double nearness, bool has_many, ContactPoints& found) {
+                                      double nearness, bool has_many, ContactPoints& found, Stop should_stop) {
     ContactPoint dropped = {{}, {}, INFINITY};
+    uint32_t prisms = 0;
     const int first_column = terrain.cell(0, low.x), last_column = terrain.cell(0, high.x),
               last_row = terrain.cell(1, high.y);
     for (int row = terrain.cell(1, low.y); row <= last_row && found.count < MAX_POINTS; row++)
         for (int column = first_column; column <= last_column; column++)
             for (int half = 0; half < 2; half++) {
+                if (++prisms % 256 == 0 && should_stop()) return;
                 Triangle top = terrain.triangle({column, row, half});
                 if (std::max({top.corners[0].z, top.corners[1].z, top.corners[2].z}) < low.z) continue;
                 top.normal = top.normal.unit();

@@ -143,7 +143,7 @@ INLINE void open_slot(Contacts<Contact>& list) {
     slot.previous_id = list.slot_count++ < list.previous_slot_count ? slot.id : -1.0;
     slot.frame = zeros<Matrix>(), slot.point = zero_vector();
     slot.D = slot.spring = slot.damping = slot.friction_damping = 0.0;
-    slot.link1 = slot.link2 = 0.0, slot.geom1 = slot.geom2 = -1.0;
+    slot.link1 = slot.link2 = slot.condim = 0.0, slot.geom1 = slot.geom2 = -1.0;
     slot.mu_squared = 1.0, slot.id = -1.0, slot.rows = 1;
     if constexpr (IS_ROLLING<Contact>) slot.spin_frame = zeros<Matrix>(), slot.rolling_D = 0.0;
 }
@@ -167,7 +167,7 @@ INLINE void add_to_slots(const Model& m, Data& d, Contacts<Contact>& list, const
         if (m.contact_queries.count) keep_for_sensors(slot, here, touch);
         take(slot.damping, real(m.softnesses[pair.softness].damping));
         take(slot.link1, real(pair.link1)), take(slot.link2, real(pair.link2));
-        take(slot.geom1, real(pair.geom1)), take(slot.geom2, real(pair.geom2));
+        take(slot.geom1, real(pair.geom1)), take(slot.geom2, real(pair.geom2)), take(slot.condim, real(pair.condim));
         take(slot.id, real((&pair - m.pairs.rows) * MAX_POINTS + point));
         if (pair.condim > 1) {
             take(slot.frame.y, soft.frame.y), take(slot.frame.z, soft.frame.z), take(slot.mu_squared, soft.mu_squared);

@@ -76,7 +76,8 @@ class ConvexCollider {
             Shape shape = shape_of(m, geom2, placement_of(centre, turn, lane));
             ContactPoints found;
             add_terrain_contacts(terrain, shape, triple_of(low, lane), triple_of(high, lane), pair.margin,
-                                 1e-3 * std::min(geom1.radius, geom2.radius), m.option().has_multiccd, found);
+                                 1e-3 * std::min(geom1.radius, geom2.radius), m.option().has_multiccd, found,
+                                 [&] { return d.watch->should_stop(d.thread); });
             if (found.count) keep(found, lane, placement_of(origin, rotation1, lane));
         });
     }

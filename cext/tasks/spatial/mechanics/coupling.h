@@ -150,14 +150,15 @@ OUT_OF_LINE int write_slot_rows(const Model& m, Data& d, const Contacts<Contact>
         cholesky<Contact::ROWS>(stiffness_at(m, slot, slot.residual), L);
         const int first = count;
         for (int k = 0; k < slot.rows; k++) {
-            if (!any_lane(lanes & (L[k][k] > 0.0))) continue;
+            const real pivot = zero_unless(slot.condim > k, L[k][k]);  // An elliptic W has rows that a lane may lack.
+            if (!any_lane(lanes & (pivot > 0.0))) continue;
             real* row = d.coupling_rows + count * nv;
             std::fill_n(row, nv, real(0.0));
             for (int i = k; i < slot.rows; i++) {
                 const real *jacobian = jacobian_row(m, list, s, i), weight = L[k][i];
                 for (int j = 0; j < nv; j++) row[j] = row[j] + weight * jacobian[j];
             }
-            d.coupling_pivots[count] = L[k][k], d.coupling_forces[count++] = dot(L[k], slot.aref);
+            d.coupling_pivots[count] = pivot, d.coupling_forces[count++] = dot(L[k], slot.aref);
         }
         pass_rows_inward(m, d, &slot, first, count);
     }

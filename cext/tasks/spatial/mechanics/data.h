@@ -133,7 +133,7 @@ struct LinkPair {
 // A slot holds one contact between two links for each lane, which may be a different pair of links in each.
 template <class Contact>
 struct Slot : Contact, LinkPair {
-    real geom1, geom2;
+    real geom1, geom2, condim;
     real id, previous_id;  // These identify the point of contact, or are -1 in a lane that has none.
     real spring, damping, friction_damping;
     int rows;  // This is the largest condim in any lane.

@@ -74,11 +74,12 @@ enum Integrator { EULER = 0, RK4 = 1, IMPLICIT_FAST = 3 };
 // depends on the state. `world_points` and `slots` count the contacts that there is memory for, as contacts.h explains,
 // first of the sliding kind and then of the rolling kind. `has_gravity` is 0 if the model disables it, whatever the
 // parameter says. A picture follows the subtree of `followed_body`, and shows `picture_reach` metres from its middle to
-// its nearer edges.
+// its nearer edges. Its floor is at `floor_height`.
 struct Options {
     INTEGERS(integrator, is_elliptic, is_implicit, has_servos, has_multiccd, world_points[2], slots[2], na, ntendon,
              equality_rows, nsensordata, followed_body);
-    NUMBERS(timestep, impratio, has_gravity, sideways_gravity[2], density, viscosity, wind[3], picture_reach);
+    NUMBERS(timestep, impratio, has_gravity, sideways_gravity[2], density, viscosity, wind[3], picture_reach,
+            floor_height);
 };
 
 // A Coordinate is one entry of qpos.
