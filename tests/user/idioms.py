@@ -73,6 +73,32 @@ def cell_at(board, position):
     return board[position]
 
 
+def height(s):
+    return s.v[2]
+
+
+def count(s, scale=2):
+    return s.n * scale
+
+
+def doubled(v):
+    return 2 * v
+
+
+def tail(v):
+    return v[1:]
+
+
+def push(s, a):
+    s.x += a
+
+
+def stretch(s, a):
+    s.v[a] *= s.x
+
+
+TERMS, NAMED_TERMS, CHANGES = [(height, 1), (count, -0.1)], {"height": height, "count": count}, [push, stretch, push]
+
 CONVERSIONS = [
     "float(s.n == 3), int(s.x > 9), bool(s.n), float(not s.n), -float(s.n > 1 and a > 1), float('inf') > a",
     "float(np.where(s.x > 0, 1.0, -1.0)), int(np.where(a > 5, 1, 2)), bool(np.where(a, 0, 1))",
@@ -166,11 +192,18 @@ MASKS_AND_STACKING = [
     "math.isclose(s.x, 0.5), math.isclose(a, 2.1, abs_tol=0.2), math.isclose(a, math.inf), math.dist(s.pos, (4, 6))",
     "np.isclose(s.x, 0.5), np.isclose(s.v, 1.5, atol=0.1).sum(), np.allclose(s.pos, [1, 2])",
 ]
+HELPERS = [
+    "sum(weight * term(s) for term, weight in TERMS), TERMS[a - 1][0](s), TERMS[1][0](s, scale=a)",
+    "t = height(s) // for f in (height, count): t += f(s) // t, (height if a > 2 else count)(s)",
+    "sum(f(s) for f in NAMED_TERMS.values()), NAMED_TERMS['count'](s), [height, count][a - 1](s)",
+    "for change in CHANGES: change(s, a) // np.concatenate([f(s.v) for f in (doubled, tail)])",
+]
 KINDS = {
     "conversions": CONVERSIONS,
     "positions": POSITIONS,
     "constants": CONSTANTS,
     "generators": GENERATORS,
+    "helpers": HELPERS,
     "reductions": REDUCTIONS,
     "masks and stacking": MASKS_AND_STACKING,
 }

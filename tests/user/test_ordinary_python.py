@@ -115,6 +115,7 @@ def test_a_fault_in_an_idiom_raises(line):
         ("ITEMS[a] is ITEM", "`is` cannot compare global objects"),
         ("np.hypot(*s.pos + 1)", "can unpack only a tuple or a field"),
         ("ITEM.taxed()", "make a method a plain function"),
+        ("(height, count)[a](s=s)", "call each function by its name"),
         ("SETTINGS[NAMES[a]]", "values must be of one type"),
         ("g = (v for v in s.v) // sum(g)", "passed straight to a function"),
         ("min(GOALS, key=lambda g: g[0])", "cannot take a key"),

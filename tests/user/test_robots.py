@@ -475,6 +475,15 @@ def test_a_reset_that_has_failed_draws_new_numbers_when_it_is_repeated():
             assert "+-+" in outcomes.replace("--", "-").replace("--", "-")
 
 
+def test_a_field_is_computed_for_a_helper_in_a_list():
+    terms = [(lambda s: s.xipos[TRUNK, 2], 2.0), (lambda s: s.qpos[2], -1.0)]
+
+    def step(s, action, p, rng):
+        return sum(weight * term(s) for term, weight in terms), False
+
+    widestep.check_task(hopper(step=step))
+
+
 def write_an_entry(s, p, rng):
     s.xpos[TRUNK, 2] = 1.0
 

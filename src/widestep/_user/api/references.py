@@ -6,7 +6,7 @@ import enum
 import linecache
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -73,8 +73,19 @@ def _code_reached(functions: Iterable[FunctionType]) -> list[CodeType]:
     while pending:
         if (function := pending.pop()) not in seen:
             seen.add(function)
-            pending += [value for value, _ in values_used(function) if is_users_function(value)]
+            pending += [helper for value, _ in values_used(function) for helper in helpers_in(value)]
     return [code for function in seen for code in code_objects(function.__code__)]
+
+
+def helpers_in(value: object) -> Iterator[FunctionType]:
+    """Yield the value if it is one of the user's functions, or else those that it holds in lists, tuples and dicts."""
+    pending, seen = [value], set()
+    while pending:
+        if is_users_function(item := plain_function(pending.pop())):
+            yield item
+        elif isinstance(item, list | tuple | dict | MappingProxyType) and id(item) not in seen:
+            seen.add(id(item))
+            pending += item if isinstance(item, list | tuple) else item.values()
 
 
 def source_line(file: str, line: int | None) -> str:

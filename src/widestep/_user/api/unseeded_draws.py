@@ -7,7 +7,7 @@ from types import FunctionType
 
 import numpy as np
 
-from widestep._user.api.references import is_users_function, values_used
+from widestep._user.api.references import helpers_in, values_used
 from widestep._user.api.task import Task, function_label, functions_of
 
 
@@ -31,8 +31,8 @@ def _unseeded_lines(function: FunctionType, seen: set[FunctionType]) -> Iterator
     for value, line in values_used(function):
         if _is_unseeded(value):
             yield line
-        elif is_users_function(value):
-            yield from _unseeded_lines(value, seen)
+        for helper in helpers_in(value):
+            yield from _unseeded_lines(helper, seen)
 
 
 def _is_unseeded(value: object) -> bool:

@@ -19,6 +19,7 @@ The files, by step:
             numba_version.py   Reports a Numba that lacks the internals that we use.
             jit_options.py     The options that we give to Numba's decorators.
     1       dispatchers.py     Copies functions and their globals.
+            helpers.py         The types of helper functions, which let a loop go over a list of them.
             substitutes.py     Our versions of library functions. More of them are in library.py and linalg.py.
             quaternions.py     Our versions of MuJoCo's quaternion functions.
             constants.py       The type of a global object, dict or set. Operations on the last two are in lookups.py.

@@ -2,11 +2,13 @@
 
 import builtins
 import contextlib
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import numba
 from numba import types
 from numba.core.compiler import CompileResult
+from numba.core.errors import NumbaExperimentalFeatureWarning
 
 from widestep._user.api.task import Task, function_label, functions_of, is_typed
 from widestep._user.dialect import rng_methods  # noqa: F401  # Importing it registers the methods with Numba.
@@ -30,9 +32,10 @@ def compile_functions(task: Task, argument_types: Mapping[str, Sequence[types.Ty
     factory, compiled = DispatcherFactory(is_typed(task), functions_of(task).values()), {}
     for role, function in functions_of(task).items():
         try:
-            dispatcher = factory.dispatcher_for(function)
-            _, with_defaults = dispatcher.fold_argument_types(tuple(argument_types[role]), {})
-            with _original_print():
+            # Numba gives this warning for any tuple of functions, although `helpers.py` does without that feature.
+            with _original_print(), warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
+                dispatcher = factory.dispatcher_for(function)
+                _, with_defaults = dispatcher.fold_argument_types(tuple(argument_types[role]), {})
                 dispatcher.compile(tuple(with_defaults))
         except Exception as error:  # Numba reports unsupported code with exceptions of many types.
             if is_numba_mismatch(error):

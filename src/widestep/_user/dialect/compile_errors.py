@@ -57,6 +57,10 @@ _EXPLANATIONS = {
     r"lowering Params\(|setattr: \(Params\(": "p is read-only; keep what changes in the state",
     r"(setattr: \(|lowering )constant<|setitem\(constant<": _CONSTANT,
     r">>> _(item|find)\(": f"this dict or set cannot be searched; {_DICT_RULE}",
+    r"Invalid use of Function\(\d+ or ": (
+        "functions that share a variable must take their arguments by position, without *args, and return the same "
+        "kind of value; otherwise call each function by its name"
+    ),
     r"IMPORT_NAME": "it has an import; move that to the top of the file",
     r"STORE_GLOBAL|STORE_DEREF|nonlocal": "it assigns to an outer variable; keep what changes in the state",
     r"yield in a closure": "it has a local function that yields; build a list, or write a loop",

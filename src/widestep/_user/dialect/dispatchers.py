@@ -34,6 +34,7 @@ from widestep._user.api.references import (
 from widestep._user.dialect.calls import enum_member
 from widestep._user.dialect.compile_errors import UnsupportedCode
 from widestep._user.dialect.constants import constant_object, is_known_to_numba
+from widestep._user.dialect.helpers import Helper
 from widestep._user.dialect.jit_options import INLINED
 from widestep._user.dialect.lookups import constant_dict, constant_set
 from widestep._user.dialect.pipeline import TuplePipeline, TypedPipeline
@@ -64,7 +65,8 @@ class DispatcherFactory:
         if function not in self._dispatchers:
             self._dispatchers[function] = None
             pipeline = TypedPipeline if self._is_typed else TuplePipeline
-            self._dispatchers[function] = numba.njit(self._copy(function), pipeline_class=pipeline, **INLINED)
+            options = {"nopython": True, **INLINED}
+            self._dispatchers[function] = Helper(self._copy(function), targetoptions=options, pipeline_class=pipeline)
         if self._dispatchers[function] is None:  # Compiled code has no guard against overflowing the stack.
             raise UnsupportedCode(f"{function.__name__} is recursive; write it as a loop")
         return self._dispatchers[function]
