@@ -26,6 +26,7 @@ from robots import MODEL, TRUNK, XML, hopper  # noqa: E402
 from widestep._user.api.rng import Rng  # noqa: E402
 
 IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
+DATA = mujoco.MjData(MODEL)
 PHYSICS = ["widestep", "mujoco"]
 WRITABLE = "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"
 
@@ -496,6 +497,18 @@ def add_in_place(s, p, rng):
     s.sensordata[:] += 1.0
 
 
+def write_a_mass(s, p, rng):
+    MODEL.body_mass[TRUNK] = 2.0
+
+
+def scale_gravity(s, p, rng):
+    MODEL.opt.gravity[:] *= 2.0
+
+
+def read_a_global_data(s, p, rng):
+    s.qpos[:] = DATA.qpos
+
+
 def misspell(s, p, rng):
     s.qpos[0] = s.xposs[0, 0]
 
@@ -506,6 +519,9 @@ def misspell(s, p, rng):
         (write_an_entry, "s.xpos is read-only: the physics computes it", "s.xpos[TRUNK, 2] = 1.0"),
         (write_a_field, "s.time is read-only here: the physics computes it", "s.time = 1.0"),
         (add_in_place, "s.sensordata is read-only: the physics computes it", "s.sensordata[:] += 1.0"),
+        (write_a_mass, "cannot change the model.*Uniform", "MODEL.body_mass[TRUNK] = 2.0"),
+        (scale_gravity, "cannot change the model.*Uniform", "MODEL.opt.gravity[:] *= 2.0"),
+        (read_a_global_data, "DATA is MuJoCo's data.*s.qpos", "s.qpos[:] = DATA.qpos"),
         (misspell, "s has no field 'xposs'; did you mean 'xpos'", "s.qpos[0] = s.xposs[0, 0]"),
     ],
 )

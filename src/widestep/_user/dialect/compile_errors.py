@@ -35,6 +35,7 @@ _READ_ONLY = (
     "keep what changes in the state, or change a copy"
 )
 COMPUTED_FIELD = f"the physics computes it, and a task may write only its own fields and {', '.join(WRITABLE_FIELDS)}"
+MJDATA_CLASS = r"mujoco\._structs\._?MjData"  # This also matches the class of a view such as `data.body("trunk")`.
 _OTHER_DRAWS = {
     "multivariate_normal": "write mean + L @ rng.normal(size=n), where the global L is np.linalg.cholesky(cov)",
     "dirichlet": "draw rng.gamma(alpha), and divide it by its sum",
@@ -72,6 +73,13 @@ _EXPLANATIONS = {
         "a call can unpack only a tuple or a field of the state with *; write the items out, as in f(v[0], v[1])"
     ),
     r"failed to unpack|wrong tuple length": "the number of names on the left is not the number of values on the right",
+}
+_USE_SAMPLERS = "to vary the physics, give make_vec a parameter, as in mass_scale=widestep.Uniform(0.8, 1.2)"
+# Each key is a pattern in a robot's line and a pattern in Numba's message. Both must match.
+_ROBOT_HABITS = {
+    (r"^ +[\w.]+\.(opt\.|(body|geom|site|jnt|dof|pair|actuator)_)[^=]*=", r"readonly|constant<"): (
+        f"a function cannot change the model; {_USE_SAMPLERS}"
+    ),
 }
 
 
@@ -112,6 +120,9 @@ def _cause(task: Task, text: str, location: str) -> str:
     target = re.search(rf"\n +\w+\.({'|'.join(READ_ONLY_FIELDS)})\b[^=]*(?<![=!<>])=(?!=)", location)
     if target and robot_of(task) and ("readonly" in text or re.search(r"[-+*/]=", location)):
         return f"s.{target[1]} is read-only: {COMPUTED_FIELD}"
+    for (in_line, in_text), explanation in _ROBOT_HABITS.items() if robot_of(task) else ():
+        if re.search(in_line, location.rpartition("\n")[2]) and re.search(in_text, text):
+            return explanation
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, text):
             return explanation
@@ -199,6 +210,8 @@ def _unknown_attribute(task: Task, name: str, owner: str) -> str:
 
 def _bad_global(name: str, class_name: str) -> str:
     """Explain why a global variable cannot be read."""
+    if re.match(MJDATA_CLASS, class_name):
+        return f"{name} is MuJoCo's data, which no env steps; use the fields of s, such as s.qpos and s.xpos"
     if class_name.endswith(("dict", "set")):
         advice = "use a plain dict or set, whose keys are numbers, strings, tuples or members of an enum"
         return f"{name} is a {class_name} that compiled code cannot read; {advice}"

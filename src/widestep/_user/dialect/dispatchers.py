@@ -9,6 +9,7 @@ again, so that it gets our checks too.
 import dis
 import enum
 import numbers
+import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -32,7 +33,7 @@ from widestep._user.api.references import (
     values_used,
 )
 from widestep._user.dialect.calls import enum_member
-from widestep._user.dialect.compile_errors import UnsupportedCode
+from widestep._user.dialect.compile_errors import MJDATA_CLASS, UnsupportedCode
 from widestep._user.dialect.constants import constant_object, is_known_to_numba
 from widestep._user.dialect.helpers import Helper
 from widestep._user.dialect.jit_options import INLINED
@@ -106,6 +107,8 @@ class DispatcherFactory:
         def convert(item: object) -> Any:
             return self._convert(item, reader, (*parents, plain))
 
+        if re.match(MJDATA_CLASS, f"{type(plain).__module__}.{type(plain).__name__}"):
+            return plain  # It belongs to no env. Numba cannot read it as it is, and so refuses any use of it.
         if isinstance(plain, ModuleType):
             return self._convert_module(plain, reader, parents)
         if isinstance(plain, enum.Enum):
@@ -123,8 +126,10 @@ class DispatcherFactory:
             return constant_object((plain if isinstance(plain, type) else type(plain)).__name__, members)
         if isinstance(plain, np.ndarray) and plain.dtype.names:
             return plain.copy("C").view(GlobalRecords)
-        # Numba copies only small arrays, so later changes to a large one would reach the compiled code.
-        return plain.copy() if isinstance(plain, np.ndarray) else plain
+        if isinstance(plain, np.ndarray):
+            plain = plain.copy()  # Numba copies only small arrays, so later changes to a large one would be seen.
+            plain.flags.writeable = False  # Numba would let a function write to one within an object or a dict.
+        return plain
 
     def _convert_module(self, module: ModuleType, reader: FunctionType, parents: tuple[object, ...]) -> ModuleType:
         """Return a stand-in for the module, with the converted values of the attributes that `reader` may use."""
