@@ -52,6 +52,31 @@ cdef class TaskTable:
         )
 
 
+@cython.final
+cdef class GuardedCall:
+    """Calls a Python function with a block's address, and returns what a table function must.
+
+    An exception is added to the dict `exceptions`, under the cause with which the block then fails. Python code could
+    not do this, because a pending Ctrl-C is raised as soon as a Python function begins, before its `try`.
+    """
+
+    cdef object function, exceptions, causes
+
+    def __init__(self, function, exceptions, causes):
+        self.function, self.exceptions, self.causes = function, exceptions, causes
+
+    def __call__(self, size_t address, *arguments):
+        cdef Block* block = <Block*>address
+        try:
+            self.function(address, *arguments)
+        except BaseException as error:
+            cause = next(self.causes)
+            self.exceptions[cause] = error
+            block.failed_env, block.failure_cause = vars(error).pop("failed_env", 0), cause
+            return 0
+        return 1
+
+
 cdef inline Py_ssize_t offset_in(const Block* block, const void* member) noexcept:
     return <const char*>member - <const char*>block
 

@@ -426,6 +426,20 @@ def test_an_exception_on_mujoco_keeps_its_traceback():
     assert "reset" in [entry.name for entry in caught.traceback]
 
 
+def test_ctrl_c_is_not_lost_at_the_start_of_a_callback():
+    def interrupt(frame, event, argument):
+        if event == "call" and frame.f_code.co_filename.endswith("callbacks.py"):
+            raise KeyboardInterrupt  # A pending signal is raised at this same point.
+
+    envs = started(1, physics="mujoco")
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            envs.step(np.zeros((1, 2)))
+    finally:
+        sys.setprofile(None)
+
+
 def test_bad_outputs_raise_on_either_physics():
     def control(s, action, p, rng):
         pass

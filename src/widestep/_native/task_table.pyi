@@ -1,3 +1,4 @@
+from collections.abc import Callable, Iterator
 from typing import Any
 
 BLOCK_OFFSETS: dict[str, int]
@@ -8,6 +9,12 @@ SHAPE_FLOATS: int
 STATUS_CUT_SHORT: int
 STATUS_ENDED: int
 STREAM_WORDS: int
+
+class GuardedCall:
+    def __init__(
+        self, function: Callable[..., None], exceptions: dict[int, BaseException], causes: Iterator[int]
+    ) -> None: ...
+    def __call__(self, address: int, *arguments: object) -> int: ...
 
 class TaskTable:
     fields: Any

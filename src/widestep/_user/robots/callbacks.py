@@ -4,10 +4,11 @@ import ctypes
 import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from widestep._native.task_table import BLOCK_OFFSETS, STATUS_ENDED, STREAM_WORDS
+from widestep._native.task_table import BLOCK_OFFSETS, STATUS_ENDED, STREAM_WORDS, GuardedCall
 from widestep._tasks.fields import Field, Fields
 
 BLOCK_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t)
@@ -61,9 +62,6 @@ class BlockView:
             values[:, k] = _array_at(row, np.dtype(np.float32), (self.count,))
         return values.tolist()
 
-    def fail(self, env: int, cause: int) -> None:
-        self._member("failed_env").value, self._member("failure_cause").value = env, cause
-
 
 class Callbacks:
     """Turns Python functions into the addresses of table functions, and keeps those valid.
@@ -77,10 +75,12 @@ class Callbacks:
         self._exceptions, self._causes = dict[int, BaseException](), itertools.count(1)
 
     def on_block(self, function: Callable[[BlockView], None]) -> int:
-        return self._address(BLOCK_FUNCTION(lambda block: self._call(function, block)))
+        return self._address(BLOCK_FUNCTION, lambda block: function(BlockView(block, self._fields)))
 
     def on_list(self, function: Callable[[BlockView, list[int]], None]) -> int:
-        return self._address(_LIST_FUNCTION(lambda block, envs, count: self._call(function, block, envs[:count])))
+        return self._address(
+            _LIST_FUNCTION, lambda block, envs, count: function(BlockView(block, self._fields), envs[:count])
+        )
 
     @property
     def has_exception(self) -> bool:
@@ -89,15 +89,6 @@ class Callbacks:
     def exception(self, cause: int) -> BaseException:
         return self._exceptions.pop(cause)
 
-    def _address(self, callback: object) -> int:
-        self._alive.append(callback)
-        return ctypes.cast(callback, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-
-    def _call(self, function: Callable[..., None], address: int, *arguments: object) -> int:
-        try:
-            function(BlockView(address, self._fields), *arguments)
-        except BaseException as error:  # This includes the KeyboardInterrupt of Ctrl-C.
-            self._exceptions[cause := next(self._causes)] = error
-            BlockView(address, self._fields).fail(vars(error).pop("failed_env", 0), cause)
-            return 0
-        return 1
+    def _address(self, prototype: Callable[..., Any], function: Callable[..., None]) -> int:
+        self._alive.append(callback := prototype(GuardedCall(function, self._exceptions, self._causes)))
+        return ctypes.cast(callback, ctypes.c_void_p).value or 0
