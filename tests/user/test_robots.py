@@ -24,6 +24,7 @@ from physics_oracle import edit_model, errors, renew_cached_masses  # noqa: E402
 from robots import MODEL, TRUNK, XML, hopper  # noqa: E402
 
 from widestep._user.api.rng import Rng  # noqa: E402
+from widestep._user.api.task import robot_of  # noqa: E402
 
 IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
 DATA = mujoco.MjData(MODEL)
@@ -570,6 +571,11 @@ def model_with(extra):
 def test_bad_arguments(changes, error, message):
     with pytest.raises(error, match=message):
         hopper(**changes)
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_task_keeps_the_model_for_mujoco(copied):
+    assert robot_of(copied(hopper())).mujoco_model.nq == MODEL.nq
 
 
 def test_bad_keywords():

@@ -169,6 +169,13 @@ class Task:
     def __reduce__(self) -> tuple[Any, ...]:
         return load_task, (task_record(self),)
 
+    # A task is immutable, and so is its own copy. One that was rebuilt from the record would lack the MjModel.
+    def __copy__(self) -> "Task":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
+        return self
+
 
 def task_description(task: Task) -> TaskRecord:
     """Return everything about a task except its functions, as plain values and arrays."""
