@@ -405,6 +405,22 @@ def test_check_task_passes_and_says_when_a_policy_would_not_carry_over(recwarn):
         widestep.check_task(hopper(model=hasty))
 
 
+def test_check_task_warns_of_zeros_that_look_like_mistakes():
+    def reset(s, p, rng):
+        s.mocap_pos[0] = s.site_xpos[0] + 1
+
+    def observe(s, p, out):
+        out.pose[:9], out.pose[9], out.gear[0] = s.qpos, 0, 0
+
+    spaces = gymnasium.spaces
+    observed = spaces.Dict(pose=spaces.Box(-np.inf, np.inf, (12,)), gear=spaces.Discrete(2))
+    with pytest.warns(UserWarning, match="Hop-v0's") as caught:
+        widestep.check_task(hopper(reset=reset, observe=observe, observation_space=observed))
+    first, second = (str(each.message) for each in caught)
+    assert "reset reads s.site_xpos, which is zero" in first
+    assert "never wrote 2 of the 12 entries of observation['pose'], starting at observation['pose'][10]" in second
+
+
 def test_check_task_names_a_control_that_differs_in_plain_python():
     gain = np.ones(2)
 

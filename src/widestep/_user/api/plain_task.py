@@ -110,11 +110,12 @@ class PlainTask:
             return self._tuple_result(result)
         return PlainResult(narrowed(s, state.dtype, "s"), arrays_of(s), result[0], *map(bool, result[1:]))
 
-    def observe(self, state: np.ndarray) -> np.ndarray:
+    def observe(self, state: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """Return the observation. If `start` is given, `out` begins as a copy of it, and not as zeros."""
         if not is_typed(self._task):
             return _as_float32(self._call("observe", self._state_argument(state), self._p))
         field = self._fields.observations
-        out = self._call_with_out("observe", state, out_dtype(self._task.observation_space))
+        out = self._call_with_out("observe", state, out_dtype(self._task.observation_space), start)
         return out.reshape(-1).view(field.dtype).reshape(field.shape)
 
     def action_mask(self, state: np.ndarray) -> NDArray[np.bool_]:
@@ -150,9 +151,11 @@ class PlainTask:
         clipped = np.clip(action, space.low, space.high) if isinstance(space, Box) else action
         return np.array(clipped, space.dtype) if is_typed(self._task) else _rounded_floats(clipped)
 
-    def _call_with_out(self, role: str, state: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def _call_with_out(
+        self, role: str, state: np.ndarray, dtype: np.dtype, start: np.ndarray | None = None
+    ) -> np.ndarray:
         """Call a function that writes into `out`, and return what it wrote."""
-        out = widened(np.zeros((), dtype), "out")
+        out = widened(np.zeros((), dtype) if start is None else start, "out")
         self._call(role, self._state_argument(state), self._p, out)
         return narrowed(out, dtype.base, "out")
 

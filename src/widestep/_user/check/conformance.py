@@ -14,6 +14,7 @@ from widestep._user.api.task import Task
 from widestep._user.check.mujoco_comparison import compare_with_mujoco
 from widestep._user.check.python_comparison import compare_with_python
 from widestep._user.check.random_episodes import NamedArrays, RandomEpisodes, Timestep, entry_name
+from widestep._user.check.robot_habits import warn_of_computed_fields_in_reset, warn_of_unwritten_observations
 from widestep._user.check.robot_phases import RecordedRobot
 from widestep._user.registration import new_user_task
 from widestep._user.robots.robot_task import RobotTask
@@ -34,7 +35,8 @@ def check_task(task: Task | str) -> None:
     - In a task of your own, the compiled functions agree with the same functions run as plain Python.
 
     A robot's steps are also repeated in MuJoCo itself. If they differ there, as when the model stops MuJoCo's solver
-    early, a `UserWarning` says that a policy may not carry over, and why.
+    early, a `UserWarning` says that a policy may not carry over, and why. A robot also gets a warning if `reset` reads
+    a field that the physics has yet to compute, or if `observe` never writes some floats of the observation.
 
     An exception that one of the compiled functions raises is passed on.
 
@@ -62,6 +64,8 @@ def check_task(task: Task | str) -> None:
     if isinstance(registered, UserTask):
         compare_with_python(registered.task, episodes, shapes)
     if isinstance(registered, RecordedRobot):
+        warn_of_computed_fields_in_reset(registered)
+        warn_of_unwritten_observations(registered, episodes)
         compare_with_mujoco(registered, episodes)
 
 
