@@ -159,6 +159,7 @@ GENERATORS = [
     "next(r for r in range(99) if s.board[r, 0] > 0), next((k for k in range(3) if s.v[k] > 9), -1)",
     "x, y = (k * a for k in s.pos) // x, y, sorted(-v for v in s.v)[0], math.prod(k + 1 for k in range(a + 1))",
     "t = 0 // for k in range(3): t += sum(k * v if v > 0 else 1 for v in s.v) // t, 0",
+    "terms = {'x': s.x, 'v': s.v[a]} // sum(terms.values()), sum({'x': s.x, 'n': s.n}.values(), 1), sum(Move)",
     "sum(row for row in s.body) * sum(v for v in s.v)",
     "next(r for r in reversed(range(1, 9, a + 1))), sum(reversed(range(a - 5))), list(reversed(s.v))[0]",
     "sum(i * j for i, j in itertools.product(range(3), s.v)), list(itertools.product((-1, a), repeat=2))[1][1]",

@@ -27,7 +27,7 @@ from widestep._user.api.rng import Rng  # noqa: E402
 from widestep._user.api.task import robot_of  # noqa: E402
 
 IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
-DATA = mujoco.MjData(MODEL)
+DATA, SPEEDS = mujoco.MjData(MODEL), (-0.6, 0.6)
 PHYSICS = ["widestep", "mujoco"]
 WRITABLE = "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"
 
@@ -540,6 +540,15 @@ def read_a_global_data(s, p, rng):
     s.qpos[:] = DATA.qpos
 
 
+def write_a_parameter(s, p, rng):
+    p.mass_scale = 2.0
+
+
+def add_to_a_global(s, p, rng):
+    pose = MODEL.qpos0
+    pose += rng.uniform(-0.1, 0.1, 9)
+
+
 def misspell(s, p, rng):
     s.qpos[0] = s.xposs[0, 0]
 
@@ -560,6 +569,31 @@ def test_a_mistake_in_a_function_gets_its_line(reset, message, line):
     with pytest.raises(TypeError, match=message) as caught:
         widestep.register(hopper("Mistaken-v0", reset=reset))
     assert str(caught.value).endswith(line)
+
+
+@pytest.mark.parametrize(
+    ("reset", "message"),
+    [
+        (lambda s, p, rng: MODEL.site("imu").id, "find the index outside the function"),
+        (lambda s, p, rng: mujoco.mj_forward(MODEL, s), "delete this call"),
+        (lambda s, p, rng: mujoco.mj_resetDataKeyframe(MODEL, s, 0), "= KEY.qpos"),
+        (lambda s, p, rng: s.xmat[TRUNK][2, 2], r"reshape\(3, 3\)"),
+        (lambda s, p, rng: s.sensordata[MODEL.sensor_adr :], r"adr\[0\]"),
+        (lambda s, p, rng: rng.uniform(*SPEEDS, size=2), "cannot both unpack with . and have keywords"),
+        (add_to_a_global, "read-only, as a global array is"),
+        (write_a_parameter, "p is read-only.*Uniform"),
+    ],
+)
+def test_a_habit_from_mujoco_gets_its_equivalent(reset, message):
+    with pytest.raises(TypeError, match=message):
+        widestep.register(hopper("Mistaken-v0", reset=reset))
+
+
+def test_step_may_return_arrays_with_no_axes():
+    def step(s, action, p, rng):
+        return np.where(s.qpos[2] > 0.2, 1.0, -1.0), np.where(s.qpos[2] < 0.25, True, False)
+
+    widestep.check_task(hopper(step=step))
 
 
 def model_with(extra):
@@ -595,6 +629,10 @@ def test_a_copy_of_a_task_keeps_the_model_for_mujoco(copied):
 
 
 def test_bad_keywords():
+    with pytest.raises(TypeError, match=r"call widestep.register\(task\), and pass task.id"):
+        widestep.make_vec(hopper(), 1)
+    with pytest.raises(ValueError, match=r"there are 3 envs; to draw from a range, give widestep\.Uniform"):
+        widestep.make_vec("Hop-v0", 3, mass_scale=(0.8, 1.2))
     with pytest.raises(ValueError, match="physics is 'Mujoco', but must be 'widestep' or 'mujoco'"):
         widestep.make_vec("Hop-v0", 1, physics="Mujoco")
     with pytest.raises(TypeError, match="'physics' cannot change"):

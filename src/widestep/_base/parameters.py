@@ -82,4 +82,6 @@ def require_no_string(given: object, name: str, expected: str, error: type[Excep
 
 def _check_shape(entry: Parameter | Choice, array: np.ndarray, num_envs: int) -> None:
     if array.shape not in ((), (num_envs,)):
-        raise ValueError(f"{entry.name} has shape {array.shape}, but there are {num_envs} envs")
+        is_range = array.shape == (2,) and isinstance(entry, Parameter)
+        advice = "; to draw from a range, give widestep.Uniform(low, high)" if is_range else ""
+        raise ValueError(f"{entry.name} has shape {array.shape}, but there are {num_envs} envs{advice}")

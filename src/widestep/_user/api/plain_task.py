@@ -193,6 +193,8 @@ def _flat_numbers(form: ResultForm, value: Any) -> NDArray[np.float64]:
     """Return the numbers in a function's result as one flat array, or raise `WrongResult` if it lacks the form."""
     if isinstance(form, NoneForm) and value is None:
         return np.zeros(0)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
     if isinstance(form, NumberForm) and isinstance(value, numbers.Real | np.bool_):
         if form.is_flag and isinstance(value, float) and value not in (0, 1):
             raise WrongResult(f"{form.name} is {value}, but must be True or False, and come after the reward")

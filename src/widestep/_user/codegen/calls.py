@@ -23,6 +23,7 @@ from widestep._user.api.result_forms import (
     wrong_length,
 )
 from widestep._user.codegen.failures import cause_of_status
+from widestep._user.dialect.arrays import ArrayValue, is_real_array
 from widestep._user.dialect.emit import FLOAT, INT64, REAL_TYPES, Emitter, address_at, stack_buffer
 from widestep._user.dialect.type_names import describe_type
 
@@ -80,6 +81,8 @@ class FunctionCaller:
         context, builder = self._context, self._emitter.builder
         if isinstance(expected, NoneForm) and value_type == types.none:
             return
+        if is_real_array(value_type) and not value_type.ndim:  # np.where returns such an array when given numbers.
+            value_type, value = value_type.dtype, ArrayValue(self._emitter, value_type, value).load([])
         if isinstance(expected, NumberForm) and isinstance(value_type, REAL_TYPES):
             if expected.is_flag:
                 value_type, value = types.boolean, context.is_true(builder, value_type, value)

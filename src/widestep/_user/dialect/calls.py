@@ -206,6 +206,8 @@ class CallRewriter(StatementRewriter):
             call.args = [self.insert_call(conversions.as_scalar, variable) for variable in call.args]
         elif builtin is zip:
             call.args = [self.as_iterable(variable) for variable in call.args]
+        elif builtin is sum and not self.enum_members(call.args[0]):
+            self._convert_first(call, iterable)
         else:
             call.args = [self.as_iterable(call.args[0]), *call.args[1:]]
             if [keyword for keyword, _ in call.kws] == ["default"]:

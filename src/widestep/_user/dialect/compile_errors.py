@@ -31,10 +31,13 @@ _SYMBOLS = {
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
 _READ_ONLY = (
-    "this array is read-only: tables, global arrays and the action always are, and so is s outside reset and step; "
-    "keep what changes in the state, or change a copy"
+    "this array is read-only: tables, global arrays and the action always are, and so is s outside reset, control and "
+    "step; keep what changes in the state, or change a copy"
 )
-COMPUTED_FIELD = f"the physics computes it, and a task may write only its own fields and {', '.join(WRITABLE_FIELDS)}"
+COMPUTED_FIELD = (
+    "the physics computes it, so to move a body, write qpos or mocap_pos; "
+    f"a task may write only its own fields and {', '.join(WRITABLE_FIELDS)}"
+)
 MJDATA_CLASS = r"mujoco\._structs\._?MjData"  # This also matches the class of a view such as `data.body("trunk")`.
 _OTHER_DRAWS = {
     "multivariate_normal": "write mean + L @ rng.normal(size=n), where the global L is np.linalg.cholesky(cov)",
@@ -50,6 +53,9 @@ _CONSTANT = "a global dict, set or object is read-only; keep what changes in the
 _EXPLANATIONS = {
     r"Can't unify return type": (
         "it returns different things on different paths; every return must give the same number and kinds of values"
+    ),
+    r">>> slice\(.*array\(": (
+        "a slice needs ints, but got an array; take its entry, as in model.sensor('gyro').adr[0]"
     ),
     r"Cannot infer the type of variable|imprecise type": (
         "the type of an empty list or dict cannot be told; use an array of a fixed size, such as np.zeros(n)"
@@ -70,16 +76,35 @@ _EXPLANATIONS = {
         "this Python construct is not supported; write it with plain assignments, calls and loops"
     ),
     r"\*args in function call should be a tuple": (
-        "a call can unpack only a tuple or a field of the state with *; write the items out, as in f(v[0], v[1])"
+        "a call can unpack only a tuple or a field of the state with *, and no other array; write the items out, as in "
+        "f(v[0], v[1]), or name them first, as in low, high = bounds.T"
     ),
     r"failed to unpack|wrong tuple length": "the number of names on the left is not the number of values on the right",
 }
+_BAD_IN_PLACE = "'NoneType' object has no attribute 'args'"  # This is all that Numba says of a `+=` that it lacks.
 _USE_SAMPLERS = "to vary the physics, give make_vec a parameter, as in mass_scale=widestep.Uniform(0.8, 1.2)"
+_MODEL_TARGET = r"^ +(?!s\.|out\.)[\w.]+\.(opt\.|(body|geom|site|jnt|dof|pair|actuator)_)[^=]*="
 # Each key is a pattern in a robot's line and a pattern in Numba's message. Both must match.
 _ROBOT_HABITS = {
-    (r"^ +[\w.]+\.(opt\.|(body|geom|site|jnt|dof|pair|actuator)_)[^=]*=", r"readonly|constant<"): (
+    (_MODEL_TARGET, rf"setitem\(readonly|(lowering |setattr: \()constant<Mj|{_BAD_IN_PLACE}"): (
         f"a function cannot change the model; {_USE_SAMPLERS}"
     ),
+    ("", r"(lowering |setattr: \()Params\("): f"p is read-only, so keep what changes in the state; {_USE_SAMPLERS}",
+    (r"\.(body|site|geom|joint|actuator|sensor|key)\(", r"Unknown attribute .* (constant<MjModel|record<s)>"): (
+        "names cannot be looked up in compiled code; find the index outside the function, as in "
+        "TIP = model.site('tip').id, and use it as in s.site_xpos[TIP]"
+    ),
+    ("", r"(attribute|name) 'mj_(forward|step|kinematics)'"): (
+        "widestep runs the physics itself, after reset and after control; delete this call"
+    ),
+    ("", r"(attribute|name) 'mj_resetData(Keyframe)?'"): (
+        "reset is given the model's own pose; for a keyframe, put KEY = model.key('home') outside the function, and "
+        "write s.qpos[:] = KEY.qpos"
+    ),
+    (
+        r"xmat\[",
+        r">>> getitem\(.*1d, C\), (Uni)?Tuple",
+    ): "as in MuJoCo, a matrix is a row of 9 numbers; use .reshape(3, 3)",
 }
 
 
@@ -155,10 +180,15 @@ def _cause(task: Task, text: str, location: str) -> str:
         return f"a call does not match its function: {found[0]}"
     if found := re.search(r"Invalid use of (.*) with parameters \((.*)\)", text):
         return f"{describe_type(found[1])} cannot be called with {_describe_all(split_type_names(found[2]))}"
-    if found := re.search(r"\brng\.(\w+)\(", location):
+    if text == "unreachable" and re.search(r"[(,] *\*\w", location):
+        return "a call cannot both unpack with * and have keywords; write the items out, as in f(v[0], v[1], size=2)"
+    if _BAD_IN_PLACE not in text and (found := re.search(r"\brng\.(\w+)\(", location)):
         return _bad_method(found[1], "rng")
     if re.search(r"[-+*/%&|^]=", location):
-        return "in place, an array cannot take a result of a wider kind, as ints cannot floats; nor may it be read-only"
+        return (
+            "in place, an array cannot take a result of a wider kind, as ints cannot floats; nor may it be read-only, "
+            "as a global array is; write a = a + b, or change a copy"
+        )
     if location:
         return f"this is not supported in compiled code; {_USE_LOOPS}"
     return text.strip() or "it is not supported"

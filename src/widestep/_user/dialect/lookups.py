@@ -165,4 +165,6 @@ def iterable(items: Any) -> Any:
 
 @overload(iterable, jit_options=INLINED, strict=False)
 def _overload_iterable(items: types.Type) -> Callable:
+    if isinstance(items, types.DictValuesIterableType):  # Numba's `sum` does not take the values of a local dict.
+        return lambda items: list(items)
     return (lambda items: items.keys()) if isinstance(items, DictType) else lambda items: with_one_type(items)
