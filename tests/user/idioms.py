@@ -73,6 +73,32 @@ def cell_at(board, position):
     return board[position]
 
 
+def height(s):
+    return s.v[2]
+
+
+def count(s, scale=2):
+    return s.n * scale
+
+
+def doubled(v):
+    return 2 * v
+
+
+def tail(v):
+    return v[1:]
+
+
+def push(s, a):
+    s.x += a
+
+
+def stretch(s, a):
+    s.v[a] *= s.x
+
+
+TERMS, NAMED_TERMS, CHANGES = [(height, 1), (count, -0.1)], {"height": height, "count": count}, [push, stretch, push]
+
 CONVERSIONS = [
     "float(s.n == 3), int(s.x > 9), bool(s.n), float(not s.n), -float(s.n > 1 and a > 1), float('inf') > a",
     "float(np.where(s.x > 0, 1.0, -1.0)), int(np.where(a > 5, 1, 2)), bool(np.where(a, 0, 1))",
@@ -133,6 +159,7 @@ GENERATORS = [
     "next(r for r in range(99) if s.board[r, 0] > 0), next((k for k in range(3) if s.v[k] > 9), -1)",
     "x, y = (k * a for k in s.pos) // x, y, sorted(-v for v in s.v)[0], math.prod(k + 1 for k in range(a + 1))",
     "t = 0 // for k in range(3): t += sum(k * v if v > 0 else 1 for v in s.v) // t, 0",
+    "terms = {'x': s.x, 'v': s.v[a]} // sum(terms.values()), sum({'x': s.x, 'n': s.n}.values(), 1), sum(Move)",
     "sum(row for row in s.body) * sum(v for v in s.v)",
     "next(r for r in reversed(range(1, 9, a + 1))), sum(reversed(range(a - 5))), list(reversed(s.v))[0]",
     "sum(i * j for i, j in itertools.product(range(3), s.v)), list(itertools.product((-1, a), repeat=2))[1][1]",
@@ -166,11 +193,18 @@ MASKS_AND_STACKING = [
     "math.isclose(s.x, 0.5), math.isclose(a, 2.1, abs_tol=0.2), math.isclose(a, math.inf), math.dist(s.pos, (4, 6))",
     "np.isclose(s.x, 0.5), np.isclose(s.v, 1.5, atol=0.1).sum(), np.allclose(s.pos, [1, 2])",
 ]
+HELPERS = [
+    "sum(weight * term(s) for term, weight in TERMS), TERMS[a - 1][0](s), TERMS[1][0](s, scale=a)",
+    "t = height(s) // for f in (height, count): t += f(s) // t, (height if a > 2 else count)(s)",
+    "sum(f(s) for f in NAMED_TERMS.values()), NAMED_TERMS['count'](s), [height, count][a - 1](s)",
+    "for change in CHANGES: change(s, a) // np.concatenate([f(s.v) for f in (doubled, tail)])",
+]
 KINDS = {
     "conversions": CONVERSIONS,
     "positions": POSITIONS,
     "constants": CONSTANTS,
     "generators": GENERATORS,
+    "helpers": HELPERS,
     "reductions": REDUCTIONS,
     "masks and stacking": MASKS_AND_STACKING,
 }

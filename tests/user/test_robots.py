@@ -24,8 +24,10 @@ from physics_oracle import edit_model, errors, renew_cached_masses  # noqa: E402
 from robots import MODEL, TRUNK, XML, hopper  # noqa: E402
 
 from widestep._user.api.rng import Rng  # noqa: E402
+from widestep._user.api.task import robot_of  # noqa: E402
 
 IMPORT_PATHS = os.pathsep.join(str(Path(file).parents[1]) for file in (__file__, widestep.__file__))
+DATA, SPEEDS = mujoco.MjData(MODEL), (-0.6, 0.6)
 PHYSICS = ["widestep", "mujoco"]
 WRITABLE = "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"
 
@@ -403,6 +405,22 @@ def test_check_task_passes_and_says_when_a_policy_would_not_carry_over(recwarn):
         widestep.check_task(hopper(model=hasty))
 
 
+def test_check_task_warns_of_zeros_that_look_like_mistakes():
+    def reset(s, p, rng):
+        s.mocap_pos[0] = s.site_xpos[0] + 1
+
+    def observe(s, p, out):
+        out.pose[:9], out.pose[9], out.gear[0] = s.qpos, 0, 0
+
+    spaces = gymnasium.spaces
+    observed = spaces.Dict(pose=spaces.Box(-np.inf, np.inf, (12,)), gear=spaces.Discrete(2))
+    with pytest.warns(UserWarning, match="Hop-v0's") as caught:
+        widestep.check_task(hopper(reset=reset, observe=observe, observation_space=observed))
+    first, second = (str(each.message) for each in caught)
+    assert "reset reads s.site_xpos, which is zero" in first
+    assert "never wrote 2 of the 12 entries of observation['pose'], starting at observation['pose'][10]" in second
+
+
 def test_check_task_names_a_control_that_differs_in_plain_python():
     gain = np.ones(2)
 
@@ -423,6 +441,20 @@ def test_an_exception_on_mujoco_keeps_its_traceback():
     with pytest.raises(IndexError, match="in env 1 of Raises-v0") as caught:
         widestep.make_vec("Raises-v0", 2, physics="mujoco", strength=[0, 9]).reset()
     assert "reset" in [entry.name for entry in caught.traceback]
+
+
+def test_ctrl_c_is_not_lost_at_the_start_of_a_callback():
+    def interrupt(frame, event, argument):
+        if event == "call" and frame.f_code.co_filename.endswith("callbacks.py"):
+            raise KeyboardInterrupt  # A pending signal is raised at this same point.
+
+    envs = started(1, physics="mujoco")
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            envs.step(np.zeros((1, 2)))
+    finally:
+        sys.setprofile(None)
 
 
 def test_bad_outputs_raise_on_either_physics():
@@ -475,6 +507,15 @@ def test_a_reset_that_has_failed_draws_new_numbers_when_it_is_repeated():
             assert "+-+" in outcomes.replace("--", "-").replace("--", "-")
 
 
+def test_a_field_is_computed_for_a_helper_in_a_list():
+    terms = [(lambda s: s.xipos[TRUNK, 2], 2.0), (lambda s: s.qpos[2], -1.0)]
+
+    def step(s, action, p, rng):
+        return sum(weight * term(s) for term, weight in terms), False
+
+    widestep.check_task(hopper(step=step))
+
+
 def write_an_entry(s, p, rng):
     s.xpos[TRUNK, 2] = 1.0
 
@@ -487,6 +528,27 @@ def add_in_place(s, p, rng):
     s.sensordata[:] += 1.0
 
 
+def write_a_mass(s, p, rng):
+    MODEL.body_mass[TRUNK] = 2.0
+
+
+def scale_gravity(s, p, rng):
+    MODEL.opt.gravity[:] *= 2.0
+
+
+def read_a_global_data(s, p, rng):
+    s.qpos[:] = DATA.qpos
+
+
+def write_a_parameter(s, p, rng):
+    p.mass_scale = 2.0
+
+
+def add_to_a_global(s, p, rng):
+    pose = MODEL.qpos0
+    pose += rng.uniform(-0.1, 0.1, 9)
+
+
 def misspell(s, p, rng):
     s.qpos[0] = s.xposs[0, 0]
 
@@ -497,6 +559,9 @@ def misspell(s, p, rng):
         (write_an_entry, "s.xpos is read-only: the physics computes it", "s.xpos[TRUNK, 2] = 1.0"),
         (write_a_field, "s.time is read-only here: the physics computes it", "s.time = 1.0"),
         (add_in_place, "s.sensordata is read-only: the physics computes it", "s.sensordata[:] += 1.0"),
+        (write_a_mass, "cannot change the model.*Uniform", "MODEL.body_mass[TRUNK] = 2.0"),
+        (scale_gravity, "cannot change the model.*Uniform", "MODEL.opt.gravity[:] *= 2.0"),
+        (read_a_global_data, "DATA is MuJoCo's data.*s.qpos", "s.qpos[:] = DATA.qpos"),
         (misspell, "s has no field 'xposs'; did you mean 'xpos'", "s.qpos[0] = s.xposs[0, 0]"),
     ],
 )
@@ -504,6 +569,31 @@ def test_a_mistake_in_a_function_gets_its_line(reset, message, line):
     with pytest.raises(TypeError, match=message) as caught:
         widestep.register(hopper("Mistaken-v0", reset=reset))
     assert str(caught.value).endswith(line)
+
+
+@pytest.mark.parametrize(
+    ("reset", "message"),
+    [
+        (lambda s, p, rng: MODEL.site("imu").id, "find the index outside the function"),
+        (lambda s, p, rng: mujoco.mj_forward(MODEL, s), "delete this call"),
+        (lambda s, p, rng: mujoco.mj_resetDataKeyframe(MODEL, s, 0), "= KEY.qpos"),
+        (lambda s, p, rng: s.xmat[TRUNK][2, 2], r"reshape\(3, 3\)"),
+        (lambda s, p, rng: s.sensordata[MODEL.sensor_adr :], r"adr\[0\]"),
+        (lambda s, p, rng: rng.uniform(*SPEEDS, size=2), "cannot both unpack with . and have keywords"),
+        (add_to_a_global, "read-only, as a global array is"),
+        (write_a_parameter, "p is read-only.*Uniform"),
+    ],
+)
+def test_a_habit_from_mujoco_gets_its_equivalent(reset, message):
+    with pytest.raises(TypeError, match=message):
+        widestep.register(hopper("Mistaken-v0", reset=reset))
+
+
+def test_step_may_return_arrays_with_no_axes():
+    def step(s, action, p, rng):
+        return np.where(s.qpos[2] > 0.2, 1.0, -1.0), np.where(s.qpos[2] < 0.25, True, False)
+
+    widestep.check_task(hopper(step=step))
 
 
 def model_with(extra):
@@ -533,7 +623,16 @@ def test_bad_arguments(changes, error, message):
         hopper(**changes)
 
 
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_task_keeps_the_model_for_mujoco(copied):
+    assert robot_of(copied(hopper())).mujoco_model.nq == MODEL.nq
+
+
 def test_bad_keywords():
+    with pytest.raises(TypeError, match=r"call widestep.register\(task\), and pass task.id"):
+        widestep.make_vec(hopper(), 1)
+    with pytest.raises(ValueError, match=r"there are 3 envs; to draw from a range, give widestep\.Uniform"):
+        widestep.make_vec("Hop-v0", 3, mass_scale=(0.8, 1.2))
     with pytest.raises(ValueError, match="physics is 'Mujoco', but must be 'widestep' or 'mujoco'"):
         widestep.make_vec("Hop-v0", 1, physics="Mujoco")
     with pytest.raises(TypeError, match="'physics' cannot change"):
