@@ -628,7 +628,16 @@ def test_a_copy_of_a_task_keeps_the_model_for_mujoco(copied):
     assert robot_of(copied(hopper())).mujoco_model.nq == MODEL.nq
 
 
+def test_check_task_says_that_it_cannot_compare_a_stored_task_with_mujoco():
+    with pytest.warns(UserWarning, match="Hop-v0 was not compared with MuJoCo"):
+        widestep.check_task(pickle.loads(pickle.dumps(hopper())))
+
+
 def test_bad_keywords():
+    with pytest.raises(ValueError, match="no exact mode; for float64 physics, give physics='mujoco'"):
+        widestep.make_vec("Hop-v0", 1, exact=True)
+    with pytest.raises(TypeError, match=r"for an agent, pass agent\.policy\(\)"):
+        widestep.evaluate(started(2), widestep.PPO(started(2)))
     with pytest.raises(TypeError, match=r"call widestep.register\(task\), and pass task.id"):
         widestep.make_vec(hopper(), 1)
     with pytest.raises(ValueError, match=r"there are 3 envs; to draw from a range, give widestep\.Uniform"):

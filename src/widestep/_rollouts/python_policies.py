@@ -35,7 +35,8 @@ def require_policy(envs: gymnasium.vector.VectorEnv, policy: object) -> None:
     if isinstance(policy, MLPPolicy):
         require_spaces_match(policy, envs.single_observation_space, envs.single_action_space)
     elif policy is not None and not callable(policy):
-        raise TypeError(f"policy must be callable, or None for random actions, not {type(policy).__name__}")
+        advice = "; for an agent, pass agent.policy()" if callable(getattr(policy, "policy", None)) else ""
+        raise TypeError(f"policy must be callable, or None for random actions, not {type(policy).__name__}{advice}")
 
 
 class PolicyCaller:

@@ -81,16 +81,13 @@ class UserTask(RegisteredTask):
         return self.task.draw is not None
 
     def table(self, backend: str, exact: bool) -> TaskTable:
-        self._require_not_exact(exact)
+        if exact:
+            raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
         program = self.program
         if program.nan_warning:  # Each new batch of envs calls this method, and may warn of a NaN once.
             program.nan_warning.rearm()
         sizes = {"param_count": len(self.task.params), "shape_count": program.shape_count}
         return TaskTable(self.fields(exact), step_cost=program.step_cost, **sizes, **program.addresses)
-
-    def _require_not_exact(self, exact: bool) -> None:
-        if exact:
-            raise ValueError(f"exact=True reproduces Gymnasium's own envs, and {self.id} is not one of them")
 
     def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         """Return the address and the length of each data table. Variants thus share their origin's compiled code."""

@@ -19,7 +19,13 @@ _TOLERANCE, _MAX_SHARE = 1e-2, 0.1
 def compare_with_mujoco(task: RecordedRobot, episodes: RandomEpisodes) -> None:
     """Warn if MuJoCo's steps differ from ours, and say whether the model's solver settings are the cause."""
     robot = task.robot
-    if robot.mujoco_model is None or not (difference := _worst_difference(task, episodes, converged=False)):
+    if robot.mujoco_model is None:
+        warnings.warn(
+            f"{task.id} was not compared with MuJoCo, which cannot run the model of a task that was loaded from a file",
+            stacklevel=3,
+        )
+        return
+    if not (difference := _worst_difference(task, episodes, converged=False)):
         return
     option = robot.mujoco_model.opt
     if _worst_difference(task, episodes, converged=True):

@@ -150,7 +150,11 @@ class RobotTask(UserTask):
         return self._mujoco_functions.fields if self.on_mujoco else super().fields(exact)
 
     def table(self, backend: str, exact: bool) -> TaskTable:
-        self._require_not_exact(exact)
+        if exact:
+            raise ValueError(
+                f"{self.id} has no exact mode; for float64 physics, give physics='mujoco', or step its model with "
+                "widestep.Physics(model, exact=True)"
+            )
         return TaskTable(self.fields(exact), **self._table_arguments(backend))
 
     def _table_arguments(self, backend: str) -> dict[str, int]:
