@@ -143,14 +143,18 @@ def measure(results: Results, name: str, model: mujoco.MjModel) -> None:
 
 
 def train_go1(results: Results) -> None:
-    """Train the quadruped example's task on Playground's Go1, and score it in MuJoCo."""
+    """Train the quadruped example's task on Playground's Go1, and score it in MuJoCo, as shipped and converged."""
     example, legs = quadruped_example(), ("FR", "FL", "RR", "RL")
     model = _playground_scene(_shipped("mujoco_playground/_src/locomotion/go1/xmls/*feetonly_flat_terrain.xml")[0])
-    widestep.register(example.trot_task("Go1-v0", model, legs, [f"{leg}_floor_found" for leg in legs]))
+    converged = copy.copy(model)
+    converged.opt.iterations, converged.opt.ls_iterations = 100, 50
+    for id, each in {"Go1-v0": model, "ConvergedGo1-v0": converged}.items():
+        widestep.register(example.trot_task(id, each, legs, [f"{leg}_floor_found" for leg in legs]))
     start = time.perf_counter()
     policy = example.train("Go1-v0").policy()
     seconds, (error, falls) = time.perf_counter() - start, example.score("Go1-v0", policy)
     print(f"\nGo1 trained in {seconds:.0f} s. In MuJoCo, its error in speed is {error:.3f} m/s, and {falls:.0%} fall.")
+    print("With a converged solver, they are {:.3f} m/s and {:.0%}.".format(*example.score("ConvergedGo1-v0", policy)))
     results.target("Go1's mean error in speed in MuJoCo, in m/s", float(error), at_most=0.15)
     results.target("share of Go1's episodes in MuJoCo that end in a fall", float(falls), at_most=0.05)
 
