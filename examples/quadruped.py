@@ -223,9 +223,8 @@ def score(task_id, policy, episodes=20, physics="mujoco"):
     envs = widestep.make_vec(task_id, episodes, physics=physics)
     rollout = widestep.Collector(envs, policy, seed=1).collect(500)
     is_first_episode = rollout.episode_steps == np.arange(500)[:, None]
-    return rollout.info["speed_error"][is_first_episode].mean(), (
-        rollout.terminated & is_first_episode
-    ).sum() / episodes
+    falls = np.count_nonzero(rollout.terminated & is_first_episode)
+    return rollout.info["speed_error"][is_first_episode].mean(), falls / episodes
 
 
 def export(policy, path, size=47):
@@ -245,7 +244,7 @@ def export(policy, path, size=47):
 
 
 def record(task_id, policy, path):
-    """Write a video of four robots for five seconds."""
+    """Write a video of four robots for five seconds. It shows a flat floor, even if they walk on hills."""
     with widestep.VideoRecorder(widestep.make_vec(task_id, 4), path) as envs:
         widestep.Collector(envs, policy, seed=0).collect(250)
 

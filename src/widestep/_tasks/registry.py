@@ -60,8 +60,8 @@ def task_ids() -> tuple[str, ...]:
     """List the tasks that `make_vec` can make.
 
     Returns:
-        The ids of the built-in tasks, followed by those of the tasks that you have registered. Ant-v5 and the
-        humanoids are among them only if the `mujoco` extra is installed.
+        The ids of the built-in tasks, followed by those of the tasks that you have registered. The 3D tasks, such
+        as Ant-v5, are among them only if the `mujoco` extra is installed.
 
     Examples:
         >>> import widestep
