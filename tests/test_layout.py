@@ -15,7 +15,7 @@ PACKAGE = Path(widestep.__file__).parent
 CEXT = Path(__file__).parents[1] / "cext"
 # These private names belong to Gymnasium's classes, to Ray, to Numba and to named tuples.
 FOREIGN = {"_definitions", "_getvalue", "_np_random", "_np_random_seed", "_shape", "_private", "_fields", "_replace"}
-FOREIGN |= {"_asdict", "_make", "_exit"}  # The last is that of `os`.
+FOREIGN |= {"_asdict", "_make", "_code", "_exit"}  # The last is that of `os`.
 FOREIGN |= {"_con", "_get_callee_args", "_replace_args_with", "_replace_freevars", "_replace_returns", "_the_max_label"}
 
 

@@ -38,7 +38,7 @@ def test_a_saved_agent_keeps_its_table_and_needs_its_task_only_to_learn(shop, tm
     agent = widestep.PPO(widestep.make_vec(shop, 8, prices=np.full((7, 2), 3.0)), seed=0, **SETTINGS).learn(300)
     agent.save(tmp_path / "agent.npz")
     with monkeypatch.context() as patch:
-        patch.setattr("widestep._learn.saved_envs.task_ids", lambda: [])
+        patch.setattr("widestep._learn.saved_envs.is_registered", lambda id: False)
         loaded = widestep.load(tmp_path / "agent.npz")
         with pytest.raises(ValueError, match="register it first"):
             loaded.learn(1)

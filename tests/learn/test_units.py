@@ -99,7 +99,7 @@ def test_a_single_env_learns_despite_an_offset_in_its_rewards(length):
 
 
 def test_small_costs_do_not_stop_the_search_for_a_distant_goal(monkeypatch):
-    monkeypatch.setattr(settings, "is_built_in", lambda task: False)  # The task then gets the general defaults.
+    monkeypatch.setattr(settings, "is_registered", lambda task: False)  # The task then gets the general defaults.
     agent = widestep.PPO("MountainCarContinuous-v0", seed=0).learn(250_000)
     assert agent.settings["log_std_init"] is None
     assert widestep.evaluate(widestep.make_vec("MountainCarContinuous-v0", 32), agent.policy(), seed=0).mean() > 90
@@ -158,7 +158,7 @@ def test_a_constant_cost_for_each_step_still_leads_to_the_goal(seed, monkeypatch
     def make(count):
         return gymnasium.wrappers.vector.TransformReward(widestep.make_vec("Acrobot-v1", count), lambda r: 1e-7 * r)
 
-    monkeypatch.setattr(settings, "is_built_in", lambda task: False)  # The task then gets the general defaults.
+    monkeypatch.setattr(settings, "is_registered", lambda task: False)  # The task then gets the general defaults.
     agent = widestep.PPO(make(64), seed=seed).learn(100_000)
     assert agent.settings["log_std_init"] is None
     assert widestep.evaluate(make(32), agent.policy(), seed=0).mean() > -120e-7
