@@ -54,6 +54,7 @@ nav:
       - planar.md
       - spatial.md
       - models.md
+      - box2d.md
       - spaces.md
       - files.md
       - performance.md

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from bench import (
+    box2d,
     cluster,
     features,
     growth,
@@ -32,6 +33,7 @@ SECTIONS = {
     "options": stepping.options,
     "planar": planar.planar,
     "spatial": spatial.spatial,
+    "box2d": box2d.box2d,
     "robot": robots.robot,
     "interfaces": interfaces.interfaces,
     "memory": memory.memory,
@@ -52,6 +54,7 @@ SECTIONS = {
     "study": learner.sweeps,
     "target": learner_targets.time_to_target,
     "target-3d": learner_targets.time_to_3d_target,
+    "target-box2d": box2d.time_to_target,
     "target-robot": robots.robot_training,
     "target-terrain": robots.terrain_training,
     "sweep": stepping.sweep,

@@ -40,7 +40,7 @@ def spatial(results: Results) -> None:
         _quadruped(results)
 
 
-def _check_targets(results: Results, race: Race, what: str, peer: str, targets: tuple[int, int, int]) -> None:
+def check_backend_targets(results: Results, race: Race, what: str, peer: str, targets: tuple[int, int, int]) -> None:
     for backend, target in zip(("avx512", "avx2"), targets, strict=False):
         if backend in widestep.available_backends():
             results.target(f"{what} on {backend}, times {peer}", race.ratio(backend, peer), at_least=target)
@@ -62,7 +62,7 @@ def _beside_peers(results: Results, task: str) -> None:
         contenders[MUJOCO] = _mujoco_on_task(task)
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "spatial", ENVS, steps=4)
         race = race_of(results, f"spatial/{task}", contenders, rounds=9)
-    _check_targets(results, race, task, SYNC, TIMES_SYNC[task])
+    check_backend_targets(results, race, task, SYNC, TIMES_SYNC[task])
 
 
 def _mujoco_on_task(task: str, steps: int = 4) -> Contender:
@@ -115,4 +115,4 @@ def _quadruped(results: Results, steps: int = 25) -> None:
     states = np.tile(np.concatenate([home.qpos, qvel]), (PEER_ENVS, 1))
     contenders[MUJOCO] = mujoco_rollout(model, states, ctrl[:, :PEER_ENVS])
     race = race_of(results, "spatial/quadruped", contenders, rounds=9)
-    _check_targets(results, race, "Physics.rollout of a quadruped", MUJOCO, QUADRUPED_TIMES_MUJOCO)
+    check_backend_targets(results, race, "Physics.rollout of a quadruped", MUJOCO, QUADRUPED_TIMES_MUJOCO)

@@ -9,13 +9,14 @@ import gymnasium
 import numpy as np
 
 import widestep
+from widestep._tasks.box2d import BOX2D
 from widestep._tasks.built_in import ids_in
 from widestep._tasks.classic import CLASSIC
 from widestep._tasks.planar import PLANAR
 from widestep._tasks.spatial import SPATIAL
 
 FIXTURES = Path(__file__).parent / "fixtures"
-PLANAR_TASKS, SPATIAL_TASKS = ids_in(PLANAR), ids_in(SPATIAL)
+PLANAR_TASKS, SPATIAL_TASKS, BOX2D_TASKS = ids_in(PLANAR), ids_in(SPATIAL), ids_in(BOX2D)
 MUJOCO_TASKS = [*PLANAR_TASKS, *SPATIAL_TASKS]
 # In tests that take many steps, Ant stands for the slower 3D tasks.
 ALL_BUT_HUMANOIDS = [task for task in widestep.task_ids() if "Humanoid" not in task]

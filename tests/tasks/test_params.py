@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
-from support import MUJOCO_TASKS
+from support import BOX2D_TASKS, MUJOCO_TASKS
 
 import widestep
 from widestep import MultiUniform, Normal, Uniform
@@ -22,7 +22,7 @@ from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.registry import _tasks, find_task
 
 TASKS = [task.id for task in BUILT_IN]
-WITH_ATTRIBUTES = [task for task in TASKS if task not in MUJOCO_TASKS]  # which Gymnasium's users set
+WITH_ATTRIBUTES = [task for task in TASKS if task not in MUJOCO_TASKS + BOX2D_TASKS]  # which Gymnasium's users set
 BACKENDS = widestep.available_backends()
 NONZERO = {"torque_noise_max": 0.3, "goal_velocity": 0.001}  # for those whose default is 0
 NEARER = {"goal_position": -0.4, "min_position": -0.65, "max_position": -0.33, "max_speed": 0.012}  # for the cars

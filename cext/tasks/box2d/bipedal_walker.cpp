@@ -48,7 +48,12 @@ struct BipedalWalker {
         static const Part thigh = part_of(rectangle(8 / PIXELS / 2, LEG_LENGTH / 2), 1, 0.2f);
         static const Part shin = part_of(rectangle(0.8 * (8 / PIXELS) / 2, LEG_LENGTH / 2), 1, 0.2f);
         static const Part all[] = {
-            part_of(polygon_of({pixels(34, -8), pixels(34, 1), pixels(6, 9), pixels(-30, 9), pixels(-30, -8)}), 5, 0.1f), thigh, shin, thigh, shin,
+            part_of(polygon_of({pixels(34, -8), pixels(34, 1), pixels(6, 9), pixels(-30, 9), pixels(-30, -8)}), 5,
+                    0.1f),
+            thigh,
+            shin,
+            thigh,
+            shin,
         };
         return all;
     }
@@ -66,7 +71,8 @@ struct BipedalWalker {
         double x() const { return node * SPACING; }
         int integer(int low, int end) { return draws.integer(low, end, spare); }
 
-        // Calls `shape` before each of the next nodes, with its number in the stretch. Returns false if they did not all fit.
+        // Calls `shape` before each of the next nodes, with its number in the stretch. Returns false if they did not
+        // all fit.
         template <class Shape>
         bool lay(int length, Shape shape) {
             for (int k = 0; k < length; k++) {
@@ -96,7 +102,8 @@ struct BipedalWalker {
             const int rise = draws.unit() > 0.5 ? 1 : -1, count = integer(3, 5);
             const double first = y;
             for (int k = 0; k < count; k++)
-                ground.add_obstacle(x() + k * STAIR_WIDTH * SPACING, x() + (k + 1) * STAIR_WIDTH * SPACING, y + (k * rise - 1) * SPACING, y + k * rise * SPACING);
+                ground.add_obstacle(x() + k * STAIR_WIDTH * SPACING, x() + (k + 1) * STAIR_WIDTH * SPACING,
+                                    y + (k * rise - 1) * SPACING, y + k * rise * SPACING);
             return lay(count * STAIR_WIDTH, [&](int k) {
                 if (k) y = first + double(k - rise) / STAIR_WIDTH * rise * SPACING;
             });
@@ -105,12 +112,14 @@ struct BipedalWalker {
         bool pit() {
             const int width = integer(3, 5);
             const double rim = y;
-            for (double shift : {0.0, SPACING * width}) ground.add_obstacle(x() + shift, x() + SPACING + shift, y - 4 * SPACING, y);
+            for (double shift : {0.0, SPACING * width})
+                ground.add_obstacle(x() + shift, x() + SPACING + shift, y - 4 * SPACING, y);
             return lay(width + 2, [&](int k) { y = 0 < k && k <= width ? rim - 4 * SPACING : rim; });
         }
 
     public:
-        Landscaper(Ground<BipedalWalker>& ground, Draws& draws, SpareBits& spare) : ground(ground), draws(draws), spare(spare) {}
+        Landscaper(Ground<BipedalWalker>& ground, Draws& draws, SpareBits& spare)
+            : ground(ground), draws(draws), spare(spare) {}
 
         void build(bool is_hardcore) {
             for (int length = START_PAD; grass(length);) {
@@ -123,7 +132,8 @@ struct BipedalWalker {
         }
     };
 
-    static void start(Self& world, Ground<BipedalWalker>& ground, const Params&, const Settings& settings, Draws& draws) {
+    static void start(Self& world, Ground<BipedalWalker>& ground, const Params&, const Settings& settings,
+                      Draws& draws) {
         constexpr int CLOUD_DRAWS = 110;  // Gymnasium draws its clouds from the same generator.
         Landscaper(ground, draws, world.memory->own.spare).build(settings.hardcore);
         for (int k = 0; EXACT && k < CLOUD_DRAWS; k++) draws.unit();
@@ -140,7 +150,8 @@ struct BipedalWalker {
     static void act(Self& world, const float* action, const Params& p, const Settings&, Draws&) {
         world.gravity = float(p.gravity);
         for (int j = 0; j < ACTIONS; j++)
-            world.motors[j] = {JOINT_SPEEDS[j] * ((action[j] > 0) - (action[j] < 0)), float(p.motors_torque) * minimum(absolute(action[j]), 1.0f)};
+            world.motors[j] = {JOINT_SPEEDS[j] * ((action[j] > 0) - (action[j] < 0)),
+                               float(p.motors_torque) * minimum(absolute(action[j]), 1.0f)};
     }
 
     // Ray k points 0.15 k radians ahead of straight down. These are the sines and cosines of those angles.
@@ -200,11 +211,13 @@ struct BipedalWalker {
             const Point end = end_of_ray(origin, k);
             painter.line(origin, origin + ground.cast_ray(origin, end) * (end - origin), 0.025, ORANGE);
         }
-        for (int b : {1, 2, 3, 4, 0}) painter.body(world.parts[b], world.bodies[b].now, b ? 0.15f : 0.3f, b == 1 || b == 2 ? 0x8FB2EA : BLUE);
+        for (int b : {1, 2, 3, 4, 0})
+            painter.body(world.parts[b], world.bodies[b].now, b ? 0.15f : 0.3f, b == 1 || b == 2 ? 0x8FB2EA : BLUE);
     }
 };
 
-const CompiledTask COMPILED("bipedal_walker", BlockFunctions<BipedalWalker>::table(), BlockFunctions<BipedalWalker>::describe);
+const CompiledTask COMPILED("bipedal_walker", BlockFunctions<BipedalWalker>::table(),
+                            BlockFunctions<BipedalWalker>::describe);
 
 }  // namespace
 }  // namespace widestep::box2d

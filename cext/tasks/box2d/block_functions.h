@@ -60,7 +60,8 @@ class BlockFunctions {
         double values[PARAMETERS];
         for (int k = 0; k < PARAMETERS; k++) {
             const ptrdiff_t offset = b.param_offsets[k];
-            values[k] = offset < 0 ? scalar(b.shared_params[k]) : static_cast<const scalar*>(b.param_rows)[offset + env];
+            values[k] =
+                offset < 0 ? scalar(b.shared_params[k]) : static_cast<const scalar*>(b.param_rows)[offset + env];
         }
         Params p;
         std::memcpy(&p, values, sizeof(p));
@@ -72,7 +73,8 @@ class BlockFunctions {
     }
 
     INLINE void attach(World<Task>& world, int env) const {
-        world.parts = Task::parts(), world.memory = static_cast<Memory<Task>*>(b.carried) + env, world.ground = &ground(env);
+        world.parts = Task::parts(), world.memory = static_cast<Memory<Task>*>(b.carried) + env,
+        world.ground = &ground(env);
         world.has_overflowed = false, world.force = {0, 0}, world.torque = 0;
         for (Body& body : world.bodies) body.is_asleep = false;
     }
@@ -102,7 +104,8 @@ class BlockFunctions {
         if (world.has_overflowed) return fail(env, TOO_MANY_CONTACTS);
         float values[BODIES][BODY_SIZE], size = 0;
         for (int n = 0; n < BODIES; n++) {
-            std::memcpy(values[n], &world.pose(n), sizeof(Pose<float>)), std::memcpy(values[n] + 3, &world.bodies[n].motion, sizeof(Motion<float>));
+            std::memcpy(values[n], &world.pose(n), sizeof(Pose<float>)),
+                std::memcpy(values[n] + 3, &world.bodies[n].motion, sizeof(Motion<float>));
             for (float value : values[n]) size += absolute(value);
         }
         if (!(size < 1e30f)) return fail(env, OVERFLOWED);
@@ -122,7 +125,7 @@ class BlockFunctions {
             for (uint8_t touches : world.touch_counts) key = key << 8 | touches;
             if (!world.has_overflowed) keys[kept++] = key << 16 | k;
         }
-        std::sort(keys, keys + kept);
+        if constexpr (BATCH > 1) std::sort(keys, keys + kept);
         for (int first = 0; first < kept; first += WIDTH) {
             World<Task>* worlds[WIDTH];
             const int lanes = std::min(WIDTH, kept - first);
@@ -160,7 +163,8 @@ class BlockFunctions {
             if (!store(work.worlds[k], envs[k])) return false;
             get_action(envs[k], action);
             const Outcome outcome = Task::judge(work.worlds[k], work.potentials[k], action, settings);
-            static_cast<scalar*>(b.rewards)[envs[k]] = scalar(outcome.reward), b.terminated[envs[k]] = outcome.is_terminated;
+            static_cast<scalar*>(b.rewards)[envs[k]] = scalar(outcome.reward),
+            b.terminated[envs[k]] = outcome.is_terminated;
         }
         return true;
     }
@@ -173,7 +177,8 @@ class BlockFunctions {
                 static_cast<scalar*>(b->rewards)[next] = 0;
                 if (!(b->status[next] & ENDED)) envs[count++] = int32_t(next);
             }
-            if (static_cast<Watch*>(b->watch)->should_stop(int(b->slot)) || !BlockFunctions(b).step_listed(envs, count)) return 0;
+            if (static_cast<Watch*>(b->watch)->should_stop(int(b->slot)) || !BlockFunctions(b).step_listed(envs, count))
+                return 0;
         }
         return 1;
     }
@@ -197,7 +202,7 @@ class BlockFunctions {
         return true;
     }
 
-    static constexpr uint32_t FIRST_EPISODE = 0;
+    static constexpr uint32_t FIRST_EPISODE = 1;
 
     static int reset(Block* b, const int32_t* envs, ptrdiff_t count) {
         for (; count > 0; envs += BATCH, count -= BATCH)
@@ -217,7 +222,8 @@ class BlockFunctions {
 
     static int observe_all(Block* b) {
         BlockFunctions self(b);
-        for (int env = 0; env < b->count; env++) self.load(self.work.worlds[0], env), self.observe(self.work.worlds[0], env);
+        for (int env = 0; env < b->count; env++)
+            self.load(self.work.worlds[0], env), self.observe(self.work.worlds[0], env);
         return 1;
     }
 

@@ -1,7 +1,8 @@
 // Solves a contact between a body and the ground, by sequential impulses (Catto, "Iterative Dynamics", 2005).
 //
 // At a point with the lever r, an impulse P changes the body's velocity by P / m, and its spin by r x P / I. Along a
-// direction d, the point therefore has the mass 1 / (1 / m + (r x d)^2 / I). A lane without the contact has masses of 0.
+// direction d, the point therefore has the mass 1 / (1 / m + (r x d)^2 / I). A lane without the contact has masses of
+// 0.
 #pragma once
 
 #include "tasks/box2d/manifolds.h"
@@ -24,7 +25,8 @@ struct PlacedPoint {
     INLINE PlacedPoint(const Manifold<T>& m, int k, const Frame<T>& frame) {
         const Flag<T> is_on_body = m.is_on_body > 0.0f;
         const Vec<T> moved = frame.place(where(is_on_body, m.anchor, m.points[k]));
-        normal = where(is_on_body, frame.rotation.turn(m.normal), m.normal), point = where(is_on_body, m.points[k], moved);
+        normal = where(is_on_body, frame.rotation.turn(m.normal), m.normal),
+        point = where(is_on_body, m.points[k], moved);
         height = dot(point - where(is_on_body, moved, m.anchor), normal);
     }
 
@@ -43,7 +45,8 @@ class ContactSolver {
     INLINE void rub(const Part& part, Motion<T>& motion, int k) {
         const Vec<T> tangent = normal.to_the_right();
         const T limit = friction * normal_impulses[k];
-        const T total = clamp(tangent_impulses[k] - tangent_masses[k] * dot(motion.at(levers[k]), tangent), -limit, limit);
+        const T total =
+            clamp(tangent_impulses[k] - tangent_masses[k] * dot(motion.at(levers[k]), tangent), -limit, limit);
         const Vec<T> impulse = (total - tangent_impulses[k]) * tangent;
         tangent_impulses[k] = total;
         apply(part, motion, impulse, cross(levers[k], impulse));
@@ -53,7 +56,8 @@ class ContactSolver {
     // The first that holds of these is taken: both points push, only the first does, only the second, or neither.
     INLINE Vec<T> push_both(T first_speed, T second_speed) const {
         const Vec<T> old = {normal_impulses[0], normal_impulses[1]};
-        const Vec<T> b = Vec<T>{first_speed, second_speed} - Vec<T>{k00 * old.x + k01 * old.y, k01 * old.x + k11 * old.y};
+        const Vec<T> b =
+            Vec<T>{first_speed, second_speed} - Vec<T>{k00 * old.x + k01 * old.y, k01 * old.x + k11 * old.y};
         const Vec<T> both = {-(inverse00 * b.x + inverse01 * b.y), -(inverse01 * b.x + inverse11 * b.y)};
         const T first = -(normal_masses[0] * b.x), second = -(normal_masses[1] * b.y);
         Vec<T> x = where<T>((b.x >= 0.0f) & (b.y >= 0.0f), {0.0f, 0.0f}, old);
@@ -66,7 +70,8 @@ public:
     T normal_impulses[2], tangent_impulses[2];
 
     // The impulses begin at 0. Of two points that are nearly redundant, only the first is solved.
-    OUT_OF_LINE void prepare(const Part& part, const Pose<T>& pose, const Frame<T>& frame, const Manifold<T>& m, T mixed_friction) {
+    OUT_OF_LINE void prepare(const Part& part, const Pose<T>& pose, const Frame<T>& frame, const Manifold<T>& m,
+                             T mixed_friction) {
         constexpr float MAX_CONDITION = 1000;
         for (int k = 0; k < 2; k++) {
             const PlacedPoint<T> p(m, k, frame);
@@ -113,9 +118,11 @@ public:
         const T speed = dot(motion.at(levers[0]), normal);
         Vec<T> totals = {maximum(normal_impulses[0] - normal_masses[0] * speed, T(0.0f)), 0.0f};
         if (has_double) totals = where(is_double, push_both(speed, dot(motion.at(levers[1]), normal)), totals);
-        const Vec<T> first = (totals.x - normal_impulses[0]) * normal, second = (totals.y - normal_impulses[1]) * normal;
+        const Vec<T> first = (totals.x - normal_impulses[0]) * normal,
+                     second = (totals.y - normal_impulses[1]) * normal;
         normal_impulses[0] = totals.x, normal_impulses[1] = totals.y;
-        has_double ? apply(part, motion, first + second, cross(levers[0], first) + cross(levers[1], second)) : apply(part, motion, first, cross(levers[0], first));
+        has_double ? apply(part, motion, first + second, cross(levers[0], first) + cross(levers[1], second))
+                   : apply(part, motion, first, cross(levers[0], first));
     }
 };
 
@@ -142,7 +149,8 @@ OUT_OF_LINE void move(Pose<T>& pose, Motion<T>& motion, float h) {
     constexpr float MAX_SHIFT = 2, MAX_TURN = 0.5f * HALF_TURN;
     const Vec<T> shift = h * motion.velocity;
     const T turn = h * motion.spin;
-    motion.velocity = where(dot(shift, shift) > MAX_SHIFT * MAX_SHIFT, (MAX_SHIFT / shift.length()) * motion.velocity, motion.velocity);
+    motion.velocity = where(dot(shift, shift) > MAX_SHIFT * MAX_SHIFT, (MAX_SHIFT / shift.length()) * motion.velocity,
+                            motion.velocity);
     motion.spin = where(turn * turn > MAX_TURN * MAX_TURN, (MAX_TURN / absolute(turn)) * motion.spin, motion.spin);
     pose = {pose.centre + h * motion.velocity, pose.angle + h * motion.spin};
 }

@@ -49,7 +49,8 @@ class ImpactSolver {
                 low = minimum(low, minimum(before, after)), high = maximum(high, maximum(before, after));
             }
             for (int k = 0; k < piece.count; k++)
-                piece_low = minimum(piece_low, dot(axis, piece.corners[k])), piece_high = maximum(piece_high, dot(axis, piece.corners[k]));
+                piece_low = minimum(piece_low, dot(axis, piece.corners[k])),
+                piece_high = maximum(piece_high, dot(axis, piece.corners[k]));
             return low - piece_high > needed || piece_low - high > needed;
         };
         return is_clear_along(piece.normals[0]) || is_clear_along(piece.normals[0].to_the_left());
@@ -77,7 +78,8 @@ class ImpactSolver {
         float time = 1;
         for (int k = impact_count - 1; k >= 0; k--) {
             Impact& impact = impacts[k];
-            if (impact.is_passed || impact.count >= MAX_IMPACTS || world.bodies[memory.contacts[k].body].is_asleep) continue;
+            if (impact.is_passed || impact.count >= MAX_IMPACTS || world.bodies[memory.contacts[k].body].is_asleep)
+                continue;
             if (impact.time == UNKNOWN) impact.time = time_of_impact(memory.contacts[k]);
             if (impact.time < time) first = k, time = impact.time;
         }
@@ -85,13 +87,16 @@ class ImpactSolver {
     }
 
     // An iteration that changes nothing is followed by ones that change nothing, so they can be left out.
-    OUT_OF_LINE static void solve_velocities(const Part& part, Motion<float>& motion, ContactSolver<float>* solvers, int count) {
+    OUT_OF_LINE static void solve_velocities(const Part& part, Motion<float>& motion, ContactSolver<float>* solvers,
+                                             int count) {
         for (int iteration = 0; iteration < VELOCITY_ITERATIONS; iteration++) {
             bool has_changed = false;
             for (ContactSolver<float>* s = solvers; s != solvers + count; s++) {
-                const float old[] = {s->normal_impulses[0], s->normal_impulses[1], s->tangent_impulses[0], s->tangent_impulses[1]};
+                const float old[] = {s->normal_impulses[0], s->normal_impulses[1], s->tangent_impulses[0],
+                                     s->tangent_impulses[1]};
                 s->solve_velocity(part, motion);
-                has_changed |= (old[0] != s->normal_impulses[0]) | (old[1] != s->normal_impulses[1]) | (old[2] != s->tangent_impulses[0]) | (old[3] != s->tangent_impulses[1]);
+                has_changed |= (old[0] != s->normal_impulses[0]) | (old[1] != s->normal_impulses[1])
+                               | (old[2] != s->tangent_impulses[0]) | (old[3] != s->tangent_impulses[1]);
             }
             if (!has_changed) return;
         }
@@ -105,12 +110,14 @@ class ImpactSolver {
         Pose<float>& pose = body.sweep.end;
         for (int iteration = 0; iteration < MAX_ITERATIONS; iteration++) {
             float least_gap = 0;
-            for (int k = 0; k < count; k++) least_gap = minimum(least_gap, separate(part, pose, touches[k]->manifold, SHARE));
+            for (int k = 0; k < count; k++)
+                least_gap = minimum(least_gap, separate(part, pose, touches[k]->manifold, SHARE));
             if (least_gap >= -SMALL_DEPTH) break;
         }
         body.sweep.start = pose, body.at_start.set(part, pose.frame(part.local_centre));
         ContactSolver<float> solvers[MAX_TOUCHES];
-        for (int k = 0; k < count; k++) solvers[k].prepare(part, pose, body.at_start.frame, touches[k]->manifold, world.friction(*touches[k]));
+        for (int k = 0; k < count; k++)
+            solvers[k].prepare(part, pose, body.at_start.frame, touches[k]->manifold, world.friction(*touches[k]));
         solve_velocities(part, body.motion, solvers, count);
         move(pose, body.motion, (1 - time) * TIME_STEP);
         world.place(b), turns[b] = pose.angle - body.sweep.start.angle;

@@ -31,7 +31,9 @@ private:
         return {ground_corner, body_corner, on_ground, on_body, on_body - on_ground, 0};
     }
 
-    INLINE float size() const { return count == 2 ? (at(0) - at(1)).length() : count == 3 ? cross(at(1) - at(0), at(2) - at(0)) : 0; }
+    INLINE float size() const {
+        return count == 2 ? (at(0) - at(1)).length() : count == 3 ? cross(at(1) - at(0), at(2) - at(0)) : 0;
+    }
 
     // These are the barycentric coordinates of the origin's projection on a side, before they are made to sum to 1.
     struct Shares {
@@ -53,7 +55,8 @@ private:
     INLINE void reduce() {
         if (count == 1) return;
         const Shares s01 = shares(0, 1);
-        if (count == 2) return s01.second <= 0 ? keep_corner(0) : s01.first <= 0 ? keep_corner(1) : keep_side(0, 1, s01);
+        if (count == 2)
+            return s01.second <= 0 ? keep_corner(0) : s01.first <= 0 ? keep_corner(1) : keep_side(0, 1, s01);
         const Shares s02 = shares(0, 2), s12 = shares(1, 2);
         const float area = cross(at(1) - at(0), at(2) - at(0));
         if (s01.second <= 0 && s02.second <= 0) return keep_corner(0);
@@ -66,8 +69,10 @@ private:
 
     // Begins with the last search's corners, unless their simplex has changed greatly in size.
     INLINE void begin(const Frame<float>& frame) {
-        for (int k = 0; k < count; k++) vertices[k] = vertex_of(vertices[k].ground_corner, vertices[k].body_corner, frame);
-        if (const float now = size(); count > 1 && (now < 0.5f * last_size || 2 * last_size < now || now < FLT_EPSILON)) count = 0;
+        for (int k = 0; k < count; k++)
+            vertices[k] = vertex_of(vertices[k].ground_corner, vertices[k].body_corner, frame);
+        if (const float now = size(); count > 1 && (now < 0.5f * last_size || 2 * last_size < now || now < FLT_EPSILON))
+            count = 0;
         if (count == 0) vertices[count++] = vertex_of(0, 0, frame);
     }
 
@@ -91,14 +96,16 @@ public:
                 direction = cross(side, direction) > 0 ? side.to_the_left() : side.to_the_right();
             }
             if (dot(direction, direction) < FLT_EPSILON * FLT_EPSILON) break;
-            vertices[count] = vertex_of(farthest(ground.corners, ground.count, -direction), farthest(body.corners, body.count, frame.rotation.turn_back(direction)), frame);
+            vertices[count] = vertex_of(farthest(ground.corners, ground.count, -direction),
+                                        farthest(body.corners, body.count, frame.rotation.turn_back(direction)), frame);
             if (std::count(tried, tried + tried_count, key(vertices[count]))) break;
             count++;
         }
         last_size = size();
         const Vertex &a = vertices[0], &b = vertices[1];
         if (count != 2) return count == 1 ? a.difference.length() : 0;
-        return ((a.weight * a.on_ground + b.weight * b.on_ground) - (a.weight * a.on_body + b.weight * b.on_body)).length();
+        return ((a.weight * a.on_ground + b.weight * b.on_ground) - (a.weight * a.on_body + b.weight * b.on_body))
+            .length();
     }
 };
 

@@ -27,7 +27,8 @@ struct Draws {
         const uint32_t range = end - low;
         if (!EXACT) return low + int(unit() * range);
         for (;;) {
-            const uint64_t bits = spare.has_bits ? spare.bits : generator->next(), product = (bits & 0xffffffff) * range;
+            const uint64_t bits = spare.has_bits ? spare.bits : generator->next(),
+                           product = (bits & 0xffffffff) * range;
             spare = {!spare.has_bits, uint32_t(bits >> 32)};
             if (uint32_t(product) >= -range % range) return low + int(product >> 32);
         }
@@ -53,7 +54,9 @@ struct DrawTable {
         }
     }
 
-    INLINE Draws of_lane(const Block& b, int env, int lane) const { return {EXACT ? b.generators + env : nullptr, units[0] + lane}; }
+    INLINE Draws of_lane(const Block& b, int env, int lane) const {
+        return {EXACT ? b.generators + env : nullptr, units[0] + lane};
+    }
 };
 
 }  // namespace

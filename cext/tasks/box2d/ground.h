@@ -27,13 +27,19 @@ struct Ground {
     INLINE Point node(int k) const { return {float(k * Task::SPACING), heights[k]}; }
 
     // Returns the edge that lies under x, or else the nearest one.
-    static INLINE int edge_under(float x) { return int(minimum(maximum(x * float(1 / Task::SPACING), 0.0f), float(EDGES - 1))); }
+    static INLINE int edge_under(float x) {
+        return int(minimum(maximum(x * float(1 / Task::SPACING), 0.0f), float(EDGES - 1)));
+    }
 
-    static INLINE float friction(int piece) { return piece < FIRST_EDGE ? Task::OBSTACLE_FRICTION : Task::GROUND_FRICTION; }
+    static INLINE float friction(int piece) {
+        return piece < FIRST_EDGE ? Task::OBSTACLE_FRICTION : Task::GROUND_FRICTION;
+    }
 
     INLINE Bounds wide_bounds(int piece) const {
         const int k = piece - FIRST_EDGE;
-        return (k < 0 ? obstacles[piece] : Bounds{node(k), node(k)}.with(node(k + 1))).widened(SKIN).widened(LOOK_AHEAD);
+        return (k < 0 ? obstacles[piece] : Bounds{node(k), node(k)}.with(node(k + 1)))
+            .widened(SKIN)
+            .widened(LOOK_AHEAD);
     }
 
     INLINE void get_shape(int piece, Polygon& shape) const {
@@ -65,9 +71,11 @@ struct Ground {
         float nearest = 1;
         Polygon shape;
         for (int piece = 0; piece < obstacles_in_use(); piece++)
-            if (obstacles[piece].overlap(crossed)) get_shape(piece, shape), nearest = ray_on_polygon(shape, start, path, nearest);
+            if (obstacles[piece].overlap(crossed))
+                get_shape(piece, shape), nearest = ray_on_polygon(shape, start, path, nearest);
         int k = edge_under(start.x - CLEARLY);
-        for (float side = cross(path, node(k) - start); k < EDGES && node(k).x < start.x + nearest * path.x + CLEARLY; k++) {
+        for (float side = cross(path, node(k) - start); k < EDGES && node(k).x < start.x + nearest * path.x + CLEARLY;
+             k++) {
             const float next_side = cross(path, node(k + 1) - start);
             if (minimum(side, next_side) < CLEARLY && maximum(side, next_side) > -CLEARLY)
                 get_shape(FIRST_EDGE + k, shape), nearest = ray_on_edge(shape, start, path, nearest);

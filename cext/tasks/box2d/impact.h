@@ -18,7 +18,9 @@ struct Sweep {
     Pose<float> start, end;
     float clock;
 
-    INLINE Pose<float> at(float t) const { return {(1 - t) * start.centre + t * end.centre, (1 - t) * start.angle + t * end.angle}; }
+    INLINE Pose<float> at(float t) const {
+        return {(1 - t) * start.centre + t * end.centre, (1 - t) * start.angle + t * end.angle};
+    }
     INLINE void advance(float to) { start = at((to - clock) / (1 - clock)), clock = to; }
 };
 
@@ -31,7 +33,9 @@ class SeparatingAxis {
 public:
     int ground_corner = 0, body_corner = 0;
 
-    OUT_OF_LINE SeparatingAxis(const Polygon& ground, const Polygon& body, const Simplex& simplex, const Frame<float>& frame) : ground(ground), body(body) {
+    OUT_OF_LINE SeparatingAxis(const Polygon& ground, const Polygon& body, const Simplex& simplex,
+                               const Frame<float>& frame)
+        : ground(ground), body(body) {
         const Simplex::Vertex &a = simplex.vertices[0], &b = simplex.vertices[1];
         ground_corner = a.ground_corner, body_corner = a.body_corner;
         if (simplex.count == 1) {
@@ -39,7 +43,8 @@ public:
             return;
         }
         kind = a.ground_corner == b.ground_corner ? OF_BODY : OF_GROUND;
-        const Point from = kind == OF_BODY ? body.corners[a.body_corner] : a.on_ground, to = kind == OF_BODY ? body.corners[b.body_corner] : b.on_ground;
+        const Point from = kind == OF_BODY ? body.corners[a.body_corner] : a.on_ground,
+                    to = kind == OF_BODY ? body.corners[b.body_corner] : b.on_ground;
         axis = normalised((to - from).to_the_right()), anchor = 0.5f * (from + to);
         if (gap(frame) < 0) axis = -axis;
     }
@@ -47,7 +52,9 @@ public:
     // Returns the gap along the axis at the two chosen corners.
     INLINE float gap(const Frame<float>& frame) const {
         if (kind == OF_BODY) return dot(ground.corners[ground_corner] - frame.place(anchor), frame.rotation.turn(axis));
-        return dot(frame.place(body.corners[body_corner]) - (kind == OF_GROUND ? anchor : ground.corners[ground_corner]), axis);
+        return dot(
+            frame.place(body.corners[body_corner]) - (kind == OF_GROUND ? anchor : ground.corners[ground_corner]),
+            axis);
     }
 
     INLINE void choose_deepest(const Frame<float>& frame) {
@@ -63,12 +70,15 @@ class ImpactSearch {
 
     INLINE Frame<float> frame_at(float t) const { return sweep.at(t).frame(part.local_centre); }
 
-    // Finds when the chosen corners reach the gap, by bisection and the secant rule in turn. It gives `late` if it fails.
-    OUT_OF_LINE float find_root(const SeparatingAxis& axis, float early, float early_gap, float late, float late_gap) const {
+    // Finds when the chosen corners reach the gap, by bisection and the secant rule in turn. It gives `late` if it
+    // fails.
+    OUT_OF_LINE float find_root(const SeparatingAxis& axis, float early, float early_gap, float late,
+                                float late_gap) const {
         constexpr int MAX_ITERATIONS = 50;
         const float latest = late;
         for (int iteration = 0; iteration < MAX_ITERATIONS; iteration++) {
-            const float t = iteration % 2 ? early + (IMPACT_GAP - early_gap) * (late - early) / (late_gap - early_gap) : 0.5f * (early + late);
+            const float t = iteration % 2 ? early + (IMPACT_GAP - early_gap) * (late - early) / (late_gap - early_gap)
+                                          : 0.5f * (early + late);
             const float gap = axis.gap(frame_at(t));
             if (absolute(gap - IMPACT_GAP) < GAP_TOLERANCE) return t;
             gap > IMPACT_GAP ? (early = t, early_gap = gap) : (late = t, late_gap = gap);
@@ -79,7 +89,8 @@ class ImpactSearch {
 public:
     static constexpr float NONE = -1;
 
-    INLINE ImpactSearch(const Polygon& ground, const Part& part, const Sweep& whole) : ground(ground), part(part), sweep(whole) {
+    INLINE ImpactSearch(const Polygon& ground, const Part& part, const Sweep& whole)
+        : ground(ground), part(part), sweep(whole) {
         const float whole_turns = 2 * HALF_TURN * std::floor(sweep.start.angle / (2 * HALF_TURN));
         sweep.start.angle -= whole_turns, sweep.end.angle -= whole_turns;
     }

@@ -1,7 +1,8 @@
 // Takes up to WIDTH envs through the main part of a step, one in each lane.
 //
 // Gravity changes the velocities, and the constraints then correct those, joints before contacts. The bodies move, and
-// the constraints correct their positions, contacts before joints. Each body's contacts go from the newest to the oldest.
+// the constraints correct their positions, contacts before joints. Each body's contacts go from the newest to the
+// oldest.
 #pragma once
 
 #include "tasks/box2d/world.h"
@@ -40,7 +41,8 @@ class Island {
             if (b == 0) motion.spin += TIME_STEP * parts[b].inverse_inertia * world.torque;
             put_lane(poses[b], lane, world.pose(b)), put_lane(motions[b], lane, motion);
         }
-        for (int j = 0; j < JOINTS; j++) put_lane(joints[j].memory, lane, world.memory->joints[j]), put_lane(motors[j], lane, world.motors[j]);
+        for (int j = 0; j < JOINTS; j++)
+            put_lane(joints[j].memory, lane, world.memory->joints[j]), put_lane(motors[j], lane, world.motors[j]);
         for_each_touch(world, [&](const Contact& c, int k) {
             put_lane(manifolds[c.body][k], lane, c.manifold), put_lane(frictions[c.body][k], lane, world.friction(c));
         });
@@ -77,11 +79,15 @@ class Island {
             std::copy_n(poses, BODIES, moved);
             Lanes least_gap = 0.0f;
             for (int b = 0; b < BODIES; b++)
-                for (int k = 0; k < touch_counts[b]; k++) least_gap = minimum(least_gap, separate(parts[b], moved[b], manifolds[b][k], SHARE));
+                for (int k = 0; k < touch_counts[b]; k++)
+                    least_gap = minimum(least_gap, separate(parts[b], moved[b], manifolds[b][k], SHARE));
             Flag<Lanes> is_small = least_gap >= -SMALL_DEPTH;
-            for (int j : Task::JOINT_ORDER) is_small = is_small & joints[j].solve_position(Task::HINGES[j], parts, moved);
+            for (int j : Task::JOINT_ORDER)
+                is_small = is_small & joints[j].solve_position(Task::HINGES[j], parts, moved);
             const Flag<Lanes> moves = is_solved == 0.0f;
-            for (int b = 0; b < BODIES; b++) poses[b] = {where(moves, moved[b].centre, poses[b].centre), where(moves, moved[b].angle, poses[b].angle)};
+            for (int b = 0; b < BODIES; b++)
+                poses[b] = {where(moves, moved[b].centre, poses[b].centre),
+                            where(moves, moved[b].angle, poses[b].angle)};
             is_solved = where(is_small, Lanes(1.0f), is_solved);
         }
     }
@@ -105,7 +111,8 @@ class Island {
             Body& body = world.bodies[b];
             Frame<float> frame;
             body.sweep.start = body.sweep.end, body.sweep.clock = 0, body.at_start = body.now;
-            get_lane(body.sweep.end, poses[b], lane), get_lane(body.motion, motions[b], lane), get_lane(frame, frames[b], lane);
+            get_lane(body.sweep.end, poses[b], lane), get_lane(body.motion, motions[b], lane),
+                get_lane(frame, frames[b], lane);
             body.now.set(parts[b], frame);
         }
         for (int j = 0; j < JOINTS; j++) get_lane(world.memory->joints[j], joints[j].memory, lane);
@@ -121,7 +128,8 @@ public:
         parts = worlds[0]->parts;
         for (int b = 0; b < BODIES; b++) {
             touch_counts[b] = 0;
-            for (int lane = 0; lane < count; lane++) touch_counts[b] = std::max<int>(touch_counts[b], worlds[lane]->touch_counts[b]);
+            for (int lane = 0; lane < count; lane++)
+                touch_counts[b] = std::max<int>(touch_counts[b], worlds[lane]->touch_counts[b]);
             for (int k = 0; k < touch_counts[b]; k++) manifolds[b][k] = {}, frictions[b][k] = 0.0f;
         }
         for (int lane = 0; lane < WIDTH; lane++) load(*worlds[std::min(lane, count - 1)], lane);

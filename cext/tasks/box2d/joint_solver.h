@@ -63,10 +63,12 @@ class JointSolver {
     // Solves K x = -slip by Cramer's rule.
     INLINE Triple impulse_with_limit(const Triple& slip) const {
         const Triple first = {pin.xx, pin.xy, turning.x}, second = {pin.xy, pin.yy, turning.y};
-        return {-(inverse_determinant * slip.dot(minors)), -(inverse_determinant * first.dot(slip.cross(turning))), -(inverse_determinant * first.dot(second.cross(slip)))};
+        return {-(inverse_determinant * slip.dot(minors)), -(inverse_determinant * first.dot(slip.cross(turning))),
+                -(inverse_determinant * first.dot(second.cross(slip)))};
     }
 
-    static INLINE void apply_pair(const Part& a, const Part& b, Motion<T>& motion_a, Motion<T>& motion_b, Vec<T> impulse, T about_a, T about_b) {
+    static INLINE void apply_pair(const Part& a, const Part& b, Motion<T>& motion_a, Motion<T>& motion_b,
+                                  Vec<T> impulse, T about_a, T about_b) {
         motion_a = {motion_a.velocity - a.inverse_mass * impulse, motion_a.spin - a.inverse_inertia * about_a};
         apply(b, motion_b, impulse, about_b);
     }
@@ -75,11 +77,14 @@ public:
     JointMemory<T> memory;
 
     // Sets up the step, and applies the last step's impulses again as a first guess.
-    OUT_OF_LINE void prepare(const Hinge& hinge, const Part* parts, const Pose<T>* poses, const Frame<T>* frames, Motion<T>* motions, const Motor<T>& motor) {
+    OUT_OF_LINE void prepare(const Hinge& hinge, const Part* parts, const Pose<T>* poses, const Frame<T>* frames,
+                             Motion<T>* motions, const Motor<T>& motor) {
         const Part &a = parts[hinge.a], &b = parts[hinge.b];
         const float mobility = a.inverse_mass + b.inverse_mass, ia = a.inverse_inertia, ib = b.inverse_inertia;
-        const Vec<T> ra = lever_a = lever(a, frames[hinge.a].rotation, hinge.anchor_a), rb = lever_b = lever(b, frames[hinge.b].rotation, hinge.anchor_b);
-        pin = {mobility + ra.y * ra.y * ia + rb.y * rb.y * ib, -ra.y * ra.x * ia - rb.y * rb.x * ib, mobility + ra.x * ra.x * ia + rb.x * rb.x * ib};
+        const Vec<T> ra = lever_a = lever(a, frames[hinge.a].rotation, hinge.anchor_a),
+                     rb = lever_b = lever(b, frames[hinge.b].rotation, hinge.anchor_b);
+        pin = {mobility + ra.y * ra.y * ia + rb.y * rb.y * ib, -ra.y * ra.x * ia - rb.y * rb.x * ib,
+               mobility + ra.x * ra.x * ia + rb.x * rb.x * ib};
         turning = {-ra.y * ia - rb.y * ib, ra.x * ia + rb.x * ib, ia + ib};
         minors = Triple{pin.xy, pin.yy, turning.y}.cross(turning);
         inverse_determinant = inverse_unless_zero(Triple{pin.xx, pin.xy, turning.x}.dot(minors));
@@ -89,15 +94,18 @@ public:
         const T side = where(angle <= hinge.low, T(-1.0f), zero_unless(angle >= hinge.high, T(1.0f)));
         memory.limit_impulse = zero_unless(side * memory.limit_side > 0.0f, memory.limit_impulse);
         memory.limit_side = side, has_limit = any(absolute(side) > 0.0f);
-        auto about = [&](Vec<T> r) INLINED { return cross(r, memory.pin_impulse) + memory.motor_impulse + memory.limit_impulse; };
+        auto about = [&](Vec<T> r)
+                         INLINED { return cross(r, memory.pin_impulse) + memory.motor_impulse + memory.limit_impulse; };
         apply_pair(a, b, motions[hinge.a], motions[hinge.b], memory.pin_impulse, about(ra), about(rb));
     }
 
     INLINE void solve_velocity(const Part& a, const Part& b, Motion<T>& motion_a, Motion<T>& motion_b) {
-        const T total = clamp(memory.motor_impulse - motor_mass(a, b) * (motion_b.spin - motion_a.spin - speed), -max_impulse, max_impulse);
+        const T total = clamp(memory.motor_impulse - motor_mass(a, b) * (motion_b.spin - motion_a.spin - speed),
+                              -max_impulse, max_impulse);
         const T driven = total - memory.motor_impulse;
         memory.motor_impulse = total;
-        motion_a.spin = motion_a.spin - a.inverse_inertia * driven, motion_b.spin = motion_b.spin + b.inverse_inertia * driven;
+        motion_a.spin = motion_a.spin - a.inverse_inertia * driven,
+        motion_b.spin = motion_b.spin + b.inverse_inertia * driven;
 
         const Vec<T> slip = motion_b.at(lever_b) - motion_a.velocity - motion_a.spin * lever_a.to_the_left();
         if (!has_limit) {
@@ -107,7 +115,8 @@ public:
         }
         // A limit that would have to pull lets go, and the pin is then solved alone.
         const Triple held = impulse_with_limit({slip.x, slip.y, motion_b.spin - motion_a.spin});
-        const Flag<T> holds = (absolute(memory.limit_side) > 0.0f) & (memory.limit_side * (memory.limit_impulse + held.z) <= 0.0f);
+        const Flag<T> holds =
+            (absolute(memory.limit_side) > 0.0f) & (memory.limit_side * (memory.limit_impulse + held.z) <= 0.0f);
         const Vec<T> released = pin.solve(memory.limit_impulse * Vec<T>{turning.x, turning.y} - slip);
         const Vec<T> impulse = where<T>(holds, {held.x, held.y}, released);
         const T twist = where(holds, held.z, -memory.limit_impulse);
@@ -126,9 +135,11 @@ public:
         const T twist = -motor_mass(a, b) * (side * clamp<T>(beyond - ANGULAR_SLOP, 0.0f, MAX_CORRECTION));
         pose_a.angle = pose_a.angle - ia * twist, pose_b.angle = pose_b.angle + ib * twist;
 
-        const Vec<T> ra = lever(a, rotation_by(pose_a.angle), hinge.anchor_a), rb = lever(b, rotation_by(pose_b.angle), hinge.anchor_b);
+        const Vec<T> ra = lever(a, rotation_by(pose_a.angle), hinge.anchor_a),
+                     rb = lever(b, rotation_by(pose_b.angle), hinge.anchor_b);
         const Vec<T> apart = pose_b.centre + rb - pose_a.centre - ra;
-        const PinMatrix<T> K = {mobility + ia * ra.y * ra.y + ib * rb.y * rb.y, -ia * ra.x * ra.y - ib * rb.x * rb.y, mobility + ia * ra.x * ra.x + ib * rb.x * rb.x};
+        const PinMatrix<T> K = {mobility + ia * ra.y * ra.y + ib * rb.y * rb.y, -ia * ra.x * ra.y - ib * rb.x * rb.y,
+                                mobility + ia * ra.x * ra.x + ib * rb.x * rb.x};
         const Vec<T> push = -K.solve(apart);
         pose_a = {pose_a.centre - a.inverse_mass * push, pose_a.angle - ia * cross(ra, push)};
         pose_b = {pose_b.centre + b.inverse_mass * push, pose_b.angle + ib * cross(rb, push)};

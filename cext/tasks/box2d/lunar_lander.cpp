@@ -1,5 +1,5 @@
-// A lander with a main engine and two side engines comes down on a pad, as in Gymnasium's LunarLander-v3 by Oleg Klimov.
-// What Gymnasium computes in Python is in doubles here. Its lengths are in pixels, of which a metre has 30.
+// A lander with a main engine and two side engines comes down on a pad, as in Gymnasium's LunarLander-v3 by Oleg
+// Klimov. What Gymnasium computes in Python is in doubles here. Its lengths are in pixels, of which a metre has 30.
 
 #include "tasks/box2d/block_functions.h"
 
@@ -11,7 +11,8 @@ constexpr double PIXELS = 30;
 constexpr Point pixels(double x, double y) { return {float(x / PIXELS), float(y / PIXELS)}; }
 
 struct LunarLander {
-    // The bodies are the hull, the right leg and the left leg. The one obstacle is an edge along the bottom of the view.
+    // The bodies are the hull, the right leg and the left leg. The one obstacle is an edge along the bottom of the
+    // view.
     static constexpr int BODIES = 3, NODES = 11, MAX_OBSTACLES = 1, MAX_CONTACTS = BODIES * NODES;
     static constexpr double SPACING = 2, PAD_HEIGHT = VIEW_HEIGHT / 4;
     static constexpr float GROUND_FRICTION = 0.1f, OBSTACLE_FRICTION = 0.2f;
@@ -43,7 +44,11 @@ struct LunarLander {
     static const Part* parts() {
         static const Part leg = part_of(rectangle(2 / PIXELS, 8 / PIXELS), 1, 0.2f);
         static const Part all[] = {
-            part_of(polygon_of({pixels(17, -10), pixels(17, 0), pixels(14, 17), pixels(-14, 17), pixels(-17, 0), pixels(-17, -10)}), 5, 0.1f), leg, leg,
+            part_of(polygon_of({pixels(17, -10), pixels(17, 0), pixels(14, 17), pixels(-14, 17), pixels(-17, 0),
+                                pixels(-17, -10)}),
+                    5, 0.1f),
+            leg,
+            leg,
         };
         return all;
     }
@@ -52,14 +57,18 @@ struct LunarLander {
         double rough[NODES + 1];
         for (double& height : rough) height = draws.uniform(0, VIEW_HEIGHT / 2);
         std::fill(rough + 3, rough + 8, PAD_HEIGHT);
-        for (int k = 0; k < NODES; k++) ground.heights[k] = float(0.33 * (rough[k ? k - 1 : NODES] + rough[k] + rough[k + 1]));
+        for (int k = 0; k < NODES; k++)
+            ground.heights[k] = float(0.33 * (rough[k ? k - 1 : NODES] + rough[k] + rough[k + 1]));
         ground.add_obstacle(0, VIEW_WIDTH, 0, 0);
 
         world.put(0, VIEW_WIDTH / 2, VIEW_HEIGHT, 0);
-        for (int side : {-1, 1}) world.put(side < 0 ? 1 : 2, VIEW_WIDTH / 2 - side * 20 / PIXELS, VIEW_HEIGHT, side * 0.05);
+        for (int side : {-1, 1})
+            world.put(side < 0 ? 1 : 2, VIEW_WIDTH / 2 - side * 20 / PIXELS, VIEW_HEIGHT, side * 0.05);
         world.force.x = float(draws.uniform(-1000, 1000)), world.force.y = float(draws.uniform(-1000, 1000));
         Own& own = world.memory->own;
-        if (p.has_wind) own.wind_time = draws.integer(-9999, 9999, own.spare), own.turbulence_time = draws.integer(-9999, 9999, own.spare);
+        if (p.has_wind)
+            own.wind_time = draws.integer(-9999, 9999, own.spare),
+            own.turbulence_time = draws.integer(-9999, 9999, own.spare);
     }
 
     // The wind is tanh(sin(t / 50) + sin(pi t / 100)), which never repeats.
@@ -83,7 +92,8 @@ struct LunarLander {
     // An engine's impulse is opposite to its offset from the hull, which the dispersion shakes.
     static void fire(Self& world, double offset_x, double offset_y, double x, double y, double power, double throttle) {
         const Point impulse = {float(-offset_x * power * throttle), float(-offset_y * power * throttle)};
-        apply(world.parts[0], world.bodies[0].motion, impulse, cross(Point{float(x), float(y)} - world.pose(0).centre, impulse));
+        apply(world.parts[0], world.bodies[0].motion, impulse,
+              cross(Point{float(x), float(y)} - world.pose(0).centre, impulse));
     }
 
     static void act(Self& world, const float* action, const Params& p, const Settings& settings, Draws& draws) {
@@ -95,7 +105,8 @@ struct LunarLander {
         }
 
         const auto [origin, rotation] = world.bodies[0].now.frame;
-        const double angle = world.pose(0).angle, s = EXACT ? std::sin(angle) : rotation.sine, c = EXACT ? std::cos(angle) : rotation.cosine;
+        const double angle = world.pose(0).angle, s = EXACT ? std::sin(angle) : rotation.sine,
+                     c = EXACT ? std::cos(angle) : rotation.cosine;
         const double along = draws.uniform(-1, 1) / PIXELS, across = draws.uniform(-1, 1) / PIXELS;
         const Throttles throttles(action, settings);
         own.main_throttle = float(throttles.main), own.side_throttle = float(throttles.side);
@@ -104,8 +115,10 @@ struct LunarLander {
             fire(world, x, y, origin.x + x, origin.y + y, p.main_engine_power, throttles.main);
         }
         if (throttles.side) {
-            const double out = 3 * across + (throttles.side < 0 ? -12 : 12) / PIXELS, x = s * along - c * out, y = -c * along - s * out;
-            fire(world, x, y, origin.x + x - s * 17 / PIXELS, origin.y + y + c * 14 / PIXELS, p.side_engine_power, std::fabs(throttles.side));
+            const double out = 3 * across + (throttles.side < 0 ? -12 : 12) / PIXELS, x = s * along - c * out,
+                         y = -c * along - s * out;
+            fire(world, x, y, origin.x + x - s * 17 / PIXELS, origin.y + y + c * 14 / PIXELS, p.side_engine_power,
+                 std::fabs(throttles.side));
         }
     }
 
@@ -126,12 +139,15 @@ struct LunarLander {
     static double potential(const Self& world) {
         double s[OBSERVATIONS];
         observe(world, s);
-        return -100 * std::sqrt(s[0] * s[0] + s[1] * s[1]) - 100 * std::sqrt(s[2] * s[2] + s[3] * s[3]) - 100 * std::fabs(s[4]) + 10 * s[6] + 10 * s[7];
+        return -100 * std::sqrt(s[0] * s[0] + s[1] * s[1]) - 100 * std::sqrt(s[2] * s[2] + s[3] * s[3])
+               - 100 * std::fabs(s[4]) + 10 * s[6] + 10 * s[7];
     }
 
     static Outcome judge(const Self& world, double before, const float* action, const Settings& settings) {
         if (world.bodies[0].is_asleep) return {100, true};
-        if (world.memory->has_crashed || std::fabs(world.bodies[0].now.frame.origin.x - VIEW_WIDTH / 2) >= VIEW_WIDTH / 2) return {-100, true};
+        if (world.memory->has_crashed
+            || std::fabs(world.bodies[0].now.frame.origin.x - VIEW_WIDTH / 2) >= VIEW_WIDTH / 2)
+            return {-100, true};
         const Throttles throttles(action, settings);
         return {potential(world) - before - throttles.main * 0.3 - std::fabs(throttles.side) * 0.03, false};
     }
@@ -143,12 +159,14 @@ struct LunarLander {
         const Frame<float>& hull = world.bodies[0].now.frame;
         const float main = world.memory->own.main_throttle, side = world.memory->own.side_throttle;
         painter.wedge(hull.place(pixels(0, -10)), hull.place(pixels(0, -10 - 36 * main)), 0.5 * main, ORANGE);
-        painter.wedge(hull.place(pixels(side < 0 ? 14 : -14, 11)), hull.place(pixels((side < 0 ? 14 : -14) - 22 * side, 11)), 0.3 * absolute(side), ORANGE);
+        painter.wedge(hull.place(pixels(side < 0 ? 14 : -14, 11)),
+                      hull.place(pixels((side < 0 ? 14 : -14) - 22 * side, 11)), 0.3 * absolute(side), ORANGE);
         for (int b : {1, 2, 0}) painter.body(world.parts[b], world.bodies[b].now, b ? 0.1f : 0.55f, BLUE);
     }
 };
 
-const CompiledTask COMPILED("lunar_lander", BlockFunctions<LunarLander>::table(), BlockFunctions<LunarLander>::describe);
+const CompiledTask COMPILED("lunar_lander", BlockFunctions<LunarLander>::table(),
+                            BlockFunctions<LunarLander>::describe);
 
 }  // namespace
 }  // namespace widestep::box2d

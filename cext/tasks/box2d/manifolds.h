@@ -63,14 +63,16 @@ class ManifoldFinder {
     }
 
     // Returns the gap between side k of one polygon and the other's deepest corner.
-    static INLINE float gap_at(int k, const Polygon& own, const Frame<float>& own_frame, const Polygon& other, const Frame<float>& other_frame) {
+    static INLINE float gap_at(int k, const Polygon& own, const Frame<float>& own_frame, const Polygon& other,
+                               const Frame<float>& other_frame) {
         const Point normal = own_frame.rotation.turn(own.normals[k]);
         const int deepest = farthest(other.corners, other.count, -other_frame.rotation.turn_back(normal));
         return dot(other_frame.place(other.corners[deepest]) - own_frame.place(own.corners[k]), normal);
     }
 
     // Climbs to the side with the widest gap, from the one that faces the other polygon's centroid.
-    OUT_OF_LINE static float widest_gap(int& side, const Polygon& own, const Frame<float>& own_frame, const Polygon& other, const Frame<float>& other_frame) {
+    OUT_OF_LINE static float widest_gap(int& side, const Polygon& own, const Frame<float>& own_frame,
+                                        const Polygon& other, const Frame<float>& other_frame) {
         auto gap = [&](int k) { return gap_at(k, own, own_frame, other, other_frame); };
         const Point between = other_frame.place(other.centroid) - own_frame.place(own.centroid);
         side = farthest(own.normals, own.count, own_frame.rotation.turn_back(between));
@@ -94,17 +96,22 @@ class ManifoldFinder {
 
         const bool is_on_body = prefers_body(body_gap, ground_gap);
         const Polygon &own = is_on_body ? body : ground, &other = is_on_body ? ground : body;
-        const Frame<float> &own_frame = is_on_body ? frame : GROUND_FRAME, &other_frame = is_on_body ? GROUND_FRAME : frame;
+        const Frame<float>&own_frame = is_on_body ? frame : GROUND_FRAME,
+              &other_frame = is_on_body ? GROUND_FRAME : frame;
         const int side = is_on_body ? body_side : ground_side;
-        const int facing = farthest(other.normals, other.count, -other_frame.rotation.turn_back(own_frame.rotation.turn(own.normals[side])));
-        auto end_at = [&](int k) { return End{other_frame.place(other.corners[k]), {uint8_t(side | Feature::SIDE), uint8_t(k)}}; };
+        const int facing = farthest(other.normals, other.count,
+                                    -other_frame.rotation.turn_back(own_frame.rotation.turn(own.normals[side])));
+        auto end_at = [&](int k) {
+            return End{other_frame.place(other.corners[k]), {uint8_t(side | Feature::SIDE), uint8_t(k)}};
+        };
         End ends[] = {end_at(facing), end_at(other.after(facing))};
 
         const Point from = own.corners[side], to = own.corners[own.after(side)], local_tangent = normalised(to - from);
         const Point tangent = own_frame.rotation.turn(local_tangent), normal = tangent.to_the_right();
         if (!cut(ends, -tangent, TOUCHING - dot(tangent, own_frame.place(from)), side)) return;
         if (!cut(ends, tangent, dot(tangent, own_frame.place(to)) + TOUCHING, own.after(side))) return;
-        manifold.is_on_body = is_on_body, manifold.normal = local_tangent.to_the_right(), manifold.anchor = 0.5f * (from + to);
+        manifold.is_on_body = is_on_body, manifold.normal = local_tangent.to_the_right(),
+        manifold.anchor = 0.5f * (from + to);
         for (const End& end : ends)
             if (dot(normal, end.point) - dot(normal, own_frame.place(from)) <= TOUCHING) add(end);
     }
@@ -131,19 +138,23 @@ class ManifoldFinder {
         const int facing = farthest(normals, body.count, -up);
         auto end_at = [&](int k) { return End{corners[k], {Feature::SIDE, uint8_t(k)}}; };
         const Feature on_side = {0, uint8_t(side | Feature::SIDE)};
-        End ends[] = {is_on_body ? End{first, on_side} : end_at(facing), is_on_body ? End{second, on_side} : end_at(body.after(facing))};
+        End ends[] = {is_on_body ? End{first, on_side} : end_at(facing),
+                      is_on_body ? End{second, on_side} : end_at(body.after(facing))};
         const int from = is_on_body ? side : !is_in_front, to = is_on_body ? body.after(side) : is_in_front;
         const Point *own = is_on_body ? corners : ground.corners, normal = is_on_body ? normals[side] : up;
         const Point backward = normal.to_the_right();
-        if (!cut(ends, backward, dot(backward, own[from]), from) || !cut(ends, -backward, dot(-backward, own[to]), to)) return;
+        if (!cut(ends, backward, dot(backward, own[from]), from) || !cut(ends, -backward, dot(-backward, own[to]), to))
+            return;
         manifold.is_on_body = is_on_body;
-        manifold.normal = is_on_body ? body.normals[side] : up, manifold.anchor = is_on_body ? body.corners[side] : own[from];
+        manifold.normal = is_on_body ? body.normals[side] : up,
+        manifold.anchor = is_on_body ? body.corners[side] : own[from];
         for (const End& end : ends)
             if (dot(normal, end.point - own[from]) <= TOUCHING) add(end);
     }
 
 public:
-    INLINE ManifoldFinder(const Polygon& ground, const Polygon& body, const Frame<float>& frame, Manifold<float>& manifold, Feature* features)
+    INLINE ManifoldFinder(const Polygon& ground, const Polygon& body, const Frame<float>& frame,
+                          Manifold<float>& manifold, Feature* features)
         : ground(ground), body(body), frame(frame), manifold(manifold), features(features) {}
 
     // Fills in all but the impulses. `corners` are those of the body, in the world.

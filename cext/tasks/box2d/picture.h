@@ -18,11 +18,13 @@ public:
 
     OUT_OF_LINE void add(ShapeKind kind, Point centre, double angle, double width, double height, uint32_t colour) {
         constexpr double SCALE = 2 / VIEW_HEIGHT;
-        scene.add(kind, (centre.x - left - VIEW_WIDTH / 2) * SCALE, centre.y * SCALE - 1, angle, width * SCALE, height * SCALE, colour);
+        scene.add(kind, (centre.x - left - VIEW_WIDTH / 2) * SCALE, centre.y * SCALE - 1, angle, width * SCALE,
+                  height * SCALE, colour);
     }
 
     void line(Point from, Point to, double thickness, uint32_t colour) {
-        add(CAPSULE, 0.5f * (from + to), std::atan2(to.y - from.y, to.x - from.x), (to - from).length() + thickness, thickness, colour);
+        add(CAPSULE, 0.5f * (from + to), std::atan2(to.y - from.y, to.x - from.x), (to - from).length() + thickness,
+            thickness, colour);
     }
 
     void box(const Bounds& b, uint32_t colour) {
@@ -31,7 +33,8 @@ public:
 
     // This is an isosceles triangle.
     void wedge(Point base, Point apex, double width, uint32_t colour) {
-        add(TRIANGLE, 0.5f * (base + apex), std::atan2(base.x - apex.x, apex.y - base.y), width, (apex - base).length(), colour);
+        add(TRIANGLE, 0.5f * (base + apex), std::atan2(base.x - apex.x, apex.y - base.y), width, (apex - base).length(),
+            colour);
     }
 
     // Fills the space between a side and the line `depth` behind it, which suits a polygon without sharp corners.

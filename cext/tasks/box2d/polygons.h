@@ -48,15 +48,16 @@ inline Polygon rectangle(double half_width, double half_height) {
     return {4, {{-x, -y}, {x, -y}, {x, y}, {-x, y}}, {{0, -1}, {1, 0}, {0, 1}, {-1, 0}}, {0, 0}};
 }
 
-// A part is a moving body, as it is in every env. `reach` is the distance from its centre of mass to its farthest corner.
+// A part is a moving body, as it is in every env. `reach` is the distance from its centre of mass to its farthest
+// corner.
 struct Part {
     Polygon shape;
     float friction, inverse_mass, inverse_inertia, reach;
     Point local_centre;
 };
 
-// Sums the area and its first and second moments over a fan of triangles from the mean corner. The parallel axis theorem
-// then takes the inertia to the body's origin, and back to its centre of mass.
+// Sums the area and its first and second moments over a fan of triangles from the mean corner. The parallel axis
+// theorem then takes the inertia to the body's origin, and back to its centre of mass.
 inline Part part_of(const Polygon& shape, float density, float friction) {
     Point apex = {0, 0}, moment = {0, 0};
     for (int k = 0; k < shape.count; k++) apex = apex + shape.corners[k];
@@ -66,7 +67,8 @@ inline Part part_of(const Polygon& shape, float density, float friction) {
         const Point a = shape.corners[k] - apex, b = shape.corners[shape.after(k)] - apex;
         const float twice = cross(a, b);
         area += 0.5f * twice, moment = moment + (0.5f * twice * (1.0f / 3)) * (a + b);
-        second_moment += (0.25f * (1.0f / 3) * twice) * ((a.x * a.x + b.x * a.x + b.x * b.x) + (a.y * a.y + b.y * a.y + b.y * b.y));
+        second_moment +=
+            (0.25f * (1.0f / 3) * twice) * ((a.x * a.x + b.x * a.x + b.x * b.x) + (a.y * a.y + b.y * a.y + b.y * b.y));
     }
     const float mass = density * area;
     const Point from_apex = (1 / area) * moment, centre = from_apex + apex;
@@ -82,9 +84,15 @@ struct Bounds {
     Point low, high;
 
     INLINE Bounds widened(float by) const { return {low - Point{by, by}, high + Point{by, by}}; }
-    INLINE Bounds with(Point p) const { return {{minimum(low.x, p.x), minimum(low.y, p.y)}, {maximum(high.x, p.x), maximum(high.y, p.y)}}; }
-    INLINE bool overlap(const Bounds& b) const { return b.low.x <= high.x && b.low.y <= high.y && low.x <= b.high.x && low.y <= b.high.y; }
-    INLINE bool hold(const Bounds& b) const { return low.x <= b.low.x && low.y <= b.low.y && b.high.x <= high.x && b.high.y <= high.y; }
+    INLINE Bounds with(Point p) const {
+        return {{minimum(low.x, p.x), minimum(low.y, p.y)}, {maximum(high.x, p.x), maximum(high.y, p.y)}};
+    }
+    INLINE bool overlap(const Bounds& b) const {
+        return b.low.x <= high.x && b.low.y <= high.y && low.x <= b.high.x && low.y <= b.high.y;
+    }
+    INLINE bool hold(const Bounds& b) const {
+        return low.x <= b.low.x && low.y <= b.low.y && b.high.x <= high.x && b.high.y <= high.y;
+    }
 };
 
 // Contacts are kept for shapes whose bounds overlap, after those have been widened by this many metres.

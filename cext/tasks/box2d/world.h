@@ -1,7 +1,7 @@
 // Defines what one env keeps from step to step, and looks after its contacts.
 //
-// Each body has wide bounds, which are moved only once it has left them. A contact is listed for as long as those overlap
-// the wide bounds of a piece of the ground, whether or not the two touch. Bodies never touch one another.
+// Each body has wide bounds, which are moved only once it has left them. A contact is listed for as long as those
+// overlap the wide bounds of a piece of the ground, whether or not the two touch. Bodies never touch one another.
 #pragma once
 
 #include "tasks/box2d/ground.h"
@@ -73,7 +73,7 @@ struct World {
     Point force;
     Motor<float> motors[BODIES - 1];
 
-    // `count_touches` fills this in for island.h.
+    // `update_contacts` fills this in for island.h.
     uint8_t touch_counts[BODIES];
 
     INLINE const Pose<float>& pose(int b) const { return bodies[b].sweep.end; }
@@ -92,9 +92,12 @@ struct World {
         const Contact old = c;
         Polygon piece;
         ground->get_shape(c.piece, piece);
-        ManifoldFinder(piece, parts[c.body].shape, bodies[c.body].now.frame, c.manifold, c.features).find(bodies[c.body].now.corners);
+        ManifoldFinder(piece, parts[c.body].shape, bodies[c.body].now.frame, c.manifold, c.features)
+            .find(bodies[c.body].now.corners);
         for (int k = 0; k < c.manifold.count; k++) {
-            const int known = old.manifold.count > 0 && old.features[0] == c.features[k] ? 0 : old.manifold.count > 1 && old.features[1] == c.features[k] ? 1 : -1;
+            const int known = old.manifold.count > 0 && old.features[0] == c.features[k]   ? 0
+                              : old.manifold.count > 1 && old.features[1] == c.features[k] ? 1
+                                                                                           : -1;
             c.manifold.normal_impulses[k] = known < 0 ? 0 : old.manifold.normal_impulses[known];
             c.manifold.tangent_impulses[k] = known < 0 ? 0 : old.manifold.tangent_impulses[known];
         }
@@ -118,13 +121,15 @@ struct World {
         }
     }
 
-    // Lists the new contacts of the bodies that have a bit in `moved`, in the order of their pieces and then their bodies.
+    // Lists the new contacts of the bodies that have a bit in `moved`, in the order of their pieces and then their
+    // bodies.
     OUT_OF_LINE void list_contacts(uint32_t moved) {
         Contact *contacts = memory->contacts, *first_new = contacts + memory->contact_count;
         for (int b = 0; b < BODIES; b++) {
             if (!(moved >> b & 1)) continue;
             ground->for_each_near(memory->wide_bounds[b], [&](int piece) {
-                if (std::any_of(contacts, first_new, [&](const Contact& c) { return c.piece == piece && c.body == b; })) return;
+                if (std::any_of(contacts, first_new, [&](const Contact& c) { return c.piece == piece && c.body == b; }))
+                    return;
                 if (memory->contact_count == Task::MAX_CONTACTS) return void(has_overflowed = true);
                 Contact* place = contacts + memory->contact_count++;
                 for (; place != first_new && place[-1].piece > piece; place--) *place = place[-1];
@@ -137,7 +142,8 @@ struct World {
     // Returns a body's bit if its sweep has left its wide bounds. The new ones reach two more such sweeps ahead.
     OUT_OF_LINE uint32_t follow(int b) {
         const Body& body = bodies[b];
-        const Bounds start = body.at_start.bounds(parts[b]), swept = body.now.bounds(parts[b]).with(start.low).with(start.high).widened(SKIN);
+        const Bounds start = body.at_start.bounds(parts[b]),
+                     swept = body.now.bounds(parts[b]).with(start.low).with(start.high).widened(SKIN);
         Bounds& wide = memory->wide_bounds[b];
         if (wide.hold(swept)) return 0;
         wide = swept.widened(LOOK_AHEAD);
@@ -151,7 +157,8 @@ struct World {
     OUT_OF_LINE void begin_afresh() {
         const typename Task::Own own = memory->own;
         *memory = {}, memory->own = own;
-        for (int b = 0; b < BODIES; b++) memory->wide_bounds[b] = bodies[b].now.bounds(parts[b]).widened(SKIN).widened(LOOK_AHEAD);
+        for (int b = 0; b < BODIES; b++)
+            memory->wide_bounds[b] = bodies[b].now.bounds(parts[b]).widened(SKIN).widened(LOOK_AHEAD);
         list_contacts(~0u);
     }
 

@@ -62,8 +62,10 @@ def _identity(batch: Batch) -> dict[str, Any]:
 def _live_arrays(batch: Batch) -> dict[str, list[np.ndarray]]:
     """Return, for each array of a snapshot, the batch's arrays whose rows it holds, one after another."""
     live = {array.name: [batch.arrays[array.name]] for array in batch.env_arrays if array.stored}
-    if not batch.fields.state.dtype.names:  # Rows of numbers are stored as one array, but records keep their own.
-        live["state"] += live.pop("carried", [])
+    state, carried = batch.fields.state, batch.fields.carried
+    # Rows of numbers are stored as one array, but records keep their own.
+    if carried and carried.in_rows and not state.dtype.names:
+        live["state"] += live.pop("carried")
     return live
 
 

@@ -14,7 +14,7 @@ from widestep._native.task_table import TaskTable
 from widestep._physics.model import Model
 from widestep._physics.packing import pack
 from widestep._physics.reading import has_mujoco
-from widestep._tasks import classic, planar, spatial
+from widestep._tasks import box2d, classic, planar, spatial
 from widestep._tasks.definition import Definition
 from widestep._tasks.engine_tasks import failure_warning, table_sizes
 from widestep._tasks.fields import Field, Fields
@@ -180,6 +180,37 @@ class SpatialTask(BuiltInTask):
         return failure_warning(self.id, notice)
 
 
+class Box2DTask(BuiltInTask):
+    """A built-in task on the Box2D solver. Python sees its contacts and its terrain only as opaque words."""
+
+    _CAUSE_TOO_MANY_CONTACTS = 2  # This is from cext/tasks/box2d/block_functions.h.
+
+    @functools.cached_property
+    def definition(self) -> Definition:
+        return self._specification.define(self._compiled, **self.keywords)
+
+    def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
+        sizes = description_of(self.family.name, self._specification.name, "exact" if exact else backend)["sizes"]
+        return super()._sizes(backend, exact) | {"workspace_bytes": int(sizes["workspace_bytes"])}
+
+    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
+        return np.array([self.definition.settings[name] for name in self._compiled["settings"]], np.float64)
+
+    def fields(self, exact: bool) -> Fields:
+        def words(name: str) -> Field:
+            return Field(np.dtype(np.uint32), (int(self._compiled["sizes"][f"{name}_bytes"]) // 4,))
+
+        return replace(RegisteredTask.fields(self, exact), carried=words("carried"), episode=words("episode"))
+
+    def failure(self, env: int, cause: int) -> Exception:
+        if cause != self._CAUSE_TOO_MANY_CONTACTS:
+            return super().failure(env, cause)
+        return RuntimeError(
+            f"env {env} of {self.id} has more contacts with the ground than there is memory for: its parameters or "
+            "its state are too extreme"
+        )
+
+
 @functools.lru_cache(maxsize=64)
 def _definition(specification: Specification, chosen: Chosen) -> Definition:
     """Return the task's definition, after checking that it fits the compiled code, which would trust a wrong one."""
@@ -205,14 +236,13 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
 
 
 def _variants(specifications: Iterable[Specification]) -> tuple[BuiltInTask, ...]:
+    classes = {spatial.SPATIAL: SpatialTask, box2d.BOX2D: Box2DTask}
     return tuple(
-        (SpatialTask if each.family.reads_models else BuiltInTask)(each, variant)
-        for each in specifications
-        for variant in each.variants
+        classes.get(each.family, BuiltInTask)(each, variant) for each in specifications for variant in each.variants
     )
 
 
-BUILT_IN = _variants((*classic.SPECIFICATIONS, *planar.SPECIFICATIONS, *spatial.SPECIFICATIONS))
+BUILT_IN = _variants((*classic.SPECIFICATIONS, *planar.SPECIFICATIONS, *spatial.SPECIFICATIONS, *box2d.SPECIFICATIONS))
 
 
 def ids_in(family: Family) -> list[str]:

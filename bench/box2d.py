@@ -1,0 +1,54 @@
+"""Compares LunarLander and BipedalWalker with Gymnasium's and EnvPool's, which both run Box2D itself."""
+
+import statistics
+from contextlib import ExitStack
+
+import gymnasium
+
+import widestep
+from bench.learner_targets import RANDOM_STEPS, SEEDS, seconds_for_random_steps, seconds_to_target, train_by_command
+from bench.peers import envpool_envs, race_of
+from bench.planar import SYNC
+from bench.results import Results
+from bench.spatial import ENVS, PEER_ENVS, check_backend_targets
+from bench.stepping import our_stepper
+from widestep._cli.timing import make_step_function
+
+# Each of these has the target for avx512, that for avx2, and the goal for avx512.
+TIMES_SYNC = {
+    "LunarLander-v3": (50, 30, 90),
+    "BipedalWalker-v3": (30, 22, 70),
+    "BipedalWalkerHardcore-v3": (30, 22, 70),
+}
+# Training may take as long as Gymnasium does for these many random steps.
+ALLOWED_STEPS = {"LunarLander-v3": 150_000, "LunarLanderContinuous-v3": 150_000, "BipedalWalker-v3": 500_000}
+WARM_UP_STEPS = 300  # By then the episodes are out of step, as they are in a long run.
+
+
+def box2d(results: Results) -> None:
+    """Race each backend and exact mode against the peers under random actions, all on one thread."""
+    if not results.has("the Box2D tasks", "Box2D"):
+        return
+    for task, targets in TIMES_SYNC.items():
+        with ExitStack() as stack:
+            contenders = {name: (our_stepper(task, ENVS, backend=name), ENVS) for name in widestep.available_backends()}
+            contenders["exact"] = our_stepper(task, PEER_ENVS, exact=True), PEER_ENVS
+            contenders[SYNC] = make_step_function(gymnasium.make_vec(task, PEER_ENVS, "sync")), PEER_ENVS
+            if results.has("EnvPool", "envpool"):
+                contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
+            for call, _ in contenders.values():
+                for _ in range(WARM_UP_STEPS):
+                    call()
+            race = race_of(results, f"box2d/{task}", contenders, rounds=9)
+        check_backend_targets(results, race, task, SYNC, targets)
+
+
+def time_to_target(results: Results) -> None:
+    if not results.has("the time to train the Box2D tasks", "Box2D"):
+        return
+    for task, steps in ALLOWED_STEPS.items():
+        allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
+        results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
+        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5]))
+        results.metrics[f"{task}: seconds to its target"] = median
+        results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
