@@ -88,7 +88,7 @@ def our_episodes(task, count, policy, exact, **keywords):
 
 
 def paired_episodes(task, count, policy, exact, **keywords):
-    """Return (ours, Gymnasium's) for each of `count` episodes. On each side, the policy sees that side's observations."""
+    """Return (ours, Gymnasium's) for each of `count` episodes. The policy acts on each side's observations."""
     theirs = (episode_in_gymnasium(task, index, policy, exact, **keywords) for index in range(count))
     return list(zip(our_episodes(task, count, policy, exact, **keywords), theirs, strict=True))
 

@@ -46,9 +46,8 @@ def _lander(is_continuous_by_default: bool, compiled: Description, **chosen: boo
         frame_size=(400, 600),
         fps=50,
         attributes=_attributes(
-            drawn=("particles", "sky_polys"),
-            simulated=("lander", "moon", "prev_reward", "wind_idx", "torque_idx")
-            + ("helipad_x1", "helipad_x2", "helipad_y"),
+            drawn=("particles", "sky_polys", "helipad_x1", "helipad_x2"),
+            simulated=("lander", "moon", "prev_reward", "wind_idx", "torque_idx", "helipad_y"),
         ),
     )
 
