@@ -46,13 +46,13 @@ class OurDraws:
         self.rng = Rng(self.stream, "step", count)
 
     def random(self):
-        return self.rng.random()
+        return self.rng.uniform()  # This takes one draw, as the tasks do, where `random` would take two.
 
     def uniform(self, low, high, size=None):
-        return low + (high - low) * self.rng.random(size)
+        return low + (high - low) * self.rng.uniform(size=size)
 
     def integers(self, low, high):
-        return low + int(self.rng.random() * (high - low))
+        return low + int(self.random() * (high - low)) if high - low > 1 else low  # NumPy draws nothing for one choice.
 
 
 def episode_in_gymnasium(task, index, policy, exact, **keywords):

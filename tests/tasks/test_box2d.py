@@ -159,8 +159,7 @@ def test_the_keywords_choose_the_other_variants():
 def test_too_many_contacts_are_an_error():
     envs = started("BipedalWalker-v3", 2)
     state = envs.get_state()
-    state[1, 3::6] = 100  # Each body's bounds now reach over many pieces of the ground.
-    state[1, 1::6] -= 1
+    state[1, 1::6], state[1, 3::6] = 4.5, 100  # Low and fast, each body's bounds reach over many pieces of the ground.
     envs.set_state(state)
     with pytest.raises(RuntimeError, match="env 1 of BipedalWalker-v3 has more contacts"):
         play(envs, np.zeros((5, 2, 4)))
