@@ -50,6 +50,11 @@ OPTIMISATION["advantages"] = "-O3"
 GCC_CLASSIC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]  # These interleave the vectors of a classic task.
 if "avx2" in BACKENDS:  # Spills then go through the frame pointer, which makes Acrobot a quarter faster on Zen 3.
     GCC_CLASSIC_FLAGS.append("-mforce-drap")
+# GCC copies a struct of vectors in pieces of 16 bytes, and a load of a whole vector must then wait for them all. From
+# version 12 on, these flags make it copy whole vectors.
+GCC_COPY_FLAGS = {
+    backend: [f"-mmove-max={bits}", f"-mstore-max={bits}"] for backend, bits in (("avx2", 256), ("avx512", 512))
+}
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
 
@@ -133,6 +138,9 @@ class BuildExtensions(build_ext):
             self.compiler.cc = "clang-cl"
         self.command = [] if self.is_msvc else getattr(self.compiler, "compiler_so_cxx", self.compiler.compiler_so)
         self.version = b"" if self.is_msvc else subprocess.check_output([*self.command, "--version"])
+        self.gcc_version = 0
+        if b"Free Software Foundation" in self.version:
+            self.gcc_version = int(re.match(rb"\d+", subprocess.check_output([*self.command, "-dumpversion"]))[0])
         if os.environ.get("WIDESTEP_BEST_BACKEND_ONLY") and not self.is_msvc:
             unused = tuple(f"_{backend}" for backend in BACKENDS if backend != self.best_backend())
             self.extensions[:] = [each for each in self.extensions if not each.name.endswith(unused)]
@@ -202,8 +210,10 @@ class BuildExtensions(build_ext):
                 flags.append(f"-DPyInit_{source.stem}=PyInit_{name}")
             if source.stem == "family":
                 flags.append(OPTIMISATION["family"])
-        elif name.startswith("classic") and name != "classic_exact" and b"Free Software Foundation" in self.version:
-            flags += GCC_CLASSIC_FLAGS
+        elif name.startswith("classic"):
+            flags += GCC_CLASSIC_FLAGS if self.gcc_version and name != "classic_exact" else []
+        elif self.gcc_version >= 12:
+            flags += GCC_COPY_FLAGS.get(name.rpartition("_")[2], [])
         if self.is_msvc:
             flags = [f"/clang:{flag}" for flag in flags]
         code, folder, target = self.object_of(extension, source)

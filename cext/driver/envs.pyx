@@ -27,10 +27,12 @@ cdef enum:
     MAX_BLOCK_BYTES = 1 << 19  # More state and records than this would not stay in the cache.
 
 
-cdef Py_ssize_t choose_block_size(const Task* t) noexcept:
+cdef Py_ssize_t choose_block_size(const Task* t, Py_ssize_t count, int threads) noexcept:
     """Return the envs in a block. It is a power of two, which cuts the usual numbers of envs into equal shares."""
     cdef Py_ssize_t envs = GROUP, env_bytes = t.state_bytes + t.observations.item_size + t.info.item_size
     cdef Py_ssize_t limit = min(MAX_BLOCK_NANOSECONDS // max(t.step_cost, 1), MAX_BLOCK_BYTES // env_bytes)
+    if t.sorted_envs:  # Threads need two blocks each, so that the quicker can take over from the slower.
+        limit = min(t.sorted_envs, count // (2 * threads)) if threads > 1 else t.sorted_envs
     while 2 * envs <= min(limit, <Py_ssize_t>MAX_BLOCK):
         envs *= 2
     return envs
@@ -48,7 +50,8 @@ cdef class Envs:
         cdef const Task* t = &table.task
         cdef Block* b = &self.batch.envs
         self.rules, self.fields, self.kernels, self.count = rules, table.fields, <const Kernels*>kernels, count
-        self.threads, self.shape_count, self.block_size = min(threads, count), t.shape_count, choose_block_size(t)
+        self.threads, self.shape_count = min(threads, count), t.shape_count
+        self.block_size = choose_block_size(t, count, self.threads)
         self.real_type = self.fields.rewards.dtype.num
         # Rows that lay a power of two apart would compete for the same sets of the cache.
         self.stride = whole_groups(count) + (5 * GROUP if count > MAX_BLOCK else 0)

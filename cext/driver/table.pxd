@@ -57,6 +57,7 @@ cdef struct Task:
     int64_t state_bytes  # The bytes that one env takes in all three arrays of state.
     int64_t param_count, option_count, shape_count
     int64_t workspace_bytes
+    int64_t sorted_envs  # If the task sorts a block's envs by their work, it is fastest with this many. Otherwise 0.
     int64_t step_cost  # An estimate of one env's step in nanoseconds, which decides how finely threads share the work.
 
 

@@ -21,7 +21,7 @@ cdef class TaskTable:
     def __init__(
         self, fields, *, int64_t param_count, int64_t shape_count, int64_t step_cost, size_t reset, size_t observe,
         size_t before_physics=0, size_t physics=0, size_t after_physics=0, size_t renew=0, size_t park=0, size_t draw=0,
-        size_t after_reset=0, int64_t option_count=0, int64_t workspace_bytes=0,
+        size_t after_reset=0, int64_t option_count=0, int64_t workspace_bytes=0, int64_t sorted_envs=0,
     ):
         """Take each function by its address, which must stay valid for as long as envs use the table."""
         self.fields = fields
@@ -48,6 +48,7 @@ cdef class TaskTable:
             option_count=option_count,
             shape_count=shape_count,
             workspace_bytes=workspace_bytes,
+            sorted_envs=sorted_envs,
             step_cost=step_cost,
         )
 

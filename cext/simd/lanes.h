@@ -85,6 +85,12 @@ INLINE bool any_lane(flag x) {
     return simd::bits(merged) != 0;
 }
 
+INLINE bool all_lanes(flag x) {
+    simd::Mask merged = x.part[0];
+    repeat<PARTS - 1>([&](auto k) INLINED { merged = simd::both(merged, x.part[k + 1]); });
+    return simd::bits(merged) == (1u << simd::LANES) - 1;
+}
+
 // Returns an integer whose bit i is set if lane i is true.
 INLINE uint64_t lane_bits(flag x) {
     uint64_t bits = 0;

@@ -37,6 +37,7 @@ INLINE real zero_unless(flag m, real x) { return m ? x : 0.0; }
 INLINE real zero_if(flag m, real x) { return m ? 0.0 : x; }
 INLINE flag never() { return false; }
 INLINE bool any_lane(flag x) { return x; }
+INLINE bool all_lanes(flag x) { return x; }
 INLINE flag negated(flag x) { return !x; }
 INLINE int lowest_lane(flag) { return 0; }
 INLINE real where(flag m, real x, real y) { return m ? x : y; }

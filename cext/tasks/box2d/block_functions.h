@@ -39,7 +39,7 @@ class BlockFunctions {
     static constexpr int BODIES = Task::BODIES, BODY_SIZE = 6, PARAMETERS = sizeof(Params) / sizeof(double);
 
     // This many envs are sorted by their contacts, so that those in one vector have about the same work.
-    static constexpr int BATCH = EXACT ? 1 : 256;
+    static constexpr int BATCH = EXACT ? 1 : 1024;
 
     struct Workspace {
         Island<Task> island;
@@ -123,20 +123,24 @@ class BlockFunctions {
             world.update_contacts();
             uint64_t key = 0;
             for (uint8_t touches : world.touch_counts) key = key << 8 | touches;
+            key = key << 1 | world.has_full_torques();
             if (!world.has_overflowed) keys[kept++] = key << 16 | k;
         }
         if constexpr (BATCH > 1) std::sort(keys, keys + kept);
-        for (int first = 0; first < kept; first += WIDTH) {
-            World<Task>* worlds[WIDTH];
-            const int lanes = std::min(WIDTH, kept - first);
-            for (int lane = 0; lane < lanes; lane++) worlds[lane] = work.worlds + (keys[first + lane] & 0xffff);
-            work.island.step(worlds, lanes);
-            for (int lane = 0; lane < lanes; lane++) {
-                uint32_t moved = 0;
-                for (int n = 0; n < BODIES; n++) moved |= worlds[lane]->follow(n);
-                if (moved) worlds[lane]->list_contacts(moved);
-                if (worlds[lane]->memory->contact_count) ImpactSolver<Task>(*worlds[lane]).solve();
-            }
+        World<Task>* sorted[BATCH];
+        for (int k = 0; k < kept; k++) sorted[k] = work.worlds + (keys[k] & 0xffff);
+        for (int k = 0; k < kept; k += WIDTH) work.island.step(sorted + k, std::min(WIDTH, kept - k));
+
+        const int unsolved = int(std::remove_if(sorted, sorted + kept, [](auto* w) { return w->is_solved; }) - sorted);
+        for (int k = 0; k < unsolved; k += WIDTH) work.island.finish(sorted + k, std::min(WIDTH, unsolved - k));
+
+        for (World<Task>* world = work.worlds; world != work.worlds + count; world++) {
+            if (world->has_overflowed) continue;
+            world->let_sleep();
+            uint32_t moved = 0;
+            for (int n = 0; n < BODIES; n++) moved |= world->follow(n);
+            if (moved) world->list_contacts(moved);
+            if (world->memory->contact_count) ImpactSolver<Task>(*world).solve();
         }
     }
 
@@ -246,7 +250,7 @@ public:
     static void describe(const Description& d) {
         d.add("parameters", Params::NAMES), d.add("settings", Settings::NAMES), d.add("info", "");
         d.add("sizes", "carried_bytes", sizeof(Memory<Task>)), d.add("sizes", "episode_bytes", sizeof(Ground<Task>));
-        d.add("sizes", "workspace_bytes", sizeof(Workspace)), d.add("sizes", "max_contacts", Task::MAX_CONTACTS);
+        d.add("sizes", "workspace_bytes", sizeof(Workspace)), d.add("sizes", "sorted_envs", EXACT ? 0 : BATCH);
         d.add("sizes", "shapes", Task::SHAPES), d.add("sizes", "step_cost", Task::STEP_COST * (EXACT ? 15 : 1));
     }
 };

@@ -12,7 +12,7 @@ inline namespace {
 
 template <class T>
 INLINE void apply(const Part& part, Motion<T>& motion, Vec<T> impulse, T angular_impulse) {
-    motion.velocity = motion.velocity + part.inverse_mass * impulse;
+    motion.velocity += part.inverse_mass * impulse;
     motion.spin = motion.spin + part.inverse_inertia * angular_impulse;
 }
 
@@ -137,7 +137,7 @@ OUT_OF_LINE T separate(const Part& part, Pose<T>& pose, const Manifold<T>& m, fl
         const T gap = zero_unless(m.count > float(k), p.height - SKIN - SKIN), arm = cross(lever, normal);
         const T error = clamp<T>(share * (gap + LINEAR_SLOP), -MAX_CORRECTION, 0.0f);
         const Vec<T> push = (-error / (part.inverse_mass + part.inverse_inertia * arm * arm)) * normal;
-        pose = {pose.centre + part.inverse_mass * push, pose.angle + part.inverse_inertia * cross(lever, push)};
+        pose.centre += part.inverse_mass * push, pose.angle = pose.angle + part.inverse_inertia * cross(lever, push);
         least_gap = minimum(least_gap, gap);
     }
     return least_gap;

@@ -33,19 +33,35 @@ class Island {
             if (Contact& c = world.memory->contacts[k]; c.manifold.count > 0) visit(c, places[c.body]++);
     }
 
-    OUT_OF_LINE void load(World<Task>& world, int lane) {
+    // The lanes past `count` repeat the last env.
+    OUT_OF_LINE void load_positions(World<Task>* const* worlds, int count) {
+        parts = worlds[0]->parts;
+        for (int b = 0; b < BODIES; b++) {
+            touch_counts[b] = 0;
+            for (int lane = 0; lane < count; lane++)
+                touch_counts[b] = std::max<int>(touch_counts[b], worlds[lane]->touch_counts[b]);
+            for (int k = 0; k < touch_counts[b]; k++) manifolds[b][k] = {}, frictions[b][k] = 0.0f;
+        }
+        for (int lane = 0; lane < WIDTH; lane++) {
+            World<Task>& world = *worlds[std::min(lane, count - 1)];
+            for (int b = 0; b < BODIES; b++) put_lane(poses[b], lane, world.pose(b));
+            for (int j = 0; j < JOINTS; j++) put_lane(joints[j].memory, lane, world.memory->joints[j]);
+            for_each_touch(world, [&](const Contact& c, int k) {
+                put_lane(manifolds[c.body][k], lane, c.manifold);
+                put_lane(frictions[c.body][k], lane, world.friction(c));
+            });
+        }
+    }
+
+    OUT_OF_LINE void load_velocities(const World<Task>& world, int lane) {
         for (int b = 0; b < BODIES; b++) {
             Motion<float> motion = world.bodies[b].motion;
             const Point force = b ? Point{0, 0} : world.force;
-            motion.velocity = motion.velocity + TIME_STEP * (Point{0, world.gravity} + parts[b].inverse_mass * force);
+            motion.velocity += TIME_STEP * (Point{0, world.gravity} + parts[b].inverse_mass * force);
             if (b == 0) motion.spin += TIME_STEP * parts[b].inverse_inertia * world.torque;
-            put_lane(poses[b], lane, world.pose(b)), put_lane(motions[b], lane, motion);
+            put_lane(motions[b], lane, motion);
         }
-        for (int j = 0; j < JOINTS; j++)
-            put_lane(joints[j].memory, lane, world.memory->joints[j]), put_lane(motors[j], lane, world.motors[j]);
-        for_each_touch(world, [&](const Contact& c, int k) {
-            put_lane(manifolds[c.body][k], lane, c.manifold), put_lane(frictions[c.body][k], lane, world.friction(c));
-        });
+        for (int j = 0; j < JOINTS; j++) put_lane(motors[j], lane, world.motors[j]);
     }
 
     OUT_OF_LINE void prepare() {
@@ -71,10 +87,10 @@ class Island {
     }
 
     // A lane stops after the first iteration in which all its errors were small.
-    OUT_OF_LINE void solve_positions() {
+    OUT_OF_LINE void solve_positions(int iterations) {
         constexpr float SHARE = 0.2f, SMALL_DEPTH = 3 * LINEAR_SLOP;
         is_solved = 0.0f;
-        for (int iteration = 0; iteration < POSITION_ITERATIONS && any(is_solved == 0.0f); iteration++) {
+        for (int iteration = 0; iteration < iterations && any(is_solved == 0.0f); iteration++) {
             Pose<Lanes> moved[BODIES];
             std::copy_n(poses, BODIES, moved);
             Lanes least_gap = 0.0f;
@@ -92,56 +108,55 @@ class Island {
         }
     }
 
-    // As in Box2D, bodies that have all been nearly still for half a second stop, and fall asleep.
-    static INLINE void let_sleep(World<Task>& world, bool is_solved) {
-        constexpr float STILL_SPEED = 0.01f, STILL_SPIN = ANGULAR_SLOP, SECONDS_TO_SLEEP = 0.5f;
-        const bool is_still = std::none_of(world.bodies, world.bodies + BODIES, [](const Body& body) {
-            const auto [velocity, spin] = body.motion;
-            return spin * spin > STILL_SPIN * STILL_SPIN || dot(velocity, velocity) > STILL_SPEED * STILL_SPEED;
-        });
-        float& seconds = world.memory->still_seconds;
-        seconds = is_still ? seconds + TIME_STEP : 0;
-        if (seconds < SECONDS_TO_SLEEP || !is_solved) return;
-        seconds = 0;
-        for (Body& body : world.bodies) body.motion = {}, body.is_asleep = true;
-    }
-
-    OUT_OF_LINE void store(World<Task>& world, int lane) {
+    OUT_OF_LINE void store_velocities(World<Task>& world, int lane) const {
         for (int b = 0; b < BODIES; b++) {
             Body& body = world.bodies[b];
-            Frame<float> frame;
             body.sweep.start = body.sweep.end, body.sweep.clock = 0, body.at_start = body.now;
-            get_lane(body.sweep.end, poses[b], lane), get_lane(body.motion, motions[b], lane),
-                get_lane(frame, frames[b], lane);
-            body.now.set(parts[b], frame);
+            get_lane(body.motion, motions[b], lane);
         }
         for (int j = 0; j < JOINTS; j++) get_lane(world.memory->joints[j], joints[j].memory, lane);
         for_each_touch(world, [&](Contact& c, int k) { get_lane(c.manifold, manifolds[c.body][k], lane); });
-        float solved;
-        get_lane(solved, is_solved, lane);
-        let_sleep(world, solved > 0);
     }
 
-public:
-    // The lanes past `count` repeat the last env.
-    OUT_OF_LINE void step(World<Task>* const* worlds, int count) {
-        parts = worlds[0]->parts;
-        for (int b = 0; b < BODIES; b++) {
-            touch_counts[b] = 0;
-            for (int lane = 0; lane < count; lane++)
-                touch_counts[b] = std::max<int>(touch_counts[b], worlds[lane]->touch_counts[b]);
-            for (int k = 0; k < touch_counts[b]; k++) manifolds[b][k] = {}, frictions[b][k] = 0.0f;
+    OUT_OF_LINE void store_positions(World<Task>* const* worlds, int count) {
+        for (int b = 0; b < BODIES; b++) frames[b] = poses[b].frame(parts[b].local_centre);
+        for (int lane = 0; lane < count; lane++) {
+            World<Task>& world = *worlds[lane];
+            for (int b = 0; b < BODIES; b++) {
+                Frame<float> frame;
+                get_lane(world.bodies[b].sweep.end, poses[b], lane), get_lane(frame, frames[b], lane);
+                world.bodies[b].now.set(parts[b], frame);
+            }
+            float solved;
+            get_lane(solved, is_solved, lane);
+            world.is_solved = solved > 0;
         }
-        for (int lane = 0; lane < WIDTH; lane++) load(*worlds[std::min(lane, count - 1)], lane);
+    }
+
+    // Most envs need no more position iterations than these, and most of the others need them all.
+    static constexpr int FIRST_POSITION_ITERATIONS = 2;
+
+public:
+    // Solves the velocities, moves the bodies, and takes the first few position iterations.
+    OUT_OF_LINE void step(World<Task>* const* worlds, int count) {
+        load_positions(worlds, count);
+        for (int lane = 0; lane < WIDTH; lane++) load_velocities(*worlds[std::min(lane, count - 1)], lane);
         prepare();
         solve_velocities();
         for (int b = 0; b < BODIES; b++) {
             for (int k = 0; k < touch_counts[b]; k++) contacts[b][k].keep_impulses(manifolds[b][k]);
             move(poses[b], motions[b], TIME_STEP);
         }
-        solve_positions();
-        for (int b = 0; b < BODIES; b++) frames[b] = poses[b].frame(parts[b].local_centre);
-        for (int lane = 0; lane < count; lane++) store(*worlds[lane], lane);
+        solve_positions(FIRST_POSITION_ITERATIONS);
+        for (int lane = 0; lane < count; lane++) store_velocities(*worlds[lane], lane);
+        store_positions(worlds, count);
+    }
+
+    // Takes the remaining position iterations, for envs that `step` has left unsolved.
+    OUT_OF_LINE void finish(World<Task>* const* worlds, int count) {
+        load_positions(worlds, count);
+        solve_positions(POSITION_ITERATIONS - FIRST_POSITION_ITERATIONS);
+        store_positions(worlds, count);
     }
 };
 

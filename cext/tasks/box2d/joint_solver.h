@@ -51,7 +51,9 @@ class JointSolver {
     Vec<T> lever_a, lever_b;
     PinMatrix<T> pin;
     Triple turning, minors;  // These are the third column of the whole matrix K, and the cross of its last two.
-    T inverse_determinant, speed, max_impulse;
+    T scale;  // This is -1 over the determinant of K.
+    T speed, least_impulse, max_impulse, rotor_mass;
+    Flag<T> is_at_limit;
     bool has_limit;
 
     static INLINE float motor_mass(const Part& a, const Part& b) { return 1 / (a.inverse_inertia + b.inverse_inertia); }
@@ -63,13 +65,13 @@ class JointSolver {
     // Solves K x = -slip by Cramer's rule.
     INLINE Triple impulse_with_limit(const Triple& slip) const {
         const Triple first = {pin.xx, pin.xy, turning.x}, second = {pin.xy, pin.yy, turning.y};
-        return {-(inverse_determinant * slip.dot(minors)), -(inverse_determinant * first.dot(slip.cross(turning))),
-                -(inverse_determinant * first.dot(second.cross(slip)))};
+        return {scale * slip.dot(minors), scale * first.dot(slip.cross(turning)),
+                scale * first.dot(second.cross(slip))};
     }
 
     static INLINE void apply_pair(const Part& a, const Part& b, Motion<T>& motion_a, Motion<T>& motion_b,
                                   Vec<T> impulse, T about_a, T about_b) {
-        motion_a = {motion_a.velocity - a.inverse_mass * impulse, motion_a.spin - a.inverse_inertia * about_a};
+        motion_a.velocity -= a.inverse_mass * impulse, motion_a.spin = motion_a.spin - a.inverse_inertia * about_a;
         apply(b, motion_b, impulse, about_b);
     }
 
@@ -87,40 +89,47 @@ public:
                mobility + ra.x * ra.x * ia + rb.x * rb.x * ib};
         turning = {-ra.y * ia - rb.y * ib, ra.x * ia + rb.x * ib, ia + ib};
         minors = Triple{pin.xy, pin.yy, turning.y}.cross(turning);
-        inverse_determinant = inverse_unless_zero(Triple{pin.xx, pin.xy, turning.x}.dot(minors));
-        speed = motor.speed, max_impulse = TIME_STEP * motor.max_torque;
+        scale = -inverse_unless_zero(Triple{pin.xx, pin.xy, turning.x}.dot(minors));
+        speed = motor.speed, max_impulse = TIME_STEP * motor.max_torque, least_impulse = -max_impulse;
+        rotor_mass = motor_mass(a, b);
 
         const T angle = poses[hinge.b].angle - poses[hinge.a].angle - hinge.reference;
         const T side = where(angle <= hinge.low, T(-1.0f), zero_unless(angle >= hinge.high, T(1.0f)));
         memory.limit_impulse = zero_unless(side * memory.limit_side > 0.0f, memory.limit_impulse);
-        memory.limit_side = side, has_limit = any(absolute(side) > 0.0f);
+        memory.limit_side = side, is_at_limit = absolute(side) > 0.0f, has_limit = any(is_at_limit);
         auto about = [&](Vec<T> r)
                          INLINED { return cross(r, memory.pin_impulse) + memory.motor_impulse + memory.limit_impulse; };
         apply_pair(a, b, motions[hinge.a], motions[hinge.b], memory.pin_impulse, about(ra), about(rb));
     }
 
     INLINE void solve_velocity(const Part& a, const Part& b, Motion<T>& motion_a, Motion<T>& motion_b) {
-        const T total = clamp(memory.motor_impulse - motor_mass(a, b) * (motion_b.spin - motion_a.spin - speed),
-                              -max_impulse, max_impulse);
-        const T driven = total - memory.motor_impulse;
-        memory.motor_impulse = total;
-        motion_a.spin = motion_a.spin - a.inverse_inertia * driven,
-        motion_b.spin = motion_b.spin + b.inverse_inertia * driven;
+        const T total = clamp(memory.motor_impulse - rotor_mass * (motion_b.spin - motion_a.spin - speed),
+                              least_impulse, max_impulse);
+        // A motor that stays at its full torque adds nothing, and the CPU then need not wait for it.
+        if (!all(total == memory.motor_impulse)) {
+            const T driven = total - memory.motor_impulse;
+            memory.motor_impulse = total;
+            motion_a.spin = motion_a.spin - a.inverse_inertia * driven;
+            motion_b.spin = motion_b.spin + b.inverse_inertia * driven;
+        }
 
         const Vec<T> slip = motion_b.at(lever_b) - motion_a.velocity - motion_a.spin * lever_a.to_the_left();
         if (!has_limit) {
             const Vec<T> impulse = pin.solve(-slip);
-            memory.pin_impulse = memory.pin_impulse + impulse;
+            memory.pin_impulse += impulse;
             return apply_pair(a, b, motion_a, motion_b, impulse, cross(lever_a, impulse), cross(lever_b, impulse));
         }
         // A limit that would have to pull lets go, and the pin is then solved alone.
         const Triple held = impulse_with_limit({slip.x, slip.y, motion_b.spin - motion_a.spin});
         const Flag<T> holds =
-            (absolute(memory.limit_side) > 0.0f) & (memory.limit_side * (memory.limit_impulse + held.z) <= 0.0f);
-        const Vec<T> released = pin.solve(memory.limit_impulse * Vec<T>{turning.x, turning.y} - slip);
-        const Vec<T> impulse = where<T>(holds, {held.x, held.y}, released);
-        const T twist = where(holds, held.z, -memory.limit_impulse);
-        memory.pin_impulse = memory.pin_impulse + impulse, memory.limit_impulse = memory.limit_impulse + twist;
+            is_at_limit & (memory.limit_side * (memory.limit_impulse + held.z) <= 0.0f);
+        Vec<T> impulse = {held.x, held.y};
+        T twist = held.z;
+        if (!all(holds)) {
+            const Vec<T> released = pin.solve(memory.limit_impulse * Vec<T>{turning.x, turning.y} - slip);
+            impulse = where<T>(holds, impulse, released), twist = where(holds, twist, -memory.limit_impulse);
+        }
+        memory.pin_impulse += impulse, memory.limit_impulse = memory.limit_impulse + twist;
         apply_pair(a, b, motion_a, motion_b, impulse, cross(lever_a, impulse) + twist, cross(lever_b, impulse) + twist);
     }
 
@@ -141,8 +150,8 @@ public:
         const PinMatrix<T> K = {mobility + ia * ra.y * ra.y + ib * rb.y * rb.y, -ia * ra.x * ra.y - ib * rb.x * rb.y,
                                 mobility + ia * ra.x * ra.x + ib * rb.x * rb.x};
         const Vec<T> push = -K.solve(apart);
-        pose_a = {pose_a.centre - a.inverse_mass * push, pose_a.angle - ia * cross(ra, push)};
-        pose_b = {pose_b.centre + b.inverse_mass * push, pose_b.angle + ib * cross(rb, push)};
+        pose_a.centre -= a.inverse_mass * push, pose_a.angle = pose_a.angle - ia * cross(ra, push);
+        pose_b.centre += b.inverse_mass * push, pose_b.angle = pose_b.angle + ib * cross(rb, push);
         return (apart.length() <= LINEAR_SLOP) & (beyond <= ANGULAR_SLOP);
     }
 };

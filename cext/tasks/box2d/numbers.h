@@ -47,6 +47,12 @@ INLINE bool any(Mask m) {
     else return any_lane(m);
 }
 
+template <class Mask>
+INLINE bool all(Mask m) {
+    if constexpr (std::is_same_v<Mask, bool>) return m;
+    else return all_lanes(m);
+}
+
 template <class T>
 INLINE T clamp(T x, T low, T high) { return maximum(low, minimum(x, high)); }
 
@@ -79,6 +85,9 @@ struct Vec {
     friend INLINE Vec operator*(T s, Vec a) { return {s * a.x, s * a.y}; }
     friend INLINE T dot(Vec a, Vec b) { return a.x * b.x + a.y * b.y; }
     friend INLINE T cross(Vec a, Vec b) { return a.x * b.y - a.y * b.x; }
+
+    INLINE void operator+=(Vec b) { x = x + b.x, y = y + b.y; }
+    INLINE void operator-=(Vec b) { x = x - b.x, y = y - b.y; }
 
     INLINE T length() const { return sqrt(x * x + y * y); }
     INLINE Vec to_the_right() const { return {y, -x}; }
@@ -145,7 +154,7 @@ struct Motion {
     Vec<T> velocity;
     T spin;
 
-    INLINE Vec<T> at(Vec<T> lever) const { return velocity + spin * lever.to_the_left(); }
+    INLINE Vec<T> at(Vec<T> lever) const { return {velocity.x - spin * lever.y, velocity.y + spin * lever.x}; }
 };
 
 // These are Box2D's constants, in metres and radians. A slop is an error that the solver leaves alone.

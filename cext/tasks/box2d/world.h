@@ -76,9 +76,18 @@ struct World {
     // `update_contacts` fills this in for island.h.
     uint8_t touch_counts[BODIES];
 
+    bool is_solved;  // The position iterations have left only small errors.
+
     INLINE const Pose<float>& pose(int b) const { return bodies[b].sweep.end; }
     INLINE bool is_grounded(int b) const { return memory->grounded >> b & 1; }
     INLINE float friction(const Contact& c) const { return sqrt(ground->friction(c.piece) * parts[c.body].friction); }
+
+    INLINE bool has_full_torques() const {
+        bool are_full = true;
+        for (int j = 0; j < BODIES - 1; j++)
+            are_full &= absolute(memory->joints[j].motor_impulse) == TIME_STEP * motors[j].max_torque;
+        return are_full;
+    }
 
     OUT_OF_LINE void place(int b) { bodies[b].now.set(parts[b], pose(b).frame(parts[b].local_centre)); }
 
@@ -151,6 +160,20 @@ struct World {
         (ahead.x < 0 ? wide.low.x : wide.high.x) += ahead.x;
         (ahead.y < 0 ? wide.low.y : wide.high.y) += ahead.y;
         return 1 << b;
+    }
+
+    // As in Box2D, bodies that have all been nearly still for half a second stop, and fall asleep.
+    INLINE void let_sleep() {
+        constexpr float STILL_SPEED = 0.01f, STILL_SPIN = ANGULAR_SLOP, SECONDS_TO_SLEEP = 0.5f;
+        const bool is_still = std::none_of(bodies, bodies + BODIES, [](const Body& body) {
+            const auto [velocity, spin] = body.motion;
+            return spin * spin > STILL_SPIN * STILL_SPIN || dot(velocity, velocity) > STILL_SPEED * STILL_SPEED;
+        });
+        float& seconds = memory->still_seconds;
+        seconds = is_still ? seconds + TIME_STEP : 0;
+        if (seconds < SECONDS_TO_SLEEP || !is_solved) return;
+        seconds = 0;
+        for (Body& body : bodies) body.motion = {}, body.is_asleep = true;
     }
 
     // Forgets all that the solver has learned, for bodies that have just been put in place.

@@ -36,4 +36,5 @@ class TaskTable:
         after_reset: int = 0,
         option_count: int = 0,
         workspace_bytes: int = 0,
+        sorted_envs: int = 0,
     ) -> None: ...

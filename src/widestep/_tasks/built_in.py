@@ -191,7 +191,7 @@ class Box2DTask(BuiltInTask):
 
     def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
         sizes = description_of(self.family.name, self._specification.name, "exact" if exact else backend)["sizes"]
-        return super()._sizes(backend, exact) | {"workspace_bytes": int(sizes["workspace_bytes"])}
+        return super()._sizes(backend, exact) | {name: int(sizes[name]) for name in ("workspace_bytes", "sorted_envs")}
 
     def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
         return np.array([self.definition.settings[name] for name in self._compiled["settings"]], np.float64)
