@@ -19,9 +19,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# Of the slower planar tasks, Reacher stands for those with hidden state and Hopper for those with contacts. Humanoid
-# stands for the 3D tasks, wherever MuJoCo is installed to read its model.
-@pytest.fixture(params=[*CLASSIC_TASKS, "Reacher-v5", "Hopper-v5", *(["Humanoid-v5"] if has_mujoco() else [])])
+# Of the slower planar tasks, Reacher stands for those with hidden state and Hopper for those with contacts. The
+# lander stands for the Box2D tasks, and Humanoid for the 3D ones, wherever MuJoCo is installed to read its model.
+SLOWER_TASKS = ["Reacher-v5", "Hopper-v5", "LunarLander-v3", *(["Humanoid-v5"] if has_mujoco() else [])]
+
+
+@pytest.fixture(params=[*CLASSIC_TASKS, *SLOWER_TASKS])
 def task(request):
     return request.param
 
@@ -51,8 +54,9 @@ def run(capsys):
 
 # Tests that take the `task` fixture, and the tasks that they leave out.
 LEFT_OUT = {
-    "test_attributes_read_as_on_sync_vector_env": MUJOCO_TASKS,  # Gymnasium keeps theirs in MuJoCo's model and data
-    "test_results_do_not_depend_on_the_thread_count": ["Hopper-v5", "Humanoid-v5"],  # a million steps each
+    "test_attributes_read_as_on_sync_vector_env": [*MUJOCO_TASKS, "LunarLander-v3"],  # These have no `state`.
+    # This takes a million steps.
+    "test_results_do_not_depend_on_the_thread_count": ["Hopper-v5", "Humanoid-v5", "LunarLander-v3"],
 }
 
 

@@ -12,6 +12,7 @@ from support import ALL_BUT_HUMANOIDS
 
 import widestep
 from widestep import Status
+from widestep._env.batch import batch_of
 
 TASKS = ALL_BUT_HUMANOIDS
 ENGINES = [{"backend": backend} for backend in widestep.available_backends()] + [{"exact": True}]
@@ -114,6 +115,8 @@ def test_a_given_state_starts_at_step_zero(task, engine, shared):
         envs.step(action)
     state = envs.get_state()[7] if shared else envs.get_state()
     twin.set_state(state)
+    if engine.get("exact"):  # Exact mode draws its noise from generators, which the 20 steps have advanced.
+        batch_of(twin).arrays["generators"][:] = batch_of(envs).arrays["generators"]
     actions = random_actions(envs, 30, seed=2)
     assert_same_bits(envs.simulate(actions, state=state, record=RECORD), loop_of_steps(twin, actions))
 

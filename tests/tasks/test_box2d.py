@@ -6,7 +6,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
-from support import BOX2D_TASKS, FIXTURES, assert_same_bits, play, random_actions
+from support import BOX2D_TASKS, FIXTURES, assert_same_bits, play, random_actions, sync_envs
 
 import widestep
 
@@ -15,6 +15,7 @@ pytest.importorskip("Box2D")
 from box2d_oracle import (
     LANDERS,
     WALKERS,
+    WIND,
     are_identical,
     episode_in_gymnasium,
     heuristic,
@@ -132,6 +133,18 @@ def test_set_state_moves_the_bodies_over_the_same_terrain():
     envs.set_state(state)
     observations, expected = (each.step(np.zeros(3, int))[0] for each in (envs, reference))
     np.testing.assert_allclose(observations[:, 1] - expected[:, 1], 2 / (400 / 30 / 2), atol=1e-3)
+
+
+def test_a_given_state_needs_the_terrain_of_a_reset():
+    state = started("LunarLander-v3", 2).get_state()
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        widestep.make_vec("LunarLander-v3", 2).simulate(np.zeros((3, 2), int), state=state)
+
+
+def test_the_landers_attributes_read_as_gymnasiums():
+    ours, theirs = widestep.make_vec("LunarLander-v3", 2, **WIND), sync_envs("LunarLander-v3", 2, **WIND)
+    for name in (*WIND, "continuous"):
+        assert ours.get_attr(name) == theirs.get_attr(name)
 
 
 def test_parameters_differ_between_envs():

@@ -332,8 +332,8 @@ def test_snapshots_and_pickles_carry_values_samplers_and_spaces(task_id, exact, 
     envs = widestep.make_vec(task_id, 5, exact=exact, max_episode_steps=9, **params)
     envs.set_params(**{name: Uniform(low, high) for name, low, high in spans[:2]})
     run(envs, 13, seed=0)
-    (first, low, high), (second, *ends), (third, value, _) = spans[1:4]
-    envs.set_params(**{first: Normal(low, high - low), second: MultiUniform([ends, ends]), third: value})  # pending
+    (first, low, high), (second, *ends), (third, value, _) = (spans * 2)[1:4]  # The walker has only two parameters.
+    envs.set_params(**{third: value, first: Normal(low, high - low), second: MultiUniform([ends, ends])})  # pending
 
     envs.snapshot().save(tmp_path / "envs.npz")
     restored = widestep.make_vec(task_id, 5, exact=exact, max_episode_steps=9)

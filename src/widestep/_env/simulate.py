@@ -86,9 +86,9 @@ def simulate(
         drawing.require_drawing(batch.task)
     if not (out is None or isinstance(out, Simulation)):
         raise TypeError(f"out must be an earlier result of simulate, not {type(out).__name__}")
-    if state is None:
+    if state is None or batch.fields.episode:  # Only a reset can build what is fixed for an episode, such as terrain.
         batch.require_started()
-    else:
+    if state is not None:
         state = batch.checked_state(state)
     actions = batch.action_rules.action_sequences(actions, count)
 

@@ -492,7 +492,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             TypeError: If an argument has the wrong type.
             ValueError: If an argument has the wrong shape or value, `out` does not fit this call, or `record` asks for
                 a drawing of a task that has none.
-            ResetNeeded: If `state` is None and the envs have not been reset.
+            ResetNeeded: If the envs have not been reset, and either `state` is None or the task has a terrain.
             FloatingPointError: If a built-in task's physics overflows.
             MemoryError: If the result would not fit in memory.
 

@@ -183,6 +183,7 @@ class SpatialTask(BuiltInTask):
 class Box2DTask(BuiltInTask):
     """A built-in task on the Box2D solver. Python sees its contacts and its terrain only as opaque words."""
 
+    keeps_to_its_space = False  # The bounds are Gymnasium's, which a tumbling body leaves there too.
     _CAUSE_TOO_MANY_CONTACTS = 2  # This is from cext/tasks/box2d/block_functions.h.
 
     @functools.cached_property

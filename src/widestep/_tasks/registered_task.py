@@ -32,6 +32,7 @@ class RegisteredTask(ABC):
     max_episode_steps: int | None
     reward_threshold: float | None = None
     quick = False  # Whether a few hundred envs are sure to step in microseconds.
+    keeps_to_its_space = True  # Whether random actions leave the observations within their bounds.
     training = Training()
     tables: Mapping[str, np.ndarray] = MappingProxyType({})  # The data tables of a user's task.
 

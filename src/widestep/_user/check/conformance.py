@@ -129,7 +129,7 @@ def _check_values(episodes: RandomEpisodes) -> None:
                 env, index = bad
                 call = episodes.describe_call("observe", time, env)
                 raise _not_finite(call, entry_name(name, index), values[env][index])
-            if bad := _first_true((values < low) | (values > high)):
+            if episodes.task.keeps_to_its_space and (bad := _first_true((values < low) | (values > high))):
                 env, index = bad
                 call = episodes.describe_call("observe", time, env)
                 raise ValueError(
