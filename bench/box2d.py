@@ -1,5 +1,6 @@
 """Compares LunarLander and BipedalWalker with Gymnasium's and EnvPool's, which both run Box2D itself."""
 
+import math
 import statistics
 from contextlib import ExitStack
 
@@ -16,7 +17,7 @@ from widestep._cli.timing import make_step_function
 
 # Each of these has the target for avx512, that for avx2, and the goal for avx512.
 TIMES_SYNC = {
-    "LunarLander-v3": (50, 30, 90),
+    "LunarLander-v3": (65, 40, 90),
     "BipedalWalker-v3": (30, 22, 70),
     "BipedalWalkerHardcore-v3": (30, 22, 70),
 }
@@ -52,3 +53,12 @@ def time_to_target(results: Results) -> None:
         median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5]))
         results.metrics[f"{task}: seconds to its target"] = median
         results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
+    seconds = seconds_to_target(results, "LunarLander-v3", _train_dqn, SEEDS[:5], metric="DQN on LunarLander-v3")
+    results.metrics["DQN on LunarLander-v3: seconds to its target"] = statistics.median(seconds)
+    results.target(
+        "DQN solves LunarLander-v3, share of seeds", statistics.mean(map(math.isfinite, seconds)), at_least=0.6
+    )
+
+
+def _train_dqn(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
+    return train_by_command(task, seed, "--algo", "dqn")

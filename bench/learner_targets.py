@@ -36,11 +36,11 @@ def seconds_for_random_steps(task: str, effort: float) -> float:
     return (time.perf_counter() - start) * RANDOM_STEPS / (len(actions) * envs.num_envs)
 
 
-def train_by_command(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
+def train_by_command(task: str, seed: int, *flags: str) -> tuple[float, widestep.MLPPolicy]:
     """Run `widestep train` as a new process, and return its seconds, start-up included, and its policy."""
     with tempfile.TemporaryDirectory() as folder:
         path, start = Path(folder, "policy.npz"), time.perf_counter()
-        command = [sys.executable, "-m", "widestep", "train", task, "--seed", str(seed), "--out", path]
+        command = [sys.executable, "-m", "widestep", "train", task, "--seed", str(seed), "--out", path, *flags]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start, widestep.load(path)
 
@@ -53,7 +53,11 @@ def train_in_process(task: str, seed: int) -> tuple[float, widestep.MLPPolicy]:
 
 
 def seconds_to_target(
-    results: Results, task: str, train: Callable[[str, int], tuple[float, widestep.MLPPolicy]], seeds: range = SEEDS
+    results: Results,
+    task: str,
+    train: Callable[[str, int], tuple[float, widestep.MLPPolicy]],
+    seeds: range = SEEDS,
+    metric: str | None = None,
 ) -> list[float]:
     """Return each seed's training time, or infinity if its policy misses the target in Gymnasium's env."""
     episodes = min(SCORING_STEPS // gymnasium.spec(task).max_episode_steps, SCORING_ENVS)
@@ -64,7 +68,7 @@ def seconds_to_target(
         scores.append(float(widestep.evaluate(envs, policy, seed=1000 * seed).mean()))
         seconds.append(spent if scores[-1] >= target_return(task) else math.inf)
         print(f"{task}, seed {seed}: {spent:.2f} s, and a return of {scores[-1]:.0f}", file=sys.stderr)
-    results.metrics[f"{task}: median return in Gymnasium"] = statistics.median(scores)
+    results.metrics[f"{metric or task}: median return in Gymnasium"] = statistics.median(scores)
     return seconds
 
 

@@ -76,12 +76,18 @@ def _walker(is_hardcore_by_default: bool, compiled: Description, **chosen: bool)
     )
 
 
+# fmt: off
 _LANDER_TRAINING = tuned(
-    "ppo", 5_000_000, width=64, num_envs=256, n_steps=64, batch_size=512, n_epochs=4, learning_rate=2e-3, gamma=0.995,
-)  # fmt: skip
+    "ppo", 4_000_000, width=32, num_envs=128, n_steps=64,
+    batch_size=512, n_epochs=4, learning_rate=4e-3, gamma=0.999, gae_lambda=0.98, ent_coef=0.01,
+)
 _WALKER_TRAINING = tuned(
+    "ppo", 5_000_000, width=32, num_envs=256, n_steps=32, batch_size=512, n_epochs=6, learning_rate=3e-3,
+)
+_HARDCORE_TRAINING = tuned(
     "ppo", 20_000_000, width=64, num_envs=256, n_steps=32, batch_size=512, n_epochs=4, learning_rate=1e-3,
-)  # fmt: skip
+)
+# fmt: on
 
 SPECIFICATIONS = (
     Specification(
@@ -102,6 +108,6 @@ SPECIFICATIONS = (
         BOX2D,
         (Variant("BipedalWalkerHardcore-v3", 2000, 300.0),),
         partial(_walker, True),
-        _WALKER_TRAINING,
+        _HARDCORE_TRAINING,
     ),
 )
