@@ -1,4 +1,4 @@
-# Every target sets up what it needs in a venv. docs/contributing.md describes them.
+# Every target sets up what it needs in a venv. docs/development/contributing.md describes them.
 
 PYTHON ?= python3
 VENV ?= .venv

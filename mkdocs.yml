@@ -1,7 +1,7 @@
 site_name: widestep
 site_dir: build/site
 strict: true
-theme: readthedocs
+theme: {name: readthedocs, navigation_depth: 3}
 validation:
   omitted_files: warn
   anchors: warn
@@ -19,47 +19,51 @@ plugins:
             show_bases: false
             members_order: source
             heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            docstring_section_style: list
+            filters: ["!^_", "^__(call|getitem)__$"]
 
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
-  - robot-tutorial.md
-  - Step envs:
-      - gymnasium.md
-      - wrappers.md
-      - single-envs.md
-      - parameters.md
-      - drawing.md
-      - reproducibility.md
-  - Train:
-      - ppo.md
-      - off-policy.md
-      - networks.md
-      - sweeps.md
-      - curricula.md
-      - policies.md
-      - rollouts.md
-      - trainers.md
-      - more-trainers.md
-      - distributed.md
-  - Write a task:
-      - own-tasks.md
-      - robots.md
-      - tuple-tasks.md
+  - Tutorials:
+      - tutorials/first-steps.md
+      - tutorials/robot.md
+  - "Guides: envs":
+      - guides/gymnasium.md
+      - guides/wrappers.md
+      - guides/single-envs.md
+      - guides/parameters.md
+      - guides/drawing.md
+      - guides/reproducibility.md
+  - "Guides: training":
+      - guides/ppo.md
+      - guides/off-policy.md
+      - guides/networks.md
+      - guides/sweeps.md
+      - guides/curricula.md
+      - guides/policies.md
+      - guides/rollouts.md
+      - guides/trainers.md
+      - guides/more-trainers.md
+      - guides/distributed.md
+  - "Guides: your own task":
+      - guides/own-tasks.md
+      - guides/robots.md
+      - guides/tuple-tasks.md
   - Reference:
-      - api.md
-      - signatures.md
-      - cli.md
-      - tasks.md
-      - planar.md
-      - spatial.md
-      - models.md
-      - box2d.md
-      - spaces.md
-      - files.md
-      - performance.md
-  - Work on widestep:
-      - architecture.md
-      - adding-a-task.md
-      - platforms.md
-      - contributing.md
+      - reference/api.md
+      - reference/cli.md
+      - reference/tasks.md
+      - reference/planar.md
+      - reference/spatial.md
+      - reference/models.md
+      - reference/box2d.md
+      - reference/spaces.md
+      - reference/files.md
+      - reference/performance.md
+      - reference/platforms.md
+  - Development:
+      - development/architecture.md
+      - development/adding-a-task.md
+      - development/contributing.md

@@ -1,1 +1,1 @@
-"""The benchmark suite. `bench/run` sets it up and runs it, and docs/performance.md describes its method."""
+"""The benchmark suite. `bench/run` sets it up and runs it, and docs/reference/performance.md describes its method."""

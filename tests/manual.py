@@ -6,8 +6,8 @@ from pathlib import Path
 
 
 def function_in(page, name, **names):
-    """Return the function `name` that a page of the docs defines. `names` are the globals that it needs."""
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    """Return the function `name` that one of the guides defines. `names` are the globals that it needs."""
+    text = (Path(__file__).parents[1] / "docs" / "guides" / page).read_text()
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     (node,) = [node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef) and node.name == name]
     exec(ast.unparse(node), names)

@@ -10,7 +10,7 @@ import pytest
 import widestep
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def code_of(page):
@@ -34,10 +34,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in PAGES[0].read_text()] == []
 
 
 def test_the_api_reference_names_everything_public():
-    methods = [name for name in vars(widestep.VectorEnv) if not name.startswith("_")]
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text()))
-    assert {*widestep.__all__, *methods} - words == set()
+    modules = [widestep, widestep.spaces, widestep.wrappers, widestep.sb3, widestep.distributed]
+    public = {f"{each.__name__}.{name}" for each in modules for name in each.__all__}
+    public.add("widestep.tianshou.make_vec_env")  # Only the trainers' tests install Tianshou.
+    listed = re.findall(r"^::: (\S+)", (ROOT / "docs" / "reference" / "api.md").read_text(), re.MULTILINE)
+    assert {name for name in listed if "._" not in name} == public - {each.__name__ for each in modules}

@@ -1,4 +1,4 @@
-"""What differs between systems and builds of Python. docs/platforms.md says where these are run."""
+"""What differs between systems and builds of Python. docs/reference/platforms.md says where these are run."""
 
 import os
 import subprocess

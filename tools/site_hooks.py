@@ -15,4 +15,4 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("](docs/", "](").replace("](../examples/", "](examples/")
+    return markdown.replace("](docs/", "](").replace("](../../examples/", "](../examples/")

@@ -1,4 +1,5 @@
-# The rasteriser, which paints a list of shapes in order on a plain background. docs/drawing.md describes the shapes.
+# The rasteriser, which paints a list of shapes in order on a plain background.
+# docs/guides/drawing.md describes the shapes.
 # For anti-aliasing, it estimates how much of a pixel a shape covers from the pixel's distance to the shape's edge.
 #
 # Uses blocks.pxi: attach_thread, report_failure

@@ -32,7 +32,7 @@ def random_actions(envs, steps):
 
 
 def contains(shape, x, y):
-    """Return which points lie inside the shape, by the definitions in docs/drawing.md."""
+    """Return which points lie inside the shape, by the definitions in docs/guides/drawing.md."""
     kind, centre_x, centre_y, angle, width, height = shape[:6]
     turned = (x - centre_x + 1j * (y - centre_y)) * np.exp(-1j * angle)
     u, v = turned.real, turned.imag

@@ -251,7 +251,7 @@ def test_to_torch_gives_the_deterministic_actions(name):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_onnx_runtime_gives_them_too():
-    name = "multi_discrete"  # The sample in docs/policies.md already exports continuous actions.
+    name = "multi_discrete"  # The sample in docs/guides/policies.md already exports continuous actions.
     runtime, inputs = pytest.importorskip("onnxruntime"), observations(100, 2, 3)
     exported = torch.onnx.export(
         policy_to_export(name).to_torch(), (torch.zeros(2, 2, 3),), dynamic_shapes=[{0: "batch"}]

@@ -1,6 +1,6 @@
 """Plays whole episodes of the Box2D tasks here and in Gymnasium, from the same random draws.
 
-`PYTHONPATH=tests python tests/tasks/box2d_oracle.py` makes the full comparisons of docs/box2d.md.
+`PYTHONPATH=tests python tests/tasks/box2d_oracle.py` makes the full comparisons of docs/reference/box2d.md.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Gymnasium's MuJoCo envs as the oracle of the planar and the 3D tasks.
 
-`PYTHONPATH=tests python tests/tasks/mujoco_oracle.py planar` prints the figures in docs/planar.md, and with `spatial`
-those in docs/spatial.md.
+`PYTHONPATH=tests python tests/tasks/mujoco_oracle.py planar` prints the figures in docs/reference/planar.md, and with
+`spatial` those in docs/reference/spatial.md.
 """
 
 import functools

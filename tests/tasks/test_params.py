@@ -348,8 +348,8 @@ def test_snapshots_and_pickles_carry_values_samplers_and_spaces(task_id, exact, 
 
 
 def test_the_tables_in_the_docs_are_current():
-    page = Path(__file__).parents[2] / "docs" / "tasks.md"
-    assert page.read_text() == tasks_page(), "run: python -m widestep._tasks.describe > docs/tasks.md"
+    page = Path(__file__).parents[2] / "docs" / "reference" / "tasks.md"
+    assert page.read_text() == tasks_page(), "run: python -m widestep._tasks.describe > docs/reference/tasks.md"
 
 
 @pytest.mark.parametrize("task_id", TASKS)

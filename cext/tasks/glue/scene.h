@@ -1,4 +1,4 @@
-// A task draws an env by adding shapes to a scene. docs/drawing.md describes the shapes and their coordinates.
+// A task draws an env by adding shapes to a scene. docs/guides/drawing.md describes the shapes and their coordinates.
 #pragma once
 
 #include "render/shapes.h"

@@ -1,4 +1,4 @@
-// What a built-in task is written with. docs/adding-a-task.md walks through one.
+// What a built-in task is written with. docs/development/adding-a-task.md walks through one.
 //
 // A task is a struct that inherits from its family's base, and has these members. Each function works on WIDTH envs at
 // once, or on one in exact mode.

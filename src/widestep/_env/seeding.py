@@ -2,7 +2,7 @@
 
 Each env draws from Philox, a counter-based generator. Its stream is named by four uint32 words: the low and high halves
 of the key, the env's index, and its episode number. In exact mode an env also has the state of a NumPy PCG64 generator,
-seeded as Gymnasium seeds it. docs/reproducibility.md describes what this guarantees.
+seeded as Gymnasium seeds it. docs/guides/reproducibility.md describes what this guarantees.
 """
 
 import copy

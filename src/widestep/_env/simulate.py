@@ -53,7 +53,7 @@ class Simulation:
         valid: (frames, N) bools, which are False where the sequence had stopped before the frame's step.
         observations: The (frames, N, obs_dim) observations.
         rewards: The (frames, N) rewards, each of the frame's own step alone.
-        objects: The (frames, N, shapes, 9) float32 shapes that make up each scene. See docs/drawing.md.
+        objects: The (frames, N, shapes, 9) float32 shapes that make up each scene. See docs/guides/drawing.md.
         images: The (frames, N, height, width, 3) uint8 RGB images.
     """
 

@@ -65,6 +65,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         action_space: The space of a batch of N actions.
         render_mode: "rgb_array", "ansi" or None.
         metadata: A dict with "autoreset_mode", "render_modes" and "render_fps".
+        np_random: Gymnasium's generator. The envs have random streams of their own.
+        np_random_seed: The seed of that generator.
         spec: The `EnvSpec` from which `gymnasium.make_vec` can make such envs again.
 
     Examples:
@@ -317,7 +319,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Returns:
             An (N, state_dim) array. Its columns are those of Gymnasium's `state`, or for a MuJoCo task `qpos` followed
-            by `qvel`. A typed task, whose `state` is a dict, gives an (N,) structured array.
+            by `qvel`. A Box2D task has each body's position and velocity. A typed task, whose `state` is a dict, gives
+            an (N,) structured array.
 
         Raises:
             ResetNeeded: If the envs have not been reset.
@@ -563,7 +566,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
         Args:
             name: A physics parameter, a derived value such as "total_mass", "state", a standard attribute of Gymnasium
-                such as "spec", or a name that was stored with `set_attr`. docs/gymnasium.md lists them.
+                such as "spec", or a name that was stored with `set_attr`. docs/guides/gymnasium.md lists them.
 
         Returns:
             A tuple of N values. As in Gymnasium, a value that is callable is called, and its result is returned.
@@ -675,8 +678,8 @@ def make_vec(
             the module, which may register the task.
         num_envs: The number of envs, N, from 1 to 2**28.
         exact: If True, compute in float64 with Gymnasium's random generator, which is slower. A classic-control task
-            then gives the episodes of Gymnasium's `SyncVectorEnv` for the same seed. A MuJoCo task gives the same
-            start states, and steps that are very close but not bit for bit.
+            then gives the episodes of Gymnasium's `SyncVectorEnv` for the same seed, and a Box2D task those of a new
+            Gymnasium env. A MuJoCo task gives the same start states, and steps that are close but not bit for bit.
         autoreset_mode: What happens when an episode ends, as a `gymnasium.vector.AutoresetMode` or its value. With
             "NextStep", the next step ignores that env's action and returns its first observation. With "SameStep",
             the step that ends the episode returns the new first observation, and puts the last one in

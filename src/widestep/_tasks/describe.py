@@ -1,4 +1,4 @@
-"""Describes tasks from their definitions: as text for `widestep info`, and as the Markdown of docs/tasks.md."""
+"""Describes tasks from their definitions: as text for `widestep info`, and as the page docs/reference/tasks.md."""
 
 from gymnasium.spaces import Box, Discrete, Space
 
@@ -13,11 +13,11 @@ COLUMNS = ("Parameter", "Default", "Range", "Unit", "Meaning")
 _PAGE_HEADER = """\
 # Tasks
 
-The spaces below hold for the default parameters. [parameters.md](parameters.md) says how to change parameters, and how
-the spaces follow. Ranges include their ends. Numbers are rounded to six digits.
+The spaces below hold for the default parameters. [Parameters](../guides/parameters.md) says how to change them, and
+how the spaces follow. Ranges include their ends. Numbers are rounded to six digits.
 
 This page is generated from the tasks' specifications in `src/widestep/_tasks/`. After changing one, run
-`python -m widestep._tasks.describe > docs/tasks.md`.
+`python -m widestep._tasks.describe > docs/reference/tasks.md`.
 """
 
 
@@ -44,7 +44,7 @@ def describe_task(task_id: str) -> str:
 
 
 def tasks_page() -> str:
-    """Return the text of docs/tasks.md."""
+    """Return the text of docs/reference/tasks.md."""
     parts = [_PAGE_HEADER]
     for task in BUILT_IN:
         facts = "".join(f"- {label}: {text}\n" for label, text in _facts(task))

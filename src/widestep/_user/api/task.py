@@ -60,7 +60,7 @@ class Task:
 
     A typed task with a `model` is a robot. Its `s` also has fields of MuJoCo's `MjData`, such as `qpos`, `ctrl`, `xpos`
     and `sensordata`, and its parameters include those of the physics. Each step calls `control`, takes `frame_skip`
-    steps of the physics, and then calls `step`. docs/robots.md lists the fields.
+    steps of the physics, and then calls `step`. docs/guides/robots.md lists the fields.
 
     A task is immutable, and each argument can be read as an attribute.
 

@@ -20,7 +20,7 @@ from widestep._policy.trainable import InputScaling
 
 @dataclass(frozen=True)
 class DQNSettings(OffPolicySettings):
-    """DQN's hyperparameters, which docs/off-policy.md describes."""
+    """DQN's hyperparameters, which docs/guides/off-policy.md describes."""
 
     ALGORITHM = "DQN"
     FOREIGN_NAMES = foreign_names.FOR_DQN

@@ -39,7 +39,7 @@ def _target_entropy(value: object, name: str) -> float | str:
 
 @dataclass(frozen=True)
 class SACSettings(OffPolicySettings):
-    """SAC's hyperparameters, which docs/off-policy.md describes."""
+    """SAC's hyperparameters, which docs/guides/off-policy.md describes."""
 
     ALGORITHM = "SAC"
     FOREIGN_NAMES = foreign_names.FOR_SAC

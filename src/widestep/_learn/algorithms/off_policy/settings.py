@@ -36,7 +36,7 @@ def _gradient_steps(value: object, name: str) -> int:
 
 @dataclass(frozen=True)
 class OffPolicySettings(AgentSettings):
-    """The hyperparameters that docs/off-policy.md describes for all three algorithms."""
+    """The hyperparameters that docs/guides/off-policy.md describes for all three algorithms."""
 
     FIXED = "num_envs", "hidden", "activation", "normalize", "buffer_size"
 

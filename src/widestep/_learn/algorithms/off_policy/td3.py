@@ -16,7 +16,7 @@ from widestep._learn.settings import COUNT, NOT_NEGATIVE, setting
 
 @dataclass(frozen=True)
 class TD3Settings(OffPolicySettings):
-    """TD3's hyperparameters, which docs/off-policy.md describes."""
+    """TD3's hyperparameters, which docs/guides/off-policy.md describes."""
 
     ALGORITHM = "TD3"
     FOREIGN_NAMES = foreign_names.FOR_TD3

@@ -41,7 +41,7 @@ def _keys(value: object, name: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Settings(AgentSettings):
-    """PPO's hyperparameters, which docs/ppo.md describes."""
+    """PPO's hyperparameters, which docs/guides/ppo.md describes."""
 
     ALGORITHM = "PPO"
     FIXED = "num_envs", "hidden", "activation", "log_std_init", "normalize", "ortho_init", "actor_keys"
