@@ -23,6 +23,7 @@ TIMES_SYNC = {
 }
 # Training may take as long as Gymnasium does for these many random steps.
 ALLOWED_STEPS = {"LunarLander-v3": 150_000, "LunarLanderContinuous-v3": 150_000, "BipedalWalker-v3": 500_000}
+SCORING_EPISODES = 100  # With fewer, one fall of the walker decides its mean.
 WARM_UP_STEPS = 300  # By then the episodes are out of step, as they are in a long run.
 
 
@@ -50,10 +51,10 @@ def time_to_target(results: Results) -> None:
     for task, steps in ALLOWED_STEPS.items():
         allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
         results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
-        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5]))
+        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5], SCORING_EPISODES))
         results.metrics[f"{task}: seconds to its target"] = median
         results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
-    seconds = seconds_to_target(results, "LunarLander-v3", _train_dqn, SEEDS[:5], metric="DQN on LunarLander-v3")
+    seconds = seconds_to_target(results, "LunarLander-v3", _train_dqn, SEEDS[:5], name="DQN on LunarLander-v3")
     results.metrics["DQN on LunarLander-v3: seconds to its target"] = statistics.median(seconds)
     results.target(
         "DQN solves LunarLander-v3, share of seeds", statistics.mean(map(math.isfinite, seconds)), at_least=0.6

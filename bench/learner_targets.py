@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 
 import widestep
 from bench.results import Results
@@ -57,18 +58,28 @@ def seconds_to_target(
     task: str,
     train: Callable[[str, int], tuple[float, widestep.MLPPolicy]],
     seeds: range = SEEDS,
-    metric: str | None = None,
+    episodes: int | None = None,
+    name: str | None = None,
 ) -> list[float]:
-    """Return each seed's training time, or infinity if its policy misses the target in Gymnasium's env."""
-    episodes = min(SCORING_STEPS // gymnasium.spec(task).max_episode_steps, SCORING_ENVS)
-    envs = gymnasium.make_vec(task, max(round(episodes * results.effort), 2), vectorization_mode="sync")
-    seconds, scores = [], []
+    """Return each seed's training time, or infinity if its policy misses the target in Gymnasium's env.
+
+    It also checks that the policies score the same in our env, within sampling error.
+    """
+    episodes = episodes or min(SCORING_STEPS // gymnasium.spec(task).max_episode_steps, SCORING_ENVS)
+    count, name = max(round(episodes * results.effort), 2), name or task
+    theirs, ours = gymnasium.make_vec(task, count, vectorization_mode="sync"), widestep.make_vec(task, 4 * count)
+    seconds, scores, difference, variance = [], [], 0.0, 0.0
     for seed in seeds[: max(round(len(seeds) * results.effort), 1)]:
         spent, policy = train(task, seed)
-        scores.append(float(widestep.evaluate(envs, policy, seed=1000 * seed).mean()))
+        there, here = (widestep.evaluate(envs, policy, seed=1000 * seed) for envs in (theirs, ours))
+        scores.append(float(there.mean()))
         seconds.append(spent if scores[-1] >= target_return(task) else math.inf)
-        print(f"{task}, seed {seed}: {spent:.2f} s, and a return of {scores[-1]:.0f}", file=sys.stderr)
-    results.metrics[f"{metric or task}: median return in Gymnasium"] = statistics.median(scores)
+        difference += here.mean() - there.mean()
+        variance += np.concatenate([here, there]).var() * (1 / len(here) + 1 / len(there))
+        print(f"{name}, seed {seed}: {spent:.2f} s, {there.mean():.1f} there, {here.mean():.1f} here", file=sys.stderr)
+    results.metrics[f"{name}: median return in Gymnasium"] = statistics.median(scores)
+    errors = abs(difference) / math.sqrt(variance) if variance else 0
+    results.target(f"{name}: standard errors between the returns here and in Gymnasium", errors, at_most=3)
     return seconds
 
 

@@ -1,4 +1,4 @@
-"""Random calls on planar, typed and wrapped envs and on the learner, against twins that only ever take plain steps."""
+"""Random calls on each kind of env, on each agent and on a network, against twins that only ever take plain steps."""
 
 import pickle
 import tempfile
@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from robots import hopper
 from user_tasks import forget_tasks_afterwards, shop
 
 import widestep
@@ -91,19 +92,33 @@ def calls_on(task, wrap):
     return Calls
 
 
-@pytest.mark.parametrize("kind", ["planar", "wrapped", "typed"])
-def test_envs(kind, own_tasks):
-    if kind == "typed":
-        widestep.register(task := shop())
-    machine = calls_on(task.id if kind == "typed" else "Hopper-v5", wrapped if kind == "wrapped" else lambda envs: envs)
+@pytest.mark.parametrize("task", ["Hopper-v5", "wrapped", "Ant-v5", "LunarLander-v3", "BipedalWalker-v3", shop, hopper])
+def test_envs(task, own_tasks):
+    if callable(task):
+        widestep.register(own := task())
+        task = own.id
+    machine = calls_on("Hopper-v5", wrapped) if task == "wrapped" else calls_on(task, lambda envs: envs)
     run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=20))
 
 
+REPLAY = {"train_freq": 8, "gradient_steps": 3, "learning_starts": 0, "buffer_size": 200}
+
+
 class Learning(RuleBasedStateMachine):
-    @initialize(task=st.sampled_from(["CartPole-v1", "Hopper-v5"]), seed=SEEDS)
-    def make(self, task, seed):
-        sizes = {"num_envs": 9, "n_steps": 8, "batch_size": 24, "hidden": (7,), "anneal": False}
-        self.agent, self.twin = (widestep.PPO(task, seed=seed, num_threads=threads, **sizes) for threads in (None, 1))
+    def __init__(self, algorithm, tasks, settings):
+        super().__init__()
+        self.algorithm, self.tasks, self.own_settings = algorithm, tasks, settings
+
+    @initialize(which=st.integers(0, 1), seed=SEEDS)
+    def make(self, which, seed):
+        sizes = {"num_envs": 9, "batch_size": 24, "hidden": (7,), "anneal": False, **self.own_settings}
+        self.agent, self.twin = (
+            self.algorithm(self.tasks[which], seed=seed, num_threads=threads, **sizes) for threads in (None, 1)
+        )
+
+    @rule(rate=st.sampled_from([1e-4, 1e-2]))
+    def change_the_learning_rate(self, rate):
+        self.agent.learning_rate = self.twin.learning_rate = rate
 
     @rule(updates=st.integers(1, 3))
     def learn(self, updates):
@@ -124,5 +139,57 @@ class Learning(RuleBasedStateMachine):
             getattr(self.agent, method)(junk)
 
 
-TestLearning = Learning.TestCase
-TestLearning.settings = settings(max_examples=12, stateful_step_count=10)
+@pytest.mark.parametrize(
+    ("algorithm", "tasks", "own_settings"),
+    [
+        (widestep.PPO, ["CartPole-v1", "Hopper-v5"], {"n_steps": 8}),
+        (widestep.SAC, ["Pendulum-v1", "Ant-v5"], REPLAY),
+        (widestep.TD3, ["Pendulum-v1", "BipedalWalker-v3"], REPLAY),
+        # The schedule of exploration spans one call of `learn`, so here it is flat.
+        (widestep.DQN, ["CartPole-v1", "LunarLander-v3"], REPLAY | {"exploration_final_eps": 1.0}),
+    ],
+)
+def test_agents(algorithm, tasks, own_settings):
+    run_state_machine_as_test(
+        lambda: Learning(algorithm, tasks, own_settings), settings=settings(max_examples=12, stateful_step_count=10)
+    )
+
+
+class NetworkCalls(RuleBasedStateMachine):
+    @initialize(layer_norm=st.booleans(), seed=SEEDS)
+    def make(self, layer_norm, seed):
+        self.net, self.twin = (
+            widestep.Network(3, (9, 5), 2, layer_norm=layer_norm, seed=seed, num_threads=threads)
+            for threads in (None, 1)
+        )
+
+    @rule(seed=SEEDS, count=st.sampled_from([1, 65, 700]), steps=st.booleans())
+    def train(self, seed, count, steps):
+        x, results = np.random.default_rng(seed).normal(size=(count, 3)), []
+        for net in (self.net, self.twin):
+            y, backward = net.vjp(x)
+            results.append((y, backward(y - 1)))
+            net.step() if steps else net.zero_grad()
+        np.testing.assert_equal(*results)
+
+    @rule(seed=SEEDS)
+    def look_without_learning(self, seed):
+        y, backward = self.net.vjp(np.random.default_rng(seed).normal(size=(5, 3)))
+        backward(y, weights=False)
+        self.net.copy().move_toward(self.net, 0.5)
+
+    @rule(by_pickle=st.booleans())
+    def replace_by_a_copy(self, by_pickle):
+        with tempfile.TemporaryDirectory() as folder:
+            self.net.save(path := Path(folder, "network.npz"))
+            self.net = pickle.loads(pickle.dumps(self.net)) if by_pickle else widestep.load(path)
+
+    @rule(junk=JUNK, which=st.integers(0, 2))
+    def call_badly(self, junk, which):
+        call = [self.net.vjp, self.net.vjp(np.ones((4, 3)))[1], lambda junk: self.net.move_toward(junk, 0.5)][which]
+        with pytest.raises((TypeError, ValueError, FloatingPointError)):  # The last is what it documents for NaN.
+            call(junk)
+
+
+TestNetworkCalls = NetworkCalls.TestCase
+TestNetworkCalls.settings = settings(max_examples=20, stateful_step_count=15)

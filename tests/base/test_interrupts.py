@@ -5,6 +5,7 @@ To add a case, write a generator that yields the call and the check, and mark it
 
 import contextlib
 import copy
+import functools
 import os
 import pickle
 import signal
@@ -15,19 +16,22 @@ import numpy as np
 import pytest
 from interrupts import interrupt_often
 from networks import random_layers
+from robots import MODEL, hopper
+from support import play, random_actions
+from user_tasks import registered
 
 import widestep
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 
 CASES = {}
-SLOW = ("saves", "learning", "learning_from_a_replay_buffer", "state_and_snapshots", "evaluations")
+SLOW = ("saves", "learning", "state_and_snapshots", "evaluations", "calls_on")
 N = 8
 PUSH = np.ones(N, int)
 
 
-def case(generator):
-    CASES[generator.__name__] = contextlib.contextmanager(generator)
+def case(generator, *arguments, name=None):
+    CASES[name or generator.__name__] = functools.partial(contextlib.contextmanager(generator), *arguments)
 
 
 def cartpoles(**keywords):
@@ -213,18 +217,53 @@ def learning():
     yield lambda: agent.learn(4 * N), check
 
 
-@case
-def learning_from_a_replay_buffer():
+def learning_from_a_replay_buffer(algorithm, task):
     settings = {"num_envs": N, "train_freq": 4, "gradient_steps": 2, "batch_size": 16, "learning_starts": 0}
-    agent = widestep.SAC("Pendulum-v1", seed=0, hidden=(8,), buffer_size=100, **settings)
+    agent = algorithm(task, seed=0, hidden=(8,), buffer_size=100, **settings)
 
     def check():
         steps, twin = agent.num_timesteps, copy.deepcopy(agent)
         assert agent.learn(4 * N).num_timesteps == twin.learn(4 * N).num_timesteps == steps + 4 * N
         assert {len(column) for column in agent.history.values()} == {agent.num_timesteps // (4 * N)}
-        assert np.isfinite(agent.value(np.zeros((1, 3)))).all()
+        assert np.isfinite(agent.value(agent.get_env().observation_space.sample())).all()
 
     yield lambda: agent.learn(4 * N), check
+
+
+case(learning_from_a_replay_buffer, widestep.SAC, "Pendulum-v1", name="learning_by_sac")
+case(learning_from_a_replay_buffer, widestep.TD3, "Pendulum-v1", name="learning_by_td3")
+case(learning_from_a_replay_buffer, widestep.DQN, "CartPole-v1", name="learning_by_dqn")
+
+
+def calls_on(task):
+    """These tasks carry contacts from step to step, which an interrupted call must not leave half made."""
+    envs, twin = (widestep.make_vec(task, N, max_episode_steps=3) for _ in range(2))
+    collector, actions = widestep.Collector(envs), random_actions(envs, 2)
+    expected = twin.reset(seed=1)[0], play(twin, actions)
+
+    def call():
+        envs.reset(), envs.step(actions[0]), envs.set_state(envs.get_state()), envs.restore(envs.snapshot())
+        envs.simulate(actions), collector.collect(2)
+
+    yield call, lambda: np.testing.assert_equal((envs.reset(seed=1)[0], play(envs, actions)), expected)
+
+
+case(calls_on, "Ant-v5", name="calls_on_a_3d_task")
+case(calls_on, "BipedalWalker-v3", name="calls_on_a_box2d_task")
+
+
+@case
+def calls_on_a_robot():
+    with registered(hopper()) as task:
+        yield from calls_on(task)
+
+
+@case
+def rollouts_of_physics():
+    physics = widestep.Physics(MODEL)
+    start = MODEL.qpos0, np.zeros(MODEL.nv), np.ones((5, N, MODEL.nu))
+    expected = physics.rollout(*start)
+    yield lambda: physics.rollout(*start), lambda: np.testing.assert_equal(physics.rollout(*start), expected)
 
 
 @case
@@ -287,4 +326,4 @@ def recordings():
 def test_it_is_usable_after_ctrl_c(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with CASES[name]() as (call, check):
-        interrupt_often(call, check, times=60 if name in SLOW else 300)
+        interrupt_often(call, check, times=60 if name.startswith(SLOW) else 300)

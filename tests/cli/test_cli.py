@@ -1,6 +1,7 @@
 """Tests the `widestep` command. It runs in this process, unless signals or terminals matter."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -107,7 +108,10 @@ def test_bench_has_a_row_for_each_task_without_mujoco():
         task.id for task in BUILT_IN if not task.family.reads_models
     ]
     assert re.findall(r"^Gymnasium \w+ +(\S+)", out, re.MULTILINE) == [
-        task.id for task in BUILT_IN if task.family.oracle != "mujoco" for _ in range(1 + ("CartPole" in task.id))
+        task.id
+        for task in BUILT_IN
+        if not task.family.oracle or (task.family.oracle == "Box2D" and importlib.util.find_spec("Box2D"))
+        for _ in range(1 + ("CartPole" in task.id))
     ]
     # A task has one ratio for each of Gymnasium's implementations of it.
     for task, ratios in {"CartPole-v1": 2, "Pendulum-v1": 1, "Walker2d-v5": 0}.items():

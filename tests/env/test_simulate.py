@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ALL_BUT_HUMANOIDS
+from support import ALL_BUT_HUMANOIDS, BOX2D_TASKS
 
 import widestep
 from widestep import Status
@@ -114,9 +114,10 @@ def test_a_given_state_starts_at_step_zero(task, engine, shared):
     for action in random_actions(envs, 20):
         envs.step(action)
     state = envs.get_state()[7] if shared else envs.get_state()
+    if task in BOX2D_TASKS:  # A given state leaves these as the 20 steps have made them.
+        for name in ("carried", "generators") if engine.get("exact") else ("carried",):
+            batch_of(twin).arrays[name][:] = batch_of(envs).arrays[name]
     twin.set_state(state)
-    if engine.get("exact"):  # Exact mode draws its noise from generators, which the 20 steps have advanced.
-        batch_of(twin).arrays["generators"][:] = batch_of(envs).arrays["generators"]
     actions = random_actions(envs, 30, seed=2)
     assert_same_bits(envs.simulate(actions, state=state, record=RECORD), loop_of_steps(twin, actions))
 

@@ -43,7 +43,7 @@ static void post_jobs(unsigned seed) {
     Watch watch;
     Background background;
     for (int iteration = 0; iteration < 4000; iteration++) {
-        int threads = 1 + rand_r(&seed) % 6;
+        int threads = 1 + rand_r(&seed) % (iteration % 4 ? 6 : 16);
         std::vector<int> counts(rand_r(&seed) % (iteration % 50 ? 400 : 20));
         std::vector<long> items_by_slot(threads);
         Job job{&counts, &items_by_slot, &watch, threads, iteration % 50 == 0};

@@ -43,6 +43,11 @@ interrupt(lambda: collector.collect(10_000))
 collector.set_policy(None)
 assert (collector.collect(2).episode_steps.T == [0, 1]).all()
 assert collector.stats.summary()["steps"] == 1024
+
+for task in ("Ant-v5", "BipedalWalker-v3"):
+    envs = make(task, 2048, -1, **({{"terminate_when_unhealthy": False}} if task == "Ant-v5" else {{}}))
+    interrupt(lambda: envs.simulate(np.zeros((3000, *envs.action_space.shape), np.int8)))
+    envs.step(np.zeros(envs.action_space.shape))
 """
 
 
@@ -50,4 +55,4 @@ assert collector.stats.summary()["steps"] == 1024
 def test_ctrl_c_stops_simulate_evaluate_and_collect(threads):
     command = [sys.executable, "-c", SCRIPT.format(threads=threads)]
     child = subprocess.run(command, capture_output=True, text=True, timeout=90)
-    assert (child.returncode, child.stdout.split()) == (0, ["interrupted"] * 3), child.stderr
+    assert (child.returncode, child.stdout.split()) == (0, ["interrupted"] * 5), child.stderr

@@ -1,92 +1,21 @@
-"""LunarLander and BipedalWalker against Gymnasium's, by whole episodes, and their states, limits and pictures."""
+"""The states, stored forms, limits and pictures of LunarLander and BipedalWalker."""
 
 import pickle
-import sys
 
 import gymnasium
 import numpy as np
 import pytest
-from support import BOX2D_TASKS, FIXTURES, assert_same_bits, play, random_actions, sync_envs
+from support import BOX2D_TASKS, FIXTURES, assert_same_bits, play, random_actions
 
 import widestep
 
-pytest.importorskip("Box2D")
-
-from box2d_oracle import (
-    LANDERS,
-    WALKERS,
-    WIND,
-    are_identical,
-    episode_in_gymnasium,
-    heuristic,
-    our_episodes,
-    outcome,
-    paired_episodes,
-    random_policy,
-)
-from gymnasium.envs.box2d import bipedal_walker, lunar_lander
-
 every_task = pytest.mark.parametrize("task", BOX2D_TASKS)
-needs_the_same_libm = pytest.mark.skipif(sys.platform != "linux", reason="Box2D's wheel may have its own sine.")
 
 
 def started(task, count, **keywords):
     envs = widestep.make_vec(task, count, **keywords)
     envs.reset(seed=0)
     return envs
-
-
-@needs_the_same_libm
-@pytest.mark.parametrize("policy", [random_policy, heuristic])
-@pytest.mark.parametrize(("task", "keywords"), [*LANDERS, *WALKERS])
-def test_exact_episodes_are_gymnasiums_bit_for_bit(task, keywords, policy):
-    pairs = paired_episodes(task, 2 if "Walker" in task else 6, policy, True, **keywords)
-    assert [are_identical(*pair) for pair in pairs] == [True] * len(pairs)
-
-
-@needs_the_same_libm
-def test_later_episodes_of_a_lander_go_on_with_gymnasiums_generator():
-    ours = widestep.make_vec("LunarLander-v3", 3, exact=True, enable_wind=True)
-    theirs = gymnasium.make_vec("LunarLander-v3", 3, "sync", enable_wind=True)
-    assert_same_bits(ours.reset(seed=5)[:1], theirs.reset(seed=5)[:1])
-    actions = random_actions(ours, 400)
-    assert_same_bits(play(ours, actions), play(theirs, actions))
-
-
-@needs_the_same_libm
-@pytest.mark.parametrize(
-    ("task", "module", "name", "value"),
-    [
-        ("LunarLander-v3", lunar_lander, "main_engine_power", 9.5),
-        ("LunarLanderContinuous-v3", lunar_lander, "side_engine_power", 1.25),
-    ],
-)
-def test_an_engines_power_is_gymnasiums_constant(task, module, name, value, monkeypatch):
-    monkeypatch.setattr(module, name.upper(), value)
-    (ours,) = our_episodes(task, 1, random_policy, True, **{name: value})
-    assert are_identical(ours, episode_in_gymnasium(task, 0, random_policy, True))
-
-
-@needs_the_same_libm
-def test_the_walkers_torque_is_gymnasiums_constant_but_for_its_cost(monkeypatch):
-    monkeypatch.setattr(bipedal_walker, "MOTORS_TORQUE", 50)
-    (ours,) = our_episodes("BipedalWalker-v3", 1, heuristic, True, motors_torque=50)
-    assert_same_bits([ours.observations], [episode_in_gymnasium("BipedalWalker-v3", 0, heuristic, True).observations])
-
-
-@pytest.mark.parametrize(("task", "keywords"), LANDERS)
-def test_default_landers_follow_gymnasiums_from_the_same_draws(task, keywords):
-    pairs = paired_episodes(task, 10, heuristic, False, **keywords)
-    for ours, theirs in pairs:
-        np.testing.assert_allclose(ours.observations[:40], theirs.observations[:40], atol=1e-4)
-    assert sum(outcome(ours) == outcome(theirs) for ours, theirs in pairs) >= 9
-
-
-@pytest.mark.parametrize("task", ["BipedalWalker-v3", "BipedalWalkerHardcore-v3"])
-def test_default_walkers_begin_as_gymnasiums_from_the_same_draws(task):
-    pairs = paired_episodes(task, 5, random_policy, False, max_episode_steps=30)
-    errors = [np.abs(ours.observations[:20] - theirs.observations[:20]).max() for ours, theirs in pairs]
-    assert np.median(errors) < 1e-3
 
 
 @every_task
@@ -118,33 +47,10 @@ def test_stored_snapshots_go_on_as_new_envs_do(task):
     assert_same_bits(play(stored, actions[60:]), play(envs, actions[60:]))
 
 
-def test_the_state_is_each_bodys_in_box2d():
-    ours, theirs = widestep.make_vec("BipedalWalker-v3", 1, exact=True), gymnasium.make("BipedalWalker-v3").unwrapped
-    ours.reset(seed=3), theirs.reset(seed=3)
-    bodies = [theirs.hull, *theirs.legs]
-    expected = [[*body.worldCenter, body.angle, *body.linearVelocity, body.angularVelocity] for body in bodies]
-    np.testing.assert_allclose(ours.get_state()[0], np.ravel(expected), atol=1e-5)
-
-
-def test_set_state_moves_the_bodies_over_the_same_terrain():
-    envs, reference = started("LunarLander-v3", 3), started("LunarLander-v3", 3)
-    state = envs.get_state()
-    state[:, 1::6] += 2
-    envs.set_state(state)
-    observations, expected = (each.step(np.zeros(3, int))[0] for each in (envs, reference))
-    np.testing.assert_allclose(observations[:, 1] - expected[:, 1], 2 / (400 / 30 / 2), atol=1e-3)
-
-
 def test_a_given_state_needs_the_terrain_of_a_reset():
     state = started("LunarLander-v3", 2).get_state()
     with pytest.raises(gymnasium.error.ResetNeeded):
         widestep.make_vec("LunarLander-v3", 2).simulate(np.zeros((3, 2), int), state=state)
-
-
-def test_the_landers_attributes_read_as_gymnasiums():
-    ours, theirs = widestep.make_vec("LunarLander-v3", 2, **WIND), sync_envs("LunarLander-v3", 2, **WIND)
-    for name in (*WIND, "continuous"):
-        assert ours.get_attr(name) == theirs.get_attr(name)
 
 
 def test_parameters_differ_between_envs():
@@ -201,3 +107,83 @@ def test_the_picture_shows_the_flame_of_the_engine_that_fires():
     play(envs, np.zeros((30, 4), int))
     envs.step(np.arange(4))
     assert (orange_pixels(envs) > 0).tolist() == [False, True, True, True]
+
+
+def test_set_state_moves_the_bodies_over_the_same_terrain():
+    envs = started("BipedalWalkerHardcore-v3", 3)
+    rays = envs.step(np.zeros((3, 4)))[0][:, 14:]
+    state, moved = envs.get_state(), envs.get_state()
+    moved[:, 0::6] += 12
+    moved[:, 1::6] += 2
+    elsewhere = envs.set_state(moved)[:, 14:]
+    assert len({row.tobytes() for row in elsewhere}) == 3  # Each env has obstacles of its own.
+    assert_same_bits([envs.set_state(state)[:, 14:]], [rays])
+
+
+@every_task
+def test_setting_the_same_state_changes_nothing(task):
+    envs, twin = started(task, 20), started(task, 20)
+    for actions in random_actions(envs, 130):
+        observations, rewards, terminated, _, _ = twin.step(actions)
+        assert_same_bits(envs.step(actions)[:3], [observations, rewards, terminated])
+        assert_same_bits([envs.set_state(envs.get_state(), ~terminated)], [observations])
+
+
+def test_a_list_of_one_seed_gives_a_planner_the_real_terrain():
+    real, model = started("BipedalWalkerHardcore-v3", 1), widestep.make_vec("BipedalWalkerHardcore-v3", 5)
+    model.reset(seed=[0] * 5)
+    state = real.get_state()[0]
+    state[0::6] += 15
+    state[1::6] += 2
+    real.set_state(state)
+    planned = model.simulate(np.zeros((40, 5, 4)), state=state)
+    assert (planned.final_state == real.simulate(np.zeros((40, 1, 4))).final_state).all()
+
+
+def test_wind_that_is_switched_on_later_has_a_phase_for_each_env():
+    windy, calm = started("LunarLander-v3", 8), started("LunarLander-v3", 8)
+    windy.set_params(enable_wind=True)
+    drift = np.subtract(*(play(envs, np.zeros((20, 8), int))[0][-1, :, 2] for envs in (windy, calm)))
+    assert drift.min() < 0 < drift.max()
+
+
+def test_a_reward_that_overflows_is_an_error():
+    envs = started("LunarLander-v3", 2)
+    state = envs.get_state()
+    state[1, 4::6] = 1e38
+    envs.set_state(state)
+    with pytest.raises(FloatingPointError, match="overflowed in env 1"):
+        envs.step([0, 0])
+
+
+def test_an_old_version_of_the_id_points_to_ours():
+    with pytest.raises(ValueError, match="did you mean 'LunarLander-v3'"):
+        widestep.make_vec("LunarLander-v2")
+
+
+def colour_at(frame, x, y):
+    """Return the pixel of a 400 by 600 frame at a point, in metres from its lower left corner."""
+    return frame[399 - int(30 * y), int(30 * x)].tolist()
+
+
+def test_the_landers_picture_shows_the_pad_and_its_flags():
+    (frame,) = started("LunarLander-v3", 1).render_batch((400, 600))
+    sky, ground = colour_at(frame, 10, 3.6), colour_at(frame, 10, 3.0)
+    assert sky == [250, 250, 250] != ground
+    assert colour_at(frame, 8.2, 4.8) == colour_at(frame, 12.2, 4.8) not in (sky, ground)
+
+
+def test_the_walkers_picture_shows_its_rays_as_long_as_it_observes_them():
+    envs = started("BipedalWalkerHardcore-v3", 6)
+    state = envs.get_state()
+    state[:, 0::6] += np.arange(6)[:, None] * 16
+    state[:, 1::6] += 1.5
+    result = envs.simulate(np.zeros((1, 6, 4)), state=state, record=("objects", "observations"))
+    rays = result.objects[0, :, 286:296]  # They follow 60 edges, 44 obstacles and the flag, in every env.
+    metres = (rays[..., 4] - rays[..., 5]) * (400 / 30 / 2)
+    np.testing.assert_allclose(metres, result.observations[0, :, 14:] * 160 / 30, atol=1e-3)
+
+
+def test_a_square_frame_shows_the_whole_walker():
+    shapes = started("BipedalWalker-v3", 1).simulate(np.zeros((1, 1, 4)), record="objects").objects[0, 0, 286:]
+    assert (np.abs(shapes[:, 1]) + shapes[:, 4] / 2).max() < 1

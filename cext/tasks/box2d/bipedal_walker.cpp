@@ -1,25 +1,21 @@
 // A hull on two legs walks over uneven ground, as in Gymnasium's BipedalWalker-v3 by Oleg Klimov. With `hardcore`, the
-// ground also has stumps, stairs and pits. What Gymnasium computes in Python is in doubles here. Its lengths are in
-// pixels, of which a metre has 30.
+// ground also has stumps, stairs and pits. What Gymnasium computes in Python is in doubles here.
 
 #include "tasks/box2d/block_functions.h"
 
 namespace widestep::box2d {
 inline namespace {
 
-constexpr double PIXELS = 30;
-
-constexpr Point pixels(double x, double y) { return {float(x / PIXELS), float(y / PIXELS)}; }
-
 struct BipedalWalker {
     // The bodies are the hull, and then the thigh and the shin of each leg.
-    static constexpr int BODIES = 5, NODES = 200, MAX_OBSTACLES = 44, MAX_CONTACTS = 64, LIDARS = 10;
+    static constexpr int BODIES = 5, NODES = 200, MAX_OBSTACLES = 44, MAX_CONTACTS = 64, LIDARS = 10, FLAG_NODE = 3;
     static constexpr double SPACING = 14 / PIXELS, START_HEIGHT = VIEW_HEIGHT / 4, LEG_LENGTH = 34 / PIXELS;
     static constexpr float GROUND_FRICTION = 2.5f, OBSTACLE_FRICTION = 2.5f;
     static constexpr bool HAS_ONE_CLOCK = false;
     static constexpr int ACTIONS = 4, OBSERVATIONS = 24, STEP_DRAWS = 0, STEP_COST = 6000;
-    static constexpr int START_DRAWS = NODES + 40;  // An obstacle takes at most one draw more than its length in grass.
-    static constexpr int VISIBLE_EDGES = 45, SHAPES = 4 * VISIBLE_EDGES + MAX_OBSTACLES + LIDARS + 48;
+    // A node takes at most one draw, and a stretch with an obstacle at most two more than it has nodes.
+    static constexpr int START_DRAWS = NODES + 2 * MAX_OBSTACLES;
+    static constexpr int VISIBLE_EDGES = 60, SHAPES = 4 * VISIBLE_EDGES + MAX_OBSTACLES + LIDARS + 48;
 
     static constexpr int JOINT_ORDER[] = {3, 2, 0, 1};
     static constexpr Hinge HINGES[] = {
@@ -201,12 +197,18 @@ struct BipedalWalker {
     static void draw(const Self& world, float* shapes) {
         const Ground<BipedalWalker>& ground = *world.ground;
         const Point origin = world.bodies[0].now.frame.origin;
-        Painter painter(shapes, origin.x - VIEW_WIDTH / 5);
-        const int first = ground.edge_under(float(origin.x - VIEW_WIDTH / 5));
-        for (int k = first; k < std::min(first + VISIBLE_EDGES, NODES - 1); k++)
+        // Even a square frame shows the whole walker and its rays, and the ground fills one of two to one.
+        const float middle = origin.x + 3, reach = VISIBLE_EDGES / 2 * SPACING;
+        Painter painter(shapes, middle - VIEW_WIDTH / 2);
+        const int first = std::min(ground.edge_under(middle - reach), NODES - 1 - VISIBLE_EDGES);
+        for (int k = first; k < first + VISIBLE_EDGES; k++)
             painter.slope(ground.node(k), ground.node(k + 1), MEADOW, k % 2 ? GREEN : 0x7CC49B);
-        for (int k = 0; k < ground.obstacles_in_use(); k++) painter.box(ground.obstacles[k], GREY);
-        painter.flag(ground.node(3), ORANGE);
+        const Bounds drawn = {{ground.node(first).x, -INFINITY}, {ground.node(first + VISIBLE_EDGES).x, INFINITY}};
+        for (int k = 0; k < MAX_OBSTACLES; k++) {
+            const bool is_shown = k < ground.obstacles_in_use() && drawn.overlap(ground.obstacles[k]);
+            is_shown ? painter.box(ground.obstacles[k], GREY) : painter.skip(1);
+        }
+        first <= FLAG_NODE ? painter.flag(ground.node(FLAG_NODE), ORANGE) : painter.skip(2);
         for (int k = 0; k < LIDARS; k++) {
             const Point end = end_of_ray(origin, k);
             painter.line(origin, origin + ground.cast_ray(origin, end) * (end - origin), 0.025, ORANGE);

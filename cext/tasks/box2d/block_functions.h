@@ -4,6 +4,7 @@
 // Ground. A task is a struct with the constants that those two name, and with these members:
 //
 //   Params, Settings                           structs of doubles
+//   Own                                        what the task itself carries, which begins with SpareBits
 //   parts()                                    its bodies
 //   start(world, ground, p, settings, draws)   builds a new episode
 //   act(world, action, p, settings, draws)     sets the forces and the motors. A reset's step has no action.
@@ -167,7 +168,8 @@ class BlockFunctions {
             if (!store(work.worlds[k], envs[k])) return false;
             get_action(envs[k], action);
             const Outcome outcome = Task::judge(work.worlds[k], work.potentials[k], action, settings);
-            static_cast<scalar*>(b.rewards)[envs[k]] = scalar(outcome.reward),
+            if (!std::isfinite(float(outcome.reward))) return fail(envs[k], OVERFLOWED);
+            static_cast<scalar*>(b.rewards)[envs[k]] = scalar(outcome.reward);
             b.terminated[envs[k]] = outcome.is_terminated;
         }
         return true;
@@ -218,7 +220,10 @@ class BlockFunctions {
         BlockFunctions self(b);
         World<Task>& world = self.work.worlds[0];
         for (const int32_t* env = envs; env != envs + count; env++) {
-            self.load(world, *env), world.begin_afresh(), world.update_contacts();
+            // A push or a nudge keeps the solver's memory, as in Box2D. Without it the legs are too weak to land on.
+            self.load(world, *env);
+            if (world.is_within_wide_bounds()) continue;
+            world.begin_afresh(), world.update_contacts();
             if (world.has_overflowed) return self.fail(*env, TOO_MANY_CONTACTS);
         }
         return 1;
@@ -251,6 +256,7 @@ public:
         d.add("parameters", Params::NAMES), d.add("settings", Settings::NAMES), d.add("info", "");
         d.add("sizes", "carried_bytes", sizeof(Memory<Task>)), d.add("sizes", "episode_bytes", sizeof(Ground<Task>));
         d.add("sizes", "workspace_bytes", sizeof(Workspace)), d.add("sizes", "sorted_envs", EXACT ? 0 : BATCH);
+        d.add("sizes", "state", BODIES * BODY_SIZE), d.add("sizes", "observation", Task::OBSERVATIONS);
         d.add("sizes", "shapes", Task::SHAPES), d.add("sizes", "step_cost", Task::STEP_COST * (EXACT ? 15 : 1));
     }
 };

@@ -82,11 +82,11 @@ public:
     OUT_OF_LINE void prepare(const Hinge& hinge, const Part* parts, const Pose<T>* poses, const Frame<T>* frames,
                              Motion<T>* motions, const Motor<T>& motor) {
         const Part &a = parts[hinge.a], &b = parts[hinge.b];
-        const float mobility = a.inverse_mass + b.inverse_mass, ia = a.inverse_inertia, ib = b.inverse_inertia;
+        const float inverse_mass = a.inverse_mass + b.inverse_mass, ia = a.inverse_inertia, ib = b.inverse_inertia;
         const Vec<T> ra = lever_a = lever(a, frames[hinge.a].rotation, hinge.anchor_a),
                      rb = lever_b = lever(b, frames[hinge.b].rotation, hinge.anchor_b);
-        pin = {mobility + ra.y * ra.y * ia + rb.y * rb.y * ib, -ra.y * ra.x * ia - rb.y * rb.x * ib,
-               mobility + ra.x * ra.x * ia + rb.x * rb.x * ib};
+        pin = {inverse_mass + ra.y * ra.y * ia + rb.y * rb.y * ib, -ra.y * ra.x * ia - rb.y * rb.x * ib,
+               inverse_mass + ra.x * ra.x * ia + rb.x * rb.x * ib};
         turning = {-ra.y * ia - rb.y * ib, ra.x * ia + rb.x * ib, ia + ib};
         minors = Triple{pin.xy, pin.yy, turning.y}.cross(turning);
         scale = -inverse_unless_zero(Triple{pin.xx, pin.xy, turning.x}.dot(minors));
@@ -137,7 +137,7 @@ public:
     OUT_OF_LINE Flag<T> solve_position(const Hinge& hinge, const Part* parts, Pose<T>* poses) const {
         constexpr float MAX_CORRECTION = 8.0f / 180.0f * HALF_TURN;
         const Part &a = parts[hinge.a], &b = parts[hinge.b];
-        const float mobility = a.inverse_mass + b.inverse_mass, ia = a.inverse_inertia, ib = b.inverse_inertia;
+        const float inverse_mass = a.inverse_mass + b.inverse_mass, ia = a.inverse_inertia, ib = b.inverse_inertia;
         Pose<T> &pose_a = poses[hinge.a], &pose_b = poses[hinge.b];
         const T side = memory.limit_side, angle = pose_b.angle - pose_a.angle - hinge.reference;
         const T beyond = side * (angle - where(side < 0.0f, T(hinge.low), T(hinge.high)));
@@ -147,8 +147,9 @@ public:
         const Vec<T> ra = lever(a, rotation_by(pose_a.angle), hinge.anchor_a),
                      rb = lever(b, rotation_by(pose_b.angle), hinge.anchor_b);
         const Vec<T> apart = pose_b.centre + rb - pose_a.centre - ra;
-        const PinMatrix<T> K = {mobility + ia * ra.y * ra.y + ib * rb.y * rb.y, -ia * ra.x * ra.y - ib * rb.x * rb.y,
-                                mobility + ia * ra.x * ra.x + ib * rb.x * rb.x};
+        const PinMatrix<T> K = {inverse_mass + ia * ra.y * ra.y + ib * rb.y * rb.y,
+                                -ia * ra.x * ra.y - ib * rb.x * rb.y,
+                                inverse_mass + ia * ra.x * ra.x + ib * rb.x * rb.x};
         const Vec<T> push = -K.solve(apart);
         pose_a.centre -= a.inverse_mass * push, pose_a.angle = pose_a.angle - ia * cross(ra, push);
         pose_b.centre += b.inverse_mass * push, pose_b.angle = pose_b.angle + ib * cross(rb, push);

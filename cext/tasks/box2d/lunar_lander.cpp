@@ -1,14 +1,10 @@
 // A lander with a main engine and two side engines comes down on a pad, as in Gymnasium's LunarLander-v3 by Oleg
-// Klimov. What Gymnasium computes in Python is in doubles here. Its lengths are in pixels, of which a metre has 30.
+// Klimov. What Gymnasium computes in Python is in doubles here.
 
 #include "tasks/box2d/block_functions.h"
 
 namespace widestep::box2d {
 inline namespace {
-
-constexpr double PIXELS = 30;
-
-constexpr Point pixels(double x, double y) { return {float(x / PIXELS), float(y / PIXELS)}; }
 
 struct LunarLander {
     // The bodies are the hull, the right leg and the left leg. The one obstacle is an edge along the bottom of the
@@ -66,9 +62,12 @@ struct LunarLander {
             world.put(side < 0 ? 1 : 2, VIEW_WIDTH / 2 - side * 20 / PIXELS, VIEW_HEIGHT, side * 0.05);
         world.force.x = float(draws.uniform(-1000, 1000)), world.force.y = float(draws.uniform(-1000, 1000));
         Own& own = world.memory->own;
-        if (p.has_wind)
-            own.wind_time = draws.integer(-9999, 9999, own.spare),
-            own.turbulence_time = draws.integer(-9999, 9999, own.spare);
+        if (EXACT && !p.has_wind) return;
+
+        // Wind may be switched on later. Until then its phases use up no draws, as in Gymnasium.
+        Draws copy = draws, &source = p.has_wind ? draws : copy;
+        own.wind_time = source.integer(-9999, 9999, own.spare);
+        own.turbulence_time = source.integer(-9999, 9999, own.spare);
     }
 
     // The wind is tanh(sin(t / 50) + sin(pi t / 100)), which never repeats.

@@ -162,6 +162,11 @@ constexpr float HALF_TURN = 3.14159265359f;
 constexpr float LINEAR_SLOP = 0.005f, ANGULAR_SLOP = 2.0f / 180.0f * HALF_TURN;
 constexpr float SKIN = 2 * LINEAR_SLOP;  // Every shape is this much larger than its corners say.
 
+// Gymnasium gives lengths in pixels, of which a metre has this many.
+constexpr double PIXELS = 30;
+
+constexpr Point pixels(double x, double y) { return {float(x / PIXELS), float(y / PIXELS)}; }
+
 // Gymnasium takes 50 steps a second, with these many iterations.
 constexpr float TIME_STEP = 0.02f;
 constexpr int VELOCITY_ITERATIONS = 180, POSITION_ITERATIONS = 60;

@@ -7,7 +7,7 @@
 namespace widestep::box2d {
 inline namespace {
 
-constexpr double VIEW_WIDTH = 20, VIEW_HEIGHT = 400 / 30.0;
+constexpr double VIEW_WIDTH = 20, VIEW_HEIGHT = 400 / PIXELS;
 
 class Painter {
     Scene scene;
@@ -43,7 +43,10 @@ public:
         add(RECTANGLE, centre, std::atan2(to.y - from.y, to.x - from.x), (to - from).length(), depth, colour);
     }
 
-    // A body takes two shapes for each side.
+    // Leaves shapes without area, so that those that follow keep their places in the list.
+    void skip(int shapes) { scene.rows += shapes * SHAPE_SIZE; }
+
+    // A body takes two shapes for each side. `depth` is how far in from its sides it must be painted to be filled.
     void body(const Part& part, const Placement& placement, float depth, uint32_t colour) {
         const Point* corners = placement.corners;
         for (int k = 0; k < part.shape.count; k++) band(corners[k], corners[part.shape.after(k)], depth, colour);

@@ -176,6 +176,12 @@ struct World {
         for (Body& body : bodies) body.motion = {}, body.is_asleep = true;
     }
 
+    INLINE bool is_within_wide_bounds() const {
+        for (int b = 0; b < BODIES; b++)
+            if (!memory->wide_bounds[b].hold(bodies[b].now.bounds(parts[b]))) return false;
+        return true;
+    }
+
     // Forgets all that the solver has learned, for bodies that have just been put in place.
     OUT_OF_LINE void begin_afresh() {
         const typename Task::Own own = memory->own;

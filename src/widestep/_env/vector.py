@@ -239,6 +239,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 is not finite, or an index is repeated or out of range.
             ResetNeeded: If the envs have not been reset, or an episode has ended while autoreset is disabled.
             FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
+            RuntimeError: If a Box2D task has more contacts than it has memory for. They then need one too.
 
         Examples:
             >>> import widestep
@@ -293,6 +294,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             TimeoutError: If the step is still running after `timeout`. It stays pending, so you can wait again.
             NoAsyncCallError: If no `step_async` is pending.
             FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
+            RuntimeError: If a Box2D task has more contacts than it has memory for. They then need one too.
         """
         result = self._engine.step_wait(seconds(timeout))
         if result is None:
@@ -346,6 +348,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             ValueError: If `state` or `mask` has the wrong shape, or `state` is not finite.
             ResetNeeded: If the envs have not been reset.
             FloatingPointError: If the state is so extreme that a MuJoCo task's physics overflows.
+            RuntimeError: If it gives a Box2D task more contacts than that has memory for.
 
         Examples:
             >>> import widestep
@@ -497,6 +500,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 a drawing of a task that has none.
             ResetNeeded: If the envs have not been reset, and either `state` is None or the task has a terrain.
             FloatingPointError: If a built-in task's physics overflows.
+            RuntimeError: If a Box2D task has more contacts than it has memory for.
             MemoryError: If the result would not fit in memory.
 
         Examples:
@@ -677,7 +681,7 @@ def make_vec(
         id: The task's id, such as "CartPole-v1". `task_ids()` lists them. As in Gymnasium, "module:Id" first imports
             the module, which may register the task.
         num_envs: The number of envs, N, from 1 to 2**28.
-        exact: If True, compute in float64 with Gymnasium's random generator, which is slower. A classic-control task
+        exact: If True, use Gymnasium's precision and its random generator, which is slower. A classic-control task
             then gives the episodes of Gymnasium's `SyncVectorEnv` for the same seed, and a Box2D task those of a new
             Gymnasium env. A MuJoCo task gives the same start states, and steps that are close but not bit for bit.
         autoreset_mode: What happens when an episode ends, as a `gymnasium.vector.AutoresetMode` or its value. With

@@ -12,7 +12,9 @@ from widestep._tasks.specification import Family, Specification, Variant, tuned
 
 BOX2D = Family("box2d", quick=False, oracle="Box2D")
 
-_NO_WORLD = "there is no Box2D world; get_state and set_state read and move the bodies"
+_NO_WORLD = "there is no Box2D world; read and move the bodies with a single env's `state`, or get_state and set_state"
+_NOT_SHOWN = "the terrain and the wind's phase cannot be read"
+_NO_FLAG = "an episode that ends badly has a last reward of -100"
 
 
 def _state_of(*bodies: str) -> tuple[str, ...]:
@@ -20,9 +22,15 @@ def _state_of(*bodies: str) -> tuple[str, ...]:
     return tuple(f"{body}_{name}" for body in bodies for name in ("x", "y", "angle", "vx", "vy", "spin"))
 
 
-def _attributes(drawn: tuple[str, ...], simulated: tuple[str, ...]) -> dict[str, Attribute]:
-    shared = "world", "legs", "game_over", "prev_shaping"
-    return pygame_window() | absent(DRAWING, "drawlist", *drawn) | absent(_NO_WORLD, *shared, *simulated)
+def _attributes(drawn: tuple[str, ...], bodies: tuple[str, ...], hidden: tuple[str, ...]) -> dict[str, Attribute]:
+    """Return Gymnasium's attributes that these tasks lack, each with the reason that its error gives."""
+    return (
+        pygame_window()
+        | absent(DRAWING, "drawlist", *drawn)
+        | absent(_NO_WORLD, "world", "legs", "prev_shaping", *bodies)
+        | absent(_NOT_SHOWN, *hidden)
+        | absent(_NO_FLAG, "game_over")
+    )
 
 
 def _lander(is_continuous_by_default: bool, compiled: Description, **chosen: bool) -> Definition:
@@ -47,7 +55,8 @@ def _lander(is_continuous_by_default: bool, compiled: Description, **chosen: boo
         fps=50,
         attributes=_attributes(
             drawn=("particles", "sky_polys", "helipad_x1", "helipad_x2"),
-            simulated=("lander", "moon", "prev_reward", "wind_idx", "torque_idx", "helipad_y"),
+            bodies=("lander", "prev_reward"),
+            hidden=("moon", "wind_idx", "torque_idx", "helipad_y"),
         ),
     )
 
@@ -71,7 +80,8 @@ def _walker(is_hardcore_by_default: bool, compiled: Description, **chosen: bool)
         fps=50,
         attributes=_attributes(
             drawn=("cloud_poly", "terrain_poly", "lidar_render", "scroll"),
-            simulated=("hull", "joints", "lidar", "terrain", "terrain_x", "terrain_y", "fd_edge", "fd_polygon"),
+            bodies=("hull", "joints", "lidar"),
+            hidden=("terrain", "terrain_x", "terrain_y", "fd_edge", "fd_polygon"),
         ),
     )
 
@@ -82,7 +92,7 @@ _LANDER_TRAINING = tuned(
     batch_size=512, n_epochs=4, learning_rate=4e-3, gamma=0.999, gae_lambda=0.98, ent_coef=0.01,
 )
 _WALKER_TRAINING = tuned(
-    "ppo", 5_000_000, width=32, num_envs=256, n_steps=32, batch_size=512, n_epochs=6, learning_rate=3e-3,
+    "ppo", 6_000_000, width=48, num_envs=256, n_steps=32, batch_size=512, n_epochs=4, learning_rate=2e-3, gamma=0.98,
 )
 _HARDCORE_TRAINING = tuned(
     "ppo", 20_000_000, width=64, num_envs=256, n_steps=32, batch_size=512, n_epochs=4, learning_rate=1e-3,

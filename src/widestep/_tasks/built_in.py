@@ -188,7 +188,10 @@ class Box2DTask(BuiltInTask):
 
     @functools.cached_property
     def definition(self) -> Definition:
-        return self._specification.define(self._compiled, **self.keywords)
+        definition, sizes = self._specification.define(self._compiled, **self.keywords), self._compiled["sizes"]
+        specified = len(definition.state), len(definition.observation_bounds(definition.defaults()))
+        assert specified == (sizes["state"], sizes["observation"]), "the specification fits the compiled task"
+        return definition
 
     def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
         sizes = description_of(self.family.name, self._specification.name, "exact" if exact else backend)["sizes"]

@@ -1,6 +1,7 @@
 """Keeps the tasks that `make_vec` knows by id, and registers each with Gymnasium too."""
 
 import importlib
+import re
 import warnings
 
 import gymnasium
@@ -82,8 +83,8 @@ def find_task(id: str | RegisteredTask) -> RegisteredTask:
         importlib.import_module(module)
     name = name.removeprefix(f"{NAMESPACE}/")
     if name not in _tasks:
-        latest = {known.rpartition("-v")[0]: known for known in _tasks}  # The version may have been left out.
-        meant = closest_name(name, latest)
+        latest = {known.rpartition("-v")[0]: known for known in _tasks}  # The version may be old, or left out.
+        meant = closest_name(re.sub(r"-v\d+$", "", name), latest)
         raise ValueError(f"there is no task {name!r}; {suggestion(latest[meant] if meant else name, _tasks)}")
     return _tasks[name]
 
