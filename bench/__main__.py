@@ -35,6 +35,7 @@ SECTIONS = {
     "spatial": spatial.spatial,
     "box2d": box2d.box2d,
     "robot": robots.robot,
+    "cores": robots.many_cores,
     "interfaces": interfaces.interfaces,
     "memory": memory.memory,
     "growth": growth.growth,

@@ -1,6 +1,8 @@
 """Measures the quadruped of examples/quadruped.py: its registration, its step and its training."""
 
+import functools
 import importlib
+import math
 import statistics
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import widestep
 from bench.peers import race_of
 from bench.results import Results
 from bench.spatial import ENVS, FRAME_SKIP, PEER_ENVS, mujoco_rollout
+from widestep._native.pool import time_jobs
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 UNTUNED_SEEDS = range(101, 106)
@@ -90,3 +93,22 @@ def terrain_training(results: Results) -> None:
     error, falls = example.score(task, policy)
     results.target("RoughTrot-v0's mean error in speed in MuJoCo, in m/s", float(error), at_most=0.2)
     results.target("share of RoughTrot-v0's episodes in MuJoCo that end in a fall", float(falls), at_most=0.1)
+
+
+def many_cores(results: Results) -> None:
+    """Measure the share of the quadruped's training that one thread must do, and estimate what more cores would gain."""
+    if not results.has("the estimate for many cores", "mujoco", "numba"):
+        return
+    example = quadruped_example()
+    for num_envs, batch_size in ((256, 1024), (1024, 4096)):
+        envs = widestep.make_vec("Trot-v0", num_envs, num_threads=1)
+        agent = widestep.PPO(envs, seed=0, num_threads=1, batch_size=batch_size, **example.SETTINGS).learn(30_000)
+        start = time.perf_counter()
+        jobs = time_jobs(functools.partial(agent.learn, round(600_000 * results.effort)))
+        seconds, what = time.perf_counter() - start, f"training {num_envs} quadrupeds"
+        serial = seconds - sum(spent for items, spent in jobs.items() if items > 1)
+        results.target(f"{what}, share of the time that is on one thread", serial / seconds, at_most=0.05)
+        for cores in (2, 8, 16):
+            # A job takes as long as the thread that gets the most items. They are assumed to be alike.
+            shared = sum(spent * math.ceil(items / cores) / items for items, spent in jobs.items() if items > 1)
+            results.metrics[f"{what}, estimated speed-up on {cores} cores"] = seconds / (serial + shared)

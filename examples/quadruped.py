@@ -204,6 +204,9 @@ PATH = str(Path(__file__).with_name("quadruped.xml"))
 MODEL = mujoco.MjModel.from_xml_path(PATH)
 register("Trot-v0", MODEL)
 
+# The policy begins with less noise than it would by default, since wild actions only throw a quadruped over.
+SETTINGS = {"actor_keys": ["sensors"], "log_std_init": -0.9, "ent_coef": 0.003}
+
 
 def train(task_id="Trot-v0", seed=0, steps=6_000_000):
     """Return an agent that has learned on robots of many masses, on floors of many frictions."""
@@ -214,8 +217,7 @@ def train(task_id="Trot-v0", seed=0, steps=6_000_000):
         mass_scale=widestep.Uniform(0.9, 1.1),
         friction_scale=widestep.Uniform(0.5, 1.25),
     )
-    # The policy begins with less noise than it would by default, since wild actions only throw a quadruped over.
-    return widestep.PPO(envs, seed=seed, actor_keys=["sensors"], log_std_init=-0.9, ent_coef=0.003).learn(steps)
+    return widestep.PPO(envs, seed=seed, **SETTINGS).learn(steps)
 
 
 def score(task_id, policy, episodes=20, physics="mujoco"):

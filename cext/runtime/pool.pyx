@@ -32,19 +32,27 @@ cdef extern from *:
     """
     int signal_raised() noexcept nogil
 
+cdef enum:
+    MAX_TIMED_ITEMS = 256
+
 cdef size_t main_thread = threading.main_thread().ident
+cdef bint is_timing = False
+cdef double[MAX_TIMED_ITEMS + 1] seconds_by_items
 
 
 cdef void run_on_pool(Kernel kernel, const void* job, Py_ssize_t items, int threads, Watch* watch) noexcept nogil:
     """Call the kernel once for each item, on at most `threads` threads."""
+    cdef double start = nanoseconds() if is_timing else 0
     pool_run(kernel, job, items, threads, watch)
+    if start:
+        seconds_by_items[min(items, <Py_ssize_t>MAX_TIMED_ITEMS)] += (nanoseconds() - start) * 1e-9
 
 
 cdef int run_job(Kernel kernel, const void* job, Py_ssize_t items, int threads, Watch* watch, double cost) except -1:
     """Run a job without the GIL, and raise if Ctrl-C stops it. `cost` estimates its nanoseconds on one thread."""
     begin_watch(watch)
     with nogil:
-        pool_run(kernel, job, items, threads if cost > WORTH_WAKING else 1, watch)
+        run_on_pool(kernel, job, items, threads if cost > WORTH_WAKING else 1, watch)
     return raise_if_interrupted(watch)
 
 
@@ -65,6 +73,23 @@ cdef int start_in_background(Background* background, void (*function)(void*) noe
 def clock():
     """Return the seconds on the clock that measures episode times."""
     return nanoseconds() * 1e-9
+
+
+def time_jobs(function):
+    """Call the function, and return a dict from a number of items to the seconds spent in jobs with that many.
+
+    The benchmarks estimate from this what more cores would gain. No other Python thread may run jobs meanwhile.
+    """
+    global is_timing
+    cdef Py_ssize_t items
+    for items in range(MAX_TIMED_ITEMS + 1):
+        seconds_by_items[items] = 0
+    is_timing = True
+    try:
+        function()
+    finally:
+        is_timing = False
+    return {items: seconds_by_items[items] for items in range(1, MAX_TIMED_ITEMS + 1) if seconds_by_items[items]}
 
 
 def adopt_main_thread():

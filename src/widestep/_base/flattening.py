@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from numpy.typing import ArrayLike, NDArray
 
 from widestep._base.inputs import finite_array, first_entry, real_array
+from widestep._base.memory import require_memory
 from widestep._base.space_trees import KeyPath, is_nested, leaf_values, map_space, name_at
 
 
@@ -19,20 +20,28 @@ def flattened(space: Space, observations: Any, name: str = "observations") -> ND
     if not is_nested(space):
         return _flatten_leaf(space, observations, name)
     values = leaf_values(space, observations, name)
-    return map_space(
-        lambda leaf, path: _flatten_leaf(leaf, values[path], name_at(name, path)),
-        space,
-        lambda _, parts, path: _concatenate(list(parts.values()), name_at(name, path)),
-    )
+
+    def joined(checks_parts: bool) -> NDArray[np.float32]:
+        return map_space(
+            lambda leaf, path: _flatten_leaf(leaf, values[path], name_at(name, path), checks_parts),
+            space,
+            lambda _, parts, path: _concatenate(list(parts.values()), name_at(name, path)),
+        )
+
+    # Checking the whole is quicker. Only an error needs the parts, in order to name the one at fault.
+    rows = joined(checks_parts=False)
+    return rows if np.isfinite(rows).all() else joined(checks_parts=True)
 
 
 def _concatenate(parts: list[NDArray[np.float32]], name: str) -> NDArray[np.float32]:
     if len({part.shape[:-1] for part in parts}) != 1:
         raise ValueError(f"the parts of {name} have the batch shapes {[part.shape[:-1] for part in parts]}")
-    return np.concatenate(parts, axis=-1)
+    require_memory(4 * sum(part.size for part in parts), name)
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(np.concatenate(parts, axis=-1, dtype=np.float32))
 
 
-def _flatten_leaf(space: Space, observations: ArrayLike, name: str) -> NDArray[np.float32]:
+def _flatten_leaf(space: Space, observations: ArrayLike, name: str, checks: bool = True) -> NDArray[np.float32]:
     if not isinstance(space, spaces.Box | spaces.MultiBinary | spaces.Discrete | spaces.MultiDiscrete):
         raise TypeError(f"{name} must be arrays of a fixed shape, or dicts and tuples of them, not {space}")
     given, shape = real_array(observations, name), space.shape or ()
@@ -40,7 +49,8 @@ def _flatten_leaf(space: Space, observations: ArrayLike, name: str) -> NDArray[n
     if given.shape != (*batch_shape, *shape):
         raise ValueError(f"{name} has shape {given.shape}, but must end with {shape}")
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return finite_array(given, name, np.float32, copy=False).reshape(*batch_shape, math.prod(shape))
+        given = finite_array(given, name, np.float32, copy=False) if checks else given
+        return given.reshape(*batch_shape, math.prod(shape))
     counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
     indices = choice_indices(space, given, name).reshape(*batch_shape, len(counts))
     rows = np.zeros((*batch_shape, counts.sum()), np.float32)

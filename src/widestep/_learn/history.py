@@ -33,10 +33,11 @@ class InfoMeans:
         if not self._sums:
             numbers = (name for name, entry in info.items() if np.shape(entry) == valid.shape)
             self._sums = {name: np.zeros(valid.shape) for name in numbers if info[name].dtype.kind in "biuf"}
-        self._count += int(np.count_nonzero(valid))
+        count = int(np.count_nonzero(valid))
+        self._count, is_all_valid = self._count + count, count == valid.size
         with np.errstate(all="ignore"):  # A task may report infinities of both signs.
             for name, sums in self._sums.items():  # For the tiny rollouts of SAC, this is far quicker than `sum`.
-                np.add(sums, info[name], out=sums, where=valid)
+                sums += info[name] if is_all_valid else np.where(valid, info[name], 0)
 
     def columns(self) -> dict[str, float]:
         """Return the means under their names in the history."""

@@ -66,7 +66,7 @@ class TrainingEnvs:
         """Step each env `num_steps` times, and return the rollout and the episodes that ended in it."""
         if self._restart_seed is not None:
             self._runner, self._restart_seed = RolloutRunner(self.envs, self._restart_seed), None
-        return self._runner.run(policy, num_steps, None, self._timers, next_masks)
+        return self._runner.run(policy, num_steps, None, self._timers, next_masks, strided=True)
 
     def was_cut_off(self) -> bool:
         """Return True if the last rollout was interrupted, so that the next one starts new episodes."""

@@ -18,6 +18,12 @@ ArrayPair = tuple[np.ndarray, np.ndarray]
 LogStd = np.ndarray | Literal["outputs"] | None
 
 
+def gaussian_parameters(log_std: np.ndarray) -> ArrayPair:
+    """Return what the kernels take: the standard deviations, and the logarithms of the normalizing constants."""
+    wide = log_std.astype(np.float64)
+    return np.exp(wide), wide + math.log(2 * math.pi) / 2
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class FrozenMLP:
     """A frozen MLP: the checked arguments of an `MLPPolicy`, which never change.
@@ -83,9 +89,7 @@ class FrozenMLP:
             parameters.append(weight.reshape(-1, *weight.shape[-2:]).swapaxes(1, 2))
             parameters += map(np.atleast_2d, (bias, *(norm or ())))
         if isinstance(self.log_std, np.ndarray):
-            log_std = np.atleast_2d(self.log_std).astype(np.float64)
-            # The kernels take the standard deviations, and the logarithms of the Gaussians' normalizing constants.
-            parameters += np.exp(log_std), log_std + math.log(2 * math.pi) / 2
+            parameters += gaussian_parameters(np.atleast_2d(self.log_std))
         return PackedNetwork(
             parameters,
             self.sizes,

@@ -55,19 +55,28 @@ def _rollout_fields(
 class RolloutLayout:
     """The shapes and dtypes of the arrays that the kernel fills for one kind of policy.
 
-    `spaces` holds the observation space and the action space of a single env.
+    `spaces` holds the observation space and the action space of a single env. With `strided`, a field that is a dict
+    gets no arrays of its own, because its entries will be views of the kernel's records.
     """
 
     def __init__(
-        self, batch: Batch, spaces: tuple[Space, Space], policy: MLPPolicy | None, next_masks: bool = False
+        self,
+        batch: Batch,
+        spaces: tuple[Space, Space],
+        policy: MLPPolicy | None,
+        next_masks: bool = False,
+        strided: bool = False,
     ) -> None:
         self._num_envs, self.fields = batch.count, _rollout_fields(batch, spaces, policy, next_masks)
         # The kernel writes these fields as structured arrays, which a rollout holds as dicts of plain arrays.
         self.records = {name: field for name, field in self.fields.items() if field and field.dtype.names}
         self._trees = {name: field and parts_by_name(field) for name, field in self.fields.items()}
+        self.strided = strided
+        if strided:
+            self._trees |= dict.fromkeys(self.records)
         self._trees["extras"] = {name: tree for name in _EXTRAS_FIELDS if (tree := self._trees.pop(name))}
         self._leaves = _leaves_by_path(self._trees)
-        self._is_flat = not (self.records or self._trees["extras"])
+        self._is_flat = (strided or not self.records) and not self._trees["extras"]
         self.buffers = BufferCache()
 
     def arrays(self, steps: int, out: Rollout | None) -> dict[str, Any]:
@@ -102,16 +111,16 @@ class KernelStepper:
 
     def __init__(self, stack: WrapperStack) -> None:
         self._stack, self._spaces = stack, stack.spaces()
-        self._layouts: dict[tuple[bool, bool, bool], RolloutLayout] = {}
+        self._layouts: dict[tuple[bool, ...], RolloutLayout] = {}
         self._bound: tuple[MLPPolicy | None, BoundPolicy] | None = None
 
-    def layout(self, policy: MLPPolicy | None, next_masks: bool) -> RolloutLayout:
+    def layout(self, policy: MLPPolicy | None, next_masks: bool, strided: bool) -> RolloutLayout:
         """Return the layout of this policy's rollouts."""
         # Changing the envs' parameters can replace their spaces, which makes everything in the caches stale.
         if any(map(operator.is_not, spaces := self._stack.spaces(), self._spaces)):
             self._layouts, self._bound, self._spaces = {}, None, spaces
-        if (kind := (policy is None, gives_log_probs(policy), next_masks)) not in self._layouts:
-            self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy, next_masks)
+        if (kind := (policy is None, gives_log_probs(policy), next_masks, strided)) not in self._layouts:
+            self._layouts[kind] = RolloutLayout(self._stack.batch, spaces, policy, next_masks, strided)
         return self._layouts[kind]
 
     def collect(
@@ -125,14 +134,17 @@ class KernelStepper:
         scratch = layout.buffers.empty
         records = {name: scratch(f"{name} as records", field.layout(*shape)) for name, field in layout.records.items()}
         trees = arrays | arrays["extras"]
-        filled: dict[str, Any] = {name: field and trees[name] for name, field in layout.fields.items()} | records
+        filled: dict[str, Any] = {name: trees.get(name) for name in layout.fields} | records
         filled["episode_returns"] = scratch("episode_returns", (shape, np.float64))
         setup = stack.kernel_setup(updates_wrappers=True)
         filled["repeats_taken"] = taken = scratch("repeats_taken", (shape, np.int32)) if setup.repeats > 1 else None
         envs, bound, wrappers = self._kernel_arguments(setup, policy)
         rollouts.collect(envs, bound, wrappers, shape[0], returns, **filled)
         for name, array in records.items():
-            _unpack_into(trees[name], array)
+            if layout.strided:
+                (arrays if name in arrays else arrays["extras"])[name] = _members_of(array)
+            else:
+                map_tree(np.copyto, trees[name], _members_of(array))
         flags = arrays["terminated"], arrays["truncated"], arrays["valid"]
         steps_taken = arrays["valid"] if taken is None else taken
         observations = arrays["observations"], arrays["next_observations"]
@@ -159,10 +171,6 @@ class KernelStepper:
         )
 
 
-def _unpack_into(tree: Any, records: np.ndarray) -> None:
-    """Copy each member of a structured array into the array of the same name in nested dicts."""
-    if isinstance(tree, dict):
-        for name, child in tree.items():
-            _unpack_into(child, records[name])
-    else:
-        tree[...] = records
+def _members_of(records: np.ndarray) -> Any:
+    """Return nested dicts with a view of each member of a structured array."""
+    return {name: _members_of(records[name]) for name in records.dtype.names} if records.dtype.names else records

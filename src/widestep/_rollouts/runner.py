@@ -135,17 +135,24 @@ class RolloutRunner:
         return stack is not None and stack.fits_kernel and runs_in_kernel(policy)
 
     def run(
-        self, policy: Policy, steps: int, out: Rollout | None, timers: Timers, next_masks: bool = False
+        self,
+        policy: Policy,
+        steps: int,
+        out: Rollout | None,
+        timers: Timers,
+        next_masks: bool = False,
+        strided: bool = False,
     ) -> tuple[Rollout, EndedEpisodes]:
         """Run the next rollout, and return it with the episodes that ended in it.
 
         It starts new episodes first if an exception interrupted the last call, or if it has lost track of the envs.
-        With `next_masks`, the rollout has the masks of its next observations too, if the envs may have any.
+        With `next_masks`, the rollout has the masks of its next observations too, if the envs may have any. With
+        `strided`, the entries of a dict may be views that are not contiguous, which saves copying them.
         """
         if self._cut_off or self.has_lost_track():
             self._start_episodes(None)
         if self._stack and self._stack.fits_kernel and runs_in_kernel(policy):
-            arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers, next_masks)
+            arrays, episode_returns = self._fill_in_kernel(self._stack, policy, steps, out, timers, next_masks, strided)
         else:
             arrays, episode_returns = self._fill_from_python(policy, steps, out, timers, next_masks)
         self._moves = self._batch and self._batch.engine.moves
@@ -161,10 +168,11 @@ class RolloutRunner:
         out: Rollout | None,
         timers: Timers,
         next_masks: bool,
+        strided: bool,
     ) -> tuple[dict[str, Any], np.ndarray]:
         """Return the rollout's arrays, and a (T, N) array that holds an episode's return at the step where it ended."""
         assert self._kernel is not None
-        layout = self._kernel.layout(policy, next_masks)
+        layout = self._kernel.layout(policy, next_masks, strided)
         arrays = layout.arrays(steps, out)
         with timers("kernel"), stack.batch.lock:
             returns = self.running_returns()

@@ -118,10 +118,10 @@ class OffPolicyModel:
         self._learner.gamma, self._learner.tau = self.settings.gamma, self.settings.tau
         if self._live_space is not self.action_space:
             policy = MLPPolicy(**self._policy_arguments(self._live_options()))
-            self._live = LivePolicy(policy, self.networks[self.ACTING_NETWORK].layers)
+            self._live = LivePolicy(policy)
             self._use_statistics()
             self._live_space = self.action_space
-        self._live.follow_weights()
+        self._live.follow_weights(self.networks[self.ACTING_NETWORK].layers)
 
     def _live_options(self) -> dict[str, Any]:
         return self._policy_options(deterministic=True)
@@ -185,7 +185,7 @@ class OffPolicyModel:
             ):
                 raise FloatingPointError("a loss or its gradient is not finite")
             steps -= len(self.draws)
-        self._live.follow_weights()
+        self._live.follow_weights(self.networks[self.ACTING_NETWORK].layers)
 
     def _draw(self, steps: int, batch_size: int) -> None:
         """Fill `draws` and `noise` for some gradient steps, in the form that `ReplayLearner.train` takes."""

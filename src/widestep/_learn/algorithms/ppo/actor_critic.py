@@ -96,7 +96,7 @@ class ActorCritic:
         settings, actor_inputs = self._settings, (samples.observations, scaling)
         if (columns := self._actor_columns) is not None:
             seen = InputScaling(scaling.mean[columns], scaling.scale[columns], scaling.limit)
-            actor_inputs = samples.observations.take(columns, axis=1), seen
+            actor_inputs = _columns_of(samples.observations, columns), seen
         earlier = [(native.state.copy(), native.steps) for native in self._natives]
         for native in self._natives:
             native.weights_changed()
@@ -147,3 +147,10 @@ class ActorCritic:
         self._actor.restore(arrays, "actor", "log_std")
         self._critic.restore(arrays, "critic")
         self._actor.restore_steps(arrays, "adam_steps")
+
+
+def _columns_of(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return a contiguous copy of some columns, which are in order. Neighbouring ones copy much faster as a slice."""
+    if len(columns) and columns[-1] - columns[0] + 1 == len(columns):
+        return np.ascontiguousarray(rows[:, columns[0] : columns[-1] + 1])
+    return rows.take(columns, axis=1)

@@ -55,7 +55,7 @@ class PPO(Agent):
     def _collect_and_update(self, envs: TrainingEnvs, steps_done: int, steps_planned: int) -> Iteration:
         settings = self._settings
         learning_rate = settings.learning_rate * (max(1 - steps_done / steps_planned, 0) if settings.anneal else 1)
-        rollout, ended = envs.collect(self._model.policy(deterministic=False, seed=0), settings.n_steps)
+        rollout, ended = envs.collect(self._model.live_policy(), settings.n_steps)
         try:
             metrics = self._update(rollout, learning_rate)
         except ValueError as error:  # The agent's own rollout can be invalid only by holding a non-finite number.

@@ -23,6 +23,8 @@ from widestep._learn.algorithms.ppo.settings import Settings
 from widestep._learn.normalizer import Normalizer, RewardSteps, UnitFreeNormalizer
 from widestep._learn.settings import MAX_SAMPLES
 from widestep._native.advantages import estimate_advantages
+from widestep._policy.frozen_mlp import ArrayPair
+from widestep._policy.live import LivePolicy
 from widestep._policy.mlp import MLPPolicy, with_observation_space
 from widestep._rollouts.rollout import Rollout
 
@@ -44,6 +46,7 @@ class PPOModel:
         self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads, backend, self._actor_columns)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
         self._action_scale: ActionScale | None = None
+        self._live: tuple[Space, LivePolicy] | None = None  # This has the action space that the policy was made for.
         if settings.log_std_init is None:  # Whoever gives it has chosen the units, and gets Stable-Baselines3's method.
             if settings.normalize:
                 self._normalizer = UnitFreeNormalizer(self._num_inputs, settings.gamma)
@@ -53,14 +56,32 @@ class PPOModel:
     def initialize(self, rng: np.random.Generator) -> None:
         self.networks.initialize(rng)
 
-    def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
-        """Return a copy of the actor that takes observations and gives actions in the envs' units."""
+    def _actor_in_env_units(self) -> tuple[list[ArrayPair], np.ndarray, tuple[np.ndarray, np.ndarray, float] | None]:
+        """Return the layers, `log_std` and normalisation with which the actor acts in the envs' own units."""
         layers, log_std = self.networks.actor, self.networks.log_std
         if scale := self._action_scale:
             layers, log_std = [*layers[:-1], scale.output_layer(*layers[-1])], log_std + np.log(scale.half_width)
         normalize = self._normalizer.for_policy()
         if normalize and (columns := self._actor_columns) is not None:
             normalize = normalize[0][columns], normalize[1][columns], normalize[2]
+        return layers, log_std, normalize
+
+    def live_policy(self) -> MLPPolicy:
+        """Return the sampling policy for the agent's own next rollout. Each call overwrites the last one's weights."""
+        layers, log_std, normalize = self._actor_in_env_units()
+        if self._live is None or self._live[0] is not self.action_space:
+            self._live = self.action_space, LivePolicy(self.policy(deterministic=False, seed=0))
+        live = self._live[1]
+        live.follow_weights(layers)
+        if self._encoder.distribution == "gaussian":
+            live.set_log_std(log_std)
+        if normalize:
+            live.normalize(*normalize[:2])
+        return live.policy
+
+    def policy(self, deterministic: bool, seed: int) -> MLPPolicy:
+        """Return a copy of the actor that takes observations and gives actions in the envs' units."""
+        layers, log_std, normalize = self._actor_in_env_units()
         policy = MLPPolicy(
             layers,
             self._settings.activation,
@@ -94,7 +115,7 @@ class PPOModel:
         observations = self._flat_observations(rollout.observations, "observations", shape)
         actions, valid_indices = (
             self._encoder.action_rows(rollout.actions, shape),
-            np.flatnonzero(valid).astype(np.int32),
+            np.flatnonzero(valid),
         )
         masks = self._encoder.mask_rows(rollout.action_masks, shape, actions, valid_indices)
         if not len(valid_indices):  # The rollout was a single step that only reset every env.
@@ -118,10 +139,10 @@ class PPOModel:
             if (centred := normalizer.centred_rewards(rewards)) is not None:
                 advantages = self._least_noisy(advantages, centred, flags, valid_indices)
 
-        require_memory(settings.n_epochs * valid_indices.nbytes, f"{settings.n_epochs} epochs")
-        orders = np.tile(valid_indices, (settings.n_epochs, 1))
+        require_memory(4 * settings.n_epochs * len(valid_indices), f"{settings.n_epochs} epochs")
+        orders = np.empty((settings.n_epochs, len(valid_indices)), np.int32)
         for order in orders:
-            rng.shuffle(order)
+            order[:] = rng.permutation(valid_indices)
         samples = Samples(observations, actions, masks, log_probs, advantages, returns, values.ravel())
         losses = self.networks.train(samples, scaling, orders, learning_rate)
         self._normalizer = normalizer
