@@ -53,6 +53,7 @@ fuzz: $(VENV)/.dev build
 	$(INSTALL) atheris
 	$(BIN)/python tools/fuzz.py load
 	$(BIN)/python tools/fuzz.py yaml
+	PYTHONPATH=tests:tests/physics $(BIN)/python tools/fuzz_models.py
 
 wheel: $(VENV)/.release
 	rm -rf dist wheelhouse

@@ -1,4 +1,4 @@
-"""Turns NumPy arrays into the pointers that kernels take, and allocates aligned arrays.
+"""Turns NumPy arrays into the dtypes and the pointers that kernels take, and allocates aligned arrays.
 
 The checks here are the last guard against a wrong size. The Python layer has already reported any mistake of a user's.
 """
@@ -40,3 +40,28 @@ cdef cnp.ndarray aligned_zeros(shape, dtype):
         size *= length
     cdef cnp.ndarray buffer = np.zeros(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, buffer, aligned(buffer) - <char*>cnp.PyArray_DATA(buffer))
+
+
+cdef inline bint is_contiguous(values) noexcept:
+    """Return True for a plain array with at least one axis, which kernels can read in place if they take its dtype."""
+    return (
+        cnp.PyArray_CheckExact(values)
+        and cnp.PyArray_NDIM(<cnp.ndarray>values) > 0
+        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>values)
+    )
+
+
+def as_flags(flags):
+    """Return the flags as a contiguous bool array."""
+    if is_contiguous(flags) and cnp.PyArray_TYPE(<cnp.ndarray>flags) == cnp.NPY_BOOL:
+        return flags
+    return np.ascontiguousarray(flags, np.bool_)
+
+
+def as_floats(values):
+    """Return the values as a contiguous array: of float32 if they are, and otherwise of float64."""
+    if not is_contiguous(values):
+        values = np.ascontiguousarray(values)
+    if is_contiguous(values) and cnp.PyArray_TYPE(<cnp.ndarray>values) in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
+        return values
+    return values.astype(np.float64)

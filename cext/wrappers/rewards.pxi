@@ -98,6 +98,18 @@ def discounted_returns(cnp.ndarray rewards not None, terminated, truncated, vali
     return result
 
 
+def still_running(cnp.ndarray terminated not None, truncated):
+    """Return a bool array that is True where neither flag is set."""
+    cdef Py_ssize_t i, count = cnp.PyArray_SIZE(terminated)
+    cdef const uint8_t* first = <uint8_t*>pointer(terminated, cnp.NPY_BOOL, count, False)
+    cdef const uint8_t* second = <uint8_t*>pointer(truncated, cnp.NPY_BOOL, count, False)
+    cdef cnp.ndarray running = empty_like(terminated, cnp.NPY_BOOL)
+    cdef uint8_t* out = <uint8_t*>cnp.PyArray_DATA(running)
+    for i in range(count):
+        out[i] = (first[i] | second[i]) == 0
+    return running
+
+
 cdef tuple sum_episodes(
     RewardSteps s, const floating* rewards, const step_count* taken, double* returns, int64_t* lengths,
     double* start_times, double began, double until,

@@ -1,1 +1,5 @@
-"""This module has only C functions, which the other compiled modules cimport."""
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+def as_flags(flags: ArrayLike) -> NDArray[np.bool_]: ...
+def as_floats(values: ArrayLike) -> np.ndarray: ...

@@ -80,10 +80,11 @@ def range_settings(ranges: Mapping[str, tuple[float, float]]) -> dict[str, float
 
 def fixed_values(values: Mapping[str, object]) -> dict[str, Formula]:
     """Return derived attributes that no parameter changes."""
-    return {name: partial(_constant, value) for name, value in values.items()}
+    return {name: partial(constant, value) for name, value in values.items()}
 
 
-def _constant(value: object, parameters: object) -> object:
+def constant(value: object, parameters: object) -> object:
+    """Return the value. With `partial`, this is a derived attribute that no parameter changes, and can be pickled."""
     return value
 
 

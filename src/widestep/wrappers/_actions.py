@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from widestep._base.inputs import real_array
 from widestep._env.step_results import StepResult
+from widestep._native.arrays import as_floats
 from widestep.spaces import Box
-from widestep.wrappers._base import BadBound, Wrapper, as_floats
+from widestep.wrappers._base import BadBound, Wrapper
 from widestep.wrappers._kernel_setup import KernelSetup, affine_maps
 
 

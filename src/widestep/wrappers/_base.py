@@ -342,7 +342,7 @@ class EpisodeWrapper(Wrapper):
         """Record which episodes ended, and return a mask of the rows that were real steps rather than resets."""
         valid = self._in_episode if ids is None else self._in_episode[ids]
         if self._resets_next_step:
-            in_episode = ~(terminated | truncated)
+            in_episode = self._kernels.still_running(terminated, truncated)
             if ids is None:
                 self.__dict__["_in_episode"] = in_episode
             else:
@@ -472,18 +472,6 @@ def frozen(envs: gymnasium.vector.VectorEnv) -> Iterator[None]:
 def as_ids(env_ids: ArrayLike | None) -> NDArray[np.int64] | None:
     """Return the ids as an index array. They are not checked, because the wrapped envs have already accepted them."""
     return None if env_ids is None else np.asarray(env_ids, np.int64)
-
-
-def as_flags(flags: ArrayLike) -> NDArray[np.bool_]:
-    """Return the flags as a contiguous bool array, which the kernels can read."""
-    return np.ascontiguousarray(flags, np.bool_)
-
-
-def as_floats(values: ArrayLike) -> np.ndarray:
-    """Return the values as a contiguous array that the kernels can read: float32 if they are, and otherwise float64."""
-    array = np.ascontiguousarray(values)
-    is_readable = array.dtype.char in "fd" and array.flags.aligned and array.dtype.isnative
-    return array if is_readable else array.astype(np.float64)
 
 
 def positive_number(value: object, name: str) -> float:

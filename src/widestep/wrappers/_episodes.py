@@ -13,8 +13,9 @@ from widestep._base.assignments import checked
 from widestep._base.files import Arrays
 from widestep._base.inputs import whole_number
 from widestep._env.step_results import Observations, StepResult
+from widestep._native.arrays import as_flags, as_floats
 from widestep.wrappers._attributes import checked_queue, per_env
-from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_flags, as_floats, as_ids
+from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_ids
 from widestep.wrappers._kernel_setup import KernelSetup, RolloutSteps
 
 # The rows, returns, lengths and durations in seconds of the episodes that ended.

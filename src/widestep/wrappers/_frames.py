@@ -16,8 +16,9 @@ from widestep._base.trees import leaves, map_tree
 from widestep._env.final_observations import map_final_observations
 from widestep._env.inspection import require_array_space
 from widestep._env.step_results import Observations, StepResult
+from widestep._native.arrays import as_flags
 from widestep._tasks.fields import Field
-from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_flags, as_ids
+from widestep.wrappers._base import EnvIndex, EpisodeWrapper, as_ids
 from widestep.wrappers._kernel_setup import KernelSetup, ObservationTransform, padded_count
 
 

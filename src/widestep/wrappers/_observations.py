@@ -16,11 +16,12 @@ from widestep._env.final_observations import map_final_observations
 from widestep._env.inspection import layers_of
 from widestep._env.seeding import last_episode_streams
 from widestep._env.step_results import StepResult
+from widestep._native.arrays import as_floats
 from widestep._native.task_table import GROUP_SIZE, STATUS_ENDED
 from widestep._native.wrapper_chain import READABLE_DTYPES
 from widestep._tasks.fields import Field
 from widestep.spaces import Box
-from widestep.wrappers._base import EnvIndex, Wrapper, as_floats, as_ids, positive_number
+from widestep.wrappers._base import EnvIndex, Wrapper, as_ids, positive_number
 from widestep.wrappers._kernel_setup import KernelSetup, ObservationTransform, RolloutSteps, padded_count
 from widestep.wrappers._snapshot import restore_statistics, statistics_as_arrays
 from widestep.wrappers._statistics import (

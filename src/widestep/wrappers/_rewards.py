@@ -12,14 +12,13 @@ from widestep._base.files import Arrays
 from widestep._base.inputs import boolean, finite_number, real_array
 from widestep._base.moments import RunningMeanStd
 from widestep._env.step_results import Observations, StepResult
+from widestep._native.arrays import as_flags, as_floats
 from widestep.wrappers._attributes import per_env
 from widestep.wrappers._base import (
     BadBound,
     EnvIndex,
     EpisodeWrapper,
     RewardWrapper,
-    as_flags,
-    as_floats,
     as_ids,
     positive_number,
     raw_rewards,

@@ -18,7 +18,7 @@ from widestep._physics.storage import are_same_models
 from widestep._tasks.definition import Definition, Keyword
 from widestep._tasks.engine_tasks import failure_warning, table_sizes
 from widestep._tasks.fields import Fields
-from widestep._tasks.mujoco_env import FRAME_SIZE
+from widestep._tasks.mujoco_env import FRAME_SIZE, constant
 from widestep._tasks.registered_task import RegisteredTask
 from widestep._tasks.specification import tuned
 from widestep._user.api.robot import WRITABLE_FIELDS, physics_dtypes
@@ -96,7 +96,7 @@ class RobotTask(UserTask):
             frame_size=FRAME_SIZE,
             fps=max(round(1 / self._step_seconds), 1),
             keywords=(_PHYSICS,),
-            derived={"physics": functools.partial(_constant, PHYSICS_CHOICES[self.on_mujoco])},
+            derived={"physics": functools.partial(constant, PHYSICS_CHOICES[self.on_mujoco])},
         )
 
     @property
@@ -189,7 +189,3 @@ class RobotTask(UserTask):
 
     def warning(self, notice: int) -> str:
         return failure_warning(self.id, notice)
-
-
-def _constant(value: str, parameters: object) -> str:
-    return value
