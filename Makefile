@@ -63,7 +63,7 @@ wheel: $(VENV)/.release
 test-wheel: wheel
 	PYTHON=$(PYTHON) tools/test_wheel.sh wheelhouse/*.whl
 
-sanitize: $(VENV)/.dev
+sanitize: $(VENV)/.dev build
 	tools/sanitize.sh $(BIN)/python
 
 emulate: $(VENV)/.dev build

@@ -36,6 +36,33 @@ def replay(task: widestep.Task, rows: int) -> None:
     envs.snapshot()
 
 
+def rollout_of(task: str, envs: int) -> None:
+    widestep.Collector(widestep.make_vec(task, envs, num_threads=1), seed=0).collect(8)
+
+
+def centipede(segments: int) -> None:
+    """Read and step a model with this many segments on a floor. They do not collide with one another."""
+    import mujoco
+
+    segment = '<body pos=".1 0 0"><joint axis="0 1 0" damping=".1" armature=".01"/><geom size=".04" conaffinity="0"/>'
+    bodies = f'<body pos="0 0 .04"><freejoint/><geom size=".04" conaffinity="0"/>{segment * segments}'
+    world = f'<geom type="plane" size="1 1 1"/>{bodies}{"</body>" * (segments + 1)}'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{world}</worldbody></mujoco>")
+    widestep.Physics(model, num_threads=1).rollout(model.qpos0, np.zeros(model.nv), np.zeros((50, 64, 0)))
+
+
+def filled_buffer(size: int) -> None:
+    """Train until the replay buffer is full."""
+    widestep.SAC("Pendulum-v1", seed=0, num_envs=64, buffer_size=size, train_freq=8, gradient_steps=4).learn(size)
+
+
+def network_step(samples: int) -> None:
+    net = widestep.Network(16, (64, 64), 4, seed=0, num_threads=1)
+    y, backward = net.vjp(np.ones((samples, 16), np.float32))
+    backward(y)
+    net.step()
+
+
 def growth(results: Results) -> None:
     sizes = {"num_envs": 64, "n_steps": 32, "batch_size": 256}
     calls = {
@@ -44,7 +71,13 @@ def growth(results: Results) -> None:
         "ids": lambda times: steps_by_id(4096 * times),
         "steps of PPO": lambda times: widestep.PPO("CartPole-v1", seed=0, **sizes).learn(8192 * times),
         "seeds of a sweep": lambda times: widestep.sweep("CartPole-v1", 2048, seeds=range(4 * times), **sizes),
+        "walkers": lambda times: rollout_of("BipedalWalker-v3", 256 * times),
+        "replay buffer": lambda times: filled_buffer(20_000 * times),
+        "samples of a network": lambda times: network_step(4096 * times),
     }
+    if results.has("the growth of the 3D engine", "mujoco"):
+        calls["ants"] = lambda times: rollout_of("Ant-v5", 256 * times)
+        calls["bodies"] = lambda times: centipede(20 * times)
     if results.has("a table's rows", "numba"):
         task = load_example("replay").TASK
         calls["rows of a table"] = lambda times: replay(task, 100_000 * times)
