@@ -28,10 +28,10 @@ alone widestep bench
 alone widestep train CartPole-v1
 alone widestep train HalfCheetah-v5 --out runner.npz
 alone widestep play HalfCheetah-v5 --policy runner.npz --envs 1 --steps 50 --video runner.cast
-alone widestep train LunarLander-v3 --seed 0 | grep solved: || fail "does not land the lander"
+alone widestep train LunarLander-v3 --seed 0 | grep '(solved' || fail "does not land the lander"
 alone pytest -q -p no:cacheprovider tests/tasks/test_{physics,exact,reproducibility}.py tests/spaces/test_box.py \
     tests/env/test_{actions,snapshots,threads,simulate,make_vec}.py
 
 # The 3D tasks need MuJoCo to read their models, and still no compiler.
 venv/bin/python -m pip install --quiet --only-binary :all: "${wheel}[mujoco]"
-alone widestep train Ant-v5 --seed 0 --target 1500 | grep solved: || fail "does not train Ant"
+alone widestep train Ant-v5 --seed 0 --target 1500 | grep '(solved' || fail "does not train Ant"
