@@ -1,6 +1,8 @@
 site_name: widestep
 site_dir: build/site
 strict: true
+use_directory_urls: false  # The links then work without a server.
+extra_css: [media/site.css]
 theme: {name: readthedocs, navigation_depth: 3}
 validation:
   omitted_files: warn
@@ -22,6 +24,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             docstring_section_style: list
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
             filters: ["!^_", "^__(call|getitem)__$"]
 
 nav:

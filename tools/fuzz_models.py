@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
-from physics_oracle import mujoco_rollout, state_errors, visited_states
+from physics_oracle import errors, mujoco_rollout, state_errors, visited_states
 from random_features import LinkageWriter, ShapeWriter
 from random_models import Writer
 from random_sensors import SensorWriter
@@ -28,7 +28,8 @@ NUMBERS = [0, 0, 1, 1, 2, 3, 4, 6, -1, 0.5, 0.1, 0.01, -0.3, 1e-9, 30, 1e6]
 WORDS = """true false auto enable disable none fixed affine user muscle filter filterexact integrator pyramidal elliptic
     Euler RK4 implicit implicitfast PGS CG Newton sparse dense ball slide hinge free sphere capsule ellipsoid cylinder
     box plane shell convex exact degree radian body xbody geom site"""
-Geom = mujoco.mjtGeom
+PLANE, HFIELD, CAPSULE = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("PLANE", "HFIELD", "CAPSULE"))
+RECORD = "qpos", "qvel", "sensordata"
 STATES = 8
 TOLERANCE = 1e-4  # This is for the median error of a step in float64. An ignored feature gives far more.
 
@@ -86,7 +87,7 @@ def has_deep_convex_contact(model, qpos):
     data.qpos = qpos
     mujoco.mj_fwdPosition(model, data)
     first, second = model.geom_type[data.contact.geom].T
-    is_simple = (first == Geom.mjGEOM_PLANE) | ((first != Geom.mjGEOM_HFIELD) & (second <= Geom.mjGEOM_CAPSULE))
+    is_simple = (first == PLANE) | ((first != HFIELD) & (second <= CAPSULE))
     return bool((data.contact.dist[~is_simple] < -0.002).any())
 
 
@@ -104,7 +105,7 @@ def outcome_of(model):
     mujoco.set_mju_user_warning(complaints.append)
     try:
         start = visited_states(model, STATES)
-        theirs = mujoco_rollout(model, *start, record=("qpos", "qvel"))
+        theirs = mujoco_rollout(model, *start, record=RECORD)
     except mujoco.FatalError:
         complaints.append("fatal")
     if complaints or not np.abs(theirs["qvel"]).max(initial=0) < 1e3:
@@ -113,7 +114,14 @@ def outcome_of(model):
     if not model.nv or sum(compared) < STATES / 2:
         return "not compared"
     error = np.median(state_errors(engines[1].rollout(*start), theirs)[compared])
-    return "the same" if error < TOLERANCE else f"wrong: an error of {error:.1e}"
+    if not error < TOLERANCE:
+        return f"wrong: an error of {error:.1e}"
+    try:
+        ours = engines[1].rollout(*start, record=RECORD)["sensordata"][0]
+    except NotImplementedError:
+        return "the same, with its sensors refused"
+    error = np.median(errors(ours, theirs["sensordata"][0])[compared])
+    return "the same" if error < 10 * TOLERANCE else f"wrong: an error of {error:.1e} in the sensors"
 
 
 def main(seconds="120", first_seed="0"):

@@ -96,7 +96,7 @@ struct TaskFunctions {
     // Writes every env's observation and mask. Like `reset`, it writes only the info that an episode starts with.
     BlockFunction observe;
 
-    // Derives the carried state of the listed envs, after a user has set their visible state. It may be null.
+    // Brings the carried state of the listed envs up to date, after a user has set their visible state. It may be null.
     ListFunction renew;
 
     // Puts the listed envs, which have ENDED, into a state that is cheap to step. Left alone, an idle lane could drift

@@ -4,8 +4,10 @@ The jobs run in a process of their own, which turns a hang into a timeout and ta
 """
 
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -67,14 +69,28 @@ JOBS = [
 ]
 
 
+def wakings_of(workers):
+    """Return how often each of these threads has gone to sleep."""
+    statuses = {worker: Path(f"/proc/self/task/{worker}/status").read_text() for worker in workers}
+    return {worker: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", text)[1]) for worker, text in statuses.items()}
+
+
 def main():
     threads._allowed_cpus = threads._cpu_quota = lambda: THREADS
     widestep.register(hopper())
     expected = [job(1) for job in JOBS]
-    before = len(os.listdir("/proc/self/task"))
+    others = set(os.listdir("/proc/self/task"))
+
+    def workers():
+        return set(os.listdir("/proc/self/task")) - others
+
     for job, result in zip(JOBS, expected, strict=True):
+        wakings = wakings_of(workers())
         np.testing.assert_equal(job(THREADS), result)
-    print(len(os.listdir("/proc/self/task")) - before)
+        time.sleep(0.02)  # The workers go back to sleep.
+        # A job may go back to one thread when the cores are this crowded, but it must first have tried the pool.
+        assert sum(count > wakings.get(worker, 0) for worker, count in wakings_of(workers()).items()) >= THREADS // 2
+    print(len(workers()))
 
 
 @pytest.mark.long

@@ -1,6 +1,8 @@
 """What the reader of models accepts and refuses."""
 
 import fnmatch
+import runpy
+import warnings
 from pathlib import Path
 
 import gymnasium
@@ -307,3 +309,13 @@ def test_a_mujoco_that_is_too_old_counts_as_missing(tmp_path):
             print(error)
     """)
     assert "needs MuJoCo 4.2 or later, not 3.3.0" in output
+
+
+def test_the_fuzzer_finds_nothing_in_its_first_models():
+    path = Path(__file__).parents[2] / "tools" / "fuzz_models.py"
+    fuzzer = runpy.run_path(str(path))
+    attributes = fuzzer["schema"]()
+    with warnings.catch_warnings(action="ignore"):
+        outcomes = [fuzzer["outcome_of"](fuzzer["odd_model"](seed, attributes)[0]) for seed in range(15)]
+    assert outcomes.count("the same") > 7
+    assert not [outcome for outcome in outcomes if outcome.startswith("wrong")]

@@ -129,6 +129,41 @@ def test_setting_the_same_state_changes_nothing(task):
         assert_same_bits([envs.set_state(envs.get_state(), ~terminated)], [observations])
 
 
+@pytest.mark.parametrize("task", ["LunarLander-v3", "BipedalWalker-v3"])
+def test_a_state_from_just_before_a_crash_has_not_crashed(task):
+    envs = started(task, 12)
+    states, ends, actions = [], np.full(12, -1), random_actions(envs, 200)
+    for step, action in enumerate(actions):
+        states.append(envs.get_state())
+        ids = np.flatnonzero(ends < 0)
+        ends[ids[envs.step(action[ids], env_ids=ids)[2]]] = step
+    crashed = np.flatnonzero(ends >= 0)
+    envs.set_state(np.array(states)[ends - 3, np.arange(12)])
+    assert len(crashed) > 3
+    assert not envs.step(actions[ends - 3, np.arange(12)])[2][crashed].any()
+
+
+def test_a_nudge_keeps_the_impulses_and_a_larger_move_forgets_them():
+    actions = np.zeros((61, 30, 4))
+    nudged, moved, twin = (started("BipedalWalker-v3", 30) for _ in range(3))
+    for envs in (nudged, moved, twin):
+        play(envs, actions[:60] + 0.3)
+    state, upward = twin.get_state(), np.arange(30) % 6 == 1
+    for envs, distance in ((nudged, 1e-4), (moved, 1.0)):
+        envs.set_state(state + distance * upward), envs.set_state(state)
+    *results, expected = (envs.step(actions[60] + 0.3)[0] for envs in (nudged, moved, twin))
+    warm, cold = (np.median(np.abs(result - expected).max(axis=1)) for result in results)
+    assert warm < 1e-6 < 1e-4 < cold
+
+
+def test_a_nudge_upward_lifts_the_feet():
+    envs = started("BipedalWalker-v3", 30)
+    feet, state = play(envs, np.zeros((30, 30, 4)))[0][-1][:, [8, 13]], envs.get_state()
+    state[:, 1::6] += 0.09
+    assert feet.any()
+    assert not envs.set_state(state)[:, [8, 13]].any()
+
+
 def test_a_list_of_one_seed_gives_a_planner_the_real_terrain():
     real, model = started("BipedalWalkerHardcore-v3", 1), widestep.make_vec("BipedalWalkerHardcore-v3", 5)
     model.reset(seed=[0] * 5)

@@ -197,7 +197,7 @@ struct BipedalWalker {
     static void draw(const Self& world, float* shapes) {
         const Ground<BipedalWalker>& ground = *world.ground;
         const Point origin = world.bodies[0].now.frame.origin;
-        // Even a square frame shows the whole walker and its rays, and the ground fills one of two to one.
+        // Even a square frame shows the whole walker and its rays, and the ground fills a frame twice as wide.
         const float middle = origin.x + 3, reach = VISIBLE_EDGES / 2 * SPACING;
         Painter painter(shapes, middle - VIEW_WIDTH / 2);
         const int first = std::min(ground.edge_under(middle - reach), NODES - 1 - VISIBLE_EDGES);

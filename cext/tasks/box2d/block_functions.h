@@ -111,7 +111,7 @@ class BlockFunctions {
         }
         if (!(size < 1e30f)) return fail(env, OVERFLOWED);
         for (int k = 0; k < BODIES * BODY_SIZE; k++) state(env, k) = values[k / BODY_SIZE][k % BODY_SIZE] + 0.0f;
-        observe(world, env);
+        world.remember_poses(), observe(world, env);
         return true;
     }
 
@@ -220,10 +220,7 @@ class BlockFunctions {
         BlockFunctions self(b);
         World<Task>& world = self.work.worlds[0];
         for (const int32_t* env = envs; env != envs + count; env++) {
-            // A push or a nudge keeps the solver's memory, as in Box2D. Without it the legs are too weak to land on.
-            self.load(world, *env);
-            if (world.is_within_wide_bounds()) continue;
-            world.begin_afresh(), world.update_contacts();
+            self.load(world, *env), world.follow_user();
             if (world.has_overflowed) return self.fail(*env, TOO_MANY_CONTACTS);
         }
         return 1;

@@ -25,6 +25,7 @@ template <class Task>
 struct Memory {
     JointMemory<float> joints[Task::BODIES - 1];
     Bounds wide_bounds[Task::BODIES];
+    Pose<float> poses[Task::BODIES];  // These show how far a user has since moved the bodies.
     float still_seconds;
     uint32_t grounded;     // Each body has a bit, which says whether its last contact to change began or ended.
     uint32_t has_crashed;  // Body 0, the hull, has touched the ground.
@@ -176,12 +177,6 @@ struct World {
         for (Body& body : bodies) body.motion = {}, body.is_asleep = true;
     }
 
-    INLINE bool is_within_wide_bounds() const {
-        for (int b = 0; b < BODIES; b++)
-            if (!memory->wide_bounds[b].hold(bodies[b].now.bounds(parts[b]))) return false;
-        return true;
-    }
-
     // Forgets all that the solver has learned, for bodies that have just been put in place.
     OUT_OF_LINE void begin_afresh() {
         const typename Task::Own own = memory->own;
@@ -189,6 +184,29 @@ struct World {
         for (int b = 0; b < BODIES; b++)
             memory->wide_bounds[b] = bodies[b].now.bounds(parts[b]).widened(SKIN).widened(LOOK_AHEAD);
         list_contacts(~0u);
+    }
+
+    // Adding zero turns -0 into 0, as for all that is stored.
+    INLINE void remember_poses() const {
+        for (int b = 0; b < BODIES; b++) memory->poses[b] = {pose(b).centre + Point{0, 0}, pose(b).angle + 0.0f};
+    }
+
+    // Brings the memory up to date with a state that a user has set. As in Box2D, a push or a nudge keeps the impulses.
+    // The joints would be too soft to land on if their warm start were lost on every step.
+    OUT_OF_LINE void follow_user() {
+        constexpr float MAX_NUDGE = 0.1f;  // This is in metres, or in radians.
+        float distance = 0;
+        for (int b = 0; b < BODIES; b++) {
+            const Point shift = pose(b).centre - memory->poses[b].centre;
+            distance = std::max({distance, absolute(shift.x), absolute(shift.y)});
+            distance = std::max(distance, absolute(pose(b).angle - memory->poses[b].angle));
+        }
+        if (distance == 0) return;
+        if (distance > MAX_NUDGE) begin_afresh();
+        uint32_t moved = 0;
+        for (int b = 0; b < BODIES; b++) bodies[b].at_start = bodies[b].now, moved |= follow(b);
+        list_contacts(moved), update_contacts(), remember_poses();
+        memory->still_seconds = 0, memory->has_crashed = touch_counts[0] > 0;
     }
 
     // Puts a body at rest, with the origin of its own coordinates at a point.

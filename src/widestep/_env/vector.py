@@ -45,9 +45,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     physical state (`get_state`, `set_state`), go back in time (`snapshot`, `restore`), try out action sequences
     (`simulate`) and draw all envs at once (`render_batch`). It can be pickled or deep-copied in mid-episode.
 
-    In the methods' descriptions, N is `num_envs`. A built-in task has float32 observations, and its rewards and states
-    are float32, or float64 in exact mode. A user's task has the dtypes that it declares, and may have dict
-    observations.
+    In the methods' descriptions, N is `num_envs`. A built-in task has C-contiguous float32 observations, and its
+    rewards and states are float32, or float64 in exact mode. A user's task has the dtypes that it declares, and may
+    have dict observations.
 
     You may assign `render_mode`, `np_random` (which reseeds the envs) and attributes of your own. Assigning a name that
     would have no effect, such as `num_envs` or a physics parameter, raises an `AttributeError` that says what to call.
@@ -65,7 +65,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         action_space: The space of a batch of N actions.
         render_mode: "rgb_array", "ansi" or None.
         metadata: A dict with "autoreset_mode", "render_modes" and "render_fps".
-        np_random: Gymnasium's generator. The envs have random streams of their own.
+        np_random: Gymnasium's generator. Assigning one reseeds the envs' own random streams from it.
         np_random_seed: The seed of that generator.
         spec: The `EnvSpec` from which `gymnasium.make_vec` can make such envs again.
 
@@ -239,7 +239,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 is not finite, or an index is repeated or out of range.
             ResetNeeded: If the envs have not been reset, or an episode has ended while autoreset is disabled.
             FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
-            RuntimeError: If a Box2D task has more contacts than it has memory for. They then need one too.
+            RuntimeError: If a Box2D task has more contacts than it has memory for. The envs then need a reset.
 
         Examples:
             >>> import widestep
@@ -294,7 +294,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             TimeoutError: If the step is still running after `timeout`. It stays pending, so you can wait again.
             NoAsyncCallError: If no `step_async` is pending.
             FloatingPointError: If a built-in task's physics overflows. The envs then need a reset.
-            RuntimeError: If a Box2D task has more contacts than it has memory for. They then need one too.
+            RuntimeError: If a Box2D task has more contacts than it has memory for. The envs then need a reset.
         """
         result = self._engine.step_wait(seconds(timeout))
         if result is None:
@@ -700,7 +700,8 @@ def make_vec(
         params: Physics parameters by name. Each is one value for all envs, an (N,) array, or a sampler such as
             `Uniform` that is drawn from at every reset. `widestep info TASK` lists a task's parameters.
         **shorthand: More physics parameters, which take precedence over `params`, and the task's own fixed keywords,
-            such as `frame_skip` or a table of a user's task.
+            such as a MuJoCo task's `frame_skip`, or a table of a user's task. A robot of your own takes
+            `physics="mujoco"`, which runs it uncompiled on MuJoCo itself.
 
     Returns:
         The envs. Call `reset` before the first `step`.
