@@ -144,16 +144,17 @@ def test_a_state_from_just_before_a_crash_has_not_crashed(task):
 
 
 def test_a_nudge_keeps_the_impulses_and_a_larger_move_forgets_them():
-    actions = np.zeros((61, 30, 4))
     nudged, moved, twin = (started("BipedalWalker-v3", 30) for _ in range(3))
+    actions = random_actions(twin, 41)
     for envs in (nudged, moved, twin):
-        play(envs, actions[:60] + 0.3)
+        play(envs, actions[:40])
     state, upward = twin.get_state(), np.arange(30) % 6 == 1
     for envs, distance in ((nudged, 1e-4), (moved, 1.0)):
         envs.set_state(state + distance * upward), envs.set_state(state)
-    *results, expected = (envs.step(actions[60] + 0.3)[0] for envs in (nudged, moved, twin))
-    warm, cold = (np.median(np.abs(result - expected).max(axis=1)) for result in results)
-    assert warm < 1e-6 < 1e-4 < cold
+    *results, expected = (envs.step(actions[40])[0] for envs in (nudged, moved, twin))
+    warm, cold = (np.quantile(np.abs(result - expected).max(axis=1), 0.8) for result in results)
+    assert warm < 1e-6
+    assert cold > 1e-4
 
 
 def test_a_nudge_upward_lifts_the_feet():
