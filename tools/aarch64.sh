@@ -16,7 +16,8 @@ if [ ! -e "$out/ready" ]; then  # unpacked, and not installed
     "${apt[@]}" install --download-only --no-install-recommends -y python3.11 libpython3.11-dev libstdc++6
     for package in "$out"/apt/archives/*.deb; do dpkg-deb -x "$package" "$out/root"; done
     "$python" -m pip install --quiet --target "$out/site" --only-binary :all: --python-version 3.11 \
-        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 numpy gymnasium PyYAML tqdm pytest hypothesis
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+        numpy gymnasium PyYAML tqdm pytest hypothesis mujoco
     touch "$out/ready"
 fi
 

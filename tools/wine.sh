@@ -12,16 +12,18 @@ runtime=$(dirname "$($target-g++-posix -print-libgcc-file-name)")
 if [ ! -e "$out/ready" ]; then
     micromamba create --yes --quiet --prefix "$out/python" --platform win-64 --channel conda-forge python=3.12
     "$python" -m pip install --quiet --no-compile --target "$out/site" --only-binary :all: --python-version 3.12 \
-        --platform win_amd64 numpy==2.0.2 gymnasium PyYAML tqdm pytest hypothesis colorama
+        --platform win_amd64 numpy==2.0.2 gymnasium PyYAML tqdm pytest hypothesis colorama mujoco
     rm "$out/python/DLLs/_wmi.pyd"  # it crashes Wine 8, and the platform module does without it
     touch "$out/ready"
 fi
 
 # Exact mode must call the maths library that Python and NumPy do, and MinGW would link one of its own.
-printf '%s\n' "LIBRARY ucrtbase.dll" EXPORTS sin cos pow powf fmod exp log > "$out/maths.def"
+printf '%s\n' "LIBRARY ucrtbase.dll" EXPORTS sin cos sinf cosf tanh pow powf fmod exp log > "$out/maths.def"
 $target-dlltool --input-def "$out/maths.def" --output-lib "$out/libmaths.a"
 clang --target=$target -fno-builtin -x c -c -o "$out/sincos.o" - <<'END'
 double sin(double), cos(double);
+float sinf(float), cosf(float);
+void sincosf(float x, float* sine, float* cosine) { *sine = sinf(x), *cosine = cosf(x); }
 void sincos(double x, double* sine, double* cosine) { *sine = sin(x), *cosine = cos(x); }
 END
 $target-ar rs "$out/libmaths.a" "$out/sincos.o"
