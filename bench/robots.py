@@ -96,7 +96,7 @@ def terrain_training(results: Results) -> None:
 
 
 def many_cores(results: Results) -> None:
-    """Measure the share of the quadruped's training that one thread must do, and estimate what more cores would gain."""
+    """Measure the share of the quadruped's training that is on one thread, and estimate what more cores would gain."""
     if not results.has("the estimate for many cores", "mujoco", "numba"):
         return
     example = quadruped_example()

@@ -132,6 +132,7 @@ class BlockFunctions {
         for (int k = 0; k < kept; k++) sorted[k] = work.worlds + (keys[k] & 0xffff);
         for (int k = 0; k < kept; k += WIDTH) work.island.step(sorted + k, std::min(WIDTH, kept - k));
 
+        // Gathering the unsolved envs spares the others most of the position iterations.
         const int unsolved = int(std::remove_if(sorted, sorted + kept, [](auto* w) { return w->is_solved; }) - sorted);
         for (int k = 0; k < unsolved; k += WIDTH) work.island.finish(sorted + k, std::min(WIDTH, unsolved - k));
 

@@ -83,6 +83,7 @@ struct World {
     INLINE bool is_grounded(int b) const { return memory->grounded >> b & 1; }
     INLINE float friction(const Contact& c) const { return sqrt(ground->friction(c.piece) * parts[c.body].friction); }
 
+    // A vector of such envs can skip its motors, in joint_solver.h.
     INLINE bool has_full_torques() const {
         bool are_full = true;
         for (int j = 0; j < BODIES - 1; j++)
