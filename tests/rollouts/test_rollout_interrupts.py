@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+import widestep
+
+SLOW_TASKS = [task for task in ("Ant-v5", "BipedalWalker-v3") if task in widestep.task_ids()]  # Ant needs MuJoCo.
 SCRIPT = """
 import signal, threading
 import numpy as np
@@ -44,7 +47,7 @@ collector.set_policy(None)
 assert (collector.collect(2).episode_steps.T == [0, 1]).all()
 assert collector.stats.summary()["steps"] == 1024
 
-for task in ("Ant-v5", "BipedalWalker-v3"):
+for task in {tasks}:
     envs = make(task, 2048, -1, **({{"terminate_when_unhealthy": False}} if task == "Ant-v5" else {{}}))
     interrupt(lambda: envs.simulate(np.zeros((3000, *envs.action_space.shape), np.int8)))
     envs.step(np.zeros(envs.action_space.shape))
@@ -53,6 +56,6 @@ for task in ("Ant-v5", "BipedalWalker-v3"):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_simulate_evaluate_and_collect(threads):
-    command = [sys.executable, "-c", SCRIPT.format(threads=threads)]
+    command = [sys.executable, "-c", SCRIPT.format(threads=threads, tasks=SLOW_TASKS)]
     child = subprocess.run(command, capture_output=True, text=True, timeout=90)
-    assert (child.returncode, child.stdout.split()) == (0, ["interrupted"] * 5), child.stderr
+    assert (child.returncode, child.stdout.split()) == (0, ["interrupted"] * (3 + len(SLOW_TASKS))), child.stderr
