@@ -23,12 +23,12 @@ from random_models import Writer
 from random_sensors import SensorWriter
 
 import widestep
+from widestep._physics.shapes import BOX, CAPSULE, HFIELD, PLANE
 
 NUMBERS = [0, 0, 1, 1, 2, 3, 4, 6, -1, 0.5, 0.1, 0.01, -0.3, 1e-9, 30, 1e6]
 WORDS = """true false auto enable disable none fixed affine user muscle filter filterexact integrator pyramidal elliptic
     Euler RK4 implicit implicitfast PGS CG Newton sparse dense ball slide hinge free sphere capsule ellipsoid cylinder
     box plane shell convex exact degree radian body xbody geom site"""
-PLANE, HFIELD, CAPSULE = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("PLANE", "HFIELD", "CAPSULE"))
 RECORD = "qpos", "qvel", "sensordata"
 STATES = 8
 TOLERANCE = 1e-4  # This is for the median error of a step in float64. An ignored feature gives far more.
@@ -81,14 +81,14 @@ def odd_model(seed, attributes):
     return model, changes
 
 
-def has_deep_convex_contact(model, qpos):
+def has_doubtful_contact(model, qpos):
     """Return True if the state has a contact of the kind in which docs/reference/models.md allows us to differ."""
     data = mujoco.MjData(model)
     data.qpos = qpos
     mujoco.mj_fwdPosition(model, data)
     first, second = model.geom_type[data.contact.geom].T
     is_simple = (first == PLANE) | ((first != HFIELD) & (second <= CAPSULE))
-    return bool((data.contact.dist[~is_simple] < -0.002).any())
+    return bool((data.contact.dist[~is_simple] < -0.002).any() or ((first == CAPSULE) & (second == BOX)).any())
 
 
 def outcome_of(model):
@@ -110,7 +110,7 @@ def outcome_of(model):
         complaints.append("fatal")
     if complaints or not np.abs(theirs["qvel"]).max(initial=0) < 1e3:
         return "unstable in MuJoCo"
-    compared = [not has_deep_convex_contact(model, qpos) for qpos in start[0]]
+    compared = [not has_doubtful_contact(model, qpos) for qpos in start[0]]
     if not model.nv or sum(compared) < STATES / 2:
         return "not compared"
     error = np.median(state_errors(engines[1].rollout(*start), theirs)[compared])

@@ -42,6 +42,6 @@ export WINEPATH=Z:$out/python/Library/bin PYTHONPATH="Z:$out/lib;Z:$out/site"
 trap 'wineserver --kill || true' EXIT
 # Python cannot use a file that Wine inherits as its standard stream, but it can use a pipe.
 windows_python() { true | wine "$out/python/python.exe" "$@" 2>&1 | cat; }
-windows_python -m pytest -q "${@:-@tools/core_tests.txt}"
+windows_python -m pytest -q -o faulthandler_timeout=120 "${@:-@tools/core_tests.txt}"
 windows_python -m widestep bench
 windows_python -m widestep train CartPole-v1

@@ -104,3 +104,23 @@ def test_disabled_sensors_read_zero():
 def test_unsorted_contacts_are_all_reported():
     model = puck('<contact geom1="puck" num="2" data="found dist normal"/>')
     np.testing.assert_allclose(sensed(model)["sensordata"][0, 0], [1, -0.01, 0, 0, -1, 0, 0, 0, 0, 0], atol=1e-7)
+
+
+def test_the_centre_of_a_net_force_is_weighted_by_the_forces_and_not_their_torques():
+    model = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <worldbody>
+        <geom type="plane" size="1 1 1"/>
+        <body pos="0 0 0.095"><freejoint/>
+          <geom size="0.1" pos="-0.2 0 0" condim="6" friction="1 0.5 0.5"/><geom size="0.1" pos="0.2 0 0"/>
+        </body>
+      </worldbody>
+      <sensor><contact reduce="netforce" data="force torque pos"/></sensor>
+    </mujoco>""")
+    start = (
+        np.tile(model.qpos0, (8, 1)),
+        np.random.default_rng(0).normal(size=(8, 6)) * [0, 0, 0, 3, 0, 1],
+        np.zeros((1, 8, 0)),
+    )
+    ours = widestep.Physics(model, exact=True).rollout(*start, record=["sensordata"])["sensordata"]
+    np.testing.assert_allclose(ours, mujoco_rollout(model, *start, record=["sensordata"])["sensordata"], atol=1e-6)

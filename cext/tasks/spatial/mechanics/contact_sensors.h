@@ -158,7 +158,7 @@ OUT_OF_LINE SensedContact net_contact(const Model& m, const Data& d, const Conta
     Vector moment = zero_vector();
     real weight = 0.0;
     for_each_match(m, d, query, [&](const SensedContact& c) {
-        const real size = zero_unless(c.lanes, sqrt(dot(c.force, c.force)));
+        const real size = zero_unless(c.lanes, length(c.force.linear));
         weight = weight + size, moment = moment + zero_unless(c.lanes, size * c.point);
         force = force + zero_unless(c.lanes, force_from(c.point, c.force));
     });
