@@ -70,7 +70,7 @@ JOBS = [
 
 
 def wakings_of(workers):
-    """Return how often each of these threads has gone to sleep."""
+    """Return how often each of these threads has gone to sleep, which it does again after each waking."""
     statuses = {worker: Path(f"/proc/self/task/{worker}/status").read_text() for worker in workers}
     return {worker: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", text)[1]) for worker, text in statuses.items()}
 

@@ -348,7 +348,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             ValueError: If `state` or `mask` has the wrong shape, or `state` is not finite.
             ResetNeeded: If the envs have not been reset.
             FloatingPointError: If the state is so extreme that a MuJoCo task's physics overflows.
-            RuntimeError: If it gives a Box2D task more contacts than that has memory for.
+            RuntimeError: If a Box2D task would have more contacts in this state than it has memory for.
 
         Examples:
             >>> import widestep
