@@ -55,6 +55,9 @@ if "avx2" in BACKENDS:  # Spills then go through the frame pointer, which makes 
 GCC_COPY_FLAGS = {
     backend: [f"-mmove-max={bits}", f"-mstore-max={bits}"] for backend, bits in (("avx2", 256), ("avx512", 512))
 }
+# The 3D engine follows a model's tables at run time. Without these flags, it would reload the tables' addresses after
+# every store. Its code must therefore never read memory as another type than it was written, except a vector's lanes.
+SPATIAL_FLAGS = ["-fstrict-aliasing", "-fno-wrapv"]
 LINK_FLAGS = ["-pthread"] if sys.platform == "linux" else []
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize-address-use-after-scope"]
 # Inline checks of every pointer make the 3D engine take minutes to compile. AddressSanitizer still checks each access.
@@ -214,8 +217,9 @@ class BuildExtensions(build_ext):
                 flags.append(OPTIMISATION["family"])
         elif name.startswith("classic"):
             flags += GCC_CLASSIC_FLAGS if self.gcc_version and name != "classic_exact" else []
-        elif self.gcc_version >= 12:
-            flags += GCC_COPY_FLAGS.get(name.rpartition("_")[2], [])
+        else:
+            flags += SPATIAL_FLAGS if name.startswith("spatial") else []
+            flags += GCC_COPY_FLAGS.get(name.rpartition("_")[2], []) if self.gcc_version >= 12 else []
         if self.is_msvc:
             flags = [f"/clang:{flag}" for flag in flags]
         code, folder, target = self.object_of(extension, source)

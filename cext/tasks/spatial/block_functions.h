@@ -4,6 +4,7 @@
 
 #include <cfloat>
 #include <cstring>
+#include <type_traits>
 
 #include "tasks/spatial/block_lanes.h"
 #include "tasks/spatial/picture.h"
@@ -30,6 +31,8 @@ public:
     // lanes.
     OUT_OF_LINE void write(void* array, int k, const real& value, flag chosen) const {
         scalar *values = row(array, k), lanes[WIDTH];
+        // There are too many rows for the CPU's own prefetcher to follow.
+        __builtin_prefetch(values + first + 2 * WIDTH);
         if (!listed) return store(values + first, where(chosen, without_negative_zero(value), load(values + first)));
         store(lanes, without_negative_zero(value));
         for (int lane = 0; lane < count; lane++) values[listed[lane]] = lanes[lane];
@@ -39,16 +42,22 @@ public:
     template <class Item>
     OUT_OF_LINE void transpose(Item* records, ptrdiff_t record_size, int at, void* array, int first_row,
                                int size) const {
-        for (int k = 0; k < size; k++) {
-            const scalar* values = row(array, first_row + k);
-            if (listed)
-                for (int lane = 0; lane < count; lane++)
-                    records[listed[lane] * record_size + at + k] = Item(values[listed[lane]]);
-            else
+        constexpr int GROUP = 8;  // Where the envs lie side by side, this many rows are transposed in registers.
+        int k = 0;
+        if constexpr (std::is_same_v<Item, float>) {
+            for (; !listed && k + GROUP <= size; k += GROUP) {
+                real columns[GROUP];
+                float pieces[WIDTH][GROUP];
+                repeat<GROUP>([&](auto n) INLINED { columns[n] = load(row(array, first_row + k + n) + first); });
+                store_rows<GROUP>(*pieces, columns);
                 repeat<WIDTH>([&](auto lane) INLINED {
-                    records[(first + lane) * record_size + at + k] = Item(values[first + lane]);
+                    std::memcpy(records + (first + lane) * record_size + at + k, pieces[lane], sizeof pieces[lane]);
                 });
+            }
         }
+        for (; k < size; k++)
+            for (int lane = 0; lane < count; lane++)
+                records[env(lane) * record_size + at + k] = Item(row(array, first_row + k)[env(lane)]);
     }
 
     OUT_OF_LINE void write_observations() const {

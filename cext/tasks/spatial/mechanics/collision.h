@@ -30,9 +30,7 @@ OUT_OF_LINE real turn_geom(Data& d, const Geom& geom, int g) {
 
 INLINE void advance_odometer(Data& d, const Geom& geom, int g, const real& turned) {
     PlacedGeom now = {d.geoms[g].centre - d.frames[1].position, d.geoms[g].axis}, &last = d.last_geoms[g];
-    if (d.evaluation == 1) {
-        d.odometers[g] = 0.0;
-    } else {
+    if (d.evaluation > 1) {
         real moved = length(now.centre - last.centre);
         if (geom.type == CAPSULE_GEOM) moved = moved + geom.size[1] * length(now.axis - last.axis);
         if (geom.type > CAPSULE_GEOM) moved = moved + geom.radius * turned;
@@ -56,27 +54,35 @@ OUT_OF_LINE real collide_convex(const Model& m, Data& d, const Pair& pair, flag 
     return ConvexCollider(m, d, pair).collide(lanes);
 }
 
+INLINE real travelled_by(const Data& d, const Pair& pair) { return d.odometers[pair.geom1] + d.odometers[pair.geom2]; }
+
+// Returns the lanes in which pair k has used up its clearance. A pair with the world never has any.
+INLINE flag awake_lanes(const Model& m, const Data& d, int k) {
+    return m.pairs[k].link1 ? unless(travelled_by(d, m.pairs[k]) < d.wake_distances[k], d.running) : d.running;
+}
+
+INLINE void test_pair(const Model& m, Data& d, int k) {
+    const Pair& pair = m.pairs[k];
+    Collider collider(m, d, pair);
+    real clearance = collider.rough_clearance();
+    if (flag near = awake_lanes(m, d, k) & (clearance < SLACK); any_lane(near))
+        clearance = collider.has_shapes() ? collider.collide() - pair.margin
+                                          : maximum(clearance, collide_convex(m, d, pair, near) - pair.margin);
+    if (pair.link1) d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, pair) + (clearance - SLACK));
+}
+
 OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
     place_geoms(m, d);
     for_each_kind(d, [](auto& list) INLINED {
         list.previous_slot_count = list.slot_count;
         list.world_count = list.slot_count = 0, list.slot_counts = 0.0;
     });
-    for (int k = 0; k < m.pairs.count; k++) {
-        const Pair& pair = m.pairs[k];
-        real travelled = 0.0, wake_distance = -INFINITY;
-        flag awake = d.running;
-        if (pair.link1 && d.evaluation > 1) {
-            travelled = d.odometers[pair.geom1] + d.odometers[pair.geom2], wake_distance = d.wake_distances[k];
-            awake = awake & (travelled >= wake_distance);
-            if (!any_lane(awake)) continue;
-        }
-        Collider collider(m, d, pair);
-        real clearance = collider.rough_clearance();
-        if (flag near = awake & (clearance < SLACK); any_lane(near))
-            clearance = collider.has_shapes() ? collider.collide() - pair.margin
-                                              : maximum(clearance, collide_convex(m, d, pair, near) - pair.margin);
-        if (pair.link1) d.wake_distances[k] = maximum(wake_distance, travelled + (clearance - SLACK));
+    // The CPU could not predict a branch for each pair, so those that are awake first get a bit each.
+    for (int first = 0; first < m.pairs.count; first += 64) {
+        uint64_t awake = 0;
+        for (int k = std::min<int>(first + 64, m.pairs.count) - 1; k >= first; k--)
+            awake = 2 * awake + any_lane(awake_lanes(m, d, k));
+        for (; awake; awake &= awake - 1) test_pair(m, d, first + __builtin_ctzll(awake));
     }
 }
 

@@ -24,11 +24,12 @@ struct Touch {
     const Vector* guide;
 };
 
-// This is the first guess for a new contact, which is that it sticks.
+// Returns the first guess for a contact that the last evaluation did not have. At the start of a step it has probably
+// been there for a while, and sticks. Later it has only just landed, and pushes against the velocity that it came with.
 template <class Rows>
-INLINE Rows sticking_residual() {
-    Rows residual = zeros<Rows>();
-    residual[0] = -1.0;
+INLINE Rows first_residual(const Data& d, const Rows& aref) {
+    Rows residual = d.evaluation == 1 ? zeros<Rows>() : -aref;
+    residual[0] = minimum(residual[0], -1.0);
     return residual;
 }
 
@@ -132,7 +133,7 @@ INLINE void add_world_contact(const Model& m, Data& d, Contacts<Contact>& list, 
     c.point = zero_unless(touch.lanes, touch.point - link.position);
     c.aref = reference_acceleration(soft.spring, m.softnesses[pair.softness].damping, pair.friction_damping,
                                     motion_in_rows(c, link.velocity));
-    c.residual = where(was_touching, c.residual, sticking_residual<typename Contact::Residual>());
+    c.residual = where(was_touching, c.residual, first_residual(d, c.aref));
     list.world_contacts[list.world_count++] = &c;
 }
 

@@ -73,8 +73,8 @@ OUT_OF_LINE void prepare_slots(const Model& m, Data& d, Contacts<Contact>& list)
                 write_jacobian(m, d, slot, slot.spin_frame[k - 3], nullptr, jacobian_row(m, list, s, k));
         slot.aref = reference_acceleration(slot.spring, slot.damping, slot.friction_damping,
                                            jacobian_times(m, list, s, d.evaluated_qvel));
-        slot.residual = where((slot.id == slot.previous_id) & (slot.id >= 0.0), slot.residual,
-                              sticking_residual<typename Contact::Residual>());
+        slot.residual =
+            where((slot.id == slot.previous_id) & (slot.id >= 0.0), slot.residual, first_residual(d, slot.aref));
     }
 }
 

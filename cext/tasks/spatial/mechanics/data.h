@@ -57,6 +57,7 @@ struct LinkDynamics {
 };
 
 struct DofDynamics {
+    real sine, cosine;  // These are of a hinge's angle.
     Vector axis;
     real inertia, force;  // These are the armature and the applied force, together with the joint's constraints.
     // Eliminating the dof leaves qacc = free_force * inverse_inertia - gain . (the acceleration before it).

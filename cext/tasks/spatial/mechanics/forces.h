@@ -34,6 +34,7 @@ INLINE void weigh_link(Data& d, int l) {
 
 // Fills in the frames, inertias and bias forces of all the links.
 OUT_OF_LINE void move_links(const Model& m, Data& d) {
+    find_joint_sines(m, d);
     for (int l = 1; l < m.links.count; l++) {
         move_link(m, d, l);
         if (m.links[l].has_mass) weigh_link(d, l);

@@ -4,7 +4,8 @@
 //   a lower limit   from 0 up
 //   an upper limit  from 0 down
 //
-// A row that a lane had in the last evaluation keeps its residual, as the solver's first guess.
+// A row that a lane had in the last evaluation keeps its residual, as the solver's first guess. A limit corrects it
+// for the change in aref.
 #pragma once
 
 #include <cmath>
@@ -36,9 +37,12 @@ INLINE bool set_limit_row(const Model& m, const Data& d, const Limit& limit, Joi
     row.dof = limit.dof, row.evaluation = d.evaluation;
     row.D = zero_unless(reached, impedance / ((1.0 - impedance) * limit.inverse_weight));
     real spring = soft.stiffness * impedance * depth * inward;
-    row.aref = zero_unless(reached, spring - soft.damping * velocity);
+    real aref = zero_unless(reached, spring - soft.damping * velocity);
+    // While a limit pushes, the acceleration follows a change of aref by a share that is about the impedance.
+    real unfollowed = 1.0 - zero_unless(inward * row.residual < 0.0, impedance);
+    row.residual = where(was_reached, row.residual - unfollowed * (aref - row.aref), -inward);
+    row.aref = aref;
     row.min_force = zero_if(is_lower, -INFINITY), row.max_force = zero_unless(is_lower, INFINITY);
-    row.residual = where(was_reached, row.residual, -inward);
     return true;
 }
 

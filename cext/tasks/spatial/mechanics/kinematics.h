@@ -75,60 +75,78 @@ INLINE real displacement(const Model& m, const Data& d, const Dof& dof) {
     return d.evaluated_qpos[dof.qpos] - m.coordinates[dof.qpos].initial;
 }
 
-INLINE void move_jointed_link(const Model& m, Data& d, int l) {
-    const Link& link = m.links[l];
-    const Frame& parent = d.frames[link.parent];
-    Frame& frame = d.frames[l];
-    Matrix rotation = parent.rotation;
-    Vector offset = rotation * vector_of(link.offset), sliding = zero_vector();
-    for (int j = link.first_dof; j < link.first_hinge; j++) {
-        rotation = rotation * matrix_of(m.dofs[j].turn);
-        d.dofs[j].axis = rotation.z;
-        offset = offset + displacement(m, d, m.dofs[j]) * rotation.z;
-        sliding = sliding + d.evaluated_qvel[j] * rotation.z;
-    }
-
-    Vector spin = parent.velocity.angular, alpha = parent.acceleration.angular;
-    Vector relative = cross(spin, offset) + sliding;
-    d.links[l].offset = offset;
-    frame.position = parent.position + offset;
-    frame.velocity.linear = parent.velocity.linear + relative;
-    frame.acceleration.linear = motion_at(offset, parent.acceleration) + cross(spin, relative + sliding);
-
-    for (int j = link.first_hinge; j < link.end_dof && !link.is_ball; j++) {
-        real sine, cosine;
-        sincos(displacement(m, d, m.dofs[j]), sine, cosine);
-        Matrix turned = rotation * matrix_of(m.dofs[j].turn);
-        rotation = {cosine * turned.x + sine * turned.y, cosine * turned.y - sine * turned.x, turned.z};
-        d.dofs[j].axis = turned.z;
-        Vector own_spin = d.evaluated_qvel[j] * turned.z;
-        alpha = alpha + cross(spin, own_spin);
-        spin = spin + own_spin;
-    }
-    frame.rotation = rotation, frame.velocity.angular = spin, frame.acceleration.angular = alpha;
-}
-
 // Returns a ball joint's rotation from the pose in which the model was defined.
 INLINE Quaternion ball_rotation(const Model& m, const Data& d, int dof) {
     return normalised(quaternion_at(d.evaluated_qpos + m.dofs[dof].qpos));
 }
 
-// Adds a ball joint to the motion of a link. Its angular velocity is in the body's own axes.
-OUT_OF_LINE void turn_ball(const Model& m, Data& d, int l) {
-    const int first = m.links[l].first_hinge;
-    Frame& frame = d.frames[l];
-    frame.rotation = (frame.rotation * matrix_of(m.dofs[first].turn)) * rotation_of(ball_rotation(m, d, first));
-    for (int k = 0; k < 3; k++) d.dofs[first + k].axis = frame.rotation[k];
-    const Vector own_spin = frame.rotation * vector_at(d.evaluated_qvel + first);
-    frame.acceleration.angular = frame.acceleration.angular + cross(frame.velocity.angular, own_spin);
-    frame.velocity.angular = frame.velocity.angular + own_spin;
+// Each sine is a long chain of operations. In a loop of their own, the CPU works on several at once.
+OUT_OF_LINE void find_joint_sines(const Model& m, Data& d) {
+    for (int j = 0; j < m.nv(); j++)
+        if (const Dof& dof = m.dofs[j]; !dof.is_free && !dof.is_ball)
+            sincos(displacement(m, d, dof), d.dofs[j].sine, d.dofs[j].cosine);
 }
 
-// Fills in the frame of link l, whose parent's is known.
+// Adds the slides of link l to its offset, and gives its frame the rotation and the angular motion that come after
+// them. Returns the velocity of the sliding.
+OUT_OF_LINE Vector slide_link(const Model& m, Data& d, int l) {
+    const Link& link = m.links[l];
+    Frame& frame = d.frames[l] = d.frames[link.parent];
+    Vector sliding = zero_vector();
+    for (int j = link.first_dof; j < link.first_hinge; j++) {
+        frame.rotation = frame.rotation * matrix_of(m.dofs[j].turn);
+        const Vector& axis = d.dofs[j].axis = frame.rotation.z;
+        d.links[l].offset = d.links[l].offset + displacement(m, d, m.dofs[j]) * axis;
+        sliding = sliding + d.evaluated_qvel[j] * axis;
+    }
+    return sliding;
+}
+
+// These three write the rotation or the angular motion that follows a joint. `frame` may be the same as `before`.
+
+INLINE void add_spin(const Vector& own_spin, const Frame& before, Frame& frame) {
+    const Vector spin = before.velocity.angular;
+    frame.acceleration.angular = before.acceleration.angular + cross(spin, own_spin);
+    frame.velocity.angular = spin + own_spin;
+}
+
+INLINE void turn_hinge(const Model& m, Data& d, int j, const Frame& before, Frame& frame) {
+    const real &sine = d.dofs[j].sine, &cosine = d.dofs[j].cosine;
+    const Matrix turned = before.rotation * matrix_of(m.dofs[j].turn);
+    frame.rotation = {cosine * turned.x + sine * turned.y, cosine * turned.y - sine * turned.x, turned.z};
+    d.dofs[j].axis = turned.z;
+    add_spin(d.evaluated_qvel[j] * turned.z, before, frame);
+}
+
+// A ball joint's angular velocity is in the body's own axes.
+OUT_OF_LINE void turn_ball(const Model& m, Data& d, int first, const Frame& before, Frame& frame) {
+    frame.rotation = (before.rotation * matrix_of(m.dofs[first].turn)) * rotation_of(ball_rotation(m, d, first));
+    for (int k = 0; k < 3; k++) d.dofs[first + k].axis = frame.rotation[k];
+    add_spin(frame.rotation * vector_at(d.evaluated_qvel + first), before, frame);
+}
+
+INLINE void move_jointed_link(const Model& m, Data& d, int l) {
+    const Link& link = m.links[l];
+    const Frame& parent = d.frames[link.parent];
+    Frame& frame = d.frames[l];
+    const Vector& offset = d.links[l].offset = parent.rotation * vector_of(link.offset);
+    const bool slides = link.first_hinge > link.first_dof;
+    const Vector sliding = slides ? slide_link(m, d, l) : zero_vector();
+
+    const Vector &spin = parent.velocity.angular, relative = cross(spin, offset) + sliding;
+    frame.position = parent.position + offset;
+    frame.velocity.linear = parent.velocity.linear + relative;
+    frame.acceleration.linear = motion_at(offset, parent.acceleration) + cross(spin, relative + sliding);
+
+    const Frame* before = slides ? &frame : &parent;
+    if (link.is_ball) return turn_ball(m, d, link.first_hinge, *before, frame);
+    for (int j = link.first_hinge; j < link.end_dof; j++, before = &frame) turn_hinge(m, d, j, *before, frame);
+}
+
+// Fills in the frame of link l. Its parent's frame and the joints' sines must be known.
 INLINE void move_link(const Model& m, Data& d, int l) {
     if (m.links[l].mocap >= 0) return move_mocap_link(d, l, m.links[l].mocap);
     m.links[l].is_free ? move_free_link(m, d, l) : move_jointed_link(m, d, l);
-    if (m.links[l].is_ball) turn_ball(m, d, l);
 }
 
 // The signs of MuJoCo's quaternions come from multiplying them down the tree, so a matrix would not give them.
