@@ -67,7 +67,7 @@ SECTIONS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the sections to run")
-    parser.add_argument("--out", type=Path, default=Path("bench/out"), help="the folder for the JSON, table and plot")
+    parser.add_argument("--out", type=Path, default=Path("bench/out"), help="the folder for the JSON, tables and plots")
     parser.add_argument("--compare", type=Path, metavar="OLD.json", help="exit with 1 if anything has regressed")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the time given to each measurement")
     arguments = parser.parse_args()
@@ -77,17 +77,18 @@ def main() -> int:
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
-    results = Results(arguments.effort)
-    for name, section in SECTIONS.items():
-        if name in arguments.only:
-            print(f"measuring {name}", file=sys.stderr)
-            section(results)
-    plots = "sweep" in arguments.only and results.has("the plot", "matplotlib")
-    run = {"machine": report.machine(), **results.as_json()}
-    (arguments.out / "results.json").write_text(json.dumps(run, indent=1))
-    (arguments.out / "results.md").write_text(report.as_markdown(run))
-    if plots:
-        report.plot(run, arguments.out / "speed.png")
+    results, machine = Results(arguments.effort), report.machine()
+    draws = results.has("the plots", "matplotlib")
+    for name in (name for name in SECTIONS if name in arguments.only):
+        print(f"measuring {name}", file=sys.stderr)
+        SECTIONS[name](results)
+        run = {"machine": machine, **results.as_json()}  # It is saved after each section, so that a stop loses little.
+        (arguments.out / "results.json").write_text(json.dumps(run, indent=1))
+        (arguments.out / "results.md").write_text(report.as_markdown(run))
+    if draws:
+        from bench.plots import save_plots
+
+        save_plots(run, arguments.out)
     print(report.as_markdown(run))
     if not old:
         return 0

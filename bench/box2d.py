@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import gymnasium
 
 import widestep
-from bench.learner_targets import RANDOM_STEPS, SEEDS, seconds_for_random_steps, seconds_to_target, train_by_command
+from bench.learner_targets import SEEDS, race_random_steps, seconds_to_target, train_by_command
 from bench.peers import envpool_envs, race_of
 from bench.planar import SYNC
 from bench.results import Results
@@ -49,11 +49,7 @@ def time_to_target(results: Results) -> None:
     if not results.has("the time to train the Box2D tasks", "Box2D"):
         return
     for task, steps in ALLOWED_STEPS.items():
-        allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
-        results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
-        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5], SCORING_EPISODES))
-        results.metrics[f"{task}: seconds to its target"] = median
-        results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
+        race_random_steps(results, task, steps, SCORING_EPISODES)
     seconds = seconds_to_target(results, "LunarLander-v3", _train_dqn, SEEDS[:5], name="DQN on LunarLander-v3")
     results.metrics["DQN on LunarLander-v3: seconds to its target"] = statistics.median(seconds)
     results.target(

@@ -78,6 +78,7 @@ def seconds_to_target(
         variance += np.concatenate([here, there]).var() * (1 / len(here) + 1 / len(there))
         print(f"{name}, seed {seed}: {spent:.2f} s, {there.mean():.1f} there, {here.mean():.1f} here", file=sys.stderr)
     results.metrics[f"{name}: median return in Gymnasium"] = statistics.median(scores)
+    results.metrics[f"{name}: seeds that reach the target, of {len(seconds)}"] = sum(map(math.isfinite, seconds))
     errors = abs(difference) / math.sqrt(variance) if variance else 0
     results.target(f"{name}: standard errors between the returns here and in Gymnasium", errors, at_most=3)
     return seconds
@@ -99,13 +100,20 @@ def time_to_target(results: Results) -> None:
         results.target(f"train {task}, share of seeds within three times that", in_time, at_least=0.9)
 
 
+def race_random_steps(results: Results, task: str, steps: int, episodes: int | None = None) -> float:
+    """Check that `widestep train` takes no longer than Gymnasium does for these random steps. Return its seconds."""
+    # A fifth of the usual steps takes long enough to time.
+    allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
+    results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
+    median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5], episodes))
+    results.metrics[f"{task}: seconds to its target"] = median
+    results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
+    return median
+
+
 def time_to_3d_target(results: Results) -> None:
     if not results.has("the time to train the 3D tasks", "mujoco"):
         return
     for task, steps in RANDOM_STEPS_IN_3D.items():
-        # A fifth of the usual steps takes long enough to time.
-        allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
-        results.metrics[f"{task}: Gymnasium's seconds for {steps:,} random steps"] = allowed
-        median = statistics.median(seconds_to_target(results, task, train_by_command, SEEDS[:5]))
-        results.target(f"train {task}, over Gymnasium's time for {steps:,} random steps", median / allowed, at_most=1)
-        results.target(f"goal: train {task}, seconds", median, at_most=GOAL_SECONDS_IN_3D[task])
+        seconds = race_random_steps(results, task, steps)
+        results.target(f"goal: train {task}, seconds", seconds, at_most=GOAL_SECONDS_IN_3D[task])

@@ -16,9 +16,10 @@ from widestep._tasks.planar import PLANAR
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 TASKS = ids_in(PLANAR)
-TWO_LEGGED = ("HalfCheetah-v5", "Walker2d-v5")
-TIMES_SYNC = {"avx512": 250, "avx2": 120, "baseline": 60}
-TWO_LEGGED_TIMES_SYNC = {"avx512": 150, "avx2": 70, "baseline": 35}
+TIMES_SYNC = {task: {"avx512": 250, "avx2": 120, "baseline": 60} for task in TASKS} | {
+    "HalfCheetah-v5": {"avx512": 200, "avx2": 124, "baseline": 35},
+    "Walker2d-v5": {"avx512": 150, "avx2": 70, "baseline": 35},
+}
 
 ENVS = 4096
 PEER_ENVS = 64  # The peers step one env at a time, so more envs would only push their models out of the cache.
@@ -47,7 +48,7 @@ def _beside_peers(results: Results, task: str) -> None:
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "planar", ENVS)
         calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
         race = results.race(f"planar/{task}", calls, work, rounds=9)
-    targets = TWO_LEGGED_TIMES_SYNC if task in TWO_LEGGED else TIMES_SYNC
+    targets = TIMES_SYNC[task]
     for backend in backends:
         results.target(
             f"{task} on {backend}, times SyncVectorEnv", race.ratio(backend, SYNC), at_least=targets[backend]

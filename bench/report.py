@@ -1,4 +1,4 @@
-"""Turns a run's JSON into tables, a plot, and a comparison with an earlier run."""
+"""Turns a run's JSON into tables, and a comparison with an earlier run."""
 
 import importlib.metadata
 import os
@@ -113,36 +113,3 @@ def regressions(old: dict, new: dict) -> list[str]:
             if now[who]["high"] < TOLERANCE * before[who]["low"] * min(1, changes[len(changes) // 2]):
                 found.append(f"{name}, {who}: {with_spread(before[who])} before, {with_spread(now[who])} now")
     return found
-
-
-def plot(run: dict, path: Path) -> None:
-    """Save a plot of env steps a second against the number of envs, with a panel for each task."""
-    from matplotlib import colormaps
-    from matplotlib.figure import Figure
-
-    tasks = step_rates(run)
-    figure = Figure(figsize=(11, 6.5), layout="constrained")
-    panels = figure.subplots(2, (len(tasks) + 2) // 2, sharey=True).ravel()
-    names = list(dict.fromkeys(who for contenders in tasks.values() for who in contenders))
-    own = [who for who in names if who.startswith(tuple(run["machine"]["backends"]))]
-    styles = {
-        who: {"color": colormaps["Dark2"](index), "linewidth": 1.2} for index, who in enumerate(names[len(own) :])
-    }
-    styles |= {who: {"color": colormaps["Blues"](0.8 - 0.2 * index), "linewidth": 2} for index, who in enumerate(own)}
-    styles[own[-1]] = {"color": "navy", "linewidth": 2, "linestyle": "--"}
-    styles["floor"] = {"color": "grey", "linestyle": ":"}
-    lines = {}
-    for panel, (task, contenders) in zip(panels, tasks.items(), strict=False):
-        for who, rates in contenders.items():
-            label = f"widestep {who}" if who in own else who
-            (lines[label],) = panel.loglog(
-                list(rates), [rate["median"] for rate in rates.values()], marker=".", **styles[who]
-            )
-        panel.set(
-            title=task, xlabel="envs", ylabel="env steps a second" if panel.get_subplotspec().is_first_col() else ""
-        )
-        panel.grid(alpha=0.25)
-    for panel in panels[len(tasks) :]:
-        panel.axis("off")
-    panels[-1].legend(lines.values(), lines.keys(), loc="center", frameon=False)
-    figure.savefig(path, dpi=90)

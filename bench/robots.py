@@ -100,7 +100,7 @@ def many_cores(results: Results) -> None:
     if not results.has("the estimate for many cores", "mujoco", "numba"):
         return
     example = quadruped_example()
-    for num_envs, batch_size in ((256, 1024), (1024, 4096)):
+    for num_envs, batch_size in ((512, 1024), (1024, 4096)):
         envs = widestep.make_vec("Trot-v0", num_envs, num_threads=1)
         agent = widestep.PPO(envs, seed=0, num_threads=1, batch_size=batch_size, **example.SETTINGS).learn(30_000)
         start = time.perf_counter()

@@ -19,8 +19,8 @@ QUADRUPED = Path(__file__).parents[1] / "examples" / "quadruped.xml"
 
 # Each of these has the target for avx512, that for avx2, and the goal for avx512.
 TIMES_SYNC = {
-    "Ant-v5": (55, 35, 100),
-    "Humanoid-v5": (40, 25, 75),
+    "Ant-v5": (75, 46.5, 100),
+    "Humanoid-v5": (55, 34, 75),
     "HumanoidStandup-v5": (33, 22, 60),
     "Pusher-v5": (40, 25, 40),
 }
@@ -40,7 +40,7 @@ def spatial(results: Results) -> None:
         _quadruped(results)
 
 
-def check_backend_targets(results: Results, race: Race, what: str, peer: str, targets: tuple[int, int, int]) -> None:
+def check_backend_targets(results: Results, race: Race, what: str, peer: str, targets: tuple[float, ...]) -> None:
     for backend, target in zip(("avx512", "avx2"), targets, strict=False):
         if backend in widestep.available_backends():
             results.target(f"{what} on {backend}, times {peer}", race.ratio(backend, peer), at_least=target)
