@@ -212,7 +212,7 @@ def train(task_id="Trot-v0", seed=0, steps=6_000_000):
     """Return an agent that has learned on robots of many masses, on floors of many frictions."""
     envs = widestep.make_vec(
         task_id,
-        256,
+        512,  # A thread takes at least 64 envs, so these keep eight cores busy.
         trunk_mass=widestep.Uniform(4.5, 7.0),
         mass_scale=widestep.Uniform(0.9, 1.1),
         friction_scale=widestep.Uniform(0.5, 1.25),

@@ -44,7 +44,7 @@ class RobotTask(UserTask):
 
     # These were tuned for a quadruped that follows a commanded speed.
     training = tuned(
-        "ppo", 6_000_000, width=64, activation="elu", num_envs=256, n_steps=24,
+        "ppo", 6_000_000, width=64, activation="elu", num_envs=512, n_steps=24,
         batch_size=1024, n_epochs=3, learning_rate=1.5e-3, gamma=0.97, gae_lambda=0.9,
     )  # fmt: skip
 
