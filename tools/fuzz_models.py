@@ -23,7 +23,7 @@ from random_models import Writer
 from random_sensors import SensorWriter
 
 import widestep
-from widestep._physics.shapes import BOX, CAPSULE, HFIELD, PLANE
+from widestep._physics.pairs import BOX, CAPSULE, PLANE, is_simple_pair
 
 NUMBERS = [0, 0, 1, 1, 2, 3, 4, 6, -1, 0.5, 0.1, 0.01, -0.3, 1e-9, 30, 1e6]
 WORDS = """true false auto enable disable none fixed affine user muscle filter filterexact integrator pyramidal elliptic
@@ -87,7 +87,7 @@ def has_doubtful_contact(model, qpos):
     data.qpos = qpos
     mujoco.mj_fwdPosition(model, data)
     first, second = model.geom_type[data.contact.geom].T
-    is_simple = (first == PLANE) | ((first != HFIELD) & (second <= CAPSULE))
+    is_simple = (first == PLANE) | is_simple_pair(first, second)
     return bool((data.contact.dist[~is_simple] < -0.002).any() or ((first == CAPSULE) & (second == BOX)).any())
 
 

@@ -354,6 +354,7 @@ def test_divergence_leaves_the_networks_as_they_were(algorithm):
         (widestep.TD3, "Pendulum-v1", {"action_noise": lambda: 0}, TypeError, "standard deviation"),
         (widestep.TD3, "Pendulum-v1", {"policy_noise": 0.1}, TypeError, "use target_policy_noise"),
         (widestep.DQN, "CartPole-v1", {"tua": 0.1}, TypeError, "DQN has no setting 'tua'"),
+        (widestep.DQN, "LunarLander-v3", {"enable_wind": True}, TypeError, "give it to widestep.make_vec"),
         (widestep.DQN, "CartPole-v1", {"gradient_steps": -2}, ValueError, "gradient_steps is -2"),
     ],
 )

@@ -276,7 +276,7 @@ def test_an_old_video_and_its_description_outlive_a_clip_with_no_frame(old_video
     with pytest.raises(gymnasium.error.ResetNeeded), recorded:
         push(recorded)
     monkeypatch.setattr(ENCODERS[old_video.suffix], "write", lambda *_: 1 / 0)
-    with pytest.warns(RuntimeWarning, match="after 0 frames"), VideoRecorder(pendulums(), old_video) as recorded:
+    with pytest.warns(RuntimeWarning, match="was not written"), VideoRecorder(pendulums(), old_video) as recorded:
         run(recorded, 2)
     assert contents(tmp_path) == before
 

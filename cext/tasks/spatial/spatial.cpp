@@ -30,6 +30,8 @@ void describe_engine(const Description& d) {
     d.add("sensors", SENSOR_NAMES);
     d.add("sizes", "tracked", TRACKED_SIZE);
     d.add("sizes", "direction_steps", DIRECTION_STEPS);
+    d.add("sizes", "polygon_corners", MAX_POLYGON_CORNERS);
+    d.add("sizes", "points", MAX_POINTS);
     d.add("sizes", "floor_shapes", FLOOR_SHAPES);
     d.add("sizes", "shapes_per_geom", SHAPES_PER_GEOM);
 }

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from widestep._base import windows
+from widestep._base.displays import require_display
 from widestep._base.errors import import_extra
 from widestep._env.text_frames import as_text
 from widestep._env.vector import VectorEnv, batch_behind
@@ -18,7 +19,6 @@ from widestep._user.robots.robot_task import RobotTask
 from widestep._video.camera import Camera
 from widestep._video.encoders import CastEncoder, Encoder
 
-_LINUX_DISPLAYS = {"x11": "DISPLAY", "wayland": "WAYLAND_DISPLAY"}
 _HIDE_CURSOR, _CLEAR, _HOME, _RESTORE = "\x1b[?25l", "\x1b[2J", "\x1b[H", "\x1b[0m\x1b[?25h"
 
 Size = tuple[int, int]  # This is (height, width) in pixels.
@@ -79,10 +79,9 @@ def show_in_window(envs: VectorEnv, collector: Collector, steps: int, size: Size
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = import_extra("pygame", "video", "--window")
     camera = _camera(envs, size, Encoder.SCREEN_SIZE)
-    if sys.platform == "linux":  # Without a display, SDL would silently fall back to a driver that shows nothing.
-        drivers = [name for name, variable in _LINUX_DISPLAYS.items() if os.environ.get(variable)]
-        if not os.environ.setdefault("SDL_VIDEODRIVER", ",".join(drivers)):
-            raise OSError("cannot open a window: neither DISPLAY nor WAYLAND_DISPLAY is set")
+    # Left to itself, SDL would silently fall back to a driver that shows nothing.
+    if not os.environ.get("SDL_VIDEODRIVER") and (servers := require_display()):
+        os.environ["SDL_VIDEODRIVER"] = ",".join(servers)
     try:
         pygame.display.init()
         pygame.display.set_caption(batch_behind(envs).task.id)

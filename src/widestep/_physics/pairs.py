@@ -6,19 +6,28 @@ import numpy as np
 
 from widestep._physics.model import MAX_CONTACTS, MAX_PAIRS, MjModel, Table
 from widestep._physics.options import is_disabled, is_enabled
+from widestep._physics.packing import engine_description
 from widestep._physics.softness import SoftnessTable, coefficients, mixed_solimp, mixed_solref
 
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH, SDF = range(9)  # These are the values of mjtGeom.
 
-# This has the most points of contact for each pair of types, with the lower type as the row.
-_POINTS = np.full((SDF, SDF), 4)
-_POINTS[[SPHERE, ELLIPSOID], :] = _POINTS[:, [SPHERE, ELLIPSOID]] = 1
-_POINTS[PLANE, CAPSULE] = _POINTS[CAPSULE, BOX] = 2
-_POINTS[CAPSULE, CAPSULE] = 3  # One is for crossed axes, and two are for parallel ones.
-_POINTS[BOX, BOX], _POINTS[HFIELD, :] = 8, 50
-
 # A contact's D is at most this many times the mass that it acts on. Beyond that, float32 would lose the mass itself.
 _MAX_STIFFNESS = 3e4
+
+
+def _max_points() -> np.ndarray:
+    """Return the most points of contact for each pair of types, with the lower type as the row."""
+    points = np.full((SDF, SDF), 4)
+    points[[SPHERE, ELLIPSOID], :] = points[:, [SPHERE, ELLIPSOID]] = 1
+    points[PLANE, CAPSULE] = points[CAPSULE, BOX] = 2
+    points[CAPSULE, CAPSULE] = 3  # One is for crossed axes, and two are for parallel ones.
+    points[BOX, BOX], points[HFIELD, :] = 8, engine_description()["sizes"]["points"]
+    return points
+
+
+def is_simple_pair(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return which pairs of types have a collider that needs neither a hull nor all the axes of a placed geom."""
+    return np.where(first == PLANE, second != MESH, (first != HFIELD) & (second <= CAPSULE))
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,7 @@ def pair_table(model: MjModel, pairs: Pairs, body_links: np.ndarray, softnesses:
     links = body_links[bodies]
     # These have a column for the sliding contacts, and one for the rolling ones.
     is_of_kind = (pairs.condim[:, None] > 3) == (False, True)
-    points = _POINTS[tuple(model.geom_type[pairs.geoms].T)][:, None] * is_of_kind
+    points = _max_points()[tuple(model.geom_type[pairs.geoms].T)][:, None] * is_of_kind
     world_points = points * (links[:, :1] == 0)
 
     # A body whose centre of mass cannot move has an inverse weight of 0, so the mass itself sets the scale there.

@@ -4,7 +4,7 @@ import numpy as np
 
 from widestep._physics.model import MjModel, Table
 from widestep._physics.options import is_disabled
-from widestep._physics.pairs import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SDF, SPHERE
+from widestep._physics.pairs import BOX, CAPSULE, CYLINDER, HFIELD, MESH, SDF, SPHERE, is_simple_pair
 from widestep._physics.poses import Pose
 from widestep._physics.softness import TINY
 from widestep._physics.surfaces import SurfaceTables
@@ -80,9 +80,7 @@ def geom_tables(model: MjModel, tree: Tree, pairs: Table, has_rays: bool) -> dic
     geoms, types = np.stack([pairs["geom1"], pairs["geom2"]], axis=1), model.geom_type
     collides = np.zeros(model.ngeom, np.intp)  # This has the values of `Collides`, in mechanics/collision.h.
     collides[geoms], collides[geoms[np.asarray(pairs["link1"]) > 0]] = 1, 2
-    first, second = types[geoms].T
-    is_simple = np.where(first == PLANE, second != MESH, (first != HFIELD) & (second <= CAPSULE))
-    needs_rotation = np.isin(np.arange(model.ngeom), geoms[~is_simple])
+    needs_rotation = np.isin(np.arange(model.ngeom), geoms[~is_simple_pair(*types[geoms].T)])
 
     has_material, rgba = model.geom_matid >= 0, model.geom_rgba.copy()
     rgba[has_material] = model.mat_rgba[model.geom_matid[has_material]]

@@ -16,7 +16,6 @@ from widestep._physics.packing import columns_of, engine_description
 from widestep._physics.pairs import BOX, HFIELD, MESH
 
 _TABLES = "hulls", "hull_vertices", "polygons", "indices", "height_fields", "heights", "mesh_nodes", "mesh_triangles"
-_MAX_POLYGON_CORNERS = 256  # This has the value of MAX_POLYGON_CORNERS, in convex/manifold.h.
 _BOX_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _BOX_FACES = np.array([[4, 6, 7, 5], [0, 1, 3, 2], [2, 3, 7, 6], [0, 4, 5, 1], [1, 5, 7, 3], [0, 2, 6, 4]])
 
@@ -139,7 +138,7 @@ class SurfaceTables:
 
 def _thinned(corners: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Return as many of a polygon's corners as the engine can clip, leaving out those that add the least area."""
-    while len(corners) > _MAX_POLYGON_CORNERS:
+    while len(corners) > engine_description()["sizes"]["polygon_corners"]:
         edges = positions[corners] - positions[np.roll(corners, 1)]
         corners = np.delete(corners, np.linalg.norm(np.cross(edges, np.roll(edges, -1, axis=0)), axis=1).argmin())
     return corners

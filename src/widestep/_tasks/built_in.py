@@ -186,19 +186,9 @@ class Box2DTask(BuiltInTask):
     keeps_to_its_space = False  # The bounds are Gymnasium's, which a tumbling body leaves there too.
     _CAUSE_TOO_MANY_CONTACTS = 2  # This is from cext/tasks/box2d/block_functions.h.
 
-    @functools.cached_property
-    def definition(self) -> Definition:
-        definition, sizes = self._specification.define(self._compiled, **self.keywords), self._compiled["sizes"]
-        specified = len(definition.state), len(definition.observation_bounds(definition.defaults()))
-        assert specified == (sizes["state"], sizes["observation"]), "the specification fits the compiled task"
-        return definition
-
     def _sizes(self, backend: str, exact: bool) -> dict[str, int]:
         sizes = description_of(self.family.name, self._specification.name, "exact" if exact else backend)["sizes"]
         return super()._sizes(backend, exact) | {name: int(sizes[name]) for name in ("workspace_bytes", "sorted_envs")}
-
-    def context(self, lowest: SimpleNamespace, highest: SimpleNamespace, exact: bool) -> np.ndarray:
-        return np.array([self.definition.settings[name] for name in self._compiled["settings"]], np.float64)
 
     def fields(self, exact: bool) -> Fields:
         def words(name: str) -> Field:
@@ -235,7 +225,8 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
         require_same(f"a count of {struct} of", len(compiled.get(struct, ())), sizes[struct])
     require_same("a state size of", len(definition.state), sizes["state"])
     require_same("an observation size of", observed, sizes["observation"])
-    require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), sizes["action"])
+    action_size = definition.settings.get("actions") or sizes["action"]  # A Box2D task takes it as a setting.
+    require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), action_size)
     return definition
 
 

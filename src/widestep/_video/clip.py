@@ -80,7 +80,8 @@ class Clip:
                 # If the error came from `finish` itself, run it again so that the metadata records the error.
                 self.finished = False
                 self.finish()
-                message = f"{self.path} is broken, and ends after {self.frames} frames: {self._error}"
+                outcome = f"ends after {self.frames} frames" if self._in_place else "was not written"
+                message = f"{self.path} is broken, and {outcome}: {self._error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def finish(self) -> None:

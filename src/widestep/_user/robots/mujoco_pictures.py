@@ -2,14 +2,13 @@
 
 import contextlib
 import copy
-import os
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from widestep._base.displays import require_display
 from widestep._physics.reading import import_mujoco
 from widestep._user.api.robot import Robot
 
@@ -83,8 +82,7 @@ class MujocoPictures:
     @contextlib.contextmanager
     def viewer(self) -> Iterator[Callable[[np.ndarray], bool]]:
         """Open MuJoCo's window. Yield a function that shows a state in it, and says whether it is still open."""
-        if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-            raise OSError("cannot open a window: neither DISPLAY nor WAYLAND_DISPLAY is set")
+        require_display()
         import mujoco.viewer
 
         with mujoco.viewer.launch_passive(self._model, self._data, show_left_ui=False, show_right_ui=False) as window:

@@ -1,6 +1,5 @@
 """What a PPO agent learns, and the update that turns a rollout into advantages and trains on them."""
 
-import copy
 import math
 from typing import Any, Self
 
@@ -70,8 +69,8 @@ class PPOModel:
     def live_policy(self) -> MLPPolicy:
         """Return the sampling policy for the agent's own next rollout. Each call overwrites the last one's weights."""
         layers, log_std, normalize = self._actor_in_env_units()
-        if self._live is None or not _is_same_space(self._live[0], self.action_space):
-            self._live = copy.deepcopy(self.action_space), LivePolicy(self.policy(deterministic=False, seed=0))
+        if self._live is None or self._live[0] is not self.action_space:
+            self._live = self.action_space, LivePolicy(self.policy(deterministic=False, seed=0))
         live = self._live[1]
         live.follow_weights(layers)
         if self._encoder.distribution == "gaussian":
@@ -219,13 +218,6 @@ class PPOModel:
                 under_prefix(arrays, "action_scale"), len(model.networks.log_std)
             )
         return model
-
-
-def _is_same_space(one: Space, other: Space) -> bool:
-    """Return True if the spaces are equal. Gymnasium's own comparison of boxes is slow, and allows a tolerance."""
-    if isinstance(one, spaces.Box) and isinstance(other, spaces.Box):
-        return one.low.tobytes() == other.low.tobytes() and one.high.tobytes() == other.high.tobytes()
-    return one == other
 
 
 def _actor_inputs(space: Space, keys: tuple[str, ...] | None) -> tuple[Space, np.ndarray | None]:
