@@ -4,16 +4,11 @@ import math
 import statistics
 from contextlib import ExitStack
 
-import gymnasium
-
 import widestep
 from bench.learner_targets import SEEDS, race_random_steps, seconds_to_target, train_by_command
-from bench.peers import envpool_envs, race_of
-from bench.planar import SYNC
+from bench.peers import SYNC, on_one_thread, race_of
 from bench.results import Results
-from bench.spatial import ENVS, PEER_ENVS, check_backend_targets
-from bench.stepping import our_stepper
-from widestep._cli.timing import make_step_function
+from bench.spatial import SIZES, check_backend_targets
 
 # Each of these has the target for avx512, that for avx2, and the goal for avx512.
 TIMES_SYNC = {
@@ -33,14 +28,7 @@ def box2d(results: Results) -> None:
         return
     for task, targets in TIMES_SYNC.items():
         with ExitStack() as stack:
-            contenders = {name: (our_stepper(task, ENVS, backend=name), ENVS) for name in widestep.available_backends()}
-            contenders["exact"] = our_stepper(task, PEER_ENVS, exact=True), PEER_ENVS
-            contenders[SYNC] = make_step_function(gymnasium.make_vec(task, PEER_ENVS, "sync")), PEER_ENVS
-            if results.has("EnvPool", "envpool"):
-                contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
-            for call, _ in contenders.values():
-                for _ in range(WARM_UP_STEPS):
-                    call()
+            contenders = on_one_thread(results, task, stack, **SIZES, warm_up=WARM_UP_STEPS)
             race = race_of(results, f"box2d/{task}", contenders, rounds=9)
         check_backend_targets(results, race, task, SYNC, targets)
 

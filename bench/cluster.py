@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 import widestep
+from bench.peers import our_stepper
 from bench.results import Results
-from bench.stepping import our_stepper
 from widestep._cli.timing import make_step_function
 
 TASK, EPISODE = "Pendulum-v1", 200

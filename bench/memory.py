@@ -3,8 +3,9 @@
 import tracemalloc
 
 import widestep
+from bench.peers import our_stepper
 from bench.results import Results
-from bench.stepping import numpy_cartpole, our_stepper
+from bench.stepping import numpy_cartpole
 
 MILLION = 1_000_000
 

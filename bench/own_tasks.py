@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import NUMPY
+from bench.peers import NUMPY, our_stepper
 from bench.results import Results
-from bench.stepping import numpy_cartpole, our_stepper
+from bench.stepping import numpy_cartpole
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ENVS = 4096

@@ -20,10 +20,30 @@ from widestep._cli.timing import make_step_function
 # A contender is a function to time, and the units of work, such as env steps, that one call does.
 Contender = tuple[Callable[[], object], int]
 
-NUMPY = "Gymnasium NumPy"
+NUMPY, SYNC = "Gymnasium NumPy", "Gymnasium sync"
 FLOOR = "floor"
 # With more envs than these, the peers take too long to make, or need too many processes.
 MAX_SYNC, MAX_ASYNC, MAX_ENVPOOL = 4096, 16, 4096
+
+
+def our_stepper(task: str, num_envs: int, **keywords: object) -> Callable[[], object]:
+    """Return a function that steps new widestep envs once, on one thread unless the keywords say otherwise."""
+    return make_step_function(widestep.make_vec(task, num_envs, **{"num_threads": 1, **keywords}))
+
+
+def on_one_thread(
+    results: Results, task: str, stack: ExitStack, *, envs: int, exact_envs: int, peer_envs: int, warm_up: int
+) -> dict[str, Contender]:
+    """Return each backend, exact mode, `SyncVectorEnv` and EnvPool, after `warm_up` steps of random actions."""
+    contenders = {name: (our_stepper(task, envs, backend=name), envs) for name in widestep.available_backends()}
+    contenders["exact"] = our_stepper(task, exact_envs, exact=True), exact_envs
+    contenders[SYNC] = make_step_function(gymnasium.make_vec(task, peer_envs, "sync")), peer_envs
+    if results.has("EnvPool", "envpool"):
+        contenders["EnvPool"] = envpool_envs(task, peer_envs, stack, num_threads=1)
+    for call, _ in contenders.values():
+        for _ in range(warm_up):
+            call()
+    return contenders
 
 
 def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[str, Contender]:
@@ -38,7 +58,7 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
     if gymnasium.spec(task).vector_entry_point:
         found[NUMPY] = gymnasium_envs("vector_entry_point")
     if num_envs <= MAX_SYNC:
-        found["Gymnasium sync"] = gymnasium_envs("sync")
+        found[SYNC] = gymnasium_envs("sync")
     if num_envs <= MAX_ASYNC:  # Use a fork server, since a plain fork is unsafe once JAX has threads.
         found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
     if num_envs <= MAX_ENVPOOL and results.has("EnvPool", "envpool"):

@@ -6,11 +6,9 @@ from pathlib import Path
 import gymnasium
 
 import widestep
-from bench.peers import Contender, envpool_envs
+from bench.peers import SYNC, Contender, on_one_thread, our_stepper, race_of
 from bench.results import Results
-from bench.stepping import our_stepper
 from widestep._base.threads import choose_threads
-from widestep._cli.timing import make_step_function
 from widestep._tasks.built_in import ids_in
 from widestep._tasks.planar import PLANAR
 
@@ -23,7 +21,7 @@ TIMES_SYNC = {task: {"avx512": 250, "avx2": 120, "baseline": 60} for task in TAS
 
 ENVS = 4096
 PEER_ENVS = 64  # The peers step one env at a time, so more envs would only push their models out of the cache.
-SYNC, TRAINED = "Gymnasium sync", "under a trained policy"
+TRAINED = "under a trained policy"
 
 
 def planar(results: Results) -> None:
@@ -37,17 +35,10 @@ def _beside_peers(results: Results, task: str) -> None:
     """Race each backend and exact mode against the peers, all on one thread."""
     backends = widestep.available_backends()
     with ExitStack() as stack:
-        contenders = {backend: (our_stepper(task, ENVS, backend=backend), ENVS) for backend in backends}
-        contenders["exact"] = our_stepper(task, ENVS, exact=True), ENVS
-        contenders[SYNC] = make_step_function(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
-        if results.has("EnvPool", "envpool"):
-            contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
-        for call, _ in contenders.values():
-            for _ in range(20):  # Let the bodies reach the floor, so that the timed steps have contacts.
-                call()
+        # The warm-up lets the bodies reach the floor, so that the timed steps have contacts.
+        contenders = on_one_thread(results, task, stack, envs=ENVS, exact_envs=ENVS, peer_envs=PEER_ENVS, warm_up=20)
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "planar", ENVS)
-        calls, work = ({who: each[part] for who, each in contenders.items()} for part in (0, 1))
-        race = results.race(f"planar/{task}", calls, work, rounds=9)
+        race = race_of(results, f"planar/{task}", contenders, rounds=9)
     targets = TIMES_SYNC[task]
     for backend in backends:
         results.target(

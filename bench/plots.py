@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from bench.planar import SYNC
+from bench.peers import SYNC
 from bench.report import abbreviated, step_rates
 
 FAMILIES = "planar", "spatial", "box2d"
@@ -17,9 +17,9 @@ def save_plots(run: dict, folder: Path) -> None:
     backends = run["machine"]["backends"]
     if tasks := step_rates(run):
         _against_batch_size(tasks, backends).savefig(folder / "speed-classic.png", dpi=90)
+    # The races against Gymnasium's vector env are named "<family>/<task>".
+    races = {name.partition("/"): rates for name, rates in run["races"].items() if SYNC in rates}
     for family in FAMILIES:
-        # The races against Gymnasium's vector env are named "<family>/<task>".
-        races = {name.partition("/"): rates for name, rates in run["races"].items() if SYNC in rates}
         if tasks := {task: rates for (prefix, _, task), rates in races.items() if prefix == family}:
             _beside_peers(tasks, backends).savefig(folder / f"speed-{family}.png", dpi=90)
 

@@ -8,12 +8,10 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import Contender, envpool_envs, race_of
-from bench.planar import FIXTURES, SYNC, TRAINED, replay_of_trained_policy
+from bench.peers import SYNC, Contender, on_one_thread, our_stepper, race_of
+from bench.planar import FIXTURES, TRAINED, replay_of_trained_policy
 from bench.results import Race, Results
-from bench.stepping import our_stepper
 from widestep._base.threads import choose_threads
-from widestep._cli.timing import make_step_function
 
 QUADRUPED = Path(__file__).parents[1] / "examples" / "quadruped.xml"
 
@@ -28,6 +26,7 @@ QUADRUPED_TIMES_MUJOCO = 16, 11, 40
 
 ENVS = 1024
 PEER_ENVS = 16  # The peers step one env at a time, so more envs would only push their models out of the cache.
+SIZES = {"envs": ENVS, "exact_envs": PEER_ENVS, "peer_envs": PEER_ENVS}
 MUJOCO = "mujoco.rollout"
 FRAME_SKIP = 5
 
@@ -51,14 +50,8 @@ def check_backend_targets(results: Results, race: Race, what: str, peer: str, ta
 def _beside_peers(results: Results, task: str) -> None:
     """Race each backend and exact mode against the peers under random actions, all on one thread."""
     with ExitStack() as stack:
-        contenders = {name: (our_stepper(task, ENVS, backend=name), ENVS) for name in widestep.available_backends()}
-        contenders["exact"] = our_stepper(task, PEER_ENVS, exact=True), PEER_ENVS
-        contenders[SYNC] = make_step_function(gymnasium.make_vec(task, PEER_ENVS, vectorization_mode="sync")), PEER_ENVS
-        if results.has("EnvPool", "envpool"):
-            contenders["EnvPool"] = envpool_envs(task, PEER_ENVS, stack, num_threads=1)
-        for call, _ in contenders.values():
-            for _ in range(40):  # Let the bodies reach the floor, so that the timed steps have contacts.
-                call()
+        # The warm-up lets the bodies reach the floor, so that the timed steps have contacts.
+        contenders = on_one_thread(results, task, stack, **SIZES, warm_up=40)
         contenders[MUJOCO] = _mujoco_on_task(task)
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "spatial", ENVS, steps=4)
         race = race_of(results, f"spatial/{task}", contenders, rounds=9)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import gymnasium
 
 import widestep
-from bench.peers import FLOOR, NUMPY, peers
+from bench.peers import FLOOR, NUMPY, SYNC, our_stepper, peers
 from bench.results import Race, Results
 from widestep._base.threads import choose_threads
 from widestep._cli.timing import make_step_function
@@ -24,11 +24,6 @@ TARGET_SPEEDUPS = {
     "MountainCarContinuous-v0": {"avx512": 30, "avx2": 15, "baseline": 7},
 }
 TASKS = list(TARGET_SPEEDUPS)  # planar.py measures the MuJoCo tasks.
-
-
-def our_stepper(task: str, num_envs: int, **keywords: object) -> Callable[[], object]:
-    """Return a function that steps new widestep envs once, on one thread unless the keywords say otherwise."""
-    return make_step_function(widestep.make_vec(task, num_envs, **{"num_threads": 1, **keywords}))
 
 
 def numpy_cartpole(num_envs: int = 4096) -> Callable[[], object]:
@@ -110,10 +105,8 @@ def options(results: Results) -> None:
     """Measure the cost of exact mode, of episode statistics and of parameters."""
     for task in TASKS:
         sync = make_step_function(gymnasium.make_vec(task, 4096, vectorization_mode="sync"))
-        race = results.race(
-            f"exact/{task}", {"exact": our_stepper(task, 4096, exact=True), "Gymnasium sync": sync}, 4096, rounds=5
-        )
-        results.target(f"{task} in exact mode, times SyncVectorEnv", race.ratio("exact", "Gymnasium sync"), at_least=50)
+        race = results.race(f"exact/{task}", {"exact": our_stepper(task, 4096, exact=True), SYNC: sync}, 4096, rounds=5)
+        results.target(f"{task} in exact mode, times SyncVectorEnv", race.ratio("exact", SYNC), at_least=50)
 
     numbers = {"length": 0.5001, "masspole": 0.1001, "force_mag": 10.001}
     samplers = {name: widestep.Uniform(0.8 * value, 1.2 * value) for name, value in numbers.items()}
