@@ -36,6 +36,10 @@ def test_bounds_that_a_parameter_moves(monkeypatch):
     assert_same_without_the_shortcuts(monkeypatch, lambda: widestep.make_vec("Pendulum-v1", 8), widen_by_a_parameter)
 
 
+def test_bounds_that_are_edited_in_place(monkeypatch):
+    assert_same_without_the_shortcuts(monkeypatch, lambda: widestep.make_vec("Pendulum-v1", 8), narrow_in_place)
+
+
 def test_gymnasiums_envs_whose_bounds_are_edited(monkeypatch):
     def make():
         envs = gymnasium.make_vec("Pendulum-v1", 8, "sync")

@@ -253,6 +253,7 @@ public:
     static void describe(const Description& d) {
         d.add("parameters", Params::NAMES), d.add("settings", Settings::NAMES);
         d.add("sizes", "parameters", FIELDS<Params>), d.add("sizes", "settings", sizeof(Settings) / sizeof(double));
+        d.add("sizes", "action", Task::ACTIONS);
         for (const char* lacked : {"options", "info"}) d.add(lacked, ""), d.add("sizes", lacked, 0);
         d.add("sizes", "carried_bytes", sizeof(Memory<Task>)), d.add("sizes", "episode_bytes", sizeof(Ground<Task>));
         d.add("sizes", "workspace_bytes", sizeof(Workspace)), d.add("sizes", "sorted_envs", EXACT ? 0 : BATCH);

@@ -87,9 +87,9 @@ public:
 };
 
 // Prefetches WIDTH items that a loop now at `first` will reach a few turns later. They may lie past the row's end.
-template <class Item>
+template <int AHEAD = 128, class Item>
 INLINE void prefetch_ahead(const Item* row, ptrdiff_t first) {
-    constexpr int AHEAD = 128, LINES = (WIDTH * sizeof(Item) + 63) / 64;
+    constexpr int LINES = (WIDTH * sizeof(Item) + 63) / 64;
     uintptr_t address = uintptr_t(row) + (first + AHEAD) * sizeof(Item);
     repeat<LINES>([&](auto k) INLINED { __builtin_prefetch(reinterpret_cast<const void*>(address + 64 * k)); });
 }

@@ -31,9 +31,10 @@ public:
     // lanes.
     OUT_OF_LINE void write(void* array, int k, const real& value, flag chosen) const {
         scalar *values = row(array, k), lanes[WIDTH];
-        // There are too many rows for the CPU's own prefetcher to follow.
-        __builtin_prefetch(values + first + 2 * WIDTH);
-        if (!listed) return store(values + first, where(chosen, without_negative_zero(value), load(values + first)));
+        if (!listed) {
+            prefetch_ahead<2 * WIDTH>(values, first);  // There are too many rows for the CPU's own prefetcher.
+            return store(values + first, where(chosen, without_negative_zero(value), load(values + first)));
+        }
         store(lanes, without_negative_zero(value));
         for (int lane = 0; lane < count; lane++) values[listed[lane]] = lanes[lane];
     }

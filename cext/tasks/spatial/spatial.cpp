@@ -1,4 +1,6 @@
 // The 3D engine and its tasks are one unit of compilation, so that the module has just one copy of the engine.
+//
+// Unlike our other code, it is compiled with strict aliasing, and signed integers must not overflow. setup.py says why.
 
 // Each stage already has many independent operations, so one native vector is enough to hide their latency.
 #if !defined(WIDESTEP_PARTS)

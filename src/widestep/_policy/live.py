@@ -1,9 +1,20 @@
 """A policy that follows a network as it is trained, since making a new `MLPPolicy` would take longer than an update."""
 
 import numpy as np
+from gymnasium import Space, spaces
 
 from widestep._policy.frozen_mlp import ArrayPair, gaussian_parameters
 from widestep._policy.mlp import MLPPolicy, mlp_of
+
+
+def is_same_space(copied: Space | None, now: Space) -> bool:
+    """Return True if a live policy still fits the action space, given a copy of the one that it was made for.
+
+    A user may have edited the bounds in place. Gymnasium's own comparison of boxes is slow, and allows a tolerance.
+    """
+    if isinstance(copied, spaces.Box) and isinstance(now, spaces.Box):
+        return copied.low.tobytes() == now.low.tobytes() and copied.high.tobytes() == now.high.tobytes()
+    return copied == now
 
 
 class LivePolicy:

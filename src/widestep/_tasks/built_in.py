@@ -225,7 +225,7 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
         require_same(f"a count of {struct} of", len(compiled.get(struct, ())), sizes[struct])
     require_same("a state size of", len(definition.state), sizes["state"])
     require_same("an observation size of", observed, sizes["observation"])
-    action_size = definition.settings.get("actions") or sizes["action"]  # A Box2D task takes it as a setting.
+    action_size = min(sizes["action"], definition.settings.get("actions", sizes["action"]))  # A setting may use fewer.
     require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), action_size)
     return definition
 

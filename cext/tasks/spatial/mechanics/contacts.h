@@ -24,8 +24,8 @@ struct Touch {
     const Vector* guide;
 };
 
-// Returns the first guess for a contact that the last evaluation did not have. At the start of a step it has probably
-// been there for a while, and sticks. Later it has only just landed, and pushes against the velocity that it came with.
+// Returns the first guess for a contact that the last evaluation did not have. In the first evaluation, it has probably
+// been there for a while, and sticks. In a later one it has just landed, and pushes against the velocity that it has.
 template <class Rows>
 INLINE Rows first_residual(const Data& d, const Rows& aref) {
     Rows residual = d.evaluation == 1 ? zeros<Rows>() : -aref;

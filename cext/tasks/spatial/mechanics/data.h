@@ -57,7 +57,7 @@ struct LinkDynamics {
 };
 
 struct DofDynamics {
-    real sine, cosine;  // These are of a hinge's angle.
+    real sine, cosine;  // These are of the joint's displacement, and only a hinge uses them.
     Vector axis;
     real inertia, force;  // These are the armature and the applied force, together with the joint's constraints.
     // Eliminating the dof leaves qacc = free_force * inverse_inertia - gain . (the acceleration before it).

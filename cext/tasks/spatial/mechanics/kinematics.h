@@ -133,7 +133,8 @@ INLINE void move_jointed_link(const Model& m, Data& d, int l) {
     const bool slides = link.first_hinge > link.first_dof;
     const Vector sliding = slides ? slide_link(m, d, l) : zero_vector();
 
-    const Vector &spin = parent.velocity.angular, relative = cross(spin, offset) + sliding;
+    const Vector& spin = parent.velocity.angular;
+    const Vector relative = cross(spin, offset) + sliding;
     frame.position = parent.position + offset;
     frame.velocity.linear = parent.velocity.linear + relative;
     frame.acceleration.linear = motion_at(offset, parent.acceleration) + cross(spin, relative + sliding);

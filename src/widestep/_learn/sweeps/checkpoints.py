@@ -10,7 +10,7 @@ from widestep._base.files import kind_of, load
 from widestep._base.paths import FilePath, writable_target
 from widestep._learn.sweeps.descriptions import as_text
 from widestep._learn.sweeps.results import RunResult
-from widestep._learn.sweeps.study import RUN_KEYS, Study, description_of
+from widestep._learn.sweeps.study import RUN_KEYS, Study, sweep_description_of
 
 
 class UnusableCheckpoint(ValueError):
@@ -120,7 +120,7 @@ def _mismatch(stored: Any, ours: Mapping[str, str]) -> str | None:
     """Return the reason why the sweep that `ours` describes cannot go on from a loaded object, or None if it can."""
     if not isinstance(stored, Study):
         return f"its kind is {kind_of(stored)!r}, not 'study'"
-    if not (theirs := description_of(stored)):
+    if not (theirs := sweep_description_of(stored)):
         return "its study has format 1, which does not record the sweep's settings"
     # With another task or algorithm, the other differences would only distract.
     names = [name for name in ("the task", "the algorithm") if theirs.get(name) != ours[name]] or {**ours, **theirs}

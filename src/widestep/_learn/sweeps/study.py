@@ -215,7 +215,7 @@ class Study(Stored):
         return cls(str(header["task"]), varied, runs, curves, evaluations, description, algorithm)
 
 
-def description_of(study: Study) -> dict[str, str]:
+def sweep_description_of(study: Study) -> dict[str, str]:
     """Return what `describe_sweep` gave for the study's sweep. It is empty if the study comes from format 1."""
     return study._description
 

@@ -1,5 +1,6 @@
 """What an off-policy agent learns and remembers: its networks, its replay buffer and the statistics of its inputs."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -19,7 +20,7 @@ from widestep._learn.algorithms.off_policy.settings import OffPolicySettings
 from widestep._learn.algorithms.off_policy.transitions import Transitions
 from widestep._learn.normalizer import UnitFreeNormalizer
 from widestep._native.replay_learner import NOISE_PADDING, ReplayLearner
-from widestep._policy.live import LivePolicy
+from widestep._policy.live import LivePolicy, is_same_space
 from widestep._policy.mlp import MLPPolicy
 from widestep._policy.trainable import InputScaling, TrainableMLP, learner_kernels
 
@@ -116,11 +117,11 @@ class OffPolicyModel:
     def prepare(self) -> None:
         """Put the settings and the action space in force."""
         self._learner.gamma, self._learner.tau = self.settings.gamma, self.settings.tau
-        if self._live_space is not self.action_space:
+        if not is_same_space(self._live_space, self.action_space):
             policy = MLPPolicy(**self._policy_arguments(self._live_options()))
             self._live = LivePolicy(policy)
             self._use_statistics()
-            self._live_space = self.action_space
+            self._live_space = copy.deepcopy(self.action_space)
         self._live.follow_weights(self.networks[self.ACTING_NETWORK].layers)
 
     def _live_options(self) -> dict[str, Any]:

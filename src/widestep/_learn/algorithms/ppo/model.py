@@ -1,5 +1,6 @@
 """What a PPO agent learns, and the update that turns a rollout into advantages and trains on them."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ from widestep._learn.normalizer import Normalizer, RewardSteps, UnitFreeNormaliz
 from widestep._learn.settings import MAX_SAMPLES
 from widestep._native.advantages import estimate_advantages
 from widestep._policy.frozen_mlp import ArrayPair
-from widestep._policy.live import LivePolicy
+from widestep._policy.live import LivePolicy, is_same_space
 from widestep._policy.mlp import MLPPolicy, with_observation_space
 from widestep._rollouts.rollout import Rollout
 
@@ -69,8 +70,8 @@ class PPOModel:
     def live_policy(self) -> MLPPolicy:
         """Return the sampling policy for the agent's own next rollout. Each call overwrites the last one's weights."""
         layers, log_std, normalize = self._actor_in_env_units()
-        if self._live is None or self._live[0] is not self.action_space:
-            self._live = self.action_space, LivePolicy(self.policy(deterministic=False, seed=0))
+        if self._live is None or not is_same_space(self._live[0], self.action_space):
+            self._live = copy.deepcopy(self.action_space), LivePolicy(self.policy(deterministic=False, seed=0))
         live = self._live[1]
         live.follow_weights(layers)
         if self._encoder.distribution == "gaussian":
