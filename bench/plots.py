@@ -26,7 +26,7 @@ def save_plots(run: dict, folder: Path) -> None:
 
 def _beside_peers(tasks: dict, backends: list[str]) -> Figure:
     """Plot a row for each task, with a dot for each contender."""
-    figure = Figure(figsize=(9, 1.3 + 0.5 * len(tasks)), layout="constrained")
+    figure = Figure(figsize=(10, 1.2 + 0.45 * len(tasks)), layout="constrained")
     panel = figure.subplots()
     own = {who: colormaps["Blues"](1 - 0.3 * index) for index, who in enumerate(backends)} | {"exact": "grey"}
     for who, colour in (own | PEERS).items():
@@ -40,7 +40,7 @@ def _beside_peers(tasks: dict, backends: list[str]) -> Figure:
     panel.set_yticks(range(len(tasks)), list(tasks))
     panel.set(xlabel="env steps a second, on one thread", ylim=(len(tasks) - 0.5, -0.5), xmargin=0.1)
     panel.grid(alpha=0.25)
-    figure.legend(loc="outside upper center", ncols=len(own | PEERS), frameon=False, handletextpad=0, columnspacing=1)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 
