@@ -38,7 +38,7 @@ def _beside_peers(tasks: dict, backends: list[str]) -> Figure:
         rate = each[backends[0]]["median"]
         panel.annotate(abbreviated(rate), (rate, row), (8, 0), textcoords="offset points", va="center")
     panel.set_yticks(range(len(tasks)), list(tasks))
-    panel.set(xlabel="env steps a second, on one thread", ylim=(len(tasks) - 0.5, -0.5), xmargin=0.1)
+    panel.set(xlabel="env steps a second, on one thread", ylim=(len(tasks) - 0.5, -0.5), xmargin=0.15)
     panel.grid(alpha=0.25)
     figure.legend(loc="outside right upper", frameon=False)
     return figure
