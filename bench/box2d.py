@@ -8,7 +8,7 @@ import widestep
 from bench.learner_targets import SEEDS, race_random_steps, seconds_to_target, train_by_command
 from bench.peers import SYNC, on_one_thread, race_of
 from bench.results import Results
-from bench.spatial import SIZES, check_backend_targets
+from bench.spatial import ENV_COUNTS, check_backend_targets
 
 # Each of these has the target for avx512, that for avx2, and the goal for avx512.
 TIMES_SYNC = {
@@ -28,7 +28,7 @@ def box2d(results: Results) -> None:
         return
     for task, targets in TIMES_SYNC.items():
         with ExitStack() as stack:
-            contenders = on_one_thread(results, task, stack, **SIZES, warm_up=WARM_UP_STEPS)
+            contenders = on_one_thread(results, task, stack, **ENV_COUNTS, warm_up=WARM_UP_STEPS)
             race = race_of(results, f"box2d/{task}", contenders, rounds=9)
         check_backend_targets(results, race, task, SYNC, targets)
 

@@ -9,7 +9,8 @@ from bench.peers import SYNC
 from bench.report import abbreviated, step_rates
 
 FAMILIES = "planar", "spatial", "box2d"
-PEERS = {"mujoco.rollout": "#7570b3", "EnvPool": "#1b9e77", SYNC: "#d95f02"}  # Each has a colour.
+# These peers have the colours that they get in the plot of classic control.
+PEERS = {"mujoco.rollout": "#7570b3", "EnvPool": "#e7298a", SYNC: "#d95f02"}
 
 
 def save_plots(run: dict, folder: Path) -> None:

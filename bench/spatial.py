@@ -26,7 +26,7 @@ QUADRUPED_TIMES_MUJOCO = 16, 11, 40
 
 ENVS = 1024
 PEER_ENVS = 16  # The peers step one env at a time, so more envs would only push their models out of the cache.
-SIZES = {"envs": ENVS, "exact_envs": PEER_ENVS, "peer_envs": PEER_ENVS}
+ENV_COUNTS = {"envs": ENVS, "exact_envs": PEER_ENVS, "peer_envs": PEER_ENVS}
 MUJOCO = "mujoco.rollout"
 FRAME_SKIP = 5
 
@@ -51,7 +51,7 @@ def _beside_peers(results: Results, task: str) -> None:
     """Race each backend and exact mode against the peers under random actions, all on one thread."""
     with ExitStack() as stack:
         # The warm-up lets the bodies reach the floor, so that the timed steps have contacts.
-        contenders = on_one_thread(results, task, stack, **SIZES, warm_up=40)
+        contenders = on_one_thread(results, task, stack, **ENV_COUNTS, warm_up=40)
         contenders[MUJOCO] = _mujoco_on_task(task)
         contenders[TRAINED] = replay_of_trained_policy(task, FIXTURES / "spatial", ENVS, steps=4)
         race = race_of(results, f"spatial/{task}", contenders, rounds=9)

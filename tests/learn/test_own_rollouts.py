@@ -1,5 +1,7 @@
 """An agent's own rollouts use a live policy and strided views. They must give the bits of new policies and copies."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -53,3 +55,18 @@ def test_gymnasiums_envs_whose_bounds_are_edited(monkeypatch):
 def test_dict_observations_with_masks_and_info(actor_keys, monkeypatch):
     with registered(shop()) as task:
         assert_same_without_the_shortcuts(monkeypatch, lambda: widestep.make_vec(task, 8), actor_keys=actor_keys)
+
+
+def test_sac_follows_bounds_that_are_edited_in_place():
+    def weights_after(change):
+        envs = widestep.make_vec("Pendulum-v1", 8)
+        agent = widestep.SAC(envs, seed=0, learning_starts=16, batch_size=16).learn(64)
+        change(envs)
+        return agent.learn(64).policy().layers[0][0]
+
+    def narrow_a_copy(envs):
+        envs.single_action_space = copy.deepcopy(envs.single_action_space)
+        narrow_in_place(envs)
+
+    np.testing.assert_array_equal(weights_after(narrow_in_place), weights_after(narrow_a_copy))
+    assert (weights_after(narrow_in_place) != weights_after(lambda envs: None)).any()

@@ -78,7 +78,7 @@ class OffPolicyModel:
         self._normalizer = UnitFreeNormalizer(self._inputs, settings.gamma)
         self._rng = np.random.default_rng(0)  # It draws the batches and their noise.
         self.steps_seen = self._measured = 0
-        self._live_space: Space | None = None  # This is the action space that the live policy was made for.
+        self._live_space: Space | None = None  # This is a copy of the action space of the live policy.
         self.draws, self.noise = np.zeros((0, 0)), np.zeros(0, np.float32)
 
     def _action_sizes(self) -> tuple[int, int]:

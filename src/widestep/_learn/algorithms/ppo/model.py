@@ -47,7 +47,7 @@ class PPOModel:
         self.networks = ActorCritic(self._num_inputs, self._encoder, settings, threads, backend, self._actor_columns)
         self._normalizer = Normalizer(self._num_inputs, settings.gamma, settings.normalize)
         self._action_scale: ActionScale | None = None
-        self._live: tuple[Space, LivePolicy] | None = None  # This has the action space that the policy was made for.
+        self._live: tuple[Space, LivePolicy] | None = None  # This has a copy of the policy's action space.
         if settings.log_std_init is None:  # Whoever gives it has chosen the units, and gets Stable-Baselines3's method.
             if settings.normalize:
                 self._normalizer = UnitFreeNormalizer(self._num_inputs, settings.gamma)
