@@ -5,7 +5,7 @@ import statistics
 from contextlib import ExitStack
 
 import widestep
-from bench.learner_targets import SEEDS, race_random_steps, seconds_to_target, train_by_command
+from bench.learner_targets import SEEDS, check_training_time, seconds_to_target, train_by_command
 from bench.peers import SYNC, on_one_thread, race_of
 from bench.results import Results
 from bench.spatial import ENV_COUNTS, check_backend_targets
@@ -37,7 +37,7 @@ def time_to_target(results: Results) -> None:
     if not results.has("the time to train the Box2D tasks", "Box2D"):
         return
     for task, steps in ALLOWED_STEPS.items():
-        race_random_steps(results, task, steps, SCORING_EPISODES)
+        check_training_time(results, task, steps, SCORING_EPISODES)
     seconds = seconds_to_target(results, "LunarLander-v3", _train_dqn, SEEDS[:5], name="DQN on LunarLander-v3")
     results.metrics["DQN on LunarLander-v3: seconds to its target"] = statistics.median(seconds)
     results.target(

@@ -100,7 +100,7 @@ def time_to_target(results: Results) -> None:
         results.target(f"train {task}, share of seeds within three times that", in_time, at_least=0.9)
 
 
-def race_random_steps(results: Results, task: str, steps: int, episodes: int | None = None) -> float:
+def check_training_time(results: Results, task: str, steps: int, episodes: int | None = None) -> float:
     """Check that `widestep train` takes no longer than Gymnasium does for these random steps. Return its seconds."""
     # A fifth of the usual steps takes long enough to time.
     allowed = seconds_for_random_steps(task, results.effort / 5) * steps / RANDOM_STEPS
@@ -115,5 +115,5 @@ def time_to_3d_target(results: Results) -> None:
     if not results.has("the time to train the 3D tasks", "mujoco"):
         return
     for task, steps in RANDOM_STEPS_IN_3D.items():
-        seconds = race_random_steps(results, task, steps)
+        seconds = check_training_time(results, task, steps)
         results.target(f"goal: train {task}, seconds", seconds, at_most=GOAL_SECONDS_IN_3D[task])

@@ -9,7 +9,7 @@ from bench.peers import SYNC
 from bench.report import abbreviated, step_rates
 
 FAMILIES = "planar", "spatial", "box2d"
-# These peers have the colours that they get in the plot of classic control.
+# EnvPool and SyncVectorEnv have the colours that they get in the plot of classic control.
 PEERS = {"mujoco.rollout": "#7570b3", "EnvPool": "#e7298a", SYNC: "#d95f02"}
 
 

@@ -12,7 +12,9 @@ def require_display() -> list[str]:
     Raises:
         OSError: If this is Linux, and there is none.
     """
-    servers = [name for name, variable in _VARIABLES.items() if sys.platform == "linux" and os.environ.get(variable)]
-    if sys.platform == "linux" and not servers:
+    if sys.platform != "linux":
+        return []
+    servers = [name for name, variable in _VARIABLES.items() if os.environ.get(variable)]
+    if not servers:
         raise OSError("cannot open a window: neither DISPLAY nor WAYLAND_DISPLAY is set")
     return servers

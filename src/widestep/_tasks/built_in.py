@@ -225,7 +225,8 @@ def _definition(specification: Specification, chosen: Chosen) -> Definition:
         require_same(f"a count of {struct} of", len(compiled.get(struct, ())), sizes[struct])
     require_same("a state size of", len(definition.state), sizes["state"])
     require_same("an observation size of", observed, sizes["observation"])
-    action_size = min(sizes["action"], definition.settings.get("actions", sizes["action"]))  # A setting may use fewer.
+    # A Box2D task is compiled for its largest action, and a setting says how many of those numbers it reads.
+    action_size = min(sizes["action"], definition.settings.get("actions", sizes["action"]))
     require_same("an action size of", 1 if isinstance(actions, int) else len(actions(defaults)), action_size)
     return definition
 

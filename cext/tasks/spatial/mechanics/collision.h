@@ -56,7 +56,7 @@ OUT_OF_LINE real collide_convex(const Model& m, Data& d, const Pair& pair, flag 
 
 INLINE real travelled_by(const Data& d, const Pair& pair) { return d.odometers[pair.geom1] + d.odometers[pair.geom2]; }
 
-// Returns the lanes in which pair k has used up its clearance. A pair with the world never has any.
+// Returns the lanes in which pair k has used up its clearance. A pair with the world is always awake.
 INLINE flag awake_lanes(const Model& m, const Data& d, int k) {
     return m.pairs[k].link1 ? unless(travelled_by(d, m.pairs[k]) < d.wake_distances[k], d.running) : d.running;
 }
@@ -77,7 +77,7 @@ OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
         list.previous_slot_count = list.slot_count;
         list.world_count = list.slot_count = 0, list.slot_counts = 0.0;
     });
-    // The CPU could not predict a branch for each pair, so those that are awake first get a bit each.
+    // A branch on each pair would often be mispredicted, so the awake pairs are first marked in a bit mask.
     for (int first = 0; first < m.pairs.count; first += 64) {
         uint64_t awake = 0;
         for (int k = std::min<int>(first + 64, m.pairs.count) - 1; k >= first; k--)
