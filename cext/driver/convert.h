@@ -20,8 +20,9 @@ INLINE bool convert_integers(
     Unsigned above_low = 0;  // A value that is below `low`, or too large for an int32, sets a high bit of this.
     int32_t highest = low;
     ptrdiff_t i = 0;
-#if defined(__AVX512F__)
-    if constexpr (sizeof(T) == 8) {  // GCC would load each vector twice, which is slow where they straddle cache lines.
+#if defined(__AVX2__)
+    // GCC's own loop shuffles more, and loads each vector twice, which is slow where they straddle cache lines.
+    if constexpr (sizeof(T) == 8) {
         using namespace simd;
         Longs seen{};
         Ints largest = Ints{} + low;
@@ -29,11 +30,11 @@ INLINE bool convert_integers(
             Longs first = simd::load<Longs>(from + i), second = simd::load<Longs>(from + i + LANES / 2);
             __asm__("" : "+v"(first), "+v"(second));
             seen |= (first - uint64_t(low)) | (second - uint64_t(low));
-            Ints values = shuffle<Unzip<0>>((Ints)first, (Ints)second);
+            Ints values = low_halves(first, second);
             largest = values > largest ? values : largest;
             simd::store(to + i, __builtin_convertvector(values, Floats));
         }
-        above_low = _mm512_reduce_or_epi64((__m512i)seen), highest = _mm512_reduce_max_epi32((__m512i)largest);
+        for (int k = 0; k < LANES; k++) above_low |= seen[k / 2], highest = std::max(highest, largest[k]);
     }
 #endif
     for (; i < count; i++) {

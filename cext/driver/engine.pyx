@@ -17,6 +17,9 @@ from gymnasium import error
 
 cnp.import_array()
 
+cdef enum:
+    MAX_ACTIONS_FOR_ONE_THREAD = 2048  # Checking this many numbers takes less time than sharing a job between threads.
+
 
 cdef void run_step(void* argument) noexcept nogil:
     cdef Stepping* s = <Stepping*>argument
@@ -25,7 +28,8 @@ cdef void run_step(void* argument) noexcept nogil:
 
 cdef inline bint run_check(Stepping* s) noexcept nogil:
     """Copy the actions into the envs, and return False if any env cannot step."""
-    run_on_pool(s.kernels.check_actions, &s.job, s.blocks, s.threads, s.job.job.watch)
+    cdef bint are_few = s.job.count * s.job.job.batch.task.actions.rows <= MAX_ACTIONS_FOR_ONE_THREAD
+    run_on_pool(s.kernels.check_actions, &s.job, s.blocks, 1 if are_few else s.threads, s.job.job.watch)
     return s.job.job.watch.failed_index < 0
 
 

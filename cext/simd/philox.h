@@ -36,16 +36,10 @@ public:
     // Loads the keys and counters of LANES consecutive streams. `tag` is one number, or Words with one for each lane.
     template <class Tag>
     INLINE Philox(const Stream* streams, Words steps, Tag tag) {
-        using simd::shuffle, simd::Unzip;
-        // Transpose the streams, so that each of their four members fills a vector.
-        Words rows[4];
-        repeat<4>([&](auto k) INLINED { rows[k] = simd::load<Words>(streams + k * simd::LANES / 4); });
-        Words even[2] = {shuffle<Unzip<0>>(rows[0], rows[1]), shuffle<Unzip<0>>(rows[2], rows[3])};
-        Words odd[2] = {shuffle<Unzip<1>>(rows[0], rows[1]), shuffle<Unzip<1>>(rows[2], rows[3])};
-        key[0] = shuffle<Unzip<0>>(even[0], even[1]);
-        key[1] = shuffle<Unzip<0>>(odd[0], odd[1]);
-        counter[0] = shuffle<Unzip<1>>(even[0], even[1]);
-        counter[1] = shuffle<Unzip<1>>(odd[0], odd[1]);
+        simd::Floats members[4];
+        simd::load_members(streams, members);
+        key[0] = (Words)members[0], key[1] = (Words)members[1];
+        counter[0] = (Words)members[2], counter[1] = (Words)members[3];
         counter[2] = steps;
         counter[3] = Words{} + tag;
     }

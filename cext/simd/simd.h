@@ -200,10 +200,11 @@ struct Zip {
     static constexpr int at(int i) { return i / SPAN * SPAN + HALF * SPAN / 2 + i % SPAN / 2 + i % 2 * LANES; }
 };
 
-// Takes the even lanes of both vectors if PARITY is 0, and the odd lanes if it is 1.
-template <int PARITY>
+// Takes the even lanes of both vectors if PARITY is 0, and the odd lanes if it is 1. It does so in each run of SPAN
+// lanes.
+template <int PARITY, int SPAN = LANES>
 struct Unzip {
-    static constexpr int at(int i) { return 2 * i + PARITY; }
+    static constexpr int at(int i) { return i / SPAN * SPAN + (2 * i + PARITY) % SPAN + 2 * i / SPAN % 2 * LANES; }
 };
 
 // Builds up output vector OUT of a transpose of COUNT columns. The second vector is column COLUMN, and its values go to
@@ -260,6 +261,35 @@ INLINE void interleave(const Floats* columns, Floats* rows) {
     } else {
         interleave_runs<COUNT, LANES>(columns, rows);
     }
+}
+
+// Returns the low halves of the 64-bit lanes of both vectors, in order.
+INLINE Ints low_halves(Longs a, Longs b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)  // GCC would take five shuffles, where two will do.
+    return (Ints)_mm256_permute4x64_pd((__m256d)shuffle<Unzip<0, 4>>((Floats)a, (Floats)b), _MM_SHUFFLE(3, 1, 2, 0));
+#else
+    return shuffle<Unzip<0>>((Ints)a, (Ints)b);
+#endif
+}
+
+// Loads LANES records of four 32-bit members, so that each member fills a vector.
+INLINE void load_members(const void* records, Floats* members) {
+    // AVX2 is slow to move lanes between the halves of a vector, so each record is loaded into the half where it stays.
+    constexpr int SPAN = LANES == 8 ? 4 : LANES;
+    Floats rows[4];
+    repeat<4>([&](auto k) INLINED {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+        const float* record = static_cast<const float*>(records) + 4 * k;
+        rows[k] = _mm256_loadu2_m128(record + 16, record);
+#else
+        rows[k] = load<Floats>(static_cast<const float*>(records) + k * LANES);
+#endif
+    });
+    repeat<2>([&](auto k) INLINED {
+        using Pick = Unzip<decltype(k)::value, SPAN>;
+        Floats first = shuffle<Pick>(rows[0], rows[1]), second = shuffle<Pick>(rows[2], rows[3]);
+        members[k] = shuffle<Unzip<0, SPAN>>(first, second), members[k + 2] = shuffle<Unzip<1, SPAN>>(first, second);
+    });
 }
 
 }  // namespace widestep::simd

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widestep._base.trees import map_tree
+from widestep._native.info_entries import InfoEntries
 from widestep._tasks.fields import Fields, unpacked
 
 # Observations are an array, or nested dicts or tuples of arrays. The task decides which, so a union would only force
@@ -27,8 +28,7 @@ class StepResultBuilder:
     """
 
     def __init__(self, fields: Fields) -> None:
-        names = fields.info.dtype.names or () if fields.info else ()
-        self._names = [(name, f"_{name}", name in fields.start_info) for name in names]
+        self._entries = InfoEntries(fields.info.dtype, fields.start_info) if fields.info else None
         self.is_needed = bool(fields.action_masks or fields.info or fields.observations.dtype.names)
 
     def reset(
@@ -44,9 +44,9 @@ class StepResultBuilder:
         """
         if not self.is_needed:
             return observations, {}
-        all_envs = np.ones(len(observations), np.bool_)
-        info = self._info_entries(records, ~all_envs, all_envs if reset_mask is None else reset_mask)
-        return unpacked(observations), info | _action_mask_entries(action_masks, all_envs)
+        info: Info = {}
+        self._add_entries(info, action_masks, records, np.zeros(len(observations), np.bool_), reset_mask)
+        return unpacked(observations), info
 
     def step(
         self,
@@ -63,41 +63,29 @@ class StepResultBuilder:
         The last two arguments describe the episodes that ended in same-step mode.
         """
         observations, rewards, terminated, truncated, info = result
-        all_envs = np.empty(len(steps), np.bool_)
-        all_envs.fill(True)  # `np.ones` would take as long as a whole step of a small batch.
-        info |= self._info_entries(records, steps.astype(np.bool_), all_envs)
-        info |= _action_mask_entries(action_masks, all_envs)
+        self._add_entries(info, action_masks, records, steps.astype(np.bool_), None)
         if "final_obs" in info:
             ended = info["_final_info"]
             info["final_obs"] = unpacked(info["final_obs"])
-            final_info = self._info_entries(final_records, ended, ended)
-            info["final_info"] = final_info | _action_mask_entries(final_action_masks, ended.copy())
+            self._add_entries(info["final_info"], final_action_masks, final_records, ended, ended, ended)
         return unpacked(observations), rewards, terminated, truncated, info
 
-    def _info_entries(
-        self, records: np.ndarray | None, stepped: NDArray[np.bool_], reporting: NDArray[np.bool_]
-    ) -> Info:
-        """Return the task's info entries and their masks, leaving out any entry that no env has.
-
-        The envs in `reporting` have the entries that the task defines at the start of an episode. Those in `stepped`
-        have the other entries too.
-        """
-        if records is None:
-            return {}
-        num_stepped, num_reporting = np.count_nonzero(stepped), np.count_nonzero(reporting)
-        if num_reporting < len(records):
-            # Zero the envs that report nothing. The task has already zeroed the step-only entries of a new episode.
-            records = np.where(reporting, records, np.zeros((), records.dtype))
-        entries = {}
-        for name, mask_name, at_start in self._names:
-            if num_reporting if at_start else num_stepped:
-                entries[name], entries[mask_name] = records[name].copy(), (reporting if at_start else stepped).copy()
-        return entries
-
-
-def _action_mask_entries(action_masks: np.ndarray | None, has_mask: NDArray[np.bool_]) -> Info:
-    """Return the info entries for the action masks, or none if the task has no masks."""
-    return {} if action_masks is None else {"action_mask": action_masks, "_action_mask": has_mask}
+    def _add_entries(
+        self,
+        info: Info,
+        action_masks: np.ndarray | None,
+        records: np.ndarray | None,
+        stepped: NDArray[np.bool_],
+        reporting: NDArray[np.bool_] | None,
+        has_action_mask: NDArray[np.bool_] | None = None,
+    ) -> None:
+        """Add the task's entries to `info`, as `InfoEntries.add_to` does, and its action masks. None means all envs."""
+        if self._entries and records is not None:
+            self._entries.add_to(info, records, stepped, reporting)
+        if action_masks is not None:
+            info["action_mask"], info["_action_mask"] = action_masks, np.empty(len(stepped), np.bool_)
+            # `np.ones` would take as long as a whole step of a small batch.
+            info["_action_mask"][:] = True if has_action_mask is None else has_action_mask
 
 
 def observation_of_env(observations: Observations, env: int) -> Observations:
