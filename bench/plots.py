@@ -5,12 +5,12 @@ from pathlib import Path
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from bench.peers import SYNC
+from bench.peers import FLOOR, NUMPY, SYNC
 from bench.report import abbreviated, step_rates
 
 FAMILIES = "planar", "spatial", "box2d"
-# EnvPool and SyncVectorEnv have the colours that they get in the plot of classic control.
-PEERS = {"mujoco.rollout": "#7570b3", "EnvPool": "#e7298a", SYNC: "#d95f02"}
+PEERS = NUMPY, SYNC, "Gymnasium async", "mujoco.rollout", "EnvPool", "gymnax per call", "gymnax in a scan"
+PEER_COLOURS = dict(zip(PEERS, colormaps["Dark2"].colors, strict=False))
 
 
 def save_plots(run: dict, folder: Path) -> None:
@@ -30,7 +30,7 @@ def _beside_peers(tasks: dict, backends: list[str]) -> Figure:
     figure = Figure(figsize=(10, 1.2 + 0.45 * len(tasks)), layout="constrained")
     panel = figure.subplots()
     own = {who: colormaps["Blues"](1 - 0.3 * index) for index, who in enumerate(backends)} | {"exact": "grey"}
-    for who, colour in (own | PEERS).items():
+    for who, colour in (own | PEER_COLOURS).items():
         rates = {row: each[who]["median"] for row, each in enumerate(tasks.values()) if who in each}
         if rates:
             label, marker = (f"widestep {who}", "o") if who in own else (who, "D")
@@ -51,12 +51,10 @@ def _against_batch_size(tasks: dict, backends: list[str]) -> Figure:
     panels = figure.subplots(2, (len(tasks) + 2) // 2, sharey=True).ravel()
     names = list(dict.fromkeys(who for contenders in tasks.values() for who in contenders))
     own = [who for who in names if who.startswith(tuple(backends))]
-    styles = {
-        who: {"color": colormaps["Dark2"](index), "linewidth": 1.2} for index, who in enumerate(names[len(own) :])
-    }
+    styles = {who: {"color": colour, "linewidth": 1.2} for who, colour in PEER_COLOURS.items()}
     styles |= {who: {"color": colormaps["Blues"](0.8 - 0.2 * index), "linewidth": 2} for index, who in enumerate(own)}
     styles[own[-1]] = {"color": "navy", "linewidth": 2, "linestyle": "--"}
-    styles["floor"] = {"color": "grey", "linestyle": ":"}
+    styles[FLOOR] = {"color": "grey", "linestyle": ":"}
     lines = {}
     for panel, (task, contenders) in zip(panels, tasks.items(), strict=False):
         for who, rates in contenders.items():

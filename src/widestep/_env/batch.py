@@ -56,8 +56,6 @@ class Batch:
         episode_stats: bool = False,
         first_index: int = 0,
     ) -> None:
-        if type(id).__name__ == "Task":  # That class is in a higher layer, which this one cannot import.
-            raise TypeError("a task's id must be a string, not a Task; call widestep.register(task), and pass task.id")
         self.registered_task = find_task(id)
         self.count = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
         self.first_index = whole_number(first_index, "_first_index", 0, MAX_ENVS)

@@ -505,10 +505,8 @@ def _envs_and_settings(
         task = find_task(envs)
         for entry in (*task.definition.parameters, *task.definition.keywords):
             if entry.name in given and entry.name not in kind.names():
-                raise TypeError(
-                    f"{kind.ALGORITHM} has no setting {entry.name!r}; that is a parameter of {task.id}, so give it to "
-                    "widestep.make_vec, and pass those envs in place of the id"
-                )
+                advice = "so give it to widestep.make_vec, and pass those envs in place of the id"
+                raise kind.no_such_setting(entry.name, f"that is a parameter of {task.id}, {advice}")
         settings = kind.for_task(task.id, task.default_spaces()[1], given)
         return make_vec(task.id, settings.num_envs, autoreset_mode="SameStep", num_threads=num_threads), settings
     if not isinstance(envs, gymnasium.vector.VectorEnv):

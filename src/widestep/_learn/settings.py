@@ -94,11 +94,15 @@ class AgentSettings:
         return None if name in cls.FOREIGN_NAMES else closest_name(name, cls.names())
 
     @classmethod
+    def no_such_setting(cls, name: str, advice: str) -> TypeError:
+        """Return the error for a keyword that is not one of the settings."""
+        return TypeError(f"{cls.ALGORITHM} has no setting {name!r}; {advice}")
+
+    @classmethod
     def checked_value(cls, name: str, value: object) -> Any:
         """Return the value converted to the type of the named setting, or raise TypeError or ValueError."""
         if name not in cls.names():
-            advice = cls.FOREIGN_NAMES.get(name) or suggestion(name, cls.names())
-            raise TypeError(f"{cls.ALGORITHM} has no setting {name!r}; {advice}")
+            raise cls.no_such_setting(name, cls.FOREIGN_NAMES.get(name) or suggestion(name, cls.names()))
         if name != "preset":
             return cls.__dataclass_fields__[name].metadata["check"](value, name)
         if value is not None and not (isinstance(value, str) and value in cls.PRESETS):

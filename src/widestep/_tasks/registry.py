@@ -77,7 +77,10 @@ def find_task(id: str | RegisteredTask) -> RegisteredTask:
     if isinstance(id, RegisteredTask):
         return id
     if not isinstance(id, str):
-        raise TypeError(f"a task's id must be a string, not {id!r}")
+        raise TypeError(
+            f"a task's id must be a string, not {type(id).__name__}; for a task of your own, "
+            "call widestep.register(task), and pass task.id"
+        )
     module, _, name = id.rpartition(":")
     if module:
         importlib.import_module(module)

@@ -38,9 +38,10 @@ INLINE bool set_limit_row(const Model& m, const Data& d, const Limit& limit, Joi
     row.D = zero_unless(reached, impedance / ((1.0 - impedance) * limit.inverse_weight));
     real spring = soft.stiffness * impedance * depth * inward;
     real aref = zero_unless(reached, spring - soft.damping * velocity);
-    // While a limit pushes, the acceleration follows a change of aref by a share that is about the impedance.
-    real unfollowed = 1.0 - zero_unless(inward * row.residual < 0.0, impedance);
-    row.residual = where(was_reached, row.residual - unfollowed * (aref - row.aref), -inward);
+    // While a limit pushes, the acceleration follows a change of aref by a share that is about the impedance. The
+    // rest of the change goes into the residual.
+    real residual_share = 1.0 - zero_unless(inward * row.residual < 0.0, impedance);
+    row.residual = where(was_reached, row.residual - residual_share * (aref - row.aref), -inward);
     row.aref = aref;
     row.min_force = zero_if(is_lower, -INFINITY), row.max_force = zero_unless(is_lower, INFINITY);
     return true;
