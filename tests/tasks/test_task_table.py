@@ -17,7 +17,7 @@ import widestep
 from widestep._base.backends import choose_backend, load_native
 from widestep._base.parameters import Parameter
 from widestep._native.task_table import BLOCK_OFFSETS, STATUS_ENDED, TaskTable
-from widestep._tasks import built_in, classic
+from widestep._tasks import box2d, built_in, classic
 from widestep._tasks.definition import Definition
 from widestep._tasks.fields import Field
 from widestep._tasks.registered_task import RegisteredTask
@@ -181,6 +181,20 @@ def test_a_specification_that_misnames_a_parameter_is_refused():
 
     task = built_in.BuiltInTask(replace(classic.PENDULUM, define=misnamed), classic.PENDULUM.variants[0])
     with pytest.raises(RuntimeError, match=r"pendulum specifies the parameters .*'gee'"):
+        widestep.make_vec(task)
+
+
+@pytest.mark.parametrize(("numbers", "read"), [(3, 4), (5, 5)])
+def test_a_specification_whose_actions_are_not_those_that_the_task_reads_is_refused(numbers, read):
+    walker = box2d.SPECIFICATIONS[-1]
+
+    def resized(compiled, **keywords):
+        definition = walker.define(compiled, **keywords)
+        settings = {**definition.settings, "actions": read}
+        return replace(definition, actions=lambda p: [(-1.0, 1.0)] * numbers, settings=settings)
+
+    task = built_in.Box2DTask(replace(walker, define=resized), walker.variants[0])
+    with pytest.raises(RuntimeError, match=f"specifies an action size of {numbers}, but was compiled with 4"):
         widestep.make_vec(task)
 
 
