@@ -34,7 +34,8 @@ INLINE bool convert_integers(
             largest = values > largest ? values : largest;
             simd::store(to + i, __builtin_convertvector(values, Floats));
         }
-        for (int k = 0; k < LANES; k++) above_low |= seen[k / 2], highest = std::max(highest, largest[k]);
+        for (int k = 0; k < LANES / 2; k++) above_low |= seen[k];
+        for (int k = 0; k < LANES; k++) highest = std::max(highest, largest[k]);
     }
 #endif
     for (; i < count; i++) {

@@ -18,7 +18,8 @@ from gymnasium import error
 cnp.import_array()
 
 cdef enum:
-    MAX_ACTIONS_FOR_ONE_THREAD = 2048  # Checking this many numbers takes less time than sharing a job between threads.
+    # Checking actions that have this many numbers in all takes less time than sharing a job between threads.
+    MAX_NUMBERS_FOR_ONE_THREAD = 2048
 
 
 cdef void run_step(void* argument) noexcept nogil:
@@ -28,7 +29,7 @@ cdef void run_step(void* argument) noexcept nogil:
 
 cdef inline bint run_check(Stepping* s) noexcept nogil:
     """Copy the actions into the envs, and return False if any env cannot step."""
-    cdef bint are_few = s.job.count * s.job.job.batch.task.actions.rows <= MAX_ACTIONS_FOR_ONE_THREAD
+    cdef bint are_few = s.job.count * s.job.job.batch.task.actions.rows <= MAX_NUMBERS_FOR_ONE_THREAD
     run_on_pool(s.kernels.check_actions, &s.job, s.blocks, 1 if are_few else s.threads, s.job.job.watch)
     return s.job.job.watch.failed_index < 0
 

@@ -1,6 +1,6 @@
 """Splits the records in which a task writes its info into the entries of Gymnasium's info dict.
 
-NumPy would take longer over this than the physics of a small batch does.
+It is compiled because the same work in NumPy takes longer than the physics of a small batch.
 """
 
 cimport cython
@@ -17,7 +17,7 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef inline bint any_true(const uint8_t* flags, Py_ssize_t count) noexcept:
-    """Return True if any of the flags is. Null stands for flags that are all True."""
+    """Return True if any flag is set. A null pointer stands for flags that are all set."""
     cdef Py_ssize_t i
     for i in range(count):
         if not flags or flags[i]:
@@ -87,8 +87,9 @@ cdef class InfoEntries:
     def add_to(self, dict info not None, cnp.ndarray records not None, stepped not None, reporting):
         """Add the entries and their masks to `info`, leaving out any entry that no env has.
 
-        The envs in the bool array `reporting`, or all if it is None, have the entries of the start of an episode. Those
-        in `stepped` have the others too. The task has already zeroed those others for an env that has not stepped.
+        `stepped` and `reporting` are bool arrays, and None for `reporting` means all envs. The envs that report have
+        the entries of the start of an episode, and those that have stepped have every entry. An env gets 0 for an entry
+        that it lacks: the task itself writes that 0 for an env that reports but has not stepped.
         """
         if records.ndim != 1 or not cnp.PyArray_EquivTypes(records.descr, self.record):
             raise ValueError(f"info needs a row of records of {self.record}")
@@ -96,8 +97,10 @@ cdef class InfoEntries:
         cdef const uint8_t* has_stepped = <uint8_t*>pointer(stepped, cnp.NPY_BOOL, count, False)
         cdef const uint8_t* reports = <uint8_t*>pointer(reporting, cnp.NPY_BOOL, count, False)
         cdef bint any_stepped = any_true(has_stepped, count), any_reports = any_true(reports, count)
+        cdef bint some_env_has_it
         cdef Entry entry
         for entry in self.entries:
-            if any_reports if entry.at_start else any_stepped:
+            some_env_has_it = any_reports if entry.at_start else any_stepped
+            if some_env_has_it:
                 info[entry.name] = entry.values(records, reports)
                 info[entry.mask_name] = copy_of_flags(reports if entry.at_start else has_stepped, count)

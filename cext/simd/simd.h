@@ -266,7 +266,8 @@ INLINE void interleave(const Floats* columns, Floats* rows) {
 // Returns the low halves of the 64-bit lanes of both vectors, in order.
 INLINE Ints low_halves(Longs a, Longs b) {
 #if defined(__AVX2__) && !defined(__AVX512F__)  // GCC would take five shuffles, where two will do.
-    return (Ints)_mm256_permute4x64_pd((__m256d)shuffle<Unzip<0, 4>>((Floats)a, (Floats)b), _MM_SHUFFLE(3, 1, 2, 0));
+    Floats pairs = shuffle<Unzip<0, 4>>((Floats)a, (Floats)b);
+    return (Ints)_mm256_permute4x64_pd((__m256d)pairs, _MM_SHUFFLE(3, 1, 2, 0));
 #else
     return shuffle<Unzip<0>>((Ints)a, (Ints)b);
 #endif

@@ -1,6 +1,7 @@
-"""Runs setup.py on a small tree of empty tasks."""
+"""Runs setup.py on a small tree of empty tasks, and Clang on the headers that have intrinsics."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -64,3 +65,13 @@ def test_cxx_alone_chooses_clang(tree):
     (tree / "cext/tasks/one").rename(tree / "cext/tasks/classic")
     build(tree, CXX="clang++")
     assert modules(tree, "classic_baseline.*")
+
+
+@pytest.mark.skipif(not shutil.which("clang++") or platform.machine() != "x86_64", reason="needs Clang on x86-64")
+@pytest.mark.parametrize("flags", ["", "-march=haswell", "-march=skylake-avx512"])
+def test_clang_accepts_the_intrinsics_of_each_backend(flags):
+    """Many intrinsics are macros under Clang and functions under GCC, so a build with GCC does not show this."""
+    code = '#include "driver/convert.h"\n#include "simd/bytes.h"\n#include "simd/philox.h"\n'
+    command = ["clang++", "-std=c++17", "-fsyntax-only", *flags.split(), "-I", ROOT / "cext", "-x", "c++", "-"]
+    result = subprocess.run(command, input=code, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr

@@ -1,6 +1,7 @@
 """The planar tasks' starts, info, keywords and limits."""
 
 import copy
+import itertools
 import pickle
 
 import gymnasium
@@ -166,3 +167,16 @@ def test_the_picture_shows_the_body_wherever_it_has_gone(task):
     assert bodies.any(axis=(1, 2)).all()
     assert len({frame.tobytes() for frame in frames[:3]}) == 3  # if the camera follows, by the marks
     assert (bodies == bodies[0]).all() == roams
+
+
+def test_no_array_of_info_shares_memory_with_another_or_with_the_reset_mask():
+    envs = widestep.make_vec("HalfCheetah-v5", 3, autoreset_mode="SameStep", max_episode_steps=1)
+    envs.reset(seed=0)
+    mask = np.array([True, False, True])
+    after_reset = envs.reset(options={"reset_mask": mask})[1]
+    after_step = envs.step(np.zeros((3, 6)))[4]
+    final = after_step.pop("final_info")
+    assert after_reset.keys() == {"x_position", "_x_position"}
+    assert "reward_ctrl" in final
+    arrays = [mask, *after_reset.values(), *after_step.values(), *final.values()]
+    assert not any(np.shares_memory(*pair) for pair in itertools.combinations(arrays, 2))

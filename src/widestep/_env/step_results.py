@@ -45,7 +45,7 @@ class StepResultBuilder:
         if not self.is_needed:
             return observations, {}
         info: Info = {}
-        self._add_entries(info, action_masks, records, np.zeros(len(observations), np.bool_), reset_mask)
+        self._add_entries(info, action_masks, records, np.zeros(len(observations), np.bool_), reporting=reset_mask)
         return unpacked(observations), info
 
     def step(
@@ -63,11 +63,13 @@ class StepResultBuilder:
         The last two arguments describe the episodes that ended in same-step mode.
         """
         observations, rewards, terminated, truncated, info = result
-        self._add_entries(info, action_masks, records, steps.astype(np.bool_), None)
+        self._add_entries(info, action_masks, records, steps.astype(np.bool_))
         if "final_obs" in info:
             ended = info["_final_info"]
             info["final_obs"] = unpacked(info["final_obs"])
-            self._add_entries(info["final_info"], final_action_masks, final_records, ended, ended, ended)
+            self._add_entries(
+                info["final_info"], final_action_masks, final_records, ended, reporting=ended, has_action_mask=ended
+            )
         return unpacked(observations), rewards, terminated, truncated, info
 
     def _add_entries(
@@ -76,10 +78,14 @@ class StepResultBuilder:
         action_masks: np.ndarray | None,
         records: np.ndarray | None,
         stepped: NDArray[np.bool_],
-        reporting: NDArray[np.bool_] | None,
+        *,
+        reporting: NDArray[np.bool_] | None = None,
         has_action_mask: NDArray[np.bool_] | None = None,
     ) -> None:
-        """Add the task's entries to `info`, as `InfoEntries.add_to` does, and its action masks. None means all envs."""
+        """Add the task's entries to `info`, as `InfoEntries.add_to` does, and its action masks if it has any.
+
+        By default all envs report, and all have an action mask.
+        """
         if self._entries and records is not None:
             self._entries.add_to(info, records, stepped, reporting)
         if action_masks is not None:

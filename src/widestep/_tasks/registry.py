@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import reprlib
 import warnings
 
 import gymnasium
@@ -78,7 +79,7 @@ def find_task(id: str | RegisteredTask) -> RegisteredTask:
         return id
     if not isinstance(id, str):
         raise TypeError(
-            f"a task's id must be a string, not {type(id).__name__}; for a task of your own, "
+            f"a task's id must be a string, not {reprlib.repr(id)}; if it is a widestep.Task, "
             "call widestep.register(task), and pass task.id"
         )
     module, _, name = id.rpartition(":")

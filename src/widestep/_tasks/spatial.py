@@ -277,7 +277,7 @@ SPECIFICATIONS = (
             start_info=("x_position", "y_position", "distance_from_origin"),
             keywords=(Keyword("main_body", 1, _body_name_or_index, "the body whose speed is paid, by name or index"),),
         ),
-        # With less exploration and a shorter horizon, a third of the seeds settle on a gait that is slow or falls over.
+        # With a lower `log_std_init`, `ent_coef` and `gamma`, some seeds settle on a gait that is slow or falls over.
         tuned(
             "ppo", 10_000_000, width=64, num_envs=128, n_steps=32, batch_size=1024, n_epochs=3,
             learning_rate=6e-4, gamma=0.99, gae_lambda=0.95, log_std_init=-1.0, ent_coef=0.002,
