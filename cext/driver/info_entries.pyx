@@ -35,12 +35,12 @@ cdef inline void copy_strided(char* to, const char* items, Py_ssize_t stride, Py
 cdef class Entry:
     """One member of a task's record of info."""
 
-    cdef str name, mask_name
+    cdef object name, mask_name  # A name may be of a subclass of str, such as NumPy's.
     cdef cnp.dtype dtype  # For a member that is an array, this includes its shape.
     cdef Py_ssize_t offset
     cdef bint at_start  # Whether the start of an episode has this entry too.
 
-    def __cinit__(self, cnp.dtype record, str name, bint at_start):
+    def __cinit__(self, cnp.dtype record, name, bint at_start):
         self.name, self.mask_name, self.at_start = name, f"_{name}", at_start
         self.dtype, self.offset = record.fields[name][:2]
 

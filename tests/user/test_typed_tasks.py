@@ -313,3 +313,21 @@ def test_replacing_a_task_leaves_earlier_envs_theirs():
 def test_a_faulty_task_is_refused_at_once(changes, kind, words):
     with pytest.raises(kind, match=words):
         scratch(idle, **changes)
+
+
+def test_a_field_of_info_may_be_named_by_a_numpy_string():
+    def reset(s, p, rng):
+        s.cash = 3
+
+    def step(s, action, p, rng):
+        return 0.0, False
+
+    def observe(s, p, out):
+        out[0] = s.cash
+
+    names = np.array(["cash"])
+    functions = {"reset": reset, "step": step, "observe": observe}
+    spaces = {"observation_space": Box(0, 9, (1,)), "action_space": Discrete(2)}
+    state = dict.fromkeys(names, float)
+    widestep.register(widestep.Task("NumPyNames-v0", state=state, info=tuple(names), **functions, **spaces))
+    assert widestep.make_vec("NumPyNames-v0", 2).reset(seed=0)[1]["cash"].tolist() == [3, 3]
