@@ -47,6 +47,8 @@ cdef class Entry:
     cdef cnp.ndarray values(self, cnp.ndarray records, const uint8_t* reporting):
         """Return a copy of this member of each record. Unless `reporting` is null, the envs outside it get zeros."""
         cdef Py_ssize_t i, count = records.shape[0], stride = records.strides[0], size = self.dtype.itemsize
+        if size == 0:  # PyArray_Empty would drop the shape of a member that is an empty array.
+            return records[self.name].copy()
         Py_INCREF(self.dtype)  # NumPy takes over a reference.
         cdef cnp.ndarray values = new_array(1, records.shape, self.dtype, False)
         cdef char* to = cnp.PyArray_BYTES(values)
