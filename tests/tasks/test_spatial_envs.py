@@ -237,3 +237,8 @@ def test_a_nearer_shape_hides_a_farther_one(kind, tmp_path):
     (red, blue), (hidden_red, near_blue) = colours_in_the_middle(-0.5), colours_in_the_middle(0.5)
     assert min(red, near_blue) > 100
     assert blue == hidden_red == 0
+
+
+def test_a_model_without_tendons_has_empty_arrays_for_them_in_info():
+    info = widestep.make_vec("Humanoid-v5", 2, xml_file="ant.xml").reset(seed=0)[1]
+    assert info["tendon_length"].shape == info["tendon_velocity"].shape == (2, 0)

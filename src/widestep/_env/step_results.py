@@ -45,7 +45,9 @@ class StepResultBuilder:
         if not self.is_needed:
             return observations, {}
         info: Info = {}
-        self._add_entries(info, action_masks, records, np.zeros(len(observations), np.bool_), reporting=reset_mask)
+        if self._entries and records is not None:
+            self._entries.add_to(info, records, np.zeros(len(records), np.bool_), reset_mask)
+        _add_action_masks(info, action_masks)
         return unpacked(observations), info
 
     def step(
@@ -63,35 +65,23 @@ class StepResultBuilder:
         The last two arguments describe the episodes that ended in same-step mode.
         """
         observations, rewards, terminated, truncated, info = result
-        self._add_entries(info, action_masks, records, steps.astype(np.bool_))
+        if self._entries and records is not None:
+            self._entries.add_to(info, records, steps.astype(np.bool_), None)
+        _add_action_masks(info, action_masks)
         if "final_obs" in info:
             ended = info["_final_info"]
             info["final_obs"] = unpacked(info["final_obs"])
-            self._add_entries(
-                info["final_info"], final_action_masks, final_records, ended, reporting=ended, has_action_mask=ended
-            )
+            if self._entries and final_records is not None:
+                self._entries.add_to(info["final_info"], final_records, ended, ended)
+            _add_action_masks(info["final_info"], final_action_masks, ended)
         return unpacked(observations), rewards, terminated, truncated, info
 
-    def _add_entries(
-        self,
-        info: Info,
-        action_masks: np.ndarray | None,
-        records: np.ndarray | None,
-        stepped: NDArray[np.bool_],
-        *,
-        reporting: NDArray[np.bool_] | None = None,
-        has_action_mask: NDArray[np.bool_] | None = None,
-    ) -> None:
-        """Add the task's entries to `info`, as `InfoEntries.add_to` does, and its action masks if it has any.
 
-        By default all envs report, and all have an action mask.
-        """
-        if self._entries and records is not None:
-            self._entries.add_to(info, records, stepped, reporting)
-        if action_masks is not None:
-            info["action_mask"], info["_action_mask"] = action_masks, np.empty(len(stepped), np.bool_)
-            # `np.ones` would take as long as a whole step of a small batch.
-            info["_action_mask"][:] = True if has_action_mask is None else has_action_mask
+def _add_action_masks(info: Info, action_masks: np.ndarray | None, has_one: NDArray[np.bool_] | bool = True) -> None:
+    """Add the action masks to `info`, if the task has any. `has_one` says which envs do."""
+    if action_masks is not None:
+        info["action_mask"], info["_action_mask"] = action_masks, np.empty(len(action_masks), np.bool_)
+        info["_action_mask"][:] = has_one  # `np.full` would take as long as a whole step of a small batch.
 
 
 def observation_of_env(observations: Observations, env: int) -> Observations:
