@@ -21,6 +21,8 @@ from widestep._cli.timing import make_step_function
 Contender = tuple[Callable[[], object], int]
 
 NUMPY, SYNC = "Gymnasium NumPy", "Gymnasium sync"
+ASYNC, ENVPOOL, MUJOCO = "Gymnasium async", "EnvPool", "mujoco.rollout"
+GYMNAX, GYMNAX_SCAN = "gymnax per call", "gymnax in a scan"
 FLOOR = "floor"
 # With more envs than these, the peers take too long to make, or need too many processes.
 MAX_SYNC, MAX_ASYNC, MAX_ENVPOOL = 4096, 16, 4096
@@ -38,8 +40,8 @@ def on_one_thread(
     contenders = {name: (our_stepper(task, envs, backend=name), envs) for name in widestep.available_backends()}
     contenders["exact"] = our_stepper(task, exact_envs, exact=True), exact_envs
     contenders[SYNC] = make_step_function(gymnasium.make_vec(task, peer_envs, "sync")), peer_envs
-    if results.has("EnvPool", "envpool"):
-        contenders["EnvPool"] = envpool_envs(task, peer_envs, stack, num_threads=1)
+    if results.has(ENVPOOL, "envpool"):
+        contenders[ENVPOOL] = envpool_envs(task, peer_envs, stack, num_threads=1)
     for call, _ in contenders.values():
         for _ in range(warm_up):
             call()
@@ -60,9 +62,9 @@ def peers(results: Results, task: str, num_envs: int, stack: ExitStack) -> dict[
     if num_envs <= MAX_SYNC:
         found[SYNC] = gymnasium_envs("sync")
     if num_envs <= MAX_ASYNC:  # Use a fork server, since a plain fork is unsafe once JAX has threads.
-        found["Gymnasium async"] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
-    if num_envs <= MAX_ENVPOOL and results.has("EnvPool", "envpool"):
-        found["EnvPool"] = envpool_envs(task, num_envs, stack)
+        found[ASYNC] = gymnasium_envs("async", vector_kwargs={"context": "forkserver"})
+    if num_envs <= MAX_ENVPOOL and results.has(ENVPOOL, "envpool"):
+        found[ENVPOOL] = envpool_envs(task, num_envs, stack)
     if results.has("gymnax", "gymnax"):
         found |= _gymnax(task, num_envs)
     if library := native_library(results):
@@ -119,8 +121,8 @@ def _gymnax(task: str, num_envs: int) -> dict[str, Contender]:
         return call
 
     return {
-        "gymnax per call": (contender(jax.jit(step), itertools.cycle(list(actions[:16]))), num_envs),
-        "gymnax in a scan": (
+        GYMNAX: (contender(jax.jit(step), itertools.cycle(list(actions[:16]))), num_envs),
+        GYMNAX_SCAN: (
             contender(jax.jit(functools.partial(jax.lax.scan, step)), itertools.repeat(actions)),
             steps * num_envs,
         ),

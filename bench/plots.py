@@ -5,11 +5,11 @@ from pathlib import Path
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from bench.peers import FLOOR, NUMPY, SYNC
+from bench.peers import ASYNC, ENVPOOL, FLOOR, GYMNAX, GYMNAX_SCAN, MUJOCO, NUMPY, SYNC
 from bench.report import abbreviated, step_rates
 
 FAMILIES = "planar", "spatial", "box2d"
-PEERS = NUMPY, SYNC, "Gymnasium async", "mujoco.rollout", "EnvPool", "gymnax per call", "gymnax in a scan"
+PEERS = NUMPY, SYNC, ASYNC, MUJOCO, ENVPOOL, GYMNAX, GYMNAX_SCAN
 PEER_COLOURS = dict(zip(PEERS, colormaps["Dark2"].colors, strict=False))
 
 

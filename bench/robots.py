@@ -100,14 +100,14 @@ def many_cores(results: Results) -> None:
     if not results.has("the estimate for many cores", "mujoco", "numba"):
         return
     example = quadruped_example()
-    for num_envs, batch_size in ((256, 1024), (512, 1024), (1024, 4096)):
+    for num_envs, batch_size in ((256, 1024), (example.NUM_ENVS, 1024), (1024, 4096)):
         envs = widestep.make_vec("Trot-v0", num_envs, num_threads=1)
         agent = widestep.PPO(envs, seed=0, num_threads=1, batch_size=batch_size, **example.SETTINGS).learn(30_000)
         start = time.perf_counter()
         jobs = time_jobs(functools.partial(agent.learn, round(600_000 * results.effort)))
         seconds, what = time.perf_counter() - start, f"training {num_envs} quadrupeds"
         serial = seconds - sum(spent for items, spent in jobs.items() if items > 1)
-        kind = "goal: " if num_envs < 512 else ""  # The target is for the example's number of envs, and for more.
+        kind = "goal: " if num_envs < example.NUM_ENVS else ""
         results.target(f"{kind}{what}, share of the time that is on one thread", serial / seconds, at_most=0.05)
         for cores in (2, 8, 16):
             # A job takes as long as the thread that gets the most items. They are assumed to be alike.

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 import widestep
-from bench.peers import SYNC, Contender, on_one_thread, our_stepper, race_of
+from bench.peers import MUJOCO, SYNC, Contender, on_one_thread, our_stepper, race_of
 from bench.planar import FIXTURES, TRAINED, replay_of_trained_policy
 from bench.results import Race, Results
 from widestep._base.threads import choose_threads
@@ -27,7 +27,6 @@ QUADRUPED_TIMES_MUJOCO = 16, 11, 40
 ENVS = 1024
 PEER_ENVS = 16  # The peers step one env at a time, so more envs would only push their models out of the cache.
 ENV_COUNTS = {"envs": ENVS, "exact_envs": PEER_ENVS, "peer_envs": PEER_ENVS}
-MUJOCO = "mujoco.rollout"
 FRAME_SKIP = 5
 
 

@@ -204,6 +204,7 @@ PATH = str(Path(__file__).with_name("quadruped.xml"))
 MODEL = mujoco.MjModel.from_xml_path(PATH)
 register("Trot-v0", MODEL)
 
+NUM_ENVS = 512  # A thread takes at least 64 envs, so these keep eight cores busy.
 # The policy begins with less noise than it would by default, since wild actions only throw a quadruped over.
 SETTINGS = {"actor_keys": ["sensors"], "log_std_init": -0.9, "ent_coef": 0.003}
 
@@ -212,7 +213,7 @@ def train(task_id="Trot-v0", seed=0, steps=6_000_000):
     """Return an agent that has learned on robots of many masses, on floors of many frictions."""
     envs = widestep.make_vec(
         task_id,
-        512,  # A thread takes at least 64 envs, so these keep eight cores busy.
+        NUM_ENVS,
         trunk_mass=widestep.Uniform(4.5, 7.0),
         mass_scale=widestep.Uniform(0.9, 1.1),
         friction_scale=widestep.Uniform(0.5, 1.25),
