@@ -47,7 +47,8 @@ OPTIMISATION = dict.fromkeys(
     ("cpu", "family", "physics", "policies", "rollouts", "task_table", "wrapper_chain"), "-O1"
 ) | dict.fromkeys(("networks", "ppo_learner", "replay_learner"), "-O1")
 OPTIMISATION["advantages"] = "-O3"
-GCC_CLASSIC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]  # These interleave the vectors of a classic task.
+GCC_SCHEDULING_FLAGS = ["-fschedule-insns", "-fsched-pressure"]  # These interleave independent chains of operations.
+GCC_CLASSIC_FLAGS = [*GCC_SCHEDULING_FLAGS]
 if "avx2" in BACKENDS:  # Spills then go through the frame pointer, which makes Acrobot a quarter faster on Zen 3.
     GCC_CLASSIC_FLAGS.append("-mforce-drap")
 # GCC copies a struct of vectors in pieces of 16 bytes, and a load of a whole vector must then wait for them all. From
@@ -218,7 +219,8 @@ class BuildExtensions(build_ext):
         elif name.startswith("classic"):
             flags += GCC_CLASSIC_FLAGS if self.gcc_version and name != "classic_exact" else []
         else:
-            flags += SPATIAL_FLAGS if name.startswith("spatial") else []
+            if name.startswith("spatial"):
+                flags += SPATIAL_FLAGS + (GCC_SCHEDULING_FLAGS if self.gcc_version and name != "spatial_exact" else [])
             flags += GCC_COPY_FLAGS.get(name.rpartition("_")[2], []) if self.gcc_version >= 12 else []
         if self.is_msvc:
             flags = [f"/clang:{flag}" for flag in flags]

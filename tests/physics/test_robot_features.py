@@ -138,6 +138,21 @@ def test_skipping_distant_pairs_misses_no_contact():
         assert np.quantile(errors(afresh["qvel"][0], whole["qvel"][1:].reshape(39 * 6, -1)), 0.99) < 1e-4
 
 
+@pytest.mark.parametrize("integrator", ["Euler", "RK4"])
+def test_thrown_rods_meet_the_world_and_each_other_as_in_mujoco(integrator):
+    """Their pairs sleep while they fly. A pair that woke late would change the rest of the flight."""
+    rod = '<body pos="{} 0 1"><freejoint/><geom type="capsule" size="0.03 0.3"/></body>'
+    world = '<geom type="plane" size="1 1 1"/><geom type="sphere" pos="0 1 1" size="0.5"/>'
+    rods = "".join(map(rod.format, (-0.4, 0.4, 1.2)))
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><option integrator="{integrator}"/><worldbody>{world}{rods}</worldbody></mujoco>'
+    )
+    qvel = np.random.default_rng(0).normal(size=(16, 3, 6)) * [2, 2, 2, 10, 10, 10]
+    start = np.tile(model.qpos0, (16, 1)), qvel.reshape(16, -1), np.zeros((250, 16, 0))
+    ours, theirs = widestep.Physics(model, exact=True).rollout(*start), mujoco_rollout(model, *start)
+    np.testing.assert_allclose(ours["qpos"], theirs["qpos"], atol=1e-3)
+
+
 @pytest.mark.parametrize("writer", [LinkageWriter, ShapeWriter])
 @pytest.mark.parametrize("exact", [False, True])
 def test_wild_states_give_finite_results_or_diverge(writer, exact):

@@ -7,6 +7,7 @@ import numpy as np
 
 from widestep._base.compiled import Description, description_of, engine_of, functions_of
 from widestep._physics.model import Table
+from widestep._physics.shortcuts import with_shortcuts
 
 _FAMILY, _NAME = "spatial", "engine"
 _ALIGNMENT = 16
@@ -42,6 +43,7 @@ def pack(tables: Mapping[str, Table], exact: bool) -> np.ndarray:
 
     `tables` has those of a model, and may have those of a task too.
     """
+    tables = with_shortcuts(tables)
     names = [name for name in engine_description()["tables"] if name in tables]
     rows = [_records(name, tables[name], exact) for name in names]
     sizes = [16 * len(names), *(each.nbytes for each in rows)]

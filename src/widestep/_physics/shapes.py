@@ -6,6 +6,7 @@ from widestep._physics.model import MjModel, Table
 from widestep._physics.options import is_disabled
 from widestep._physics.pairs import BOX, CAPSULE, CYLINDER, HFIELD, MESH, SDF, SPHERE, is_simple_pair
 from widestep._physics.poses import Pose
+from widestep._physics.shortcuts import WITH_LINKS, WITH_WORLD_ONLY
 from widestep._physics.softness import TINY
 from widestep._physics.surfaces import SurfaceTables
 from widestep._physics.tree import Tree
@@ -78,8 +79,8 @@ def site_table(model: MjModel, tree: Tree) -> Table:
 def geom_tables(model: MjModel, tree: Tree, pairs: Table, has_rays: bool) -> dict[str, Table]:
     """Return the table of the geoms, and those of the surfaces that contacts or rays can meet."""
     geoms, types = np.stack([pairs["geom1"], pairs["geom2"]], axis=1), model.geom_type
-    collides = np.zeros(model.ngeom, np.intp)  # This has the values of `Collides`, in mechanics/collision.h.
-    collides[geoms], collides[geoms[np.asarray(pairs["link1"]) > 0]] = 1, 2
+    collides = np.zeros(model.ngeom, np.intp)
+    collides[geoms], collides[geoms[np.asarray(pairs["link1"]) > 0]] = WITH_WORLD_ONLY, WITH_LINKS
     needs_rotation = np.isin(np.arange(model.ngeom), geoms[~is_simple_pair(*types[geoms].T)])
 
     has_material, rgba = model.geom_matid >= 0, model.geom_rgba.copy()

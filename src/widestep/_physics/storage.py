@@ -1,7 +1,7 @@
 """Turns a `Model` into the plain values that pickles and checkpoints hold, and back.
 
 They hold the engine's own tables and not MuJoCo's binary format, so they load with any MuJoCo, or with none. A change
-to the tables' columns therefore needs a new version here, and a migration.
+to the tables' columns therefore needs a new version here, and a migration. Those of shortcuts.py are not stored.
 """
 
 import hashlib

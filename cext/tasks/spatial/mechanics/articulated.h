@@ -179,7 +179,9 @@ INLINE void mark_all_limbs(const Model& m, Data& d) { std::fill_n(d.limb_changed
 // Runs the outward pass. `qacc` comes in as the free forces, and goes out as the accelerations. Each link's frame gets
 // the part of its acceleration that is due to `qacc`.
 OUT_OF_LINE void outward_pass(const Model& m, Data& d, real* qacc) {
-    for (int l = 1; l < m.links.count; l++) {
+    // Each link must wait for its parent. In this order, the CPU can work on another limb meanwhile.
+    for (const Index& index : m.links_by_depth) {
+        const int l = index.value;
         const Link& link = m.links[l];
         Spatial a = zero_spatial();
         if (link.parent) a = d.frames[link.parent].acceleration, a.linear = motion_at(d.links[l].offset, a);

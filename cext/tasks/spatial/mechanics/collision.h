@@ -1,8 +1,10 @@
 // Detects collisions: it places the geoms, and runs a collider on each pair that may be touching in some lane.
 //
-// Most pairs of links are far apart for many evaluations on end. So each geom has an odometer, which adds up how far
-// any of its points can have moved. A pair is skipped until its two odometers have used up the clearance that it last
-// had. Motion is measured against the first link, since moving a whole robot brings none of its parts nearer.
+// Most pairs are far apart for many evaluations on end. So a geom has an odometer, which adds up how far any of its
+// points can have moved. A pair sleeps until its two odometers have used up the clearance that it last had. Motion is
+// measured against the first link, since moving a whole robot brings none of its parts nearer.
+//
+// Only the geoms of the pairs that `can_sleep` have odometers. The other pairs are tested in every evaluation.
 #pragma once
 
 #include "tasks/spatial/mechanics/colliders.h"
@@ -12,8 +14,14 @@
 namespace widestep::spatial {
 inline namespace {
 
-// These are the values of a geom's `collides`.
-enum Collides { WITH_NOTHING, WITH_WORLD_ONLY, WITH_LINKS };
+// Makes the next evaluation test every pair.
+INLINE void wake_all_pairs(const Model& m, Data& d) {
+    std::fill_n(d.odometers, m.geoms.count, real(0.0));
+    for (int k = 0; k < m.pairs.count; k++) {
+        d.wake_distances[k] = -INFINITY;
+        d.pair_odometers[k] = {d.odometers + m.pairs[k].geom1, d.odometers + m.pairs[k].geom2};
+    }
+}
 
 // Stores all the axes of a geom. Returns how far that turn has moved a point at a distance of 1 from its centre, at
 // most.
@@ -28,24 +36,30 @@ OUT_OF_LINE real turn_geom(Data& d, const Geom& geom, int g) {
     return sqrt(0.5 * squares);
 }
 
-INLINE void advance_odometer(Data& d, const Geom& geom, int g, const real& turned) {
-    PlacedGeom now = {d.geoms[g].centre - d.frames[1].position, d.geoms[g].axis}, &last = d.last_geoms[g];
-    if (d.evaluation > 1) {
-        real moved = length(now.centre - last.centre);
-        if (geom.type == CAPSULE_GEOM) moved = moved + geom.size[1] * length(now.axis - last.axis);
-        if (geom.type > CAPSULE_GEOM) moved = moved + geom.radius * turned;
-        d.odometers[g] = (d.odometers[g] + moved) * (1 + 0x1p-22);  // The factor makes up for any rounding down.
-    }
-    last = now;
+// Returns how far a geom's centre has moved, or for a capsule, how far the ends of its segment have.
+INLINE real distance_moved(const Geom& geom, const PlacedGeom& last, const PlacedGeom& now, const Vector& drift) {
+    const Vector shift = (now.centre - last.centre) - drift;
+    if (geom.type != CAPSULE_GEOM) return length(shift);
+    const Vector swing = real(geom.size[1]) * (now.axis - last.axis);  // The ends move by shift +- swing.
+    return sqrt((dot(shift, shift) + dot(swing, swing)) + 2.0 * absolute(dot(shift, swing)));
 }
 
 OUT_OF_LINE void place_geoms(const Model& m, Data& d) {
+    const Vector& first_link = d.frames[m.links.count > 1].position;
+    const Vector drift = d.evaluation > 1 ? first_link - d.last_position : zero_vector();
+    d.last_position = first_link;
     for (int g = 0; g < m.geoms.count; g++) {
         const Geom& geom = m.geoms[g];
-        if (geom.collides == WITH_NOTHING) continue;
-        d.geoms[g] = {locate(d, geom.link, geom.position), d.frames[geom.link].rotation * vector_of(geom.rotation + 6)};
+        if (!geom.collides) continue;
         const real turned = geom.needs_rotation ? turn_geom(d, geom, g) : 0.0;
-        if (geom.collides == WITH_LINKS) advance_odometer(d, geom, g, turned);
+        const Matrix& rotation = d.frames[geom.link].rotation;
+        const PlacedGeom now = {locate(d, geom.link, geom.position), rotation * vector_of(geom.rotation + 6)};
+        if (geom.has_odometer && d.evaluation > 1) {
+            real moved = distance_moved(geom, d.geoms[g], now, drift);
+            if (geom.type > CAPSULE_GEOM) moved = moved + geom.radius * turned;
+            d.odometers[g] = (d.odometers[g] + moved) * (1 + 0x1p-22);  // The factor makes up for any rounding down.
+        }
+        d.geoms[g] = now;
     }
 }
 
@@ -54,21 +68,25 @@ OUT_OF_LINE real collide_convex(const Model& m, Data& d, const Pair& pair, flag 
     return ConvexCollider(m, d, pair).collide(lanes);
 }
 
-INLINE real travelled_by(const Data& d, const Pair& pair) { return d.odometers[pair.geom1] + d.odometers[pair.geom2]; }
-
-// Returns the lanes in which pair k has used up its clearance. A pair with the world is always awake.
-INLINE flag awake_lanes(const Model& m, const Data& d, int k) {
-    return m.pairs[k].link1 ? unless(travelled_by(d, m.pairs[k]) < d.wake_distances[k], d.running) : d.running;
+// Adds the contacts of a pair that may touch in the `near` lanes. Returns a lower bound on its clearance.
+INLINE real collide(const Model& m, Data& d, const Pair& pair, flag near, const real& rough_clearance) {
+    const Collider collider(m, d, pair);
+    return collider.has_shapes() ? collider.collide() - pair.margin
+                                 : maximum(rough_clearance, collide_convex(m, d, pair, near) - pair.margin);
 }
+
+INLINE real travelled_by(const Data& d, int k) { return *d.pair_odometers[k].first + *d.pair_odometers[k].second; }
+
+// Returns the lanes in which pair k has some of its clearance left.
+INLINE flag sleeping_lanes(const Data& d, int k) { return travelled_by(d, k) < d.wake_distances[k]; }
 
 INLINE void test_pair(const Model& m, Data& d, int k) {
     const Pair& pair = m.pairs[k];
-    Collider collider(m, d, pair);
-    real clearance = collider.rough_clearance();
-    if (flag near = awake_lanes(m, d, k) & (clearance < SLACK); any_lane(near))
-        clearance = collider.has_shapes() ? collider.collide() - pair.margin
-                                          : maximum(clearance, collide_convex(m, d, pair, near) - pair.margin);
-    if (pair.link1) d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, pair) + (clearance - SLACK));
+    const flag awake = pair.can_sleep ? unless(sleeping_lanes(d, k), d.running) : d.running;
+    if (pair.can_sleep && !any_lane(awake)) return;
+    real clearance = Collider(m, d, pair).rough_clearance();
+    if (flag near = awake & (clearance < SLACK); any_lane(near)) clearance = collide(m, d, pair, near, clearance);
+    if (pair.can_sleep) d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, k) + (clearance - SLACK));
 }
 
 OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
@@ -77,12 +95,14 @@ OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
         list.previous_slot_count = list.slot_count;
         list.world_count = list.slot_count = 0, list.slot_counts = 0.0;
     });
-    // A branch on each pair would often be mispredicted, so the awake pairs are first marked in a bit mask.
-    for (int first = 0; first < m.pairs.count; first += 64) {
-        uint64_t awake = 0;
-        for (int k = std::min<int>(first + 64, m.pairs.count) - 1; k >= first; k--)
-            awake = 2 * awake + any_lane(awake_lanes(m, d, k));
-        for (; awake; awake &= awake - 1) test_pair(m, d, first + __builtin_ctzll(awake));
+    constexpr int GROUP = 8;  // Few pairs are awake, so one branch skips this many.
+    for (int first = 0; first < m.pairs.count; first += GROUP) {
+        if (first + GROUP <= m.pairs.count) {
+            flag all_sleep = negated(never());
+            repeat<GROUP>([&](auto n) INLINED { all_sleep = all_sleep & sleeping_lanes(d, first + n); });
+            if (!any_lane(unless(all_sleep, d.running))) continue;
+        }
+        for (int k = first; k < std::min<int>(first + GROUP, m.pairs.count); k++) test_pair(m, d, k);
     }
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 #include "runtime/watch.h"
 #include "tasks/glue/fields.h"
@@ -155,6 +156,7 @@ struct Data {
     Parameters parameters;
     Vector origin;
     Vector travel;  // How far the origin would have to move to keep up with the last step.
+    Vector last_position;  // Where the first link was at the last evaluation.
     Contacts<SlidingContact> sliding;
     Contacts<RollingContact> rolling;
     flag running;  // The other lanes are idle, and have no constraints.
@@ -186,7 +188,7 @@ struct Data {
     PlacedGeom* geoms;
     Matrix* geom_rotations;
     real *odometers, *wake_distances;  // collision.h explains these.
-    PlacedGeom* last_geoms;
+    std::pair<const real*, const real*>* pair_odometers;
     Vector* separating_axes;  // convex_collider.h explains these two.
     bool* has_axis;
 
@@ -258,8 +260,8 @@ inline void allocate(const Model& m, Data& d, Arena& arena) {
     arena.take(d.bases, links), arena.take(d.local_inertias, links);
     arena.take(d.frames, links), arena.take(d.links, links);
     arena.take(d.limb_equations, limbs), arena.take(d.limb_forces, 3 * limbs), arena.take(d.limb_changed, limbs);
-    arena.take(d.geoms, geoms), arena.take(d.last_geoms, geoms), arena.take(d.odometers, geoms);
-    arena.take(d.wake_distances, m.pairs.count);
+    arena.take(d.geoms, geoms), arena.take(d.odometers, geoms);
+    arena.take(d.wake_distances, m.pairs.count), arena.take(d.pair_odometers, m.pairs.count);
     arena.take(d.friction_rows, m.frictions.count), arena.take(d.limit_rows, m.limits.count);
     arena.take(d.joint_rows, m.frictions.count + m.limits.count);
     arena.take(d.body_mass, m.nbody()), arena.take(d.subtree_mass, m.nbody()), arena.take(d.subtree_com, m.nbody());

@@ -9,14 +9,17 @@ inline namespace {
 
 // Writes the positions that follow from `qpos` after moving at `rate` for a time h. `to` may be `qpos`.
 OUT_OF_LINE void integrate_positions(const Model& m, real* to, const real* qpos, const real* rate, scalar h) {
-    for (int j = 0; j < m.nv();) {
-        const Dof& dof = m.dofs[j];
-        int at = dof.qpos;
-        if (dof.is_free) put(to + at, vector_at(qpos + at) + real(h) * vector_at(rate + j)), at += 3, j += 3;
-        if (dof.is_free || dof.is_ball)
-            put(to + at, normalised(quaternion_at(qpos + at)) * exponential(real(h) * vector_at(rate + j))), j += 3;
-        else
-            to[at] = qpos[at] + h * rate[j++];
+    for (const Dof* dof = m.dofs.begin(); dof < m.dofs.end();) {
+        if (!dof->is_free && !dof->is_ball) {
+            *to++ = *qpos++ + h * *rate++, dof++;
+            continue;
+        }
+        if (dof->is_free) {
+            put(to, vector_at(qpos) + real(h) * vector_at(rate));
+            to += 3, qpos += 3, rate += 3, dof += 3;
+        }
+        put(to, normalised(quaternion_at(qpos)) * exponential(real(h) * vector_at(rate)));
+        to += 4, qpos += 4, rate += 3, dof += 3;
     }
 }
 

@@ -102,6 +102,13 @@ OUT_OF_LINE Vector slide_link(const Model& m, Data& d, int l) {
     return sliding;
 }
 
+// Returns a rotation followed by a dof's `turn`. Most of those only swap and flip axes, which takes far less work.
+INLINE Matrix turned_to_dof(const Matrix& rotation, const Dof& dof) {
+    if (dof.old_axes[0] < 0) return rotation * matrix_of(dof.turn);
+    auto axis = [&](int k) INLINED { return real(dof.turn[3 * k + dof.old_axes[k]]) * rotation[dof.old_axes[k]]; };
+    return {axis(0), axis(1), axis(2)};
+}
+
 // These three write the rotation or the angular motion that follows a joint. `frame` may be the same as `before`.
 
 INLINE void add_spin(const Vector& own_spin, const Frame& before, Frame& frame) {
@@ -112,7 +119,7 @@ INLINE void add_spin(const Vector& own_spin, const Frame& before, Frame& frame) 
 
 INLINE void turn_hinge(const Model& m, Data& d, int j, const Frame& before, Frame& frame) {
     const real &sine = d.dofs[j].sine, &cosine = d.dofs[j].cosine;
-    const Matrix turned = before.rotation * matrix_of(m.dofs[j].turn);
+    const Matrix turned = turned_to_dof(before.rotation, m.dofs[j]);
     frame.rotation = {cosine * turned.x + sine * turned.y, cosine * turned.y - sine * turned.x, turned.z};
     d.dofs[j].axis = turned.z;
     add_spin(d.evaluated_qvel[j] * turned.z, before, frame);

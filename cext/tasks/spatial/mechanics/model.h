@@ -107,11 +107,11 @@ struct Mocap {
     NUMBERS(position[3], quaternion[4]);
 };
 
-// `turn` is the rotation from the frame before the dof to one whose z is its axis. `qpos` is its address there, and
-// `min_force` and `max_force` bound the sum of its actuators' forces. The dofs of a free or a ball joint share one
-// address.
+// `turn` is the rotation from the frame before the dof to one whose z is its axis. If each new axis lies along one of
+// the old frame's, `old_axes` says which, and otherwise it is -1. `qpos` is the dof's address there, and `min_force`
+// and `max_force` bound the sum of its actuators' forces. The dofs of a free or a ball joint share one address.
 struct Dof {
-    INTEGERS(limb, qpos, is_free, is_ball);
+    INTEGERS(limb, qpos, is_free, is_ball, old_axes[3]);
     NUMBERS(turn[9], turn_quaternion[4], stiffness, damping, armature, min_force, max_force);
 };
 
@@ -125,8 +125,9 @@ struct Body {
 // This is a geom or a site, with its pose in its link's frame. `type` and `size` are MuJoCo's. `data` is the row of its
 // hull or its height field, and `mesh_node` is the root of its mesh's nodes. A ball of this `radius` around its
 // position holds it, and so does the box along its own axes. `needs_rotation` says that a collider reads all its axes.
+// collision.h explains `has_odometer`.
 struct Geom {
-    INTEGERS(link, type, collides, needs_rotation, is_visible, stops_rays, data, mesh_node);
+    INTEGERS(link, type, collides, has_odometer, needs_rotation, is_visible, stops_rays, data, mesh_node);
     NUMBERS(position[3], rotation[9], size[3], radius, box_centre[3], half_box[3], colour[3]);
 };
 
@@ -254,9 +255,10 @@ struct Friction {
 // rising link2, and have the world as link1 and body1. `is_flipped` says that geom1 then belongs to link2.
 //
 // The geoms can touch only if their centres are within `reach`, or the second centre is that near to a plane.
-// `first_point` is the number of the pair's first contact with the world. `max_D` is explained in contacts.h.
+// `first_point` is the number of the pair's first contact with the world. contacts.h explains `max_D`, and
+// collision.h explains `can_sleep`.
 struct Pair {
-    INTEGERS(geom1, geom2, link1, link2, body1, body2, is_flipped, condim, softness, first_point);
+    INTEGERS(geom1, geom2, link1, link2, body1, body2, is_flipped, can_sleep, condim, softness, first_point);
     NUMBERS(reach, margin, inverse_weight, max_D, friction[5], friction_damping);
 };
 
@@ -284,7 +286,8 @@ struct ContactQuery {
     static constexpr const char* NUMBER_NAMES = "";
 };
 
-// This lists each table's type and name, in the order in which Python must lay them out.
+// This lists each table's type and name, in the order in which Python must lay them out. `links_by_depth` has the
+// world's children, then theirs, and so on.
 #define MODEL_TABLES(TABLE)                                                                                       \
     TABLE(Options, options) TABLE(Coordinate, coordinates) TABLE(Limb, limbs) TABLE(Link, links) TABLE(Dof, dofs) \
     TABLE(Body, bodies) TABLE(Geom, geoms) TABLE(Geom, sites) TABLE(Actuator, actuators) TABLE(Tendon, tendons)   \
@@ -294,7 +297,7 @@ struct ContactQuery {
     TABLE(Mount, mounts) TABLE(Sensor, sensors) TABLE(ContactQuery, contact_queries) TABLE(Hull, hulls)           \
     TABLE(HullVertex, hull_vertices) TABLE(Polygon, polygons) TABLE(Index, indices)                               \
     TABLE(HeightField, height_fields) TABLE(Height, heights) TABLE(MeshNode, mesh_nodes)                          \
-    TABLE(MeshTriangle, mesh_triangles)
+    TABLE(MeshTriangle, mesh_triangles) TABLE(Index, links_by_depth)
 
 #define DECLARE_TABLE(Row, name) Table<Row> name;
 
