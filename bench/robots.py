@@ -107,6 +107,7 @@ def many_cores(results: Results) -> None:
         jobs = time_jobs(functools.partial(agent.learn, round(600_000 * results.effort)))
         seconds, what = time.perf_counter() - start, f"training {num_envs} quadrupeds"
         serial = seconds - sum(spent for items, spent in jobs.items() if items > 1)
+        # The target is for the example's number of envs, and for more.
         kind = "goal: " if num_envs < example.NUM_ENVS else ""
         results.target(f"{kind}{what}, share of the time that is on one thread", serial / seconds, at_most=0.05)
         for cores in (2, 8, 16):

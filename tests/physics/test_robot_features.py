@@ -153,6 +153,30 @@ def test_thrown_rods_meet_the_world_and_each_other_as_in_mujoco(integrator):
     np.testing.assert_allclose(ours["qpos"], theirs["qpos"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("floor", "place", "gravity"),
+    [
+        ('type="plane" size="1 1 1"', "0 0 0.103", 9.81),
+        ('type="plane" size="1 1 1" zaxis="0.3 -0.3 1"', "8000 8000 0.11", 0),
+        ('type="box" size="30000 30000 30000" pos="0 0 -30000"', "0 0 0.103", 9.81),
+    ],
+)
+def test_a_sleeping_pair_wakes_in_time_without_its_neighbours(floor, place, gravity):
+    """A neighbour that wakes a pair finds every lane's contacts. Far from a geom's centre, rounding is coarse."""
+    balls = '<body><freejoint/><geom size="0.1"/></body><body pos="0.5 0.5 0"><freejoint/><geom size="0.1"/></body>'
+    world = f'<worldbody><geom {floor}/><frame pos="{place}">{balls}</frame></worldbody>'
+    model = mujoco.MjModel.from_xml_string(f'<mujoco><option gravity="0 0 -{gravity}"/>{world}</mujoco>')
+    physics, rng = widestep.Physics(model), np.random.default_rng(0)
+    qpos, qvel = np.tile(model.qpos0, (128, 1)), rng.normal(0, 0.01, (128, 12))
+    qpos[:, [2, 9]] += rng.uniform(-0.001, 0.002, (128, 2))
+    qvel[:, [2, 8]] = -0.01
+
+    def run(envs):
+        return physics.rollout(qpos[envs], qvel[envs], np.zeros((30, len(envs), 0)), frame_skip=10)["qvel"]
+
+    assert_same_bits([run(range(128))], [np.concatenate([run([env]) for env in range(128)], axis=1)])
+
+
 @pytest.mark.parametrize("writer", [LinkageWriter, ShapeWriter])
 @pytest.mark.parametrize("exact", [False, True])
 def test_wild_states_give_finite_results_or_diverge(writer, exact):

@@ -19,7 +19,7 @@ def with_shortcuts(tables: Mapping[str, Table]) -> dict[str, Table]:
     can_sleep, has_odometer = _sleeping_pairs(geoms, pairs)
     return {
         **tables,
-        "dofs": {**dofs, "old_axes": _old_axes(dofs)},
+        "dofs": {**dofs, "source_axes": _source_axes(dofs)},
         "geoms": {**geoms, "has_odometer": has_odometer},
         "sites": {**tables["sites"], "has_odometer": np.zeros_like(tables["sites"]["collides"])},
         "pairs": {**pairs, "can_sleep": can_sleep},
@@ -27,7 +27,8 @@ def with_shortcuts(tables: Mapping[str, Table]) -> dict[str, Table]:
     }
 
 
-def _old_axes(dofs: Table) -> np.ndarray:
+def _source_axes(dofs: Table) -> np.ndarray:
+    """Return, for each axis that a dof's turn gives, the axis before the turn that it lies along, or else -1."""
     turns = np.reshape(dofs["turn"], (-1, 3, 3))
     only_swaps_axes = np.count_nonzero(turns, axis=(1, 2)) == 3
     return np.where(only_swaps_axes[:, None], np.abs(turns).argmax(axis=2), -1)

@@ -59,7 +59,7 @@ INLINE Vector zero_unless(flag m, const Vector& a) {
 // MuJoCo treats a length below this as zero.
 constexpr double TINY = 1e-15;
 
-// This is far more than the rounding error of a distance between two geoms, in metres.
+// This is far more than the rounding error of a distance between two geoms of a robot's size, in metres.
 constexpr double SLACK = 1e-4;
 
 // Returns 1 / x, or 0 if x is not above `threshold`.

@@ -187,6 +187,12 @@ public:
         return (geom1.type == PLANE_GEOM ? centre_height() : length(second.centre - first.centre)) - pair.reach;
     }
 
+    // Returns a bound on the rounding error of a clearance. That grows if a geom is huge, or its centre is far off.
+    INLINE real clearance_error() const {
+        const Vector between = second.centre - first.centre;
+        return SLACK + 0x1p-20 * ((absolute(between.x) + absolute(between.y)) + (absolute(between.z) + pair.reach));
+    }
+
     // Returns whether `collide` knows this pair of shapes.
     INLINE bool has_shapes() const {
         if (geom1.type == PLANE_GEOM) return geom2.type != MESH_GEOM;

@@ -2,7 +2,8 @@
 //
 // Most pairs are far apart for many evaluations on end. So a geom has an odometer, which adds up how far any of its
 // points can have moved. A pair sleeps until its two odometers have used up the clearance that it last had. Motion is
-// measured against the first link, since moving a whole robot brings none of its parts nearer.
+// measured against the first link, since moving a whole robot brings none of its parts nearer. The odometer of a geom
+// of the world therefore runs whenever that link moves.
 //
 // Only the geoms of the pairs that `can_sleep` have odometers. The other pairs are tested in every evaluation.
 #pragma once
@@ -14,8 +15,8 @@
 namespace widestep::spatial {
 inline namespace {
 
-// Makes the next evaluation test every pair.
-INLINE void wake_all_pairs(const Model& m, Data& d) {
+// Sets the odometers to zero and gives each pair its two, so that the next evaluation tests every pair.
+INLINE void reset_odometers(const Model& m, Data& d) {
     std::fill_n(d.odometers, m.geoms.count, real(0.0));
     for (int k = 0; k < m.pairs.count; k++) {
         d.wake_distances[k] = -INFINITY;
@@ -86,7 +87,9 @@ INLINE void test_pair(const Model& m, Data& d, int k) {
     if (pair.can_sleep && !any_lane(awake)) return;
     real clearance = Collider(m, d, pair).rough_clearance();
     if (flag near = awake & (clearance < SLACK); any_lane(near)) clearance = collide(m, d, pair, near, clearance);
-    if (pair.can_sleep) d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, k) + (clearance - SLACK));
+    if (!pair.can_sleep) return;
+    const real sure_clearance = clearance - Collider(m, d, pair).clearance_error();
+    d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, k) + sure_clearance);
 }
 
 OUT_OF_LINE void find_contacts(const Model& m, Data& d) {

@@ -109,7 +109,8 @@ class ConvexCollider {
 public:
     ConvexCollider(const Model& m, Data& d, const Pair& pair) : m(m), d(d), pair(pair) {}
 
-    // Adds the contacts of the chosen lanes. For a pair of links, it returns a lower bound on their distance.
+    // Adds the contacts of the chosen lanes. Returns a lower bound on the distance, which is minus infinity for a plane
+    // or a height field.
     INLINE real collide(flag lanes) {
         real clearance = -INFINITY;
         if (geom1.type == PLANE_GEOM) {

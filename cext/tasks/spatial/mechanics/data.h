@@ -188,7 +188,7 @@ struct Data {
     PlacedGeom* geoms;
     Matrix* geom_rotations;
     real *odometers, *wake_distances;  // collision.h explains these.
-    std::pair<const real*, const real*>* pair_odometers;
+    std::pair<const real*, const real*>* pair_odometers;  // These are much quicker to scan than the model's pairs.
     Vector* separating_axes;  // convex_collider.h explains these two.
     bool* has_axis;
 

@@ -104,8 +104,9 @@ OUT_OF_LINE Vector slide_link(const Model& m, Data& d, int l) {
 
 // Returns a rotation followed by a dof's `turn`. Most of those only swap and flip axes, which takes far less work.
 INLINE Matrix turned_to_dof(const Matrix& rotation, const Dof& dof) {
-    if (dof.old_axes[0] < 0) return rotation * matrix_of(dof.turn);
-    auto axis = [&](int k) INLINED { return real(dof.turn[3 * k + dof.old_axes[k]]) * rotation[dof.old_axes[k]]; };
+    const int32_t* sources = dof.source_axes;
+    if (sources[0] < 0) return rotation * matrix_of(dof.turn);
+    auto axis = [&](int k) INLINED { return real(dof.turn[3 * k + sources[k]]) * rotation[sources[k]]; };
     return {axis(0), axis(1), axis(2)};
 }
 

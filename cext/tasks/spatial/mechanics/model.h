@@ -108,10 +108,10 @@ struct Mocap {
 };
 
 // `turn` is the rotation from the frame before the dof to one whose z is its axis. If each new axis lies along one of
-// the old frame's, `old_axes` says which, and otherwise it is -1. `qpos` is the dof's address there, and `min_force`
-// and `max_force` bound the sum of its actuators' forces. The dofs of a free or a ball joint share one address.
+// the old frame's, `source_axes` says which. Otherwise they are all -1. `qpos` is the dof's address in qpos, which the
+// dofs of a free or a ball joint share. `min_force` and `max_force` bound the sum of its actuators' forces.
 struct Dof {
-    INTEGERS(limb, qpos, is_free, is_ball, old_axes[3]);
+    INTEGERS(limb, qpos, is_free, is_ball, source_axes[3]);
     NUMBERS(turn[9], turn_quaternion[4], stiffness, damping, armature, min_force, max_force);
 };
 

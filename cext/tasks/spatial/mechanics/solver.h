@@ -149,7 +149,7 @@ INLINE void forget_solution(const Model& m, Data& d) {
     for_each_kind(d, [](auto& list) INLINED { list.slot_count = list.world_count = 0; });
     std::fill_n(d.sliding.point_evaluations, m.option().world_points[0], -1);
     std::fill_n(d.rolling.point_evaluations, m.option().world_points[1], -1);
-    wake_all_pairs(m, d);
+    reset_odometers(m, d);
     std::fill_n(d.has_axis, m.pairs.count, false);
     for (int k = 0; k < m.coupled_constraints(); k++) d.stored_rows[k].evaluation = -1;
     for (int k = 0; k < m.limits.count; k++) d.limit_rows[k].evaluation = -1;
