@@ -40,7 +40,7 @@ cdef class Entry:
     cdef Py_ssize_t offset
     cdef bint at_start  # Whether the start of an episode has this entry too.
 
-    def __cinit__(self, cnp.dtype record, name, bint at_start):
+    def __cinit__(self, record, name, bint at_start):
         self.name, self.mask_name, self.at_start = name, f"_{name}", at_start
         self.dtype, self.offset = record.fields[name][:2]
 
@@ -82,7 +82,7 @@ cdef class InfoEntries:
     cdef cnp.dtype record
     cdef list entries
 
-    def __cinit__(self, cnp.dtype record not None, start_info):
+    def __cinit__(self, record not None, start_info):
         self.record = record
         self.entries = [Entry(record, name, name in start_info) for name in record.names]
 
