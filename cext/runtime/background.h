@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <mutex>
 #include <system_error>
 #include <thread>
 
@@ -15,6 +16,8 @@ namespace widestep {
 
 class Background {
     static inline std::atomic<int> running{0};  // Only the pool's module starts calls, so this counts them all.
+    // A thread must not end before it is detached. If one does under MinGW, the next may end without running at all.
+    static inline std::mutex detaching;
     std::future<void> call;
 
 public:
@@ -23,7 +26,12 @@ public:
         try {
             std::packaged_task<void()> task([=] { function(argument); });
             background->call = task.get_future();
-            std::thread([task = std::move(task)]() mutable { task(), running--; }).detach();
+            const std::lock_guard lock(detaching);
+            std::thread([task = std::move(task)]() mutable {
+                task();
+                { const std::lock_guard wait_until_detached(detaching); }
+                running--;
+            }).detach();
         } catch (const std::system_error&) {  // The system has no thread to give, so the caller does the work.
             function(argument);
             background->call = {};

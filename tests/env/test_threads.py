@@ -154,6 +154,13 @@ def test_async_steps_equal_plain_ones_and_ignore_later_edits(task, mode):
                 each.reset(options={"reset_mask": outputs[2] | outputs[3]})
 
 
+def test_no_async_step_is_lost_when_many_follow_at_once():
+    envs, actions = started("CartPole-v1", 64), np.zeros(64, int)
+    for _ in range(2000):
+        envs.step_async(actions)
+        assert len(envs.step_wait(timeout=60)[0]) == 64
+
+
 def test_async_calls_out_of_order():
     envs, actions = started(num_envs=2), [0, 1]
     with pytest.raises(NoAsyncCallError):
