@@ -31,6 +31,7 @@ cdef inline void copy_strided(char* to, const char* items, Py_ssize_t stride, Py
         memcpy(to + i * size, items + i * stride, size)
 
 
+# The constructors leave `record` untyped, as the typed accessors of its fields make GCC warn of a null pointer.
 @cython.final
 cdef class Entry:
     """One member of a task's record of info."""

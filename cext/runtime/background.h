@@ -17,7 +17,8 @@ namespace widestep {
 class Background {
     static inline std::atomic<int> running{0};  // Only the pool's module starts calls, so this counts them all.
     // A thread must not end before it is detached. If one does under MinGW, the next may end without running at all.
-    static inline std::mutex detaching;
+    // The mutex is never freed, so that a thread can outlive the static destructors.
+    static inline std::mutex& detaching = *new std::mutex;
     std::future<void> call;
 
 public:

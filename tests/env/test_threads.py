@@ -154,7 +154,8 @@ def test_async_steps_equal_plain_ones_and_ignore_later_edits(task, mode):
                 each.reset(options={"reset_mask": outputs[2] | outputs[3]})
 
 
-def test_no_async_step_is_lost_when_many_follow_at_once():
+def test_none_of_many_short_async_steps_is_lost():
+    """Under MinGW on a busy machine, a thread that ends before it is detached can keep the next from running."""
     envs, actions = started("CartPole-v1", 64), np.zeros(64, int)
     for _ in range(2000):
         envs.step_async(actions)

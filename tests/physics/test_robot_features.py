@@ -162,7 +162,7 @@ def test_thrown_rods_meet_the_world_and_each_other_as_in_mujoco(integrator):
     ],
 )
 def test_a_sleeping_pair_wakes_in_time_without_its_neighbours(floor, place, gravity):
-    """A neighbour that wakes a pair finds every lane's contacts. Far from a geom's centre, rounding is coarse."""
+    """Each env gives the same bits alone as in a batch, where a neighbour could wake the pair for it."""
     balls = '<body><freejoint/><geom size="0.1"/></body><body pos="0.5 0.5 0"><freejoint/><geom size="0.1"/></body>'
     world = f'<worldbody><geom {floor}/><frame pos="{place}">{balls}</frame></worldbody>'
     model = mujoco.MjModel.from_xml_string(f'<mujoco><option gravity="0 0 -{gravity}"/>{world}</mujoco>')
@@ -174,7 +174,9 @@ def test_a_sleeping_pair_wakes_in_time_without_its_neighbours(floor, place, grav
     def run(envs):
         return physics.rollout(qpos[envs], qvel[envs], np.zeros((30, len(envs), 0)), frame_skip=10)["qvel"]
 
-    assert_same_bits([run(range(128))], [np.concatenate([run([env]) for env in range(128)], axis=1)])
+    together = run(range(128))
+    assert (together[-1, :, 2] > -0.009).any()  # The floor has stopped some of the balls.
+    assert_same_bits([together], [np.concatenate([run([env]) for env in range(128)], axis=1)])
 
 
 @pytest.mark.parametrize("writer", [LinkageWriter, ShapeWriter])

@@ -187,7 +187,7 @@ public:
         return (geom1.type == PLANE_GEOM ? centre_height() : length(second.centre - first.centre)) - pair.reach;
     }
 
-    // Returns a bound on the rounding error of a clearance. That grows if a geom is huge, or its centre is far off.
+    // Returns a bound on the rounding error of a clearance. It grows with the geoms' sizes and their distance.
     INLINE real clearance_error() const {
         const Vector between = second.centre - first.centre;
         return SLACK + 0x1p-20 * ((absolute(between.x) + absolute(between.y)) + (absolute(between.z) + pair.reach));

@@ -85,11 +85,11 @@ INLINE void test_pair(const Model& m, Data& d, int k) {
     const Pair& pair = m.pairs[k];
     const flag awake = pair.can_sleep ? unless(sleeping_lanes(d, k), d.running) : d.running;
     if (pair.can_sleep && !any_lane(awake)) return;
-    real clearance = Collider(m, d, pair).rough_clearance();
-    if (flag near = awake & (clearance < SLACK); any_lane(near)) clearance = collide(m, d, pair, near, clearance);
-    if (!pair.can_sleep) return;
-    const real sure_clearance = clearance - Collider(m, d, pair).clearance_error();
-    d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, k) + sure_clearance);
+    const Collider bounds(m, d, pair);
+    const real error = bounds.clearance_error();
+    real clearance = bounds.rough_clearance();
+    if (flag near = awake & (clearance < error); any_lane(near)) clearance = collide(m, d, pair, near, clearance);
+    if (pair.can_sleep) d.wake_distances[k] = maximum(d.wake_distances[k], travelled_by(d, k) + (clearance - error));
 }
 
 OUT_OF_LINE void find_contacts(const Model& m, Data& d) {
